@@ -1,0 +1,242 @@
+//! What should be running: the config with every name followed, every default filled in and every
+//! path made absolute. It holds nothing that is switched off.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::SocketAddr,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::tz::TimeZone;
+use serde_json::{Map, Value};
+
+use super::{
+    secret::Secret,
+    types::{self, Inbound, Outbound},
+};
+use crate::{
+    rules::{
+        address::Network,
+        calendar::When,
+        names::{ChatId, Name},
+        scope::{LockedTools, Policy},
+    },
+    wire::{self, Engine},
+};
+
+/// A skill's name, or `skill/scope` for a scope that runs its own server.
+pub type BridgeId = String;
+
+/// The lock file: each bridge's locked tools.
+pub type Lock = BTreeMap<BridgeId, LockedTools>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Desired {
+    pub settings: Arc<Settings>,
+    /// Helper processes of the skills in use, by `skill/service`.
+    pub services: BTreeMap<String, Arc<Process>>,
+    /// The servers on the host that a channel or a group's scope uses.
+    pub bridges: BTreeMap<BridgeId, Arc<Server>>,
+    /// Every skill with `inbound` or `outbound`, even with no chat yet: its chats must be findable.
+    pub channels: BTreeMap<Name, Arc<Channel>>,
+    pub groups: BTreeMap<Name, Arc<Group>>,
+    pub schedules: BTreeMap<Name, Arc<Schedule>>,
+}
+
+/// All that belongs to no one skill, group or schedule.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    pub name: String,
+    pub zone: TimeZone,
+    pub state_dir: PathBuf,
+    pub listen: Option<SocketAddr>,
+    pub allowed_hosts: Vec<String>,
+    pub allowed_origins: Vec<String>,
+    pub retention: Duration,
+    pub drain: Duration,
+    pub approval_timeout: Duration,
+    pub sandbox: types::Sandbox,
+    pub lock_file: PathBuf,
+    /// Absent when there is no lock file.
+    pub lock: Option<Lock>,
+    /// What no mount may expose: config files, manifests, the .env and lock files, secret files.
+    pub private_paths: Vec<PathBuf>,
+}
+
+/// A variable's or a header's value.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Text {
+    Plain(String),
+    Secret(Secret),
+}
+
+/// A program on the host. `{state}` is already filled in.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Process {
+    pub command: String,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, Text>,
+    pub cwd: PathBuf,
+    /// `skills/NAME` in the state directory; `scopes/NAME` for a scope's own server.
+    pub home: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Server {
+    pub transport: Transport,
+    pub timeout: Duration,
+    pub start_timeout: Duration,
+    /// `inbound.notification`, on the skill's own bridge.
+    pub push: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Transport {
+    Stdio(Process),
+    Http {
+        url: url::Url,
+        headers: BTreeMap<String, Text>,
+    },
+    /// Runs in each group's sandbox, so it is never in [`Desired::bridges`].
+    Sandbox {
+        command: String,
+        args: Vec<String>,
+        env: BTreeMap<String, String>,
+    },
+}
+
+/// A skill that carries chats. Its bridge has its name.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Channel {
+    pub inbound: Option<Inbound>,
+    pub outbound: Option<Outbound>,
+    /// `inbound.args` uses `$chat`.
+    pub polls_each_chat: bool,
+    pub vars: Map<String, Value>,
+    /// Starts all that is sent. Present exactly on a shared account.
+    pub prefix: Option<String>,
+    /// The skill's HOME.
+    pub home: PathBuf,
+    /// `inbound.file_roots`, the HOME and the working directory.
+    pub file_roots: Vec<PathBuf>,
+    /// The declared chats, each with its group.
+    pub chats: HashMap<ChatId, Name>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Scope {
+    pub skill: Name,
+    pub bridge: BridgeId,
+    pub server: Arc<Server>,
+    pub description: Option<String>,
+    pub policy: Policy,
+    pub resources: Vec<String>,
+    pub prompts: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Model {
+    pub url: url::Url,
+    /// The API key, or the OAuth token when `shown.oauth`.
+    pub key: Option<Secret>,
+    /// What a sandbox may know of the model.
+    pub shown: wire::Model,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Group {
+    pub name: Name,
+    pub admin: bool,
+    /// Added from an admin chat rather than declared.
+    pub registered: bool,
+    pub chats: Vec<ChatId>,
+    pub senders: Option<Vec<ChatId>>,
+    /// Absent when every message starts a turn.
+    pub trigger: Option<String>,
+    pub follow_up: Option<Duration>,
+    pub token: Option<Secret>,
+    /// Absent in a group that only serves scopes to outside clients.
+    pub model: Option<Arc<Model>>,
+    pub engine: Engine,
+    pub instructions: Option<String>,
+    pub scopes: BTreeMap<Name, Arc<Scope>>,
+    pub network: Network,
+    pub mounts: Vec<Mount>,
+    pub image: Option<String>,
+    pub limits: Limits,
+    pub daily_tokens: u64,
+    pub max_steps: u32,
+    pub turn_timeout: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Mount {
+    /// Absolute, with its symlinks still in it.
+    pub host: PathBuf,
+    pub name: String,
+    pub write: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Limits {
+    pub memory_bytes: u64,
+    pub cpus: Option<f64>,
+    pub pids: u32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Schedule {
+    pub group: Name,
+    pub when: When,
+    pub zone: TimeZone,
+    pub prompt: String,
+    pub isolated: bool,
+    /// Absent for the group's first chat.
+    pub chat: Option<ChatId>,
+    pub catch_up: bool,
+    pub gate: Option<String>,
+}
+
+impl Text {
+    /// The value, or why it could not be read.
+    pub fn expose(&self) -> Result<&str, String> {
+        match self {
+            Self::Plain(text) => Ok(text),
+            Self::Secret(secret) => secret.expose(),
+        }
+    }
+}
+
+impl Desired {
+    /// The same settings with nothing running: where start-up begins.
+    pub fn nothing(settings: Arc<Settings>) -> Self {
+        Self {
+            settings,
+            services: BTreeMap::new(),
+            bridges: BTreeMap::new(),
+            channels: BTreeMap::new(),
+            groups: BTreeMap::new(),
+            schedules: BTreeMap::new(),
+        }
+    }
+
+    /// The group that a chat is declared in.
+    pub fn group_of(&self, chat: &ChatId) -> Option<&Arc<Group>> {
+        self.groups.get(self.channels.get(chat.skill())?.chats.get(chat)?)
+    }
+
+    /// Every secret in use, some more than once.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let tables = self.bridges.values().filter_map(|server| match &server.transport {
+            Transport::Stdio(process) => Some(&process.env),
+            Transport::Http { headers, .. } => Some(headers),
+            Transport::Sandbox { .. } => None,
+        });
+        let texts = tables.chain(self.services.values().map(|process| &process.env)).flat_map(BTreeMap::values);
+        let of_skills = texts.filter_map(|text| if let Text::Secret(secret) = text { Some(secret) } else { None });
+        let keys = self.groups.values().filter_map(|group| group.model.as_ref()?.key.as_ref());
+        of_skills.chain(keys).chain(self.groups.values().filter_map(|group| group.token.as_ref()))
+    }
+}

@@ -1,0 +1,31 @@
+//! A secret with the reference that it came from. It cannot be printed or serialized.
+
+use secrecy::{ExposeSecret, SecretString};
+
+use super::types::SecretRef;
+
+#[derive(Debug, Clone)]
+pub struct Secret {
+    pub source: SecretRef,
+    /// A secret that cannot be read stops only what needs it.
+    value: Result<SecretString, String>,
+}
+
+impl Secret {
+    /// `value` is the secret, or why it could not be read.
+    pub fn new(source: SecretRef, value: Result<String, String>) -> Self {
+        Self { source, value: value.map(Into::into) }
+    }
+
+    pub fn expose(&self) -> Result<&str, String> {
+        let value = self.value.as_ref().map_err(|why| format!("cannot read {}: {why}", self.source))?;
+        Ok(value.expose_secret())
+    }
+}
+
+/// A rotated secret is a change, so what uses it restarts.
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source && self.expose() == other.expose()
+    }
+}

@@ -1,0 +1,184 @@
+//! A skill's `inbound` and `outbound` mappings.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Span;
+use crate::rules::names::Name;
+
+/// How messages are read from a server. Every filter is jq, and also has `$vars`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Inbound {
+    /// The tool to poll. Give this or `notification`.
+    pub tool: Option<String>,
+    /// The method of a notification that pushes messages. `messages` gets its params.
+    pub notification: Option<String>,
+    /// The pause between polls when all is quiet, from 50ms. It is a quarter of this during a
+    /// conversation.
+    pub every: Span,
+    /// The server holds a poll until there is news, so the next one follows at once.
+    pub long_poll: bool,
+    /// The server returns each message only once, so identical ones without an id are all new.
+    pub consumes: bool,
+    /// Filter: the poll's arguments, from `$chat`, `$cursor` and `$since`. If it uses `$chat`, each
+    /// declared chat is polled on its own.
+    pub args: String,
+    /// What `messages` gets of each text block: "json"; "csv", a list with an object for each row;
+    /// or "text", a string. With "structured" it gets the result's structuredContent.
+    pub format: Format,
+    /// A regular expression for a reply that means nothing new.
+    pub empty: Option<String>,
+    /// Filter: yields an object for each message, with `text` and, where the server has them, `id`,
+    /// `chat`, `chat_name`, `sender`, `name`, `time`, `own`, `cursor` and `files`. Other keys reach
+    /// `outbound.args` as `$reply`. Has `$chat` and the poll's `$args`. Required.
+    pub messages: String,
+    /// The server lists the newest message first. This breaks ties in time.
+    pub newest_first: bool,
+    /// Filter: yields arguments, merged over the last ones (`$args`), that ask for the page before.
+    pub older: Option<String>,
+    /// False when senders can be forged. Such a skill carries no admin group and no approval.
+    /// Default: true, unless `format` is "text".
+    pub verified_senders: Option<bool>,
+    /// A second call for each new message, such as for its body. What `map` yields is merged over
+    /// `$message`.
+    pub detail: Option<Lookup>,
+    /// A call that fetches an item of `files` (`$file`) that has neither `path` nor base64 `data`.
+    /// What `map` yields is merged over it. An image or a blob in the result needs no `map`.
+    pub download: Option<Lookup>,
+    /// A call for each message (`$message`) of a declared chat, once it is stored.
+    pub ack: Option<Call>,
+    /// The only directories from which an attachment's `path` is copied, besides the skill's HOME
+    /// and `cwd`.
+    pub file_roots: Vec<PathBuf>,
+}
+
+impl Default for Inbound {
+    fn default() -> Self {
+        Self {
+            tool: None,
+            notification: None,
+            every: Span::secs(3),
+            long_poll: false,
+            consumes: false,
+            args: "{}".into(),
+            format: Format::Json,
+            empty: None,
+            messages: String::new(),
+            newest_first: false,
+            older: None,
+            verified_senders: None,
+            detail: None,
+            download: None,
+            ack: None,
+            file_roots: vec![],
+        }
+    }
+}
+
+impl Inbound {
+    pub fn senders_are_verified(&self) -> bool {
+        self.verified_senders.unwrap_or(self.format != Format::Text)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Json,
+    Csv,
+    Text,
+    Structured,
+}
+
+/// A call whose result adds to a message.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lookup {
+    /// The tool. Required.
+    pub tool: String,
+    /// Filter: its arguments, from `$chat` and `$message`. Yield nothing to skip the call. Required.
+    pub args: String,
+    /// How to read the result, as for `inbound.format`.
+    pub format: Format,
+    /// Filter: yields an object from the result.
+    pub map: Option<String>,
+}
+
+/// A call that only has to succeed.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Call {
+    /// The tool. Required.
+    pub tool: String,
+    /// Filter: its arguments. Required.
+    pub args: String,
+    /// Filter: whether the call worked, from the reply's first text block.
+    pub ok: Option<String>,
+}
+
+/// How messages are sent through a server. Every filter is jq, and also has `$vars`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Outbound {
+    /// The tool that sends. Required.
+    pub tool: String,
+    /// Filter: its arguments, from `$chat`, `$text` and `$reply`, the message being answered.
+    /// Required.
+    pub args: String,
+    /// Filter: whether the send worked. It gets the reply's first text block, parsed where that is
+    /// JSON. Many servers report a failure without isError.
+    pub ok: Option<String>,
+    /// A longer reply is split at natural breaks. Counted in UTF-16 units.
+    #[schemars(range(min = 16))]
+    pub max_chars: u32,
+    /// Starts every piece on a shared account. Default: the assistant's name and a colon.
+    pub prefix: Option<String>,
+    /// A line for the model on how this service formats text.
+    pub style: Option<String>,
+    /// Other send tools, for chats of another kind. The first route by name that fits is used.
+    pub routes: BTreeMap<Name, Route>,
+    /// The call behind `send_file`. Its filters also have `$path`, `$name` and `$mime` of a copy
+    /// under outgoing/ in the skill's HOME; `$text` is the caption.
+    pub file: Option<Call>,
+}
+
+impl Default for Outbound {
+    fn default() -> Self {
+        Self {
+            tool: String::new(),
+            args: String::new(),
+            ok: None,
+            max_chars: 4000,
+            prefix: None,
+            style: None,
+            routes: BTreeMap::new(),
+            file: None,
+        }
+    }
+}
+
+impl Outbound {
+    /// Every tool through which this mapping sends.
+    pub fn tools(&self) -> impl Iterator<Item = &String> {
+        let routed = self.routes.values().map(|route| &route.tool);
+        [&self.tool].into_iter().chain(routed).chain(self.file.iter().map(|call| &call.tool))
+    }
+}
+
+/// A send tool for some chats.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Route {
+    /// A regular expression for the ids of the chats. Required.
+    pub chat: String,
+    /// The tool that sends. Required.
+    pub tool: String,
+    /// Filter: its arguments, as for `outbound.args`. Required.
+    pub args: String,
+    /// Filter: whether the send worked. Default: `outbound.ok`.
+    pub ok: Option<String>,
+}

@@ -1,0 +1,154 @@
+//! `[skills]` and `[scopes]`.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Inbound, Outbound, Span, TextOrSecret};
+use crate::rules::{
+    names::Name,
+    pin::PinTable,
+    scope::{Ceiling, Rule},
+};
+
+/// An MCP server. With `inbound` and `outbound` it is also a channel.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Skill {
+    /// False switches the skill off.
+    pub enable: bool,
+    /// A preset ("builtin:NAME"), or a directory that holds skill.toml or skill.json. Its keys lie
+    /// under the ones written here.
+    pub from: Option<String>,
+    /// What the skill is, for people.
+    pub description: Option<String>,
+    /// The server's program, which speaks MCP on stdio. Give this or `url`.
+    pub command: Option<String>,
+    /// Its arguments. "{state}" is the skill's private directory, which is also its HOME.
+    pub args: Vec<String>,
+    /// Its working directory. Default: the manifest's directory, else its HOME.
+    pub cwd: Option<PathBuf>,
+    /// Its variables, besides PATH, locale, zone, CA and proxy. "{state}" works here too.
+    pub env: BTreeMap<String, TextOrSecret>,
+    /// Variables that must be set in `env`, and only by reference.
+    pub secrets: Vec<String>,
+    /// A remote server's address. Give this or `command`.
+    pub url: Option<String>,
+    /// Headers for `url`. A secret with no space in it is sent in Authorization as a bearer token.
+    pub headers: BTreeMap<String, TextOrSecret>,
+    /// "sandbox" runs `command` inside each group that uses it, with no secrets.
+    pub place: Place,
+    /// How long one call may take.
+    pub timeout: Span,
+    /// How long the server may take to answer its handshake and list its tools.
+    pub start_timeout: Span,
+    /// Helper processes: started before the server, and supervised.
+    pub services: BTreeMap<Name, Helper>,
+    /// A log-in step that `nonnaclaw skill setup` runs in the terminal.
+    pub setup: Option<Helper>,
+    /// The ceiling: if present, no scope reaches a tool that is not listed here.
+    pub tools: Option<BTreeMap<String, Ceiling>>,
+    /// Values that the jq filters read as `$vars`. A manifest leaves one empty to require it.
+    pub vars: Map<String, Value>,
+    /// The owner types from this account too. All that the assistant sends then starts with
+    /// `outbound.prefix`, and no scope gets a tool that sends.
+    pub shared_account: bool,
+    /// How messages are read.
+    pub inbound: Option<Inbound>,
+    /// How messages are sent.
+    pub outbound: Option<Outbound>,
+}
+
+impl Default for Skill {
+    fn default() -> Self {
+        Self {
+            enable: true,
+            from: None,
+            description: None,
+            command: None,
+            args: vec![],
+            cwd: None,
+            env: BTreeMap::new(),
+            secrets: vec![],
+            url: None,
+            headers: BTreeMap::new(),
+            place: Place::Host,
+            timeout: Span::secs(120),
+            start_timeout: Span::secs(60),
+            services: BTreeMap::new(),
+            setup: None,
+            tools: None,
+            vars: Map::new(),
+            shared_account: false,
+            inbound: None,
+            outbound: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Place {
+    Host,
+    Sandbox,
+}
+
+/// Another program of a skill. It shares the skill's HOME and `env`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Helper {
+    /// The program. Required.
+    pub command: Option<String>,
+    /// Its arguments. "{state}" is the skill's private directory.
+    pub args: Vec<String>,
+    /// Its working directory. Default: the skill's.
+    pub cwd: Option<PathBuf>,
+    /// Variables over the skill's.
+    pub env: BTreeMap<String, TextOrSecret>,
+}
+
+/// A named slice of one skill: which tools, with which arguments pinned.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scope {
+    /// False switches the scope off, in every group that lists it.
+    pub enable: bool,
+    /// The skill. Required.
+    pub skill: Option<Name>,
+    /// Tells the model what this scope is for.
+    pub description: Option<String>,
+    /// Tool names or globs.
+    pub tools: Vec<String>,
+    /// Fixed arguments, for each granted tool that takes them. "{chat}" is the turn's chat if that
+    /// is on this skill, else the group's first chat there.
+    pub pin: PinTable,
+    /// Terms for single tools.
+    pub rules: BTreeMap<String, Rule>,
+    /// Resource URIs or globs that may be listed and read.
+    pub resources: Vec<String>,
+    /// Prompt names or globs that may be listed and fetched.
+    pub prompts: Vec<String>,
+    /// Variables over the skill's. With any, the scope runs its own server, in its own HOME.
+    pub env: BTreeMap<String, TextOrSecret>,
+    /// Headers over the skill's. With any, the scope has its own connection.
+    pub headers: BTreeMap<String, TextOrSecret>,
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        Self {
+            enable: true,
+            skill: None,
+            description: None,
+            tools: vec![],
+            pin: PinTable::new(),
+            rules: BTreeMap::new(),
+            resources: vec![],
+            prompts: vec![],
+            env: BTreeMap::new(),
+            headers: BTreeMap::new(),
+        }
+    }
+}

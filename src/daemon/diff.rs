@@ -1,0 +1,99 @@
+//! The difference between two configs. `plan` prints it and the reconciler applies it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    config::desired::{BridgeId, Channel, Desired, Group, Process, Schedule, Server, Settings},
+    rules::names::Name,
+};
+
+#[derive(Debug, PartialEq)]
+pub enum Change<T> {
+    Start(Arc<T>),
+    Restart { old: Arc<T>, new: Arc<T> },
+    Stop(Arc<T>),
+}
+
+pub type Changes<K, T> = BTreeMap<K, Change<T>>;
+
+#[derive(Debug, PartialEq)]
+pub struct Diff {
+    pub settings: Option<Arc<Settings>>,
+    /// Keys whose change a running daemon cannot follow.
+    pub needs_restart: Vec<&'static str>,
+    pub services: Changes<String, Process>,
+    pub bridges: Changes<BridgeId, Server>,
+    pub channels: Changes<Name, Channel>,
+    pub groups: Changes<Name, Group>,
+    pub schedules: Changes<Name, Schedule>,
+}
+
+impl<T> Change<T> {
+    /// What is there afterwards.
+    pub fn after(&self) -> Option<&Arc<T>> {
+        match self {
+            Self::Start(new) | Self::Restart { new, .. } => Some(new),
+            Self::Stop(_) => None,
+        }
+    }
+}
+
+pub fn diff(old: &Desired, new: &Desired) -> Diff {
+    let (before, after) = (&old.settings, &new.settings);
+    let fixed = [
+        ("daemon.state_dir", before.state_dir != after.state_dir),
+        ("sandbox.runtime", before.sandbox.runtime != after.sandbox.runtime),
+        ("sandbox.socket", before.sandbox.socket != after.sandbox.socket),
+    ];
+    Diff {
+        settings: (before != after).then(|| after.clone()),
+        needs_restart: fixed.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect(),
+        services: changes(&old.services, &new.services),
+        bridges: changes(&old.bridges, &new.bridges),
+        channels: changes(&old.channels, &new.channels),
+        groups: changes(&old.groups, &new.groups),
+        schedules: changes(&old.schedules, &new.schedules),
+    }
+}
+
+impl Diff {
+    /// How many things change.
+    pub fn count(&self) -> usize {
+        let maps =
+            [self.services.len(), self.bridges.len(), self.channels.len(), self.groups.len(), self.schedules.len()];
+        usize::from(self.settings.is_some()) + maps.iter().sum::<usize>()
+    }
+
+    /// `old` after these changes. What did not change is the same value as before.
+    pub fn apply_to(&self, old: &Desired) -> Desired {
+        Desired {
+            settings: self.settings.as_ref().unwrap_or(&old.settings).clone(),
+            services: patched(&old.services, &self.services),
+            bridges: patched(&old.bridges, &self.bridges),
+            channels: patched(&old.channels, &self.channels),
+            groups: patched(&old.groups, &self.groups),
+            schedules: patched(&old.schedules, &self.schedules),
+        }
+    }
+}
+
+fn changes<K: Ord + Clone, T: PartialEq>(old: &BTreeMap<K, Arc<T>>, new: &BTreeMap<K, Arc<T>>) -> Changes<K, T> {
+    let stopped = old.iter().filter(|(key, _)| !new.contains_key(key));
+    let stopped = stopped.map(|(key, old)| (key.clone(), Change::Stop(old.clone())));
+    let changed = new.iter().filter_map(|(key, new)| match old.get(key) {
+        None => Some((key.clone(), Change::Start(new.clone()))),
+        Some(old) => (old != new).then(|| (key.clone(), Change::Restart { old: old.clone(), new: new.clone() })),
+    });
+    stopped.chain(changed).collect()
+}
+
+fn patched<K: Ord + Clone, T>(old: &BTreeMap<K, Arc<T>>, changes: &Changes<K, T>) -> BTreeMap<K, Arc<T>> {
+    let mut map = old.clone();
+    for (key, change) in changes {
+        match change.after() {
+            Some(new) => map.insert(key.clone(), new.clone()),
+            None => map.remove(key),
+        };
+    }
+    map
+}

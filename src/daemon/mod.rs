@@ -1,0 +1,3 @@
+//! Owns everything that runs, and keeps it equal to the config.
+
+pub mod diff;

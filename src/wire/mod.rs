@@ -1,0 +1,130 @@
+//! What the host and a sandbox say to each other.
+//!
+//! The agent opens `GET /link/agent` on its group's socket and upgrades it to a stream of JSON
+//! lines: [`Order`]s go in, [`Report`]s come out. The host believes nothing in a report beyond
+//! what the group could say anyway.
+
+pub mod paths;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// The longest line on the link, and so the largest conversation.
+pub const MAX_LINE: usize = 16 << 20;
+
+/// The name of the link that carries orders and reports.
+pub const AGENT_LINK: &str = "agent";
+
+/// Set on a refusal by the model proxy that no retry can change, such as a spent budget.
+pub const REFUSAL_HEADER: &str = "x-nonnaclaw-refusal";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// Run one turn. Answered by any number of [`Report::Tool`], then `Done` or `Failed`.
+    Turn(Box<Turn>),
+    /// Run a schedule's gate with the shell. Answered by [`Report::Gate`].
+    Gate { command: String },
+    /// Start an MCP server, and join its stdin and stdout to a new link. Not answered, and may
+    /// come at any time. The server is killed when that link closes.
+    Serve(Server),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    /// A tool is about to run. `local` is false for tools that the host serves.
+    Tool { name: String, summary: String, local: bool },
+    Done {
+        /// The model's last words. Empty means that there is nothing to say.
+        reply: String,
+        /// Things that the user should know, such as a cap that ended the turn.
+        notices: Vec<String>,
+        /// Replaces the stored conversation. Only the engine knows its shape.
+        conversation: Box<RawValue>,
+    },
+    /// `retry` is false when the same turn would fail again.
+    Failed { reason: String, retry: bool },
+    /// `status` is absent when the gate was killed or could not start.
+    Gate { status: Option<i32>, output: String },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Turn {
+    /// The group's MCP endpoint is `/mcp/{group}`.
+    pub group: String,
+    pub engine: Engine,
+    pub model: Model,
+    /// The host's part of the system prompt. The engine adds the memory files.
+    pub system: String,
+    /// The new messages, already escaped and framed.
+    pub prompt: String,
+    /// Attached images, as paths inside the sandbox.
+    pub images: Vec<String>,
+    /// What the last turn reported. Absent for a first or an isolated turn.
+    pub conversation: Option<Box<RawValue>>,
+    /// Archive `conversation` and start afresh.
+    pub fresh: bool,
+    /// The host will not keep this turn's conversation.
+    pub isolated: bool,
+    pub web: Web,
+    pub max_steps: u32,
+    /// The engine ends the turn by itself in this time. Soon after, the host removes the sandbox.
+    pub timeout_ms: u64,
+}
+
+/// The group's model, less its address and key: requests go to `/model` on the socket.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    pub api: Api,
+    pub name: String,
+    pub context_tokens: u32,
+    pub max_output_tokens: u32,
+    /// Whether to offer tools and images. The engine also learns this from the model's refusals.
+    pub tools: bool,
+    pub images: bool,
+    /// Whether the proxy lets the provider's own search tool through.
+    pub web_search: bool,
+    /// The host signs requests with an OAuth token rather than an API key.
+    pub oauth: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Server {
+    /// Connect the process to `/link/{link}`.
+    pub link: String,
+    pub command: String,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+/// How much of the web the proxy on the socket lets through.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Web {
+    None,
+    Some,
+    Public,
+}
+
+/// The program that runs a group's turns inside its sandbox.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Engine {
+    #[default]
+    Builtin,
+    ClaudeCode,
+}
+
+/// The protocol that a model's server speaks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    #[default]
+    Anthropic,
+    Openai,
+    Ollama,
+}
