@@ -20,7 +20,7 @@ use crate::{
     rules::{
         address::Network,
         calendar::When,
-        names::{ChatId, Name},
+        names::{ChatId, Name, TERMINAL},
         scope::{LockedTools, Policy},
     },
     wire::{self, Engine},
@@ -81,6 +81,7 @@ pub struct Process {
     pub cwd: PathBuf,
     /// `skills/NAME` in the state directory; `scopes/NAME` for a scope's own server.
     pub home: PathBuf,
+    pub log_stdout: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -123,6 +124,18 @@ pub struct Channel {
     pub file_roots: Vec<PathBuf>,
     /// The declared chats, each with its group.
     pub chats: HashMap<ChatId, Name>,
+}
+
+/// All that one skill would run, whether or not anything uses it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Skill {
+    /// Its keys, with every layer merged.
+    pub keys: types::Skill,
+    pub server: Arc<Server>,
+    pub channel: Option<Channel>,
+    /// By `skill/service`.
+    pub services: BTreeMap<String, Arc<Process>>,
+    pub setup: Option<Process>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -206,6 +219,18 @@ impl Text {
             Self::Plain(text) => Ok(text),
             Self::Secret(secret) => secret.expose(),
         }
+    }
+}
+
+impl Group {
+    /// Whether `sender` may start a turn.
+    pub fn may_start(&self, sender: &ChatId) -> bool {
+        self.senders.as_ref().is_none_or(|senders| senders.contains(sender))
+    }
+
+    /// Where the group speaks when it answers nobody.
+    pub fn home_chat(&self) -> ChatId {
+        self.chats.first().cloned().unwrap_or_else(|| ChatId::new(TERMINAL, &self.name))
     }
 }
 

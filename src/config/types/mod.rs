@@ -1,6 +1,7 @@
 //! The config file's keys. The doc comments here become the schema's descriptions and the
 //! reference in the docs. Every key is optional, so that any one layer is valid alone.
 
+mod assert;
 mod channel;
 mod group;
 mod scalar;
@@ -11,7 +12,7 @@ use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{channel::*, group::*, scalar::*, skill::*};
+pub use self::{assert::*, channel::*, group::*, scalar::*, skill::*};
 use crate::{rules::names::Name, wire::Api};
 
 /// The configuration of a nonnaclaw daemon.
@@ -37,6 +38,8 @@ pub struct Config {
     pub groups: BTreeMap<Name, Group>,
     /// Prompts that run for a group at set times.
     pub schedules: BTreeMap<Name, Schedule>,
+    /// Policy tests. A config that breaks one is invalid, whichever layer broke it.
+    pub asserts: BTreeMap<Name, Assert>,
 }
 
 /// Who the assistant is.

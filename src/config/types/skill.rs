@@ -34,6 +34,9 @@ pub struct Skill {
     pub env: BTreeMap<String, TextOrSecret>,
     /// Variables that must be set in `env`, and only by reference.
     pub secrets: Vec<String>,
+    /// Variables that are passed on as secrets if the daemon's environment or `daemon.env_file`
+    /// has them, and left out if not.
+    pub pass_env: Vec<String>,
     /// A remote server's address. Give this or `command`.
     pub url: Option<String>,
     /// Headers for `url`. A secret with no space in it is sent in Authorization as a bearer token.
@@ -72,6 +75,7 @@ impl Default for Skill {
             cwd: None,
             env: BTreeMap::new(),
             secrets: vec![],
+            pass_env: vec![],
             url: None,
             headers: BTreeMap::new(),
             place: Place::Host,
@@ -96,7 +100,7 @@ pub enum Place {
 }
 
 /// Another program of a skill. It shares the skill's HOME and `env`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Helper {
     /// The program. Required.
@@ -107,6 +111,14 @@ pub struct Helper {
     pub cwd: Option<PathBuf>,
     /// Variables over the skill's.
     pub env: BTreeMap<String, TextOrSecret>,
+    /// False keeps a service's standard output out of the log, for one that prints messages there.
+    pub log_stdout: bool,
+}
+
+impl Default for Helper {
+    fn default() -> Self {
+        Self { command: None, args: vec![], cwd: None, env: BTreeMap::new(), log_stdout: true }
+    }
 }
 
 /// A named slice of one skill: which tools, with which arguments pinned.

@@ -1,0 +1,44 @@
+//! `[asserts]`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::rules::names::Name;
+
+/// What some groups must never have.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Assert {
+    /// Why, for whoever breaks it.
+    pub description: Option<String>,
+    /// Group names or globs. Each must fit a group. "*" also covers `[registration]`.
+    pub groups: Vec<String>,
+    /// Groups that are exempt.
+    pub except: Vec<Name>,
+    /// What they must never have. Required.
+    pub never: Never,
+}
+
+impl Default for Assert {
+    fn default() -> Self {
+        Self { description: None, groups: vec!["*".into()], except: vec![], never: Never::default() }
+    }
+}
+
+/// Access that breaks an assert. A skill or a tool may be a glob.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Never {
+    /// Tools, each as "skill:tool".
+    pub tools: Vec<String>,
+    /// Tools that run without approval, each as "skill:tool".
+    pub unapproved: Vec<String>,
+    /// Arguments that the agent can choose, each as "skill:tool:argument".
+    pub unpinned: Vec<String>,
+    /// A mount with `write = true`.
+    pub writable_mount: bool,
+    /// Any `network` but "none".
+    pub web: bool,
+    /// `admin = true`.
+    pub admin: bool,
+}
