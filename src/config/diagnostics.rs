@@ -55,6 +55,10 @@ impl Diagnostics {
         self.of(Severity::Error).map(ToString::to_string).collect::<Vec<_>>().join("\n\n")
     }
 
+    pub fn refusal(&self) -> anyhow::Error {
+        anyhow::anyhow!("the config is invalid\n\n{}", self.errors())
+    }
+
     /// Every warning, one line each.
     pub fn warnings(&self) -> Vec<String> {
         self.of(Severity::Warning).map(|warning| format!("{}: {}", warning.place, warning.summary())).collect()

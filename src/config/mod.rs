@@ -1,5 +1,6 @@
 //! From files to [`Desired`]: layers are merged, held against the schema, then resolved for meaning.
 
+pub mod access;
 pub mod desired;
 pub mod diagnostics;
 mod inline;
@@ -23,13 +24,13 @@ use std::{
 
 use serde_json::Value;
 
-pub use self::diagnostics::Diagnostics;
 use self::{
     desired::{Desired, Skill},
     diagnostics::Place,
     layers::Layers,
     problem::Problems,
 };
+pub use self::{diagnostics::Diagnostics, problem::did_you_mean};
 use crate::rules::names::Name;
 
 /// Where a config comes from.
@@ -90,7 +91,7 @@ pub fn skill_server<'a>(loaded: &'a Loaded, skill: &str) -> Option<&'a Skill> {
 
 impl Loaded {
     pub fn into_desired(self) -> anyhow::Result<Desired> {
-        self.desired.ok_or_else(|| anyhow::anyhow!("the config is invalid\n\n{}", self.diagnostics.errors()))
+        self.desired.ok_or_else(|| self.diagnostics.refusal())
     }
 
     /// Where the value at `key` is written, if any layer has it.

@@ -1,0 +1,67 @@
+//! `check`
+
+use std::{path::PathBuf, process::ExitCode};
+
+use serde_json::json;
+
+use super::{Global, print, source};
+use crate::{
+    config::{
+        self, Diagnostics,
+        diagnostics::{Diagnostic, Severity},
+    },
+    rules::text::one_line,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The config, in place of -c
+    file: Option<PathBuf>,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// Annotations for GitHub Actions
+    Github,
+}
+
+pub async fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
+    let source = source(global, args.file.as_deref());
+    let loaded = config::load(&source);
+    let found = &loaded.diagnostics;
+    let verdict = format!("{} {}", one_line(&source.file.to_string_lossy()), verdict(found));
+    match if global.json { Format::Json } else { args.format } {
+        Format::Json => {
+            let [errors, warnings] = [Severity::Error, Severity::Warning].map(|of| found.of(of).collect::<Vec<_>>());
+            print(&format!("{:#}", json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings})))?;
+        }
+        Format::Github => print(&(found.0.iter().map(annotation).collect::<String>() + &verdict))?,
+        Format::Text => {
+            eprint!("{}", found.0.iter().map(|diagnostic| format!("{diagnostic}\n\n")).collect::<String>());
+            if found.has_errors() { eprintln!("{verdict}") } else { print(&verdict)? }
+        }
+    }
+    Ok(if found.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn verdict(found: &Diagnostics) -> String {
+    let counts =
+        [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| match found.of(severity).count() {
+            0 => None,
+            1 => Some(format!(", 1 {severity}")),
+            count => Some(format!(", {count} {severity}s")),
+        });
+    format!("is {}{}", if found.has_errors() { "invalid" } else { "valid" }, counts.collect::<String>())
+}
+
+/// A workflow command. Its text is already on one line.
+fn annotation(diagnostic: &Diagnostic) -> String {
+    let Diagnostic { severity, place, .. } = diagnostic;
+    let file = place.short_file().replace('%', "%25").replace(':', "%3A").replace(',', "%2C");
+    let message = diagnostic.summary().replace('%', "%25");
+    format!("::{severity} file={file},line={},col={}::{message}\n", place.line, place.column)
+}
