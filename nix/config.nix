@@ -1,4 +1,4 @@
-# Builds /etc/nonnaclaw/config.toml, which only lists its layers.
+# Builds /etc/nonnaclaw/config.toml, which includes the sandbox's paths, `settings` and `configFile`.
 {
   lib,
   pkgs,
@@ -17,18 +17,13 @@ let
     pathsToLink = [ "/bin" ];
   };
 
-  known = {
-    daemon = {
-      state_dir = stateDir;
-    }
-    // lib.optionalAttrs (lib.isString cfg.configFile) {
-      lock_file = "${dirOf cfg.configFile}/nonnaclaw.lock";
-    };
-    sandbox = {
-      socket = podmanSocket;
-      path = [ "${tools}/bin" ];
-      system_paths = [ "/etc/ssl/certs/ca-certificates.crt" ];
-    };
+  known.sandbox = {
+    socket = podmanSocket;
+    path = [ "${tools}/bin" ];
+    system_paths = [
+      "/etc/ssl/certs/ca-certificates.crt"
+      "${pkgs.tzdata}/share/zoneinfo" # the TZDIR of every NixOS service
+    ];
   };
 
   # The store holds this config and every other service's, so a sandbox gets only the closure of
@@ -40,6 +35,12 @@ let
   '';
 
   layers = format.generate "nonnaclaw-layers.toml" {
+    daemon = {
+      state_dir = stateDir;
+    }
+    // lib.optionalAttrs (lib.isString cfg.configFile) {
+      lock_file = "${dirOf cfg.configFile}/nonnaclaw.lock";
+    };
     include = [
       "${system}"
       "${format.generate "nonnaclaw-settings.toml" settings}"

@@ -45,6 +45,7 @@ let
       "podman"
       "python3"
       "runc"
+      "tzdata"
     ] (name: make name { })
     // {
       stdenv = {
