@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::{
     key::{self, Key},
     layers::Layers,
-    problem::Problems,
+    problem::{Problems, closest},
 };
 
 /// Stands for a secret in the merged config.
-pub const HIDDEN: &str = "<hidden>";
+const HIDDEN: &str = "<hidden>";
 pub const REFERENCE: &str = "{ env = \"NAME\" }, { file = \"PATH\" } or { credential = \"NAME\" }";
 
 /// How the name of a variable, header, flag or parameter ends when it holds a credential.
@@ -27,12 +27,12 @@ static NAMED: LazyLock<Regex> = LazyLock::new(|| regex(&format!("(?i)({NAME}|[-_
 static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
         r"\b(sk-(ant-|proj-)[\w-]{8}|sk-[A-Za-z0-9]{20}|gh[pousr]_\w{16}|github_pat_\w{16}|glpat-[\w-]{16}",
-        r"|xox[a-z]-[\w-]{10}|AKIA[A-Z0-9]{16}|AIza[\w-]{30})|PRIVATE KEY-----|://[^/\s:@]*:[^/\s@]+@",
+        r"|xox[a-z]-[\w-]{10}|AKIA[A-Z0-9]{16}|AIza[\w-]{30})[\w-]*|PRIVATE KEY-----.*|://[^/\s:@]*:[^/\s@$][^/\s@]*@",
     ))
 });
 /// A credential within an argument or an address.
 static ASSIGNED: LazyLock<Regex> =
-    LazyLock::new(|| regex(&format!(r"(?i)({NAME}|[?&]key)(=|: )(bearer )?[^\s/~{{$&]|\bbearer [\w.~+/-]{{8}}")));
+    LazyLock::new(|| regex(&format!(r"(?i)({NAME}|[?&]key)(=|: ?)(basic )?[^\s/~{{$&]\S*$|\bbearer [\w.~+/-]{{8}}")));
 
 /// Reports each secret in any layer, even one that a higher layer replaces, and hides it.
 pub fn refuse(layers: &mut Layers, merged: &mut Value, problems: &mut Problems) {
@@ -47,8 +47,10 @@ pub fn refuse(layers: &mut Layers, merged: &mut Value, problems: &mut Problems) 
             layer.hidden.push(key);
         }
     }
-    for key in find(merged, merged) {
+    let any = layers.all.iter().any(|layer| !layer.hidden.is_empty());
+    for key in if any { find(merged, merged) } else { vec![] } {
         key::get_mut(merged, &key).into_iter().for_each(|secret| *secret = HIDDEN.into());
+        problems.hidden.insert(key);
     }
 }
 
@@ -76,40 +78,43 @@ fn walk(value: &Value, before: Option<&Value>, key: &mut Key, visit: &mut impl F
 }
 
 fn is_secret(key: &[String], value: &Value, before: Option<&Value>, merged: &Value) -> bool {
-    let [section, inner @ .., name] = key else {
-        return value.as_str().is_some_and(|text| SHAPED.is_match(text.as_bytes()));
-    };
     let text = value.as_str().unwrap_or("0");
-    let (table, bytes) = (inner.last().map_or("", String::as_str), text.as_bytes());
+    let key: Vec<_> = key.iter().map(String::as_str).collect();
     // A pin and a var have no way to be a reference, and often have such names.
-    if text.is_empty() || inner.iter().skip(1).any(|table| table == "pin" || table == "vars") {
+    if text.is_empty() || key.iter().skip(2).any(|table| ["pin", "vars"].contains(table)) {
         return false;
     }
-    let could_be = !text.starts_with(['/', '~', '{', '$']) && !["true", "false"].contains(&text);
-    let named = |name: &str| could_be && NAMED.is_match(name.as_bytes());
-    let listed = || {
-        let skill = if section == "scopes" { merged["scopes"][&inner[0]]["skill"].as_str() } else { Some(&*inner[0]) };
+    let is_setting = text.starts_with(['/', '~']) || text.starts_with("{state}") || ["true", "false"].contains(&text);
+    let named = |name: &str| !is_setting && NAMED.is_match(name.as_bytes());
+    let assigned = || ASSIGNED.is_match(text.as_bytes());
+    let listed = |name: &str| {
+        let skill = if key[0] == "scopes" { merged["scopes"][key[1]]["skill"].as_str() } else { Some(key[1]) };
         let secrets = merged["skills"][skill.unwrap_or_default()]["secrets"].as_array();
         secrets.is_some_and(|secrets| secrets.iter().any(|secret| secret == name))
     };
-    SHAPED.is_match(bytes)
-        || match (section.as_str(), inner.len(), table) {
-            ("models" | "groups", 1, _) => {
-                name == "key" || name.ends_with("token") || named(name) || is_url(name, bytes)
-            }
-            ("skills" | "scopes", 2.., "env" | "headers") => listed() || named(name) || ASSIGNED.is_match(bytes),
-            ("skills", 2.., "args") => {
+    // A secret is no less one under a misspelt key, or inside a table that is not a reference.
+    SHAPED.is_match(text.as_bytes())
+        || match key[..] {
+            ["models" | "groups", _, _, "env" | "file" | "credential"] => false,
+            ["models", _, name, ..] if closest(name, ["key", "oauth_token"]).is_some() => true,
+            ["groups", _, name, ..] if closest(name, ["token"]).is_some() => true,
+            [_, _, .., "env" | "headers", _, "env" | "file" | "credential"] => false,
+            [_, _, .., "env" | "headers", name] => listed(name) || named(name) || assigned(),
+            [_, _, .., "env" | "headers", name, _] => listed(name) || named(name),
+            ["skills", _, .., "args", _] => {
                 let flag = before.and_then(Value::as_str).filter(|flag| flag.starts_with('-'));
-                ASSIGNED.is_match(bytes) || (!text.starts_with('-') && flag.is_some_and(named))
+                assigned() || (!text.starts_with(['-', '$']) && flag.is_some_and(named))
             }
-            // Under a misspelt table it is no less a secret.
-            ("skills" | "scopes", 1.., _) => listed() || named(name) || is_url(name, bytes),
-            _ => false,
+            [_, _, "args" | "env" | "headers"] | [.., "url" | "command"] => assigned(),
+            [_, _, .., name] => name == "key" || listed(name) || named(name),
+            [.., name] => name == "key" || named(name),
+            [] => false,
         }
 }
 
-fn is_url(name: &str, text: &[u8]) -> bool {
-    name == "url" && ASSIGNED.is_match(text)
+/// Where a line has evident credentials, such as in a comment or a pin.
+pub fn evident(text: &str, line: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    SHAPED.find_iter(text[line.clone()].as_bytes()).map(move |hit| line.start + hit.start()..line.start + hit.end())
 }
 
 /// The part of a line to mask in a file that did not parse, going by the line, the one before it

@@ -2,7 +2,7 @@
 
 use include_dir::{Dir, include_dir};
 
-use super::{inline, layers::Layers, problem::Problems, resolve, schema, types::Skill};
+use super::{inline, layers::Layers, problem::Problems, resolve, shape, types::Skill};
 
 /// Starts a `from` that names a preset.
 pub const BUILTIN: &str = "builtin:";
@@ -26,7 +26,7 @@ pub fn read(from: &str) -> anyhow::Result<Skill> {
     let (mut layers, mut problems) = (Layers::of_manifest(NAME, from), Problems::default());
     let mut merged = layers.merge();
     inline::refuse(&mut layers, &mut merged, &mut problems);
-    let skill = schema::typed(&merged, &mut problems).skills.remove(NAME).unwrap_or_default();
+    let skill = shape::typed(&merged, &mut problems).skills.remove(NAME).unwrap_or_default();
     resolve::Mappings::default().check(NAME, &skill, &mut problems);
     let diagnostics = layers.diagnostics(problems);
     anyhow::ensure!(!diagnostics.has_errors(), "the manifest is invalid\n\n{}", diagnostics.errors());

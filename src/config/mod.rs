@@ -13,6 +13,7 @@ pub mod registered;
 mod resolve;
 pub mod schema;
 pub mod secret;
+mod shape;
 mod store;
 pub mod types;
 
@@ -120,7 +121,7 @@ fn finish(mut layers: Layers, source: &Source) -> Loaded {
     let (mut desired, mut skills) = (None, BTreeMap::new());
     // With a layer missing or garbled, all that it declares would be reported as missing too.
     if layers.faults.is_empty() {
-        let config = schema::typed(&merged, &mut problems);
+        let config = shape::typed(&merged, &mut problems);
         let resolved = resolve::resolve(&config, source, &layers.globs, &mut files, &mut problems);
         (desired, skills) = (Some(resolved.0), resolved.1);
     }

@@ -23,6 +23,8 @@ pub struct Problems {
     pub found: Vec<Problem>,
     /// Values that were left out for their shape, so that the rest could be read for meaning.
     pub left_out: BTreeSet<Key>,
+    /// Secrets, which were reported as such and then replaced.
+    pub hidden: BTreeSet<Key>,
     /// The lists that this shortened.
     pub shortened: BTreeSet<Key>,
     /// How many of `found` are about shape, and so came before any about meaning.
@@ -58,7 +60,7 @@ impl Problems {
 
     /// Each problem once, without those that only follow from a value having been left out.
     pub fn into_causes(self) -> impl Iterator<Item = Problem> {
-        let Self { found, left_out, of_shape, .. } = self;
+        let Self { found, left_out, hidden, of_shape, .. } = self;
         let follows = move |problem: &Problem| {
             let within = (1..=problem.key.len()).any(|depth| left_out.contains(&problem.key[..depth]));
             let holds = left_out.range(problem.key.clone()..).next().is_some_and(|key| key.starts_with(&problem.key));
@@ -66,6 +68,7 @@ impl Problems {
             within || holds || (!problem.error && !left_out.is_empty())
         };
         let causes = found.into_iter().enumerate().filter(|(at, problem)| *at < of_shape || !follows(problem));
+        let causes = causes.filter(|(_, problem)| problem.layer.is_some() || !hidden.contains(&problem.key));
         causes.map(|(_, problem)| problem).collect::<IndexSet<_>>().into_iter()
     }
 
@@ -98,7 +101,8 @@ impl Problem {
 pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = crate::rules::text::clip(typed, 64).to_lowercase();
     let scored = known.into_iter().map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name));
-    scored.min().filter(|(distance, name)| *distance <= (name.len().max(typed.len()) / 3).max(1)).map(|(_, name)| name)
+    let (distance, name) = scored.min()?;
+    (distance < typed.len() && distance <= (name.len().max(typed.len()) / 3).max(1)).then_some(name)
 }
 
 pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {

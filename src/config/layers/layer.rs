@@ -101,6 +101,7 @@ impl Layer {
         let to = text.floor_char_boundary(at + CONTEXT).min(end);
         let mut masks: Vec<_> = self.hidden.iter().filter_map(|key| self.span(key, false)).collect();
         masks.extend(self.garbled.then(|| inline::doubtful(text, start..end)).flatten());
+        masks.extend(inline::evident(text, start..end));
         let shown = text[from..to].char_indices().map(|(offset, c)| match c {
             _ if masks.iter().any(|mask| mask.contains(&(from + offset))) => '*',
             _ if c.is_control() => ' ',

@@ -69,7 +69,8 @@ impl Layers {
         let Some(old) = &self.all[0].dir else { return merged };
         for key in paths(&merged) {
             let Some((layer, Value::String(written))) = self.top(&key) else { continue };
-            let inside = self.all[layer].dir.as_ref().and_then(|holder| holder.strip_prefix(old).ok());
+            let in_file = self.all[layer].dir.as_ref().filter(|_| Path::new(&self.all[layer].name).is_absolute());
+            let inside = in_file.and_then(|holder| holder.strip_prefix(old).ok());
             if let (Some(inside), Some(slot)) = (inside, key::get_mut(&mut merged, &key)) {
                 *slot = path_from(&dir.join(inside), written).to_string_lossy().into();
             }

@@ -104,7 +104,7 @@ impl Layers {
         faults.dedup_by_key(|(span, _)| layer.place(span.clone()).line);
         self.all.push(layer);
         for (span, message) in faults {
-            self.fault(at, At::Span(span), message, "correct the syntax here");
+            self.fault(at, At::Span(span), message, "correct the syntax here; text goes in quotes");
         }
         at
     }

@@ -36,7 +36,7 @@ pub fn read(path: &Path) -> io::Result<String> {
         return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20)));
     }
     let text = String::from_utf8(bytes).map_err(|error| io::Error::other(format!("it is not UTF-8: {error}")))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// As much of a TOML document as can be read.

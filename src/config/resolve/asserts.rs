@@ -35,8 +35,7 @@ impl Resolver<'_> {
             let bans = self.bans(name, &assert.never);
             let named = |group: &&Group| assert.groups.iter().any(|pattern| fits(pattern, &group.name));
             let covered = groups.values().map(|group| &**group).filter(named);
-            // Nobody can register their way into an exemption.
-            let covered = covered.filter(|group| group.registered || !assert.except.contains(&group.name));
+            let covered = covered.filter(|group| !assert.except.contains(&group.name));
             for group in covered.chain(newcomer.filter(|_| assert.groups.iter().any(|pattern| pattern == "*"))) {
                 for (setting, what) in breaches(group, &assert.never, &bans) {
                     let who = if group.registered { "a registered group".into() } else { format!("`{}`", group.name) };

@@ -123,7 +123,7 @@ impl Resolver<'_> {
 
     fn url(&mut self, key: &[&str], text: &str) -> Option<url::Url> {
         let url = url::Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        if url.is_none() && text != super::inline::HIDDEN {
+        if url.is_none() {
             self.problems.error(key, "this is not a web address").fix("write one that starts with https:// or http://");
         }
         url
