@@ -2,6 +2,7 @@
 
 mod archive;
 mod builtin;
+mod claude;
 mod file;
 mod gateway;
 mod image;
@@ -24,8 +25,8 @@ use tokio::{
     sync::mpsc,
 };
 
-use self::{gateway::Gateway, link::Reporter};
-use crate::wire::{AGENT_LINK, Order, Report, Turn, paths};
+use self::{claude::Claude, gateway::Gateway, link::Reporter};
+use crate::wire::{AGENT_LINK, Engine, Order, Report, Turn, paths};
 
 const GATE_TIME: Duration = Duration::from_secs(60);
 const GATE_OUTPUT: usize = 16 << 10;
@@ -82,12 +83,13 @@ pub async fn run() -> anyhow::Result<()> {
 
 /// Runs turns and gates, one at a time.
 async fn work(mut orders: mpsc::Receiver<Order>, gateway: &Gateway, reporter: &Reporter) -> anyhow::Result<()> {
+    let mut claude = Claude::default();
     while let Some(order) = orders.recv().await {
         let report = match order {
-            Order::Turn(turn) => match builtin::run(&turn, gateway, reporter).await {
-                Ok(Done { reply, notices, conversation }) => Report::Done { reply, notices, conversation },
-                Err(Failed { reason, retry }) => Report::Failed { reason, retry },
-            },
+            Order::Turn(turn) => report(match turn.engine {
+                Engine::Builtin => builtin::run(&turn, gateway, reporter).await,
+                Engine::ClaudeCode => claude.run(&turn, gateway, reporter).await,
+            }),
             Order::Gate { command } => match shell::run(&command, GATE_TIME, GATE_OUTPUT).await {
                 Ok(ran) => Report::Gate { status: ran.status(), output: ran.output },
                 Err(error) => Report::Gate { status: None, output: format!("{error:#}") },
@@ -97,6 +99,13 @@ async fn work(mut orders: mpsc::Receiver<Order>, gateway: &Gateway, reporter: &R
         reporter.send(&report).await?;
     }
     Ok(())
+}
+
+fn report(outcome: Result<Done, Failed>) -> Report {
+    match outcome {
+        Ok(Done { reply, notices, conversation }) => Report::Done { reply, notices, conversation },
+        Err(Failed { reason, retry }) => Report::Failed { reason, retry },
+    }
 }
 
 fn out_of_steps(turn: &Turn) -> String {

@@ -14,6 +14,9 @@ use crate::wire::{
 
 const MAX_MEMORY_FILE: usize = 40 << 10;
 
+const BROWSER: &str = " For pages that need JavaScript, drive Chromium from the shell: `agent-browser open URL`, \
+    then `agent-browser snapshot`, `click @REF`, `fill @REF TEXT`, `screenshot FILE` and `close`. See its --help.";
+
 /// Without `tools` the layout is left out: the model cannot use it, and a small one is confused by it.
 pub fn system(turn: &Turn, tools: bool) -> String {
     let mounts = mounts();
@@ -49,8 +52,10 @@ fn layout(web: Web, mounts: &[PathBuf]) -> String {
         Web::Some => "Only some hosts can be reached, through the proxy in HTTP_PROXY.",
         Web::Public => "The public web can be reached, through the proxy in HTTP_PROXY.",
     };
+    // The full image has it.
+    let browser = which::which("agent-browser").map_or("", |_| BROWSER);
     format!(
-        "You work in a Linux sandbox. {web}\n\
+        "You work in a Linux sandbox. {web}{browser}\n\
          - {GROUP}: your working directory, which lasts. Write what you should remember to CLAUDE.md there. \
          Earlier conversations are in conversations/.\n\
          - {GLOBAL}: shared by all groups, with its own CLAUDE.md ({global}).\n\
