@@ -12,7 +12,7 @@ use std::{
 };
 
 use indexmap::IndexSet;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::layer::{Layer, Syntax};
 pub use self::parse::read;
@@ -60,7 +60,7 @@ impl Layers {
         if let Err(why) = layers.file(&file, &mut vec![]) {
             layers.all.push(Layer::parse(&file, String::new(), vec![]).0);
             layers.fault(0, At::Span(0..0), why, "name a config with -c, or write one with `nonnaclaw init`");
-        } else if layers.faults.is_empty() && layers.all[0].value.as_object().is_some_and(|keys| keys.is_empty()) {
+        } else if layers.faults.is_empty() && layers.all.iter().all(|layer| layer.value == json!({})) {
             // It may be half-written, and applying it would stop everything.
             layers.fault(0, At::Span(0..0), "the config has no keys".into(), "see config.example.toml");
         }
