@@ -41,16 +41,21 @@ pub fn nest(key: &[impl AsRef<str>], value: Value) -> Value {
 
 /// The keys in `value` that fit a dotted pattern, in which `*` is any key or index.
 pub fn matching(value: &Value, pattern: &str) -> Vec<Key> {
-    let found = pattern.split('.').fold(vec![(Key::new(), value)], |found, part| {
-        let step = |(key, value): (Key, _)| {
-            let inner: Vec<(String, &Value)> = match value {
-                &Value::Array(ref items) if part == "*" => (0..).map(|at: usize| at.to_string()).zip(items).collect(),
-                Value::Object(table) if part == "*" => table.iter().map(|(name, item)| (name.clone(), item)).collect(),
-                _ => value.get(part).map(|item| (part.into(), item)).into_iter().collect(),
-            };
-            inner.into_iter().map(move |(part, item)| (join(&key, &[&part]), item))
-        };
-        found.into_iter().flat_map(step).collect()
-    });
-    found.into_iter().map(|(key, _)| key).collect()
+    let mut found = vec![];
+    gather(value, &pattern.split('.').collect::<Vec<_>>(), &mut vec![], &mut found);
+    found
+}
+
+fn gather(value: &Value, pattern: &[&str], key: &mut Key, found: &mut Vec<Key>) {
+    let [part, rest @ ..] = pattern else { return found.push(key.clone()) };
+    let mut enter = |part: &str, item| {
+        key.push(part.into());
+        gather(item, rest, key, found);
+        key.pop();
+    };
+    match (value, *part) {
+        (Value::Array(items), "*") => items.iter().enumerate().for_each(|(at, item)| enter(&at.to_string(), item)),
+        (Value::Object(table), "*") => table.iter().for_each(|(name, item)| enter(name, item)),
+        _ => value.get(part).into_iter().for_each(|item| enter(part, item)),
+    }
 }

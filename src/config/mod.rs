@@ -47,7 +47,7 @@ pub struct Source {
 pub struct Loaded {
     /// Absent on any error.
     pub desired: Option<Desired>,
-    /// All layers, with absolute paths and no secret.
+    /// All layers, with absolute paths and no secret. Null if one could not be read.
     pub merged: Value,
     /// Every file that was read or looked for, also when loading failed.
     pub files: Vec<PathBuf>,
@@ -124,6 +124,9 @@ fn finish(mut layers: Layers, source: &Source) -> Loaded {
         let config = shape::typed(&merged, &mut problems);
         let resolved = resolve::resolve(&config, source, &layers.globs, &mut files, &mut problems);
         (desired, skills) = (Some(resolved.0), resolved.1);
+    } else {
+        // Nor can its secrets be told from the rest.
+        merged = Value::Null;
     }
     let diagnostics = layers.diagnostics(problems);
     let desired = desired.filter(|_| !diagnostics.has_errors());
