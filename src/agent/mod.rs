@@ -91,7 +91,8 @@ async fn work(mut orders: mpsc::Receiver<Order>, gateway: &Gateway, reporter: &R
                 Engine::ClaudeCode => claude.run(&turn, gateway, reporter).await,
             }),
             Order::Gate { command } => match shell::run(&command, GATE_TIME, GATE_OUTPUT).await {
-                Ok(ran) => Report::Gate { status: ran.status(), output: ran.output },
+                Ok(ran) if ran.status().is_some() => Report::Gate { status: ran.status(), output: ran.output },
+                Ok(ran) => Report::Gate { status: None, output: format!("[{}] {}", ran.end, ran.output) },
                 Err(error) => Report::Gate { status: None, output: format!("{error:#}") },
             },
             Order::Serve(_) => continue,

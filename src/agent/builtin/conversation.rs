@@ -33,6 +33,7 @@ pub struct Learnt {
     pub max_completion_tokens: bool,
     pub told_no_tools: bool,
     pub told_no_images: bool,
+    pub told_crowded: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -103,16 +104,20 @@ impl Conversation {
     pub fn adopt(&mut self, model: &Model) -> bool {
         if self.model != model.name {
             (self.model, self.learnt) = (model.name.clone(), Learnt::default());
-            self.forget_native();
+            self.forget_native(self.messages.len());
         }
         self.api == model.api
     }
 
     /// Signatures and token counts hold only for the model and the history that they came from.
-    pub fn forget_native(&mut self) {
-        for message in &mut self.messages {
+    /// Signatures stay from `turn` on, because some APIs insist on those of the turn in hand.
+    pub fn forget_native(&mut self, turn: usize) {
+        for (at, message) in self.messages.iter_mut().enumerate() {
             if let Message::Assistant(answer) = message {
-                (answer.native, answer.tokens) = (Value::Null, 0);
+                answer.tokens = 0;
+                if at < turn {
+                    answer.native = Value::Null;
+                }
             }
         }
     }

@@ -177,8 +177,10 @@ impl Run<'_> {
         } else if fault.refuses_request() && (prompt > 0 || !self.conversation.summary.is_empty()) {
             self.cut += &transcript(&messages.drain(..prompt).collect::<Vec<_>>());
             self.conversation.summary.clear();
-            self.conversation.forget_native();
-            self.notices.push("The model no longer took our conversation, so I archived it and started afresh.".into());
+            self.conversation.forget_native(0);
+            let hint = if fault.too_long() { " If this recurs, lower the model's context_tokens." } else { "" };
+            self.notices
+                .push(format!("The model refused our conversation, so I archived it and started afresh.{hint}"));
         } else if fault.too_long() && messages.len() > 1 {
             let steps = transcript(&messages.split_off(1));
             // Without some word of its own steps, the model would take them again.
@@ -197,8 +199,10 @@ impl Run<'_> {
     /// Replaces the older messages with a summary, or with their two ends if the model gives none.
     async fn compact(&mut self) {
         let room = self.room();
-        let cut = transcript(&compact::cut(&mut self.conversation.messages, room / 3));
-        self.conversation.forget_native();
+        // Our guess at the size is below the room when it was the API's count that called for this.
+        let keep = room.min(self.conversation.messages.iter().map(Message::tokens).sum()) / 3;
+        let cut = transcript(&compact::cut(&mut self.conversation.messages, keep));
+        self.conversation.forget_native(compact::prompt_at(&self.conversation.messages));
         if cut.is_empty() {
             return;
         }
@@ -216,6 +220,7 @@ impl Run<'_> {
     }
 
     fn tell_limits(&mut self) {
+        let crowded = self.fixed() > self.limit();
         let (name, tools, learnt) = (&self.turn.model.name, self.tools(), &mut self.conversation.learnt);
         // Each isolated turn is a new conversation, so a schedule would repeat what the owner configured.
         let news = self.turn.model.tools || !self.turn.isolated;
@@ -224,6 +229,9 @@ impl Run<'_> {
         }
         if !self.images && !self.turn.images.is_empty() && !std::mem::replace(&mut learnt.told_no_images, true) {
             self.notices.push(format!("The model {name} cannot see images like this one."));
+        }
+        if crowded && !std::mem::replace(&mut learnt.told_crowded, true) {
+            self.notices.push("Tools and memory fill the model's context. Raise context_tokens, or grant less.".into());
         }
     }
 }

@@ -86,8 +86,11 @@ impl Claude {
                 }
                 // Nothing has been done yet, so nothing can be done twice.
                 End::Error { stale: true, .. } if resume.is_some() && progress.steps.is_empty() => {
-                    resume = None;
-                    notices.push("Claude Code could not go on with our conversation, so I started afresh.".into());
+                    // Its last message may be all that is missing.
+                    if resume.as_mut().and_then(|resume| resume.last.take()).is_none() {
+                        resume = None;
+                        notices.push("Claude Code could not go on with our conversation, so I started afresh.".into());
+                    }
                 }
                 End::Error { failed, .. } => return Err(failed),
             }

@@ -53,7 +53,9 @@ impl Fault {
     }
 
     pub fn too_long(&self) -> bool {
-        self.is(&[413]) || self.says(&["too long", "context length", "context size", "context window", "context limit"])
+        self.is(&[413])
+            || self.says(&["is too long", "request too large"])
+            || self.says(&["context length", "context size", "context window", "context limit"])
     }
 
     pub fn refuses_tools(&self) -> bool {
@@ -69,9 +71,10 @@ impl Fault {
         ])
     }
 
+    /// Whether the images, if the request had any, are the likeliest cause.
     pub fn refuses_images(&self) -> bool {
-        let (subject, verdict) = (["image", "vision", "multimodal"], ["support", "missing data"]);
-        self.says(&subject) && (self.refuses_request() || self.says(&verdict))
+        let named = self.says(&["image", "vision", "multimodal"]) && self.says(&["support", "missing data"]);
+        named || self.is(&[413]) || (self.refuses_request() && !self.too_long())
     }
 
     pub fn wants_max_completion_tokens(&self) -> bool {
