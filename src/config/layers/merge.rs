@@ -1,6 +1,9 @@
 //! Merges the layers, and makes each path absolute from the file that holds it.
 
-use std::path::{Path, PathBuf};
+use std::{
+    borrow::Cow,
+    path::{Path, PathBuf},
+};
 
 use figment::{Figment, providers::Serialized};
 use serde_json::Value;
@@ -44,7 +47,8 @@ const PATHS: [&str; 16] = [
 impl Layers {
     /// Tables merge, and all else replaces.
     pub fn merge(&self) -> Value {
-        let layers = self.downwards().rev().map(|layer| Serialized::defaults(&self.all[layer].value));
+        let layers = batches(self.downwards().rev().map(|layer| &self.all[layer].value)).into_iter();
+        let layers = layers.map(Serialized::defaults);
         // This fails only for a layer that is no table, and such a one was already reported.
         let mut merged: Value = layers.fold(Figment::new(), Figment::merge).extract().unwrap_or_default();
         // A reference is one value: `{ file = … }` replaces `{ env = … }`.
@@ -77,6 +81,31 @@ impl Layers {
         }
         merged
     }
+}
+
+/// Joins neighbouring layers that share no name. figment rebuilds every table for each layer, which
+/// is slow with a file for each of a thousand groups.
+fn batches<'a>(layers: impl Iterator<Item = &'a Value>) -> Vec<Cow<'a, Value>> {
+    let mut batches: Vec<Cow<Value>> = vec![];
+    for layer in layers {
+        let sections = || layer.as_object().into_iter().flatten();
+        let apart = |batch: &Value| {
+            sections().all(|(section, new)| match (batch.get(section), new) {
+                (None, Value::Object(new)) => !new.is_empty(),
+                (Some(Value::Object(old)), Value::Object(new)) => new.keys().all(|name| !old.contains_key(name)),
+                _ => false,
+            })
+        };
+        match batches.last_mut().filter(|batch| batch.is_object() && apart(batch)) {
+            None => batches.push(Cow::Borrowed(layer)),
+            Some(batch) => {
+                for key in key::matching(layer, "*.*") {
+                    batch.to_mut()[&key[0]][&key[1]] = layer[&key[0]][&key[1]].clone();
+                }
+            }
+        }
+    }
+    batches
 }
 
 /// The keys of `merged` that hold a host path.

@@ -1,7 +1,7 @@
 //! From a file to a value, and back from a key to where it is written.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::OpenOptions,
     io::{self, Read},
     ops::Range,
@@ -81,7 +81,10 @@ fn from_toml(value: DeValue, span: Range<usize>, depth: usize, faults: &mut Vec<
 pub fn json(text: &str) -> (Value, Vec<Fault>) {
     let (at, fault) = match serde_json::from_str::<Value>(text) {
         Ok(value) if nesting(&value) > MAX_NESTING => (0, too_deep()),
-        Ok(value @ Value::Object(_)) => return (value, vec![]),
+        Ok(value @ Value::Object(_)) => match repeated_key(text, &value) {
+            Some(at) => (at, "this key is repeated further on".into()),
+            None => return (value, vec![]),
+        },
         Ok(_) => (0, "the file must hold one JSON object".into()),
         Err(error) => {
             let before: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
@@ -92,9 +95,26 @@ pub fn json(text: &str) -> (Value, Vec<Fault>) {
     (Value::Object(Default::default()), vec![(at..at, fault)])
 }
 
+/// serde_json keeps the last of two equal keys, and says nothing.
+fn repeated_key(text: &str, value: &Value) -> Option<usize> {
+    fn count(value: &Value) -> usize {
+        value.as_object().map_or(0, |table| table.len()) + items(value).map(count).sum::<usize>()
+    }
+    let strings = regex::Regex::new(r#""([^"\\]|\\.)*"(\s*:\s*)?"#).ok()?;
+    let keys = || strings.find_iter(text).filter(|string| !string.as_str().ends_with('"'));
+    if keys().count() == count(value) {
+        return None;
+    }
+    let kept: HashSet<_> = json_spans(text, &[]).into_values().map(|[_, value]| value.start).collect();
+    keys().find(|key| !kept.contains(&key.end())).map(|key| key.start())
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|table| table.values()))
+}
+
 fn nesting(value: &Value) -> usize {
-    let items = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|t| t.values()));
-    items.map(|item| nesting(item) + 1).max().unwrap_or(0)
+    items(value).map(|item| nesting(item) + 1).max().unwrap_or(0)
 }
 
 fn too_deep() -> String {
