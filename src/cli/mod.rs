@@ -1,11 +1,29 @@
 //! The command line. A command prints; it decides nothing.
 
+mod approve;
+mod chat;
 mod config;
+mod connect;
+mod doctor;
+mod log;
+mod output;
+mod reload;
+mod run;
 mod skill;
+mod status;
+mod tasks;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Args, Parser, Subcommand};
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::{
+    config::Source,
+    daemon::control::{Client, Request},
+    host::layout::Layout,
+    rules::{names::Name, text::printable},
+};
 
 /// A personal assistant that lives in your chats.
 #[derive(Parser)]
@@ -19,7 +37,7 @@ struct Cli {
 
 #[derive(Args)]
 struct Global {
-    /// The config file [default: ./config.toml, then the XDG config directory]
+    /// The config file [default: ./config.toml, then the XDG config directory, then /etc/nonnaclaw]
     #[arg(short, long, global = true, env = "NONNACLAW_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// Set a config key, over every other layer
@@ -32,33 +50,110 @@ struct Global {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the daemon. It reloads on a file change, on SIGHUP and on `reload`
+    Run(run::Args),
+    /// Talk to a group from the terminal
+    Chat(chat::Args),
+    /// Show how the daemon is doing
+    Status,
+    /// Show the audit trail
+    Log(log::Args),
+    /// List schedules and tasks, or run, pause, resume or cancel one
+    Tasks(tasks::Args),
+    /// Have the daemon read its config again, and wait for the outcome
+    Reload,
+    /// Answer a call that waits for approval, or list those that do
+    Approve(approve::Args),
     #[command(flatten)]
     Config(config::Command),
     /// Add, list, try and set up skills
     #[command(subcommand)]
     Skill(skill::Command),
+    /// Check that this machine can run the config
+    Doctor,
+    /// Serve a group's scopes as an MCP server on stdio
+    Connect(connect::Args),
+    /// Remove a group that was registered from a chat. Its data stays
+    Unregister { group: Name },
+    /// Copy the state to a new directory, which a daemon can start from
+    Backup { directory: PathBuf },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// Serve Ollama's models as MCP tools on stdio
     OllamaMcp,
     /// The process inside a sandbox
     #[command(hide = true)]
     Agent,
+    /// The process that runs a channel's filters
+    #[command(hide = true)]
+    Jq,
+}
+
+impl Global {
+    /// The config, to be read with its secrets or without.
+    fn source(&self, secrets: bool) -> Source {
+        Source { file: crate::config::locate(self.config.as_deref()), set: self.set.clone(), secrets }
+    }
+
+    fn layout(&self) -> Layout {
+        Layout(crate::config::state_dir(&self.source(false)))
+    }
+
+    async fn find_daemon(&self) -> Result<Option<Client>> {
+        Client::find(&self.source(false), self.config.is_some()).await
+    }
+
+    async fn daemon(&self) -> Result<Client> {
+        let file = self.source(false).file;
+        self.find_daemon()
+            .await?
+            .with_context(|| format!("no daemon is running for {}; start one with `nonnaclaw run`", file.display()))
+    }
 }
 
 pub fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
+    // One thread: the work is nearly all waiting, and handing it between threads costs more than it gains.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
-        runtime.block_on(async {
-            match command {
-                Command::Config(command) => config::run(command, &global).await,
-                Command::Skill(command) => skill::run(command, &global).await,
-                Command::OllamaMcp => crate::ollama::run().await.map(|()| ExitCode::SUCCESS),
-                Command::Agent => crate::agent::run().await.map(|()| ExitCode::SUCCESS),
-            }
-        })
+        let outcome = runtime.block_on(perform(command, &global));
+        // A read of stdin would hold it up for ever.
+        runtime.shutdown_background();
+        outcome
     });
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    match outcome {
+        Ok(code) => code,
+        Err(error) if error.is::<output::Closed>() => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", printable(&crate::host::redact::text(&format!("{error:#}"))));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
+    match command {
+        Command::Config(command) => return config::run(command, global).await,
+        Command::Skill(command) => return skill::run(command, global).await,
+        Command::Doctor => return doctor::run(global).await,
+        Command::Run(args) => run::run(args, global).await?,
+        Command::Chat(args) => chat::run(args, global).await?,
+        Command::Status => status::run(global).await?,
+        Command::Log(args) => log::run(args, global).await?,
+        Command::Tasks(args) => tasks::run(args, global).await?,
+        Command::Reload => reload::run(global).await?,
+        Command::Approve(args) => approve::run(args, global).await?,
+        Command::Connect(args) => connect::run(args, global).await?,
+        Command::Unregister { group } => global.daemon().await?.ask(&Request::Unregister { name: group }).await?,
+        Command::Backup { directory } => crate::daemon::backup::backup(&global.layout(), &directory)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "nonnaclaw", &mut script);
+            output::line(String::from_utf8_lossy(&script).trim_end())?;
+        }
+        Command::OllamaMcp => crate::ollama::run().await?,
+        Command::Agent => crate::agent::run().await?,
+        Command::Jq => crate::channel::worker::run()?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

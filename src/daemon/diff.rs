@@ -19,7 +19,6 @@ pub type Changes<K, T> = BTreeMap<K, Change<T>>;
 #[derive(Debug, PartialEq)]
 pub struct Diff {
     pub settings: Option<Arc<Settings>>,
-    /// Keys whose change a running daemon cannot follow.
     pub needs_restart: Vec<&'static str>,
     pub services: Changes<String, Process>,
     pub bridges: Changes<BridgeId, Server>,
@@ -38,16 +37,20 @@ impl<T> Change<T> {
     }
 }
 
-pub fn diff(old: &Desired, new: &Desired) -> Diff {
-    let (before, after) = (&old.settings, &new.settings);
+/// The keys that differ, of those that a running daemon cannot follow.
+pub fn needs_restart(old: &Settings, new: &Settings) -> Vec<&'static str> {
     let fixed = [
-        ("daemon.state_dir", before.state_dir != after.state_dir),
-        ("sandbox.runtime", before.sandbox.runtime != after.sandbox.runtime),
-        ("sandbox.socket", before.sandbox.socket != after.sandbox.socket),
+        ("daemon.state_dir", old.state_dir != new.state_dir),
+        ("sandbox.runtime", old.sandbox.runtime != new.sandbox.runtime),
+        ("sandbox.socket", old.sandbox.socket != new.sandbox.socket),
     ];
+    fixed.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()
+}
+
+pub fn diff(old: &Desired, new: &Desired) -> Diff {
     Diff {
-        settings: (before != after).then(|| after.clone()),
-        needs_restart: fixed.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect(),
+        settings: (old.settings != new.settings).then(|| new.settings.clone()),
+        needs_restart: needs_restart(&old.settings, &new.settings),
         services: changes(&old.services, &new.services),
         bridges: changes(&old.bridges, &new.bridges),
         channels: changes(&old.channels, &new.channels),

@@ -69,6 +69,16 @@ impl std::fmt::Display for When {
     }
 }
 
+/// Reads what [`When`] prints, which is how the store keeps it.
+impl std::str::FromStr for When {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let after = |word| text.strip_prefix(word);
+        Self::parse(after("cron "), after("every "), after("at "), &TimeZone::UTC)
+    }
+}
+
 /// Reads RFC 3339, or a local time such as `2027-03-01T15:30` in `zone`.
 pub fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
     let local = || resolve(text.parse().ok()?, zone, true).into_iter().next();

@@ -2,8 +2,12 @@
 
 pub mod address;
 pub mod calendar;
+pub mod command;
+pub mod inference;
 pub mod jq;
+pub mod mount;
 pub mod names;
 pub mod pin;
 pub mod scope;
+pub mod split;
 pub mod text;

@@ -1,12 +1,14 @@
 //! Rebuilds a call's arguments from what the caller may send and what is pinned.
 
+use std::borrow::Cow;
+
 use indexmap::IndexMap;
 use serde_json::{Value, value::RawValue};
 
 use super::schema;
 use crate::rules::{
     pin::{self, Pins},
-    text::clip,
+    text::{clip, json_on_one_line},
 };
 
 /// The arguments of one object. One that is absent here refuses the call.
@@ -106,7 +108,10 @@ impl Shape {
             out.push_str(&Value::from(name.as_str()).to_string());
             out.push(':');
             match argument {
-                Argument::Free => push_on_one_line(value.unwrap_or("null"), out),
+                Argument::Free => match json_on_one_line(value.unwrap_or("null").as_bytes()) {
+                    Cow::Borrowed(_) => out.push_str(value.unwrap_or("null")),
+                    Cow::Owned(joined) => out.push_str(&String::from_utf8_lossy(&joined)),
+                },
                 Argument::Nested(shape) => shape.write(value, chat, &format!("{parent}{name}."), out)?,
                 Argument::Pinned(value) if pin::uses_chat(value) => {
                     let chat = chat.ok_or("this scope is pinned to a chat, and the group has none on its skill")?;
@@ -128,14 +133,4 @@ impl Argument {
             Self::Nested(shape) => shape.0.values().any(Self::holds_pin),
         }
     }
-}
-
-/// In valid JSON a line break is only ever white space, but on a pipe it would start a new request.
-fn push_on_one_line(json: &str, out: &mut String) {
-    let mut from = 0;
-    for at in memchr::memchr2_iter(b'\n', b'\r', json.as_bytes()) {
-        out.push_str(&json[from..at]);
-        from = at + 1;
-    }
-    out.push_str(&json[from..]);
 }

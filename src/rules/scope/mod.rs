@@ -84,6 +84,11 @@ pub struct Grant {
     shape: Shape,
 }
 
+/// The names of the arguments that a tool's schema declares.
+pub fn declared_arguments(input: &Value) -> impl Iterator<Item = &String> {
+    schema::properties(input, input).map(|(name, _)| name)
+}
+
 impl Locked {
     pub fn of(tool: &Value) -> Self {
         Self { description: tool["description"].clone(), schema: tool["inputSchema"].clone() }

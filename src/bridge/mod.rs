@@ -1,0 +1,141 @@
+//! Supervised connections to skills' servers.
+
+mod connection;
+mod lines;
+mod remote;
+pub mod service;
+mod session;
+mod snapshot;
+mod supervisor;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::{Mutex, mpsc, oneshot, watch};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+pub use self::{
+    connection::{CallError, Json, Progress},
+    lines::Stream,
+    session::Session,
+    snapshot::{Current, Snapshot},
+};
+use crate::{config::desired::Server, host::layout::Layout};
+
+/// Asks a sandbox to start a server, and to hand back its stdin and stdout.
+pub type Tunnel = mpsc::Sender<oneshot::Sender<Stream>>;
+
+/// The params of pushed notifications. It ends when its bridge has.
+pub type Pushes = Arc<Mutex<mpsc::Receiver<Json>>>;
+
+#[derive(Clone)]
+pub enum State {
+    Starting,
+    Ready(Arc<Session>),
+    /// It is tried again without end.
+    Failed(String),
+    Stopped,
+}
+
+/// What all supervised things share.
+#[derive(Clone)]
+pub struct Supervision {
+    pub layout: Layout,
+    pub tasks: TaskTracker,
+    pub shutdown: CancellationToken,
+    /// Changes when any bridge's state or lists do.
+    pub changed: watch::Sender<()>,
+}
+
+/// The server runs as long as anything holds this, so a call in flight outlives a reload.
+pub struct Bridge {
+    pub id: String,
+    pub server: Arc<Server>,
+    pub pushes: Pushes,
+    state: watch::Receiver<State>,
+    _stop: DropGuard,
+}
+
+impl Supervision {
+    pub fn new(layout: Layout) -> Self {
+        Self {
+            layout,
+            tasks: TaskTracker::new(),
+            shutdown: CancellationToken::new(),
+            changed: watch::Sender::default(),
+        }
+    }
+
+    /// Stops everything, and waits until it has ended.
+    pub async fn stop(&self) {
+        self.shutdown.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+impl Bridge {
+    /// `replaces` gets a moment to end first, since two copies of a server may not get along.
+    pub fn start(
+        id: &str,
+        server: Arc<Server>,
+        with: &Supervision,
+        replaces: Option<&Self>,
+        tunnel: Option<Tunnel>,
+    ) -> Arc<Self> {
+        let (state, watcher) = watch::channel(State::Starting);
+        let (push, pushes) = mpsc::channel(1024);
+        let stop = with.shutdown.child_token();
+        let supervisor = supervisor::Supervisor {
+            id: id.into(),
+            server: server.clone(),
+            with: with.clone(),
+            state,
+            push,
+            tunnel,
+            stop: stop.clone(),
+        };
+        let previous = replaces.map(|bridge| bridge.state.clone());
+        with.tasks.spawn(async move {
+            if let Some(mut previous) = previous {
+                let ended = previous.wait_for(|state| matches!(state, State::Stopped));
+                let _ = tokio::time::timeout(Duration::from_secs(1), ended).await;
+            }
+            supervisor.run().await;
+        });
+        Arc::new(Self {
+            id: id.into(),
+            server,
+            pushes: Arc::new(Mutex::new(pushes)),
+            state: watcher,
+            _stop: stop.drop_guard(),
+        })
+    }
+
+    pub fn state(&self) -> State {
+        self.state.borrow().clone()
+    }
+
+    /// Waits out a start, but reports a server that is down at once.
+    pub async fn session(&self) -> Result<Arc<Session>, CallError> {
+        let mut watcher = self.state.clone();
+        let state = watcher.wait_for(|state| match state {
+            State::Starting => false,
+            // The supervisor is about to notice.
+            State::Ready(session) => session.is_open(),
+            _ => true,
+        });
+        match state.await.as_deref() {
+            Ok(State::Ready(session)) => Ok(session.clone()),
+            Ok(State::Failed(why)) => Err(CallError::NotSent(format!("the skill `{}` is down: {why}", self.id))),
+            _ => Err(CallError::NotSent(format!("the skill `{}` has stopped", self.id))),
+        }
+    }
+
+    /// `arguments` is one line of JSON.
+    pub async fn call(&self, tool: &str, arguments: &str) -> Result<Json, CallError> {
+        self.session().await?.call(tool, arguments, None).await
+    }
+}

@@ -1,0 +1,205 @@
+//! One channel as one snapshot has it: the server, the mapping, and the means to run it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{
+    item::{Fields, Item},
+    mapper::{Mapper, Reply, Vars},
+    worker::Input,
+};
+use crate::{
+    bridge::{Bridge, Json, Snapshot},
+    config::{
+        desired::{Channel, Settings},
+        types::{Call, Format, Inbound},
+    },
+    rules::{jq::vars, names::ChatId},
+};
+
+#[derive(Clone)]
+pub struct Line {
+    pub channel: Arc<Channel>,
+    pub bridge: Arc<Bridge>,
+    pub settings: Arc<Settings>,
+    pub mapper: Arc<Mapper>,
+}
+
+/// One reply to a poll, or one notification, mapped.
+#[derive(Default)]
+pub struct Page {
+    /// From old to new, by the server's order.
+    pub items: Vec<Item>,
+    /// What was wrong with single items.
+    pub problems: Vec<String>,
+    inputs: Vec<Input>,
+}
+
+impl Line {
+    pub fn of(snapshot: &Snapshot, skill: &str, mapper: &Arc<Mapper>) -> Option<Self> {
+        let (channel, bridge) = (snapshot.desired.channels.get(skill)?.clone(), snapshot.bridges.get(skill)?.clone());
+        Some(Self { channel, bridge, settings: snapshot.desired.settings.clone(), mapper: mapper.clone() })
+    }
+
+    pub fn inbound(&self) -> Result<&Inbound> {
+        self.channel.inbound.as_ref().context("the skill has no `inbound`")
+    }
+
+    /// The variables `names`: `$vars`, `$chat`, and then `rest`, as JSON.
+    pub fn vars(&self, names: &[&str], chat: Option<&ChatId>, rest: &[&str]) -> Vars<'_> {
+        let first = [Value::from(self.channel.vars.clone()).to_string(), Value::from(chat.map(ChatId::id)).to_string()];
+        let values = first.into_iter().chain(rest.iter().map(|json| String::from(*json)));
+        Vars { values: names.iter().map(|name| String::from(*name)).zip(values).collect(), zone: &self.settings.zone }
+    }
+
+    pub async fn call(&self, tool: &str, arguments: &str) -> Result<Reply> {
+        Reply::read(tool, &self.bridge.call(tool, arguments).await?)
+    }
+
+    /// Makes a call that only has to succeed. `key` is its table in the config.
+    pub async fn perform(&self, key: &str, call: &Call, vars: &Vars<'_>) -> Result<()> {
+        let arguments = self.mapper.arguments(&format!("{key}.args"), &call.args, vars).await?;
+        let reply = self.call(&call.tool, &arguments.with_context(|| format!("`{key}.args` yields nothing"))?).await?;
+        self.mapper.confirm(&format!("{key}.ok"), call.ok.as_deref(), vars, &reply).await
+    }
+
+    /// `newest` is the time of the newest message so far.
+    pub async fn poll_arguments(&self, chat: Option<&ChatId>, cursor: Option<&str>, newest: i64) -> Result<String> {
+        let vars = self.vars(vars::POLL, chat, &[cursor.unwrap_or("null"), &(newest / 1000 - 5).to_string()]);
+        self.mapper
+            .arguments("inbound.args", &self.inbound()?.args, &vars)
+            .await?
+            .context("`inbound.args` yields nothing")
+    }
+
+    pub async fn poll(&self, arguments: &str) -> Result<Json> {
+        let tool = self.inbound()?.tool.as_deref().context("the skill has no `inbound.tool`")?;
+        Ok(self.bridge.call(tool, arguments).await?)
+    }
+
+    /// Maps the result of a poll that was made with `arguments`.
+    pub async fn read(&self, chat: Option<&ChatId>, arguments: &str, result: &Json) -> Result<Page> {
+        let inbound = self.inbound()?;
+        let empty = inbound.empty.as_deref().map(regex::Regex::new).transpose()?;
+        let reply = match Reply::read(inbound.tool.as_deref().unwrap_or_default(), result) {
+            // Some servers call it an error that there is nothing.
+            Err(_)
+                if result
+                    .parse::<Reply>()
+                    .is_ok_and(|reply| reply.texts().any(|text| empty.as_ref().is_some_and(|e| e.is_match(text)))) =>
+            {
+                return Ok(Page::default());
+            }
+            reply => reply?,
+        };
+        let page = self.map(chat, arguments, reply.inputs(inbound.format, empty.as_ref())?).await?;
+        let unread = inbound.format == Format::Text
+            && !page.inputs.is_empty()
+            && page.items.is_empty()
+            && page.problems.is_empty();
+        let start = || crate::rules::text::clip(reply.texts().next().unwrap_or_default(), 120);
+        anyhow::ensure!(!unread, "the reply fits neither `inbound.messages` nor `inbound.empty`: {:?}", start());
+        Ok(page)
+    }
+
+    pub async fn read_push(&self, params: &Json) -> Result<Page> {
+        self.map(None, "null", vec![Input::Json(String::from_utf8_lossy(&params.0).into())]).await
+    }
+
+    async fn map(&self, chat: Option<&ChatId>, arguments: &str, inputs: Vec<Input>) -> Result<Page> {
+        let inbound = self.inbound()?;
+        let vars = self.vars(vars::PAGE, chat, &[arguments]);
+        let outputs = self.mapper.run("inbound.messages", &inbound.messages, &vars, inputs.clone()).await?;
+        let mut page = Page { inputs, ..Page::default() };
+        for output in outputs.into_iter().filter(|output| output.as_deref() != Ok("null")) {
+            match output
+                .and_then(|json| Item::new(&json, &self.bridge.id, chat, &self.settings.zone, &mut page.problems))
+            {
+                Ok(item) => page.items.push(item),
+                Err(problem) => page.problems.push(problem),
+            }
+        }
+        let hollow = |item: &Item| !item.has_text_field() && item.files().is_empty() && item.cursor().is_none();
+        if inbound.detail.is_none() && !page.items.is_empty() && page.items.iter().all(hollow) {
+            page.problems.push("no message that `inbound.messages` yields has a `text`".into());
+        }
+        if inbound.newest_first {
+            // An item that only moves the cursor keeps its place at the end.
+            let (messages, marks): (Vec<_>, Vec<_>) = page.items.into_iter().partition(|item| item.chat.is_some());
+            page.items = messages.into_iter().rev().chain(marks).collect();
+        }
+        Ok(page)
+    }
+
+    /// Each call of the mapping: its table, its tool and, unless they need a real message, arguments
+    /// such as it would get. Nothing is called.
+    pub async fn sample_calls(&self) -> Vec<(String, String, Option<Result<String>>)> {
+        let mut calls = Vec::new();
+        let chat = self.channel.chats.keys().min().cloned().unwrap_or_else(|| ChatId::new(&self.bridge.id, "1"));
+        if let Some(inbound) = &self.channel.inbound {
+            if let Some(tool) = &inbound.tool {
+                calls.push((
+                    "inbound".into(),
+                    tool.clone(),
+                    Some(self.poll_arguments(Some(&chat), None, crate::host::now()).await),
+                ));
+            }
+            let lookups = [("inbound.detail", &inbound.detail), ("inbound.download", &inbound.download)];
+            calls.extend(
+                lookups
+                    .into_iter()
+                    .filter_map(|(table, lookup)| Some((table.into(), lookup.as_ref()?.tool.clone(), None))),
+            );
+            calls.extend(inbound.ack.iter().map(|ack| ("inbound.ack".into(), ack.tool.clone(), None)));
+        }
+        if let Some(outbound) = &self.channel.outbound {
+            let routes = outbound
+                .routes
+                .iter()
+                .map(|(name, route)| (format!("outbound.routes.{name}"), &route.tool, &route.args));
+            let file = outbound.file.iter().map(|call| ("outbound.file".into(), &call.tool, &call.args));
+            for (table, tool, code) in
+                [("outbound".into(), &outbound.tool, &outbound.args)].into_iter().chain(routes).chain(file)
+            {
+                let vars = self.vars(
+                    vars::SEND_FILE,
+                    Some(&chat),
+                    &[r#""text""#, "null", r#""/a.txt""#, r#""a.txt""#, r#""text/plain""#],
+                );
+                // A filter may rightly fail on a made-up chat, or with no `$reply`.
+                let arguments = self
+                    .mapper
+                    .arguments(&table, code, &vars)
+                    .await
+                    .ok()
+                    .flatten()
+                    .filter(|_| !code.contains("$reply"));
+                calls.push((table, tool.clone(), arguments.map(Ok)));
+            }
+        }
+        calls
+    }
+
+    /// The arguments that ask for the page before `page`, if there is one.
+    pub async fn older(&self, chat: Option<&ChatId>, arguments: &str, page: &Page) -> Result<Option<String>> {
+        let Some(older) = &self.inbound()?.older else { return Ok(None) };
+        let vars = self.vars(vars::PAGE, chat, &[arguments]);
+        let Some(change) = self.mapper.first("inbound.older", older, &vars, page.inputs.clone()).await? else {
+            return Ok(None);
+        };
+        let merged = merge(arguments, &change).context("`inbound.older` must yield an object")?;
+        Ok(Some(merged).filter(|merged| merged != arguments))
+    }
+}
+
+/// One JSON object over another; objects inside them merge too.
+pub fn merge(under: &str, over: &str) -> serde_json::Result<String> {
+    let mut fields: Fields = serde_json::from_str(under)?;
+    for (key, value) in serde_json::from_str::<Fields>(over)? {
+        let merged = fields.get(&key).and_then(|old| merge(old.get(), value.get()).ok());
+        fields.insert(key, merged.map_or(Ok(value), serde_json::value::RawValue::from_string)?);
+    }
+    serde_json::to_string(&fields)
+}

@@ -1,0 +1,150 @@
+//! Sends what is in the outbox, in order within each chat. Nothing else retries a send.
+
+use std::{
+    collections::HashSet,
+    path::Path,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use tokio::task::JoinSet;
+
+use super::{Runner, line::Line};
+use crate::{
+    config::types::{Call, Outbound},
+    host::{backoff, millis, now, sleep_until},
+    rules::{jq::vars, names::ChatId},
+    store::{
+        Topic,
+        outbox::{Fate, Piece},
+    },
+};
+
+const GIVE_UP_AFTER: i64 = 86_400_000;
+const CHATS_AT_ONCE: usize = 16;
+
+impl Runner {
+    /// Once it is told to stop, it sends what is due and returns.
+    pub async fn send_all(self: Arc<Self>) {
+        let mut changed = self.store.watch(Topic::Outbox);
+        let (mut busy, mut sends) = (HashSet::new(), JoinSet::new());
+        loop {
+            changed.mark_unchanged();
+            let (skill, stopping) = (self.skill.clone(), self.stop.is_cancelled());
+            let heads = self.store.insist(move |db| db.outbox_heads(&skill)).await;
+            let idle = heads
+                .into_iter()
+                .filter(|piece| !busy.contains(&piece.chat))
+                .filter(|piece| !stopping || piece.attempts == 0);
+            let (due, later): (Vec<_>, Vec<_>) = idle.partition(|piece| piece.not_before <= now());
+            for piece in due.into_iter().take(CHATS_AT_ONCE - busy.len()).filter(|_| self.line().is_some()) {
+                busy.insert(piece.chat.clone());
+                sends.spawn(self.clone().deliver(piece));
+            }
+            if stopping && sends.is_empty() {
+                return;
+            }
+            tokio::select! {
+                Some(Ok(chat)) = sends.join_next() => drop(busy.remove(&chat)),
+                _ = changed.changed() => {}
+                () = sleep_until(later.iter().map(|piece| piece.not_before).min()) => {}
+                () = self.stop.cancelled(), if !stopping => {}
+            }
+        }
+    }
+
+    async fn deliver(self: Arc<Self>, piece: Piece) -> ChatId {
+        let Piece { id, attempts, .. } = piece;
+        let hopeless = self.line().is_some_and(|line| line.channel.outbound.is_none());
+        let fate = match self.attempt(&piece).await {
+            Ok(()) => Fate::Sent,
+            Err(error) if hopeless || now() - piece.created > GIVE_UP_AFTER => Fate::SetAside(format!("{error:#}")),
+            Err(error) => Fate::Waiting(Some(format!("{error:#}"))),
+        };
+        let group =
+            self.current.borrow().desired.group_of(&piece.chat).map(|group| group.name.to_string()).unwrap_or_default();
+        match &fate {
+            Fate::Sent => {
+                self.store.audit(&group, "sent", &piece.chat, &format!("{} characters", piece.text.chars().count()))
+            }
+            Fate::Waiting(error) if *error == piece.error => {}
+            Fate::Waiting(error) => self.store.audit(
+                &group,
+                "error",
+                &piece.chat,
+                &format!("will retry: {}", error.as_deref().unwrap_or("")),
+            ),
+            Fate::SetAside(error) => {
+                self.store.audit(&group, "error", &piece.chat, &format!("a reply was set aside: {error}"))
+            }
+        }
+        let copy = piece.file.as_deref().and_then(Path::parent).filter(|_| !matches!(fate, Fate::Waiting(_)));
+        let retry_at = now() + millis(backoff::after(attempts + 2, Duration::from_secs(300)));
+        self.store.insist(move |db| db.end_send(id, &fate, retry_at)).await;
+        if let Some(copy) = copy {
+            let _ = tokio::fs::remove_dir_all(copy).await;
+        }
+        piece.chat
+    }
+
+    async fn attempt(&self, piece: &Piece) -> Result<()> {
+        // A server that is down has seen nothing, so that is no try.
+        self.line().context("the skill is gone")?.bridge.session().await?;
+        let feed = self.feed_of(&piece.chat);
+        if let Some(feed) = feed.as_ref().filter(|_| piece.attempts > 0) {
+            // Even a send that reported a failure may have arrived, and then a fresh poll shows it.
+            let polled = self
+                .line()
+                .is_some_and(|line| line.inbound().is_ok_and(|inbound| inbound.tool.is_some() && !inbound.long_poll));
+            let (asked, mut health) = (now(), feed.health.subscribe());
+            feed.poke.notify_one();
+            let looked = tokio::time::timeout(
+                Duration::from_secs(if polled { 30 } else { 1 }),
+                health.wait_for(|health| health.polled >= asked),
+            );
+            self.stop.run_until_cancelled(looked).await.map(drop).context("the daemon is stopping")?;
+        }
+        let id = piece.id;
+        if !self.store.insist(move |db| db.begin_send(id)).await {
+            return Ok(());
+        }
+        feed.inspect(|feed| feed.last_activity.store(now(), Ordering::Relaxed));
+        self.line().context("the skill is gone")?.send(piece).await
+    }
+}
+
+impl Line {
+    async fn send(&self, piece: &Piece) -> Result<()> {
+        let outbound = self.channel.outbound.as_ref().context("the skill has no `outbound`")?;
+        let (text, reply) = (Value::from(&*piece.text).to_string(), piece.reply.as_deref().unwrap_or("null"));
+        let Some(file) = &piece.file else {
+            return self
+                .perform(
+                    "outbound",
+                    &route(outbound, piece.chat.id())?,
+                    &self.vars(vars::SEND, Some(&piece.chat), &[&text, reply]),
+                )
+                .await;
+        };
+        let mime = mime_guess::from_path(file).first_or_octet_stream();
+        let about = [file.to_str(), file.file_name().and_then(|name| name.to_str()), Some(mime.as_ref())];
+        let [path, name, mime] = about.map(|text| Value::from(text).to_string());
+        let vars = self.vars(vars::SEND_FILE, Some(&piece.chat), &[&text, reply, &path, &name, &mime]);
+        self.perform("outbound.file", outbound.file.as_ref().context("the skill has no `outbound.file`")?, &vars).await
+    }
+}
+
+fn route(outbound: &Outbound, chat: &str) -> Result<Call> {
+    for route in outbound.routes.values() {
+        if regex::Regex::new(&route.chat)?.is_match(chat) {
+            return Ok(Call {
+                tool: route.tool.clone(),
+                args: route.args.clone(),
+                ok: route.ok.clone().or(outbound.ok.clone()),
+            });
+        }
+    }
+    Ok(Call { tool: outbound.tool.clone(), args: outbound.args.clone(), ok: outbound.ok.clone() })
+}

@@ -1,0 +1,138 @@
+//! Tells a poll's new messages from known ones and from history.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::Result;
+
+use super::item::Item;
+use crate::{
+    host::{now, random_id},
+    rules::names::ChatId,
+    store::{Db, chats::Chat},
+};
+
+/// Clocks differ, so only a message from this long before its chat was declared is surely history.
+const WELL_BEFORE: i64 = 120_000;
+
+/// How the items were come by.
+#[derive(Clone, Copy)]
+pub struct Circumstances {
+    /// They were pushed, or a long poll waited for them, so they are not what was there before.
+    pub awaited: bool,
+    /// The server says each message only once.
+    pub once: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Known { ack_due: bool },
+    History,
+    Undeclared,
+    New,
+}
+
+pub struct Sifted {
+    pub item: Item,
+    pub chat: ChatId,
+    /// What `seen` knows it by. A message with neither id nor time has only its place in `recent`.
+    pub key: Option<String>,
+    pub verdict: Verdict,
+}
+
+#[derive(Default)]
+pub struct Sieve {
+    pub items: Vec<Sifted>,
+    /// The chats whose list of recent messages changed.
+    pub recent: Vec<(ChatId, Vec<String>)>,
+}
+
+/// `items` are oldest first.
+pub fn sift(db: &Db, items: Vec<Item>, how: Circumstances) -> Result<Sieve> {
+    let mut sieve = Sieve::default();
+    let mut chats = HashMap::new();
+    let (mut counts, mut keys) = (HashMap::new(), HashSet::new());
+    let mut bare: BTreeMap<ChatId, Vec<usize>> = BTreeMap::new();
+    for item in items {
+        let Some(chat) = item.chat.clone() else { continue };
+        if !chats.contains_key(&chat) {
+            chats.insert(chat.clone(), db.chat(&chat)?);
+        }
+        let key = match (&item.id, item.time) {
+            (Some(id), _) => Some(format!("id:{id}")),
+            _ if how.once => Some(format!("once:{}", random_id())),
+            (None, Some(_)) => {
+                let count = counts.entry((chat.clone(), item.digest())).and_modify(|count| *count += 1).or_insert(1);
+                Some(format!("text:{}:{count}", item.digest()))
+            }
+            (None, None) => None,
+        };
+        let seen = match &key {
+            Some(key) if !keys.insert((chat.clone(), key.clone())) => continue,
+            Some(key) => db.seen(&chat, key)?,
+            None => {
+                bare.entry(chat.clone()).or_default().push(sieve.items.len());
+                None
+            }
+        };
+        let verdict = seen.map_or_else(|| judge(item.time, &chats[&chat], how), |ack_due| Verdict::Known { ack_due });
+        sieve.items.push(Sifted { item, chat, key, verdict });
+    }
+    for (chat, places) in bare {
+        let (before, window) =
+            (&chats[&chat].recent, places.iter().map(|at| sieve.items[*at].item.digest()).collect::<Vec<_>>());
+        for (at, _) in places.iter().zip(already_listed(before, &window)).filter(|(_, listed)| *listed) {
+            sieve.items[*at].verdict = Verdict::Known { ack_due: false };
+        }
+        // A list that only got shorter may be a hiccup, so it does not make us forget.
+        if places.iter().any(|at| !matches!(sieve.items[*at].verdict, Verdict::Known { .. })) {
+            sieve.recent.push((chat, window));
+        }
+    }
+    Ok(sieve)
+}
+
+fn judge(time: Option<i64>, chat: &Chat, how: Circumstances) -> Verdict {
+    let Some(declared) = chat.declared_at else { return Verdict::Undeclared };
+    match time {
+        Some(time) if time < declared - WELL_BEFORE || time <= chat.pruned_to => Verdict::History,
+        _ if chat.primed || how.awaited => Verdict::New,
+        // Even a first poll may hold what was written since, as when the server was slow to start.
+        Some(time) if time > declared && time <= now() => Verdict::New,
+        _ => Verdict::History,
+    }
+}
+
+/// For each message in a server's `window` of its latest ones, whether the window `before` had it.
+fn already_listed(before: &[String], window: &[String]) -> Vec<bool> {
+    // Where the window has slid, what fell out of it must not pass for a later twin.
+    let slid = (0..before.len()).find(|from| window.starts_with(&before[*from..]));
+    let mut remaining: HashMap<&String, usize> = HashMap::new();
+    before[slid.unwrap_or(0)..].iter().for_each(|digest| *remaining.entry(digest).or_default() += 1);
+    window
+        .iter()
+        .map(|digest| remaining.get_mut(digest).filter(|left| **left > 0).map(|left| *left -= 1).is_some())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn new_ones(before: &str, window: &str) -> String {
+        let list = |text: &str| text.chars().map(String::from).collect::<Vec<_>>();
+        let listed = already_listed(&list(before), &list(window));
+        window.chars().zip(listed).filter(|(_, listed)| !listed).map(|(c, _)| c).collect()
+    }
+
+    #[test]
+    fn a_repeated_message_is_new_even_when_its_twin_just_left_the_window() {
+        assert_eq!(new_ones("abc", "bca"), "a");
+        assert_eq!(new_ones("aa", "aaa"), "a");
+        assert_eq!(new_ones("abc", "abc"), "");
+    }
+
+    #[test]
+    fn a_deleted_message_does_not_revive_the_others() {
+        assert_eq!(new_ones("abc", "acd"), "d");
+    }
+}

@@ -1,0 +1,29 @@
+//! `nonnaclaw doctor`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{Global, output};
+use crate::daemon::{
+    control::Request,
+    doctor::{Level, examine},
+};
+
+pub async fn run(global: &Global) -> Result<ExitCode> {
+    let status = async { global.daemon().await?.ask(&Request::Status).await }.await.ok();
+    let checks = examine(&crate::config::load(&global.source(true)), status.as_ref()).await;
+    if global.json {
+        output::json(&checks)?;
+    }
+    for check in checks.iter().filter(|_| !global.json) {
+        let mark = match check.level {
+            Level::Ok => "ok     ",
+            Level::Warning => "warning",
+            Level::Failed => "FAILED ",
+        };
+        output::line(&format!("{mark}  {}: {}", check.name, check.detail))?;
+        check.fix.iter().try_for_each(|fix| output::line(&format!("         fix: {fix}")))?;
+    }
+    Ok(if checks.iter().any(|check| check.level == Level::Failed) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}

@@ -1,0 +1,55 @@
+//! `nonnaclaw run`
+
+use std::{io::IsTerminal, os::fd::AsFd};
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+
+use super::Global;
+use crate::daemon::Daemon;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The least severe level to log: error, warn, info, debug or trace
+    #[arg(long, env = "NONNACLAW_LOG", default_value = "info", value_name = "LEVEL")]
+    log_level: Level,
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    start_logging(args.log_level, global.json);
+    let (mut hangup, mut terminate, mut interrupt) =
+        (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let daemon = Daemon::start(global.source(true)).await?;
+    let (reload, stop) = (daemon.reloader(), CancellationToken::new());
+    let mut running = std::pin::pin!(daemon.run(stop.clone()));
+    loop {
+        tokio::select! {
+            outcome = &mut running => return outcome,
+            _ = hangup.recv() => reload(),
+            _ = terminate.recv() => stop.cancel(),
+            _ = interrupt.recv() => {
+                anyhow::ensure!(!stop.is_cancelled(), "interrupted again, so nothing was drained");
+                stop.cancel();
+            }
+        }
+    }
+}
+
+/// Only our own events are logged: a library's may hold a whole message, or a header.
+fn start_logging(level: Level, json: bool) {
+    let text = || fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let layer = match tracing_journald::layer().ok().filter(|_| !json && stderr_is_journal()) {
+        Some(journal) => journal.with_field_prefix(None).boxed(),
+        None if json => text().json().flatten_event(true).boxed(),
+        None => text().with_ansi(std::io::stderr().is_terminal()).boxed(),
+    };
+    tracing_subscriber::registry().with(layer.with_filter(Targets::new().with_target("nonnaclaw", level))).init();
+}
+
+fn stderr_is_journal() -> bool {
+    let stream = rustix::fs::fstat(std::io::stderr().as_fd()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
+    stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
+}

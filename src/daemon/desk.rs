@@ -1,0 +1,67 @@
+//! Chat commands and approval codes. They need no turn and no slot, so they work when all are taken.
+
+use std::sync::Arc;
+
+use super::Parts;
+use crate::{
+    config::desired::{Desired, Group},
+    rules::command::{self, Command},
+    store::{
+        Topic,
+        inbox::{Message, Outcome},
+        usage::today,
+    },
+};
+
+pub async fn run(parts: Arc<Parts>) {
+    let mut arrived = parts.store.watch(Topic::Commands);
+    loop {
+        let rows = parts.store.insist(|db| db.waiting_commands()).await;
+        if rows.is_empty() {
+            let _ = arrived.changed().await;
+        }
+        for row in rows {
+            let (desired, message) = (parts.desired(), &row.message);
+            let group = desired
+                .groups
+                .get(&message.group)
+                .filter(|group| message.chat.is_terminal() || group.chats.contains(&message.chat));
+            let command =
+                group.and_then(|group| Some((group, command::parse(&message.body.text, group.trigger.as_deref())?)));
+            let reply = match &command {
+                Some((group, command)) => obey(&parts, &desired, group, message, command).await,
+                None => String::new(),
+            };
+            parts.store.audit(&message.group, "command", &message.chat, &format!("from {}: {reply}", message.sender));
+            let afresh = matches!(command, Some((_, Command::New)));
+            let done = parts.store.insist(move |db| {
+                afresh.then(|| db.start_afresh(&row.message.group)).transpose()?;
+                db.post(&desired, &row.message.chat, &reply, row.message.body.reply.as_deref())?;
+                db.settle(&row, Outcome::Passed)
+            });
+            done.await;
+        }
+    }
+}
+
+async fn obey(parts: &Parts, desired: &Desired, group: &Group, message: &Message, command: &Command) -> String {
+    let turn = parts.dispatcher.groups.turn(&group.name);
+    match command {
+        Command::New => "The next message starts a new conversation. My memory files stay.".into(),
+        Command::Stop => turn.inspect(|turn| turn.over.cancel()).map_or("Nothing is running.", |_| "Stopped.").into(),
+        Command::Status => {
+            let (depths, usage) = parts.store.insist(|db| Ok((db.inbox_depths()?, db.usage()?))).await;
+            let waiting = depths.into_iter().find(|(name, _)| **name == *group.name).map_or(0, |(_, depth)| depth);
+            let used =
+                usage.iter().find(|usage| *usage.group == *group.name && usage.day == today(&desired.settings.zone));
+            let (used, state) =
+                (used.map_or(0, |usage| usage.input + usage.output), if turn.is_some() { "working" } else { "idle" });
+            format!("Group {}: {state}, {waiting} waiting. Tokens today: {used} of {}.", group.name, group.daily_tokens)
+        }
+        // The config lets only an admin group's listed, verified senders get this far.
+        Command::Answer { code, approve } if group.admin || message.chat.is_terminal() => {
+            parts.dispatcher.approvals.answer(code, *approve).unwrap_or_else(|why| why)
+        }
+        Command::Answer { .. } => "Only an admin chat can answer a request for approval.".into(),
+    }
+}

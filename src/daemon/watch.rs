@@ -1,0 +1,192 @@
+//! Notices when any file of the config changes: in place, by a rename, or through a symlink.
+
+use std::{
+    collections::HashSet,
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Component, Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use notify::{
+    Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _,
+    event::{AccessKind, AccessMode, ModifyKind},
+};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep_until},
+};
+
+use crate::{config::Loaded, host::lock};
+
+/// A change applies once the files have been quiet this long, and at the latest after `LONGEST`.
+const QUIET: Duration = Duration::from_millis(60);
+const LONGEST: Duration = Duration::from_millis(500);
+
+/// A file that is still open for writing is half-written, however valid. It gets this long.
+const WRITING: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+struct Interest {
+    paths: HashSet<PathBuf>,
+    patterns: Vec<glob::Pattern>,
+    /// The first and the last event that have not been acted on.
+    pending: Option<(Instant, Instant)>,
+    being_written: HashSet<PathBuf>,
+}
+
+pub struct Watcher {
+    inner: RecommendedWatcher,
+    folders: HashSet<(PathBuf, u64)>,
+    interest: Arc<(Mutex<Interest>, Notify)>,
+}
+
+impl Interest {
+    fn note(&mut self) {
+        self.pending = Some((self.pending.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
+    }
+
+    /// Whether the event matters.
+    fn hear(&mut self, event: &Event) -> bool {
+        let ours = |path: &&PathBuf| {
+            self.paths.contains(*path) || self.patterns.iter().any(|pattern| pattern.matches_path(path))
+        };
+        let paths: Vec<_> = event.paths.iter().filter(ours).collect();
+        for path in &paths {
+            match event.kind {
+                EventKind::Modify(ModifyKind::Data(_)) => drop(self.being_written.insert((*path).clone())),
+                EventKind::Access(AccessKind::Close(AccessMode::Write))
+                | EventKind::Remove(_)
+                | EventKind::Modify(ModifyKind::Name(_)) => {
+                    self.being_written.remove(*path);
+                }
+                _ => {}
+            }
+        }
+        !paths.is_empty() || event.need_rescan()
+    }
+}
+
+impl Watcher {
+    pub fn new() -> notify::Result<Self> {
+        let interest = Arc::<(Mutex<Interest>, Notify)>::default();
+        let shared = interest.clone();
+        let handler = move |event: notify::Result<Event>| {
+            let mut interest = lock(&shared.0);
+            if event.is_ok_and(|event| interest.hear(&event)) {
+                interest.note();
+                shared.1.notify_one();
+            }
+        };
+        let kinds = notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+        Ok(Self { inner: RecommendedWatcher::new(handler, kinds)?, folders: HashSet::new(), interest })
+    }
+
+    /// Watches what a load that `began` then has read.
+    pub fn follow(&mut self, loaded: &Loaded, began: i64) {
+        let (mut paths, mut patterns) = (HashSet::new(), Vec::new());
+        // Only the daemon writes this one, and its directory is never quiet.
+        for file in loaded.files.iter().filter(|file| !file.ends_with("registered.json")) {
+            trace(file, &mut paths);
+        }
+        let mut folders: HashSet<PathBuf> = HashSet::new();
+        for glob in &loaded.globs {
+            // Each level that holds a wildcard is watched in every directory that the levels above match.
+            for level in glob.ancestors().filter(|level| crate::rules::names::is_glob(&level.to_string_lossy())) {
+                let (Some(parent), Some(name)) = (level.parent(), level.file_name()) else { continue };
+                let matched = glob::glob(&parent.to_string_lossy()).into_iter().flatten().flatten();
+                for folder in matched
+                    .chain([parent.to_owned()])
+                    .filter_map(|folder| trace(&folder, &mut paths))
+                    .collect::<Vec<_>>()
+                {
+                    let name = name.to_string_lossy().replace("**", "*");
+                    patterns.extend(glob::Pattern::new(&format!(
+                        "{}/{name}",
+                        glob::Pattern::escape(&folder.to_string_lossy())
+                    )));
+                    folders.insert(folder);
+                }
+            }
+        }
+        folders.extend(paths.iter().filter_map(|path| path.parent().map(Into::into)));
+        let changed_since = |path: &PathBuf| {
+            fs::symlink_metadata(path).is_ok_and(|m| m.ctime() * 1000 + m.ctime_nsec() / 1_000_000 >= began - 10)
+        };
+        let folders: HashSet<_> =
+            folders.into_iter().filter_map(|folder| Some((folder.clone(), folder.metadata().ok()?.ino()))).collect();
+        let known = std::mem::take(&mut lock(&self.interest.0).paths);
+        let mut unheard: Vec<_> = paths.difference(&known).cloned().collect();
+        // A folder's own removal is an event too.
+        paths.extend(folders.iter().map(|(folder, _)| folder.clone()));
+        {
+            let mut interest = lock(&self.interest.0);
+            (interest.paths, interest.patterns) = (paths, patterns);
+        }
+        for (folder, _) in self.folders.difference(&folders) {
+            let _ = self.inner.unwatch(folder);
+        }
+        for (folder, _) in &folders {
+            // Also those that seem the same: a directory made anew may get its old inode back.
+            if let Err(error) = self.inner.watch(folder, RecursiveMode::NonRecursive) {
+                tracing::debug!(folder = %folder.display(), %error, "cannot watch for changes");
+            }
+        }
+        unheard.extend(folders.difference(&self.folders).map(|(folder, _)| folder.clone()));
+        self.folders = folders;
+        // What changed between its reading and its watching made no event.
+        if unheard.iter().any(changed_since) {
+            lock(&self.interest.0).note();
+        }
+    }
+
+    /// Waits for a change, and for it to be over.
+    pub async fn changed(&self) {
+        loop {
+            let due = {
+                let mut interest = lock(&self.interest.0);
+                let whole = interest.being_written.is_empty();
+                let due = interest
+                    .pending
+                    .map(|(first, last)| if whole { (last + QUIET).min(first + LONGEST) } else { last + WRITING });
+                if due.is_some_and(|due| due <= Instant::now()) {
+                    (interest.pending, interest.being_written) = (None, HashSet::new());
+                    return;
+                }
+                due
+            };
+            tokio::select! {
+                () = self.interest.1.notified() => {}
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+            }
+        }
+    }
+}
+
+/// Resolves `path` step by step, noting each entry whose change would change what it names: every
+/// symlink on the way, and its end or the first part that is missing. Returns where it leads.
+fn trace(path: &Path, entries: &mut HashSet<PathBuf>) -> Option<PathBuf> {
+    let mut rest: Vec<PathBuf> = path.components().rev().map(|part| part.as_os_str().into()).collect();
+    let mut at = PathBuf::new();
+    for _ in 0..1000 {
+        let Some(part) = rest.pop() else {
+            entries.insert(at.clone());
+            return Some(at);
+        };
+        if part.components().next() == Some(Component::ParentDir) {
+            at.pop();
+            continue;
+        }
+        at.push(part);
+        if let Ok(target) = fs::read_link(&at) {
+            entries.insert(at.clone());
+            at.pop();
+            rest.extend(target.components().rev().map(|part| part.as_os_str().into()));
+        } else if !at.exists() {
+            entries.insert(at);
+            break;
+        }
+    }
+    None
+}

@@ -1,0 +1,93 @@
+//! `send_message` and `send_file`.
+
+use std::{io::Write, path::Path, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Call;
+use crate::{
+    host::{
+        layout::{Layout, private_dir, private_file},
+        random_id,
+        workspace::{Workspace, plain_name},
+    },
+    rules::{
+        names::{ChatId, Name},
+        text::without_internal,
+    },
+    store::{Db, Topic, outbox::Fate},
+    wire::paths,
+};
+
+/// An agent cannot queue more than this for a chat that is not taking them.
+const MAX_UNSENT: u32 = 100;
+const MAX_UNSENT_FOR_FILES: u32 = 10;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+fn ensure_room(db: &Db, chat: &ChatId, most: u32) -> Result<()> {
+    ensure!(
+        db.outbox_depth(Some(chat))? < most,
+        "refused: {most} messages are already waiting to be sent to that chat"
+    );
+    Ok(())
+}
+
+impl Call<'_> {
+    pub(super) async fn send_message(&self, text: String, chat: Option<ChatId>, group: Option<Name>) -> Result<String> {
+        let (desired, chat) = (self.desired.clone(), self.target(chat, group)?.1);
+        let terminal = chat.is_terminal();
+        let posted = self.dispatcher.store.run(move |db| {
+            ensure_room(db, &chat, MAX_UNSENT)?;
+            db.post(&desired, &chat, &without_internal(&text), None)?.context("there is no text to send")
+        });
+        let piece = posted.await?;
+        if terminal { Ok("Queued for the terminal.".into()) } else { self.outcome(piece).await }
+    }
+
+    /// The skill gets a copy that the sandbox cannot reach, so nothing can be swapped under it.
+    pub(super) async fn send_file(&self, path: String, caption: String, chat: Option<ChatId>) -> Result<String> {
+        let (desired, chat) = (self.desired.clone(), self.target(chat, None)?.1);
+        let channel = desired
+            .channels
+            .get(chat.skill())
+            .filter(|channel| channel.outbound.iter().any(|outbound| outbound.file.is_some()));
+        let folder = channel.context("this chat cannot take files")?.home.join("outgoing").join(random_id());
+        let (store, to) = (&self.dispatcher.store, chat.clone());
+        store.run(move |db| ensure_room(db, &to, MAX_UNSENT_FOR_FILES)).await?;
+        let workspace = Layout(desired.settings.state_dir.clone()).workspace(&self.group.name);
+        let copy = tokio::task::spawn_blocking(move || {
+            let inside = Path::new(&path).strip_prefix(paths::GROUP).unwrap_or(path.as_ref());
+            let content = Workspace::open(&workspace)?.read(inside);
+            let content =
+                content.with_context(|| format!("refused: cannot send that; it must be a file in {}", paths::GROUP))?;
+            let copy = folder.join(plain_name(&path));
+            private_dir(&folder)?;
+            let mut file = private_file().write(true).open(&copy)?;
+            file.write_all(&content).and_then(|()| file.sync_all())?;
+            copy.into_os_string().into_string().ok().context("the state directory's path is not UTF-8")
+        });
+        let copy = copy.await??;
+        self.outcome(store.run(move |db| db.post_file(&desired, &chat, &without_internal(&caption), &copy)).await?)
+            .await
+    }
+
+    /// Waits for the first try, so that the agent hears what really happened.
+    async fn outcome(&self, piece: i64) -> Result<String> {
+        let (store, deadline) = (&self.dispatcher.store, tokio::time::Instant::now() + PATIENCE);
+        let mut changed = store.watch(Topic::Outbox);
+        loop {
+            match store.run(move |db| db.fate(piece)).await? {
+                Fate::Sent => return Ok("Sent.".into()),
+                Fate::SetAside(error) => bail!("it could not be sent: {error}"),
+                Fate::Waiting(Some(error)) => {
+                    return Ok(format!("Not delivered yet ({error}). The host keeps trying; do not send it again."));
+                }
+                Fate::Waiting(None) => {}
+            }
+            if tokio::time::timeout_at(deadline, changed.changed()).await.is_err() {
+                return Ok("Not delivered yet. The host keeps trying; do not send it again.".into());
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The JSON-RPC messages of a client, and ours to it.
+
+use bytes::Bytes;
+use rmcp::model::ProtocolVersion;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde_json::{Value, json, value::RawValue};
+
+use crate::bridge::Json;
+
+/// From 2026-07-28, the results of these say how long they may be cached.
+const CACHEABLE: [&str; 6] =
+    ["server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list", "resources/read"];
+
+#[derive(Deserialize)]
+pub struct Message {
+    pub id: Option<Box<RawValue>>,
+    pub method: Option<String>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub params: Params,
+}
+
+/// All that any method takes. Nothing else of a request goes any further.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Params {
+    pub name: Option<String>,
+    pub arguments: Option<Box<RawValue>>,
+    pub uri: Option<String>,
+    pub protocol_version: Option<String>,
+    pub request_id: Option<Box<RawValue>>,
+    #[serde(rename = "ref")]
+    reference: Option<Box<Value>>,
+    argument: Option<Box<Value>>,
+    pub notifications: Option<Box<Value>>,
+    #[serde(rename = "_meta", default, deserialize_with = "null_as_default", skip_serializing)]
+    pub meta: Meta,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Meta {
+    #[serde(rename = "progressToken")]
+    pub progress_token: Option<Value>,
+    #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
+    pub version: Option<String>,
+}
+
+fn null_as_default<'de, D: serde::Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
+    Option::deserialize(input).map(Option::unwrap_or_default)
+}
+
+pub fn rpc_error(code: i32, message: &str) -> Value {
+    json!({"code": code, "message": message})
+}
+
+pub fn notification(method: &str, params: &Value) -> Bytes {
+    json!({"jsonrpc": "2.0", "method": method, "params": params}).to_string().into()
+}
+
+pub fn unsupported(version: &str) -> Value {
+    json!({"code": -32022, "message": "unsupported protocol version", "data": {"supported": ProtocolVersion::KNOWN_VERSIONS, "requested": version}})
+}
+
+pub fn is_known(version: &str) -> bool {
+    ProtocolVersion::KNOWN_VERSIONS.iter().any(|known| known.as_str() == version)
+}
+
+/// A message, a batch of them, or the response to something that is neither.
+pub fn parse(body: &[u8]) -> Result<(Vec<Message>, bool), Bytes> {
+    let batch = body.trim_ascii_start().starts_with(b"[");
+    let parsed = if batch { serde_json::from_slice(body) } else { serde_json::from_slice(body).map(|one| vec![one]) };
+    let (code, why) = match parsed {
+        Ok(messages) if (1..=64).contains(&messages.len()) => return Ok((messages, batch)),
+        Ok(_) => (-32600, "a batch must hold 1 to 64 messages".into()),
+        Err(error) => (if error.is_data() { -32600 } else { -32700 }, error.to_string()),
+    };
+    #[derive(Deserialize)]
+    struct Id {
+        id: Box<RawValue>,
+    }
+    let id = serde_json::from_slice::<Id>(body).ok().filter(|_| !batch).map(|message| message.id);
+    Err(Message { id, method: None, params: Params::default() }
+        .response(Err(rpc_error(code, &crate::rules::text::clip(&why, 200)))))
+}
+
+impl Message {
+    /// Whether it is of 2026-07-28 or later, where each request stands alone.
+    pub fn is_stateless(&self) -> bool {
+        self.params.meta.version.as_deref() >= Some(ProtocolVersion::NO_INITIALIZE.as_str())
+    }
+
+    pub fn check_version(&self) -> Result<(), Value> {
+        self.params
+            .meta
+            .version
+            .as_deref()
+            .filter(|version| !is_known(version))
+            .map_or(Ok(()), |version| Err(unsupported(version)))
+    }
+
+    pub fn response(&self, outcome: Result<Json, Value>) -> Bytes {
+        let id = self.id.as_ref().map_or("null", |id| id.get());
+        let (key, value) = match outcome {
+            Ok(result) if self.is_stateless() => ("result", self.completed(result)),
+            Ok(result) => ("result", result),
+            Err(error) => ("error", error.into()),
+        };
+        [br#"{"jsonrpc":"2.0","id":"#, id.as_bytes(), b",\"", key.as_bytes(), b"\":", &value.0, b"}"].concat().into()
+    }
+
+    /// Puts in front of a result the fields that this client requires and an older server leaves out.
+    fn completed(&self, result: Json) -> Json {
+        let Ok(fields) = result.parse::<std::collections::HashMap<String, IgnoredAny>>() else { return result };
+        let required = [("resultType", r#""complete""#), ("ttlMs", "0"), ("cacheScope", r#""private""#)];
+        let required = required
+            .iter()
+            .take(if self.method.as_deref().is_some_and(|method| CACHEABLE.contains(&method)) { 3 } else { 1 });
+        let added: Vec<_> = required
+            .filter(|(key, _)| !fields.contains_key(*key))
+            .map(|(key, value)| format!(r#""{key}":{value}"#))
+            .collect();
+        let comma = if added.is_empty() || fields.is_empty() { "" } else { "," };
+        Json([b"{", added.join(",").as_bytes(), comma.as_bytes(), &result.0[1..]].concat().into())
+    }
+}

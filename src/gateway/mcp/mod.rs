@@ -1,0 +1,142 @@
+//! MCP towards clients, in every revision from 2024-11-05 on. A request is parsed and rebuilt;
+//! a result is passed on as the server wrote it.
+
+mod message;
+mod streams;
+mod transport;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use bytes::Bytes;
+use rmcp::model::{Implementation, ProtocolVersion};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use self::message::{Message, rpc_error};
+use super::Gateway;
+use crate::{bridge::Json, dispatch::Caller, host::lock, rules::names::Name};
+
+/// Where messages go that are not the answer: progress, and changes of lists.
+type Notes = mpsc::Sender<Bytes>;
+
+/// Every key starts with the group, so no client can reach another group's entry.
+type Key = (Name, String);
+
+/// A session is only a name that keeps one client's request ids apart from another's.
+#[derive(Default)]
+pub struct Sessions {
+    /// Calls that can be cancelled, by group, and by session and id.
+    calls: Mutex<HashMap<Key, CancellationToken>>,
+    /// Where the messages of a 2024-11-05 client go, by group and session.
+    inboxes: Mutex<HashMap<Key, mpsc::Sender<Vec<u8>>>>,
+}
+
+/// The group and the scope that a path names.
+pub fn route(path: &str) -> Option<(&str, Option<String>)> {
+    let rest = path.strip_prefix("/mcp/")?.trim_end_matches('/');
+    Some(rest.split_once('/').map_or((rest, None), |(group, scope)| (group, Some(scope.into()))))
+}
+
+/// One client of one endpoint.
+#[derive(Clone)]
+pub struct Client {
+    pub gateway: Arc<Gateway>,
+    pub caller: Caller,
+    pub session: String,
+}
+
+/// Forgets a call when it is over.
+struct InFlight<'a>(&'a Sessions, Key);
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.calls).remove(&self.1);
+    }
+}
+
+impl Client {
+    /// The response, unless the message needs none.
+    async fn answer(&self, message: &Message, notes: Option<&Notes>) -> Option<Bytes> {
+        let sessions = &self.gateway.sessions;
+        let key = |id: &str| (self.caller.group.clone(), [&self.session, " ", id].concat());
+        let (Some(id), Some(method)) = (&message.id, &message.method) else {
+            let cancelled =
+                message.params.request_id.as_ref().and_then(|id| lock(&sessions.calls).remove(&key(id.get())));
+            cancelled.inspect(CancellationToken::cancel);
+            return None;
+        };
+        let (cancelled, in_flight) = (CancellationToken::new(), InFlight(sessions, key(id.get())));
+        lock(&sessions.calls).insert(in_flight.1.clone(), cancelled.clone());
+        let outcome = cancelled.run_until_cancelled(self.handle(method, message, notes)).await;
+        Some(message.response(outcome.unwrap_or_else(|| Err(rpc_error(-32800, "the request was cancelled")))))
+    }
+
+    async fn handle(&self, method: &str, message: &Message, notes: Option<&Notes>) -> Result<Json, Value> {
+        message.check_version()?;
+        if method != "tools/call" {
+            return Box::pin(self.handle_other(method, message, notes)).await;
+        }
+        let params = &message.params;
+        let name = params.name.as_deref().ok_or_else(|| rpc_error(-32602, "a call needs a `name`"))?;
+        let call = |progress| {
+            self.gateway.dispatcher.call(&self.caller, name, params.arguments.as_ref().map(|raw| raw.get()), progress)
+        };
+        let Some((token, notes)) = params.meta.progress_token.as_ref().zip(notes) else { return call(None).await };
+        // The server knows the call by a token of ours, so no client can hear another's progress.
+        let (progress, mut reports) = mpsc::channel::<Value>(64);
+        let forward = async {
+            while let Some(mut report) = reports.recv().await {
+                report["progressToken"] = token.clone();
+                let _ = notes.send(message::notification("notifications/progress", &report)).await;
+            }
+        };
+        Box::pin(futures::future::join(call(Some(progress)), forward)).await.0
+    }
+
+    async fn handle_other(&self, method: &str, message: &Message, notes: Option<&Notes>) -> Result<Json, Value> {
+        let us = Implementation::new("nonnaclaw", env!("CARGO_PKG_VERSION"));
+        let result = match (method, message.is_stateless()) {
+            ("initialize", false) => {
+                let asked = ProtocolVersion::KNOWN_VERSIONS
+                    .iter()
+                    .find(|known| Some(known.as_str()) == message.params.protocol_version.as_deref());
+                let version = asked
+                    .filter(|version| version.has_initialize())
+                    .unwrap_or(&ProtocolVersion::LATEST_WITH_INITIALIZE);
+                json!({"protocolVersion": version, "capabilities": self.capabilities(), "serverInfo": us})
+            }
+            ("server/discover", true) => json!({
+                "supportedVersions": ProtocolVersion::KNOWN_VERSIONS,
+                "capabilities": self.capabilities(),
+                "_meta": {"io.modelcontextprotocol/serverInfo": us},
+            }),
+            ("ping" | "logging/setLevel", false) => json!({}),
+            ("tools/list", _) => json!({"tools": self.gateway.dispatcher.tools(&self.caller).await}),
+            ("subscriptions/listen", true) => {
+                self.subscribe(message, notes.ok_or_else(|| rpc_error(-32600, "this needs an event stream"))?).await
+            }
+            _ => return self.gateway.dispatcher.relay(&self.caller, method, &json!(message.params)).await,
+        };
+        Ok(result.into())
+    }
+
+    fn capabilities(&self) -> Value {
+        let mut capabilities = json!({"tools": {"listChanged": true}});
+        let group = self.gateway.dispatcher.group(&self.caller.group);
+        let scopes = group.iter().flat_map(|group| &group.scopes);
+        for (_, scope) in scopes.filter(|(name, _)| self.caller.scope.as_deref().is_none_or(|only| only == &***name)) {
+            for (kind, _) in [("resources", &scope.resources), ("prompts", &scope.prompts)]
+                .iter()
+                .filter(|(_, granted)| !granted.is_empty())
+            {
+                capabilities[kind] = json!({"listChanged": true});
+                capabilities["completions"] = json!({});
+            }
+        }
+        capabilities
+    }
+}
