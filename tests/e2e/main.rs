@@ -1,0 +1,29 @@
+//! The real binary, with real containers and servers on loopback. `scripts/test` installs what these need.
+
+mod harness;
+
+mod approvals;
+mod bridges;
+mod channels;
+mod claude_code;
+mod config;
+mod conformance;
+mod engine;
+mod faults;
+mod host_tools;
+mod hostile;
+mod image;
+mod import;
+mod ipc;
+mod ollama;
+mod presets;
+mod properties;
+mod real_servers;
+mod reload;
+mod sandbox;
+mod schedules;
+mod scopes;
+mod skill;
+mod store;
+mod turns;
+mod web;
