@@ -107,9 +107,9 @@ impl Loaded {
         self.diagnostics.0.extend(self.layers.diagnose(problems));
     }
 
-    /// [`Self::merged`], as if the config stood in `dir`.
-    pub fn moved_to(&self, dir: &Path) -> Value {
-        self.layers.moved(self.merged.clone(), dir)
+    /// [`Self::merged`], as if the config stood at `file`.
+    pub fn moved_to(&self, file: &Path) -> Value {
+        self.layers.moved(self.merged.clone(), file.parent().unwrap_or(file))
     }
 }
 

@@ -12,8 +12,11 @@ use crate::rules::names::{ChatId, Name};
 /// Each group's chats. All else comes from `[registration]`.
 pub type Registered = BTreeMap<Name, Vec<ChatId>>;
 
+/// Its name in the state directory.
+pub const FILE: &str = "registered.json";
+
 pub fn file(state_dir: &Path) -> PathBuf {
-    state_dir.join("registered.json")
+    state_dir.join(FILE)
 }
 
 pub fn read(state_dir: &Path) -> io::Result<Registered> {

@@ -4,12 +4,14 @@ use std::{path::PathBuf, process::ExitCode};
 
 use serde_json::json;
 
-use super::{Global, print, source};
+use super::{Global, output, source};
 use crate::{
     config::{
-        self, Diagnostics,
+        self, Diagnostics, Source,
         diagnostics::{Diagnostic, Severity},
     },
+    daemon::live,
+    host::redact,
     rules::text::one_line,
 };
 
@@ -17,6 +19,9 @@ use crate::{
 pub struct Args {
     /// The config, in place of -c
     file: Option<PathBuf>,
+    /// Also start the servers, and hold scopes, mappings and mounts against what is really there
+    #[arg(long)]
+    live: bool,
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
 }
@@ -30,19 +35,24 @@ enum Format {
 }
 
 pub async fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
-    let source = source(global, args.file.as_deref());
-    let loaded = config::load(&source);
+    let source = Source { secrets: args.live, ..source(global, args.file.as_deref()) };
+    let mut loaded = config::load(&source);
+    if let Some(desired) = loaded.desired.take().filter(|_| args.live) {
+        for finding in live::check(&desired).await {
+            loaded.report(&finding.key, redact::text(&finding.message).into(), finding.error);
+        }
+    }
     let found = &loaded.diagnostics;
     let verdict = format!("{} {}", one_line(&source.file.to_string_lossy()), verdict(found));
     match if global.json { Format::Json } else { args.format } {
         Format::Json => {
             let [errors, warnings] = [Severity::Error, Severity::Warning].map(|of| found.of(of).collect::<Vec<_>>());
-            print(&format!("{:#}", json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings})))?;
+            output::json(&json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings}))?;
         }
-        Format::Github => print(&(found.0.iter().map(annotation).collect::<String>() + &verdict))?,
+        Format::Github => output::write(&(found.0.iter().map(annotation).collect::<String>() + &verdict))?,
         Format::Text => {
             eprint!("{}", found.0.iter().map(|diagnostic| format!("{diagnostic}\n\n")).collect::<String>());
-            if found.has_errors() { eprintln!("{verdict}") } else { print(&verdict)? }
+            if found.has_errors() { eprintln!("{verdict}") } else { output::write(&verdict)? }
         }
     }
     Ok(if found.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })

@@ -3,16 +3,13 @@
 mod check;
 mod explain;
 mod init;
+mod lock;
 mod plan;
 mod show;
 
-use std::{
-    io::{self, Write},
-    path::Path,
-    process::ExitCode,
-};
+use std::{path::Path, process::ExitCode};
 
-use super::Global;
+use super::{Global, output};
 use crate::config::{self, Loaded, Source, desired::Desired};
 
 #[derive(clap::Subcommand)]
@@ -25,6 +22,8 @@ pub enum Command {
     Plan(plan::Args),
     /// List all that a group can see and do, with the line that grants it
     Explain(explain::Args),
+    /// Record each granted tool, so that one that changes is withheld
+    Lock,
     /// Look at the merged config
     #[command(subcommand)]
     Config(Inner),
@@ -44,26 +43,19 @@ pub async fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> 
         Command::Init(args) => init::run(args, global)?,
         Command::Plan(args) => plan::run(args, global).await?,
         Command::Explain(args) => explain::run(args, global)?,
+        Command::Lock => lock::run(global).await?,
         Command::Config(Inner::Show) => show::run(global)?,
         Command::Schema => format!("{:#}", config::schema::generate()),
     };
-    print(&text).map(|()| ExitCode::SUCCESS)
+    output::write(text.trim_end()).map(|()| ExitCode::SUCCESS)
 }
 
 /// `file`, else the config that the command line names. No secret is read.
 fn source(global: &Global, file: Option<&Path>) -> Source {
-    Source { file: config::locate(file.or(global.config.as_deref())), set: global.set.clone(), secrets: false }
+    Source { file: config::locate(file.or(global.config.as_deref())), ..global.source(false) }
 }
 
 /// Takes the result out of a valid config, which stays to say where things are written.
 fn valid(loaded: &mut Loaded) -> anyhow::Result<Desired> {
     loaded.desired.take().ok_or_else(|| loaded.diagnostics.refusal())
-}
-
-/// A reader such as `head` may leave early.
-fn print(text: &str) -> anyhow::Result<()> {
-    match writeln!(io::stdout(), "{}", text.trim_end()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }

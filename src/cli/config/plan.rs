@@ -2,17 +2,21 @@
 
 use std::{collections::BTreeSet, fmt::Display, path::PathBuf, sync::Arc};
 
+use anyhow::Context;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Global, source, valid};
+use super::{Global, lock::changed_tools, source, valid};
 use crate::{
     config::{
         self, Source, access,
-        desired::{Desired, Lock, Settings},
+        desired::{Desired, Lock},
         key,
     },
-    daemon::diff::{Change, Changes, diff},
+    daemon::{
+        control::{Client, Request},
+        diff::{Change, Changes, diff},
+    },
     rules::text::{clip, one_line},
 };
 
@@ -56,26 +60,51 @@ struct Shift {
 }
 
 pub async fn run(args: Args, global: &Global) -> anyhow::Result<String> {
-    let new_source = source(global, args.files.last().map(PathBuf::as_path));
-    let mut new = config::load(&new_source);
-    let after = valid(&mut new)?;
-    let (merged, lock) = match &args.files[..] {
-        [old, _] => {
-            let mut old = config::load(&Source { set: vec![], ..source(global, Some(old)) });
-            let lock = valid(&mut old)?.settings.lock.clone();
-            // Two checkouts of one config differ in no path.
-            (old.moved_to(new_source.file.parent().unwrap_or(&new_source.file)), lock)
-        }
-        _ => anyhow::bail!("name two files"),
+    let mut place = source(global, args.files.last().map(PathBuf::as_path));
+    let mut new = config::load(&place);
+    let new_lock = valid(&mut new)?.settings.lock.clone();
+    // Both are read as if they stood in one place, so that two checkouts of one config differ in no path.
+    let (old, old_lock) = if let [old, _] = &args.files[..] {
+        let mut old = config::load(&Source { set: vec![], ..source(global, Some(old)) });
+        (old.moved_to(&place.file), Some(valid(&mut old)?.settings.lock.clone()))
+    } else {
+        (running(global, &mut place).await?, None)
     };
-    let mut before = config::load_merged(merged.clone(), &new_source).into_desired()?;
-    before.settings = Arc::new(Settings { lock, ..(*before.settings).clone() });
+    let new = new.moved_to(&place.file);
+    let (before, after) = (resolved(&old, &place, old_lock)?, resolved(&new, &place, Some(new_lock))?);
     let mut plan = plan(&before, &after);
-    changed_keys(&[], &merged, &new.merged, &mut plan.keys);
+    changed_keys(&[], &old, &new, &mut plan.keys);
     Ok(match if global.json { Format::Json } else { args.format } {
         Format::Json => serde_json::to_string_pretty(&plan)?,
         format => plan.render(format == Format::Markdown),
     })
+}
+
+/// The running daemon's config. If the usual config leads to the daemon, `place` becomes that one.
+async fn running(global: &Global, place: &mut Source) -> anyhow::Result<Value> {
+    let beside = match global.config {
+        None if global.find_daemon().await?.is_none() => Client::find(place, true).await?,
+        _ => None,
+    };
+    let mut daemon = if let Some(daemon) = beside {
+        daemon
+    } else {
+        let usual = global.source(false);
+        if usual.file.exists() {
+            *place = usual;
+        }
+        global.daemon().await.context("with one file, `plan` asks the running daemon")?
+    };
+    daemon.ask(&Request::Config).await
+}
+
+/// With `lock` in place of what the lock file there says.
+fn resolved(merged: &Value, place: &Source, lock: Option<Option<Lock>>) -> anyhow::Result<Desired> {
+    let mut desired = config::load_merged(merged.clone(), place).into_desired()?;
+    if let Some(lock) = lock {
+        Arc::make_mut(&mut desired.settings).lock = lock;
+    }
+    Ok(desired)
 }
 
 fn plan(old: &Desired, new: &Desired) -> Plan {
@@ -117,24 +146,6 @@ fn changed_keys(at: &[String], old: &Value, new: &Value, lines: &mut Vec<String>
             lines.push(format!("{name}: {} -> {}", shown(old), shown(new)));
         }
     }
-}
-
-fn changed_tools(old: Option<&Lock>, new: Option<&Lock>) -> Vec<String> {
-    let Some(new) = new else {
-        return old.map(|_| "the lock file is gone, so no tool is locked".into()).into_iter().collect();
-    };
-    let tools =
-        old.into_iter().chain([new]).flatten().flat_map(|(bridge, tools)| tools.keys().map(move |tool| (bridge, tool)));
-    let changed = tools.collect::<BTreeSet<_>>().into_iter().filter_map(|(bridge, tool)| {
-        let how = match [old, Some(new)].map(|lock| lock?.get(bridge)?.get(tool)) {
-            [before, after] if before == after => return None,
-            [None, _] => "added",
-            [_, None] => "removed",
-            _ => "changed",
-        };
-        Some(format!("{bridge}:{tool} is {how}"))
-    });
-    changed.collect()
 }
 
 impl Plan {

@@ -42,7 +42,9 @@ impl Resolver<'_> {
             self.check_names(&at, &helper.env, &BTreeMap::new());
             self.process(keys, helper, &home)
         };
-        let services = keys.services.iter();
+        // A manifest may keep a service out of the log, and leave it to the config to declare one.
+        let only_quiet = Helper { log_stdout: false, ..Helper::default() };
+        let services = keys.services.iter().filter(|(_, service)| **service != only_quiet);
         let services =
             services.map(|(id, keys)| (format!("{name}/{id}"), helper(&["services", id], keys).into())).collect();
         let setup = keys.setup.as_ref().map(|setup| helper(&["setup"], setup));

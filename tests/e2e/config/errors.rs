@@ -1,0 +1,182 @@
+//! What `check` says of a config that is wrong.
+
+use nonnaclaw::config::diagnostics::Severity;
+
+use super::Dir;
+
+/// Each line is a layer, then `=>`, the key that is blamed and a part of what is said.
+#[track_caller]
+fn each_gives_one(severity: Severity, cases: &str) {
+    for case in cases.trim().lines() {
+        let (layer, expected) = case.split_once(" => ").unwrap();
+        let (key, part) = expected.split_once(' ').unwrap();
+        let loaded = Dir::with(&layer.replace(" ; ", "\n")).load();
+        let found: Vec<_> = loaded.diagnostics.of(severity).collect();
+        assert!(matches!(found[..], [one] if one.key == key && one.summary().contains(part)), "{case}\n{found:#?}");
+        assert_eq!(loaded.desired.is_some(), severity == Severity::Warning, "{case}\n{}", loaded.diagnostics.errors());
+    }
+}
+
+#[test]
+fn each_mistake_is_one_error_at_its_key() {
+    each_gives_one(
+        Severity::Error,
+        r#"
+groups.family.scoeps = [] => groups.family.scoeps did you mean `scopes`?
+groups.family.scopes = ["sitee"] => groups.family.scopes.0 did you mean `site`?
+groups.family.model = "big" => groups.family.model there is no model `big`
+groups.family.network = "pubic" => groups.family.network did you mean `public`?
+groups.family.network = ["http://a"] => groups.family.network.0 not a host pattern
+groups.family.memory = "512" => groups.family.memory write a size
+groups.family.admin = true => groups.family.senders must say who may write
+groups.family.chats = ["forge:1"] => groups.family.chats.0 not a channel
+groups.family.chats = ["family"] => groups.family.chats.0 skill:id
+groups.family.senders = ["caht:1"] => groups.family.senders.0 did you mean `chat`?
+groups.family.mounts = [{ host = "/a/x" }, { host = "/b/x" }] => groups.family.mounts.1 no name of its own
+groups.other.chats = ["chat:family"] => groups.other.chats.0 already in the group `family`
+groups."../up" = {} => groups."../up" not a name
+groups.a = { admin = true, chats = ["chat:a"], senders = [] } ; skills.chat.inbound.format = "text" => groups.a.chats.0 can be forged
+groups.family.engine = "claude-code" ; models.default.api = "openai" => groups.family.engine cannot use an "openai" model
+models.default = { api = "anthropic", oauth_token = { env = "T" } } => groups.family.model only in Claude Code
+defaults.admin = true => defaults.admin unknown key
+defaults.cpus = 0 => defaults.cpus at least 0.01
+registration.mounts = [{ host = "/srv" }] => registration.mounts cannot have mounts
+assistant.timezone = "Europe/Roma" => assistant.timezone did you mean `Europe/Rome`?
+daemon.listen = "localhost" => daemon.listen 127.0.0.1:19700
+sandbox.idle = 30 => sandbox.idle not a duration
+sandbox.idle = "3 parsecs" => sandbox.idle not a duration
+sandbox.max_running = 4294967296 => sandbox.max_running too large
+scopes.site.skill = 3 => scopes.site.skill write a string
+scopes.site.pin.repo = " " => scopes.site.pin.repo the pin is empty
+scopes.site.rules.coment.approve = true => scopes.site.rules.coment did you mean `comment`?
+scopes.site.headers.X-User = "a" => scopes.site.headers would not reach the server
+skills.forge.tools = { list_issues = {}, comment.scoped = ["owner"] } => scopes.site.tools needs `owner` pinned
+skills.forge.tools.comment = {} => scopes.site.tools.0 outside the skill's ceiling
+skills.forge.url = "https://example.org" => skills.forge.url both `command` and `url`
+skills.forge.secrets = ["LOGIN"] => skills.forge.env.LOGIN add `env.LOGIN = { env = "LOGIN" }`
+skills.forge = { place = "sandbox", env.A = { env = "A" } } => skills.forge.env.A no secret may enter
+skills.forge = { place = "sandbox", pass_env = ["A"] } => skills.forge.pass_env cannot have this
+skills.chat.vars.me = "" => skills.chat.vars set `vars.me`
+skills.chat.inbound.messages = ".[" => skills.chat.inbound.messages invalid jq
+skills.chat.inbound.args = "$text" => skills.chat.inbound.args undefined variable `$text`
+skills.chat.inbound.empty = "(" => skills.chat.inbound.empty unclosed group
+skills.chat.inbound.every = "1ms" => skills.chat.inbound.every at least "50ms"
+skills.terminal.command = "x" => skills.terminal the terminal's chats
+skills.x.from = "builtin:matrx" => skills.x.from did you mean `matrix`?
+skills.x.from = "nowhere" => skills.x.from nowhere/skill.toml
+schedules.s = { group = "family", prompt = "p", cron = "61 * * * *" } => schedules.s.cron not a crontab line
+schedules.s = { group = "family", prompt = "p", corn = "1 * * * *" } => schedules.s.corn did you mean `cron`?
+schedules.s = { group = "family", prompt = "p" } => schedules.s exactly one of
+schedules.s = { group = "famly", prompt = "p", every = "1h" } => schedules.s.group did you mean `family`?
+schedules.s = { group = "family", prompt = "p", every = "1h", chat = "chat:x" } => schedules.s.chat not a chat of
+"#,
+    );
+}
+
+#[test]
+fn a_setting_with_no_effect_is_a_warning() {
+    each_gives_one(
+        Severity::Warning,
+        r#"
+skills.idle.command = "x" => skills.idle nothing uses this skill
+skills.forge.enable = false => scopes.site.skill switched off
+skills.chat.enable = false => groups.family.chats.0 switched off
+skills.forge.headers.A = "b" => skills.forge.headers without `url`
+groups.family.scopes = [] => scopes.site no group has this scope
+groups.family.token = { env = "T" } => groups.family.token no port open
+models.big = { api = "ollama", model = "big" } => models.big no group uses
+scopes.site.pin.repo = "{chat}" => groups.family.scopes no chat on `forge`
+scopes.site.rules.comment.approve = true => scopes.site.rules.comment.approve only the terminal can approve
+schedules.s = { group = "family", prompt = "p", at = 2001-01-01T10:00:00 } => schedules.s.at in the past
+schedules.s = { group = "family", prompt = "p", cron = "0 0 30 2 *" } => schedules.s.cron never comes
+"#,
+    );
+}
+
+#[test]
+fn mistakes_of_shape_and_of_meaning_come_in_one_run_each_at_its_line_and_column() {
+    let dir = Dir::with("[groups.family]\ninstructions = 3\nchats = [\"é\", \"cht:1\"]");
+    dir.write("config.toml", r#"include = ["base.toml", "top.toml", "more.json"]"#);
+    dir.write("more.json", "{\"sandbox\": {\n  \"idel\": \"5m\"}}");
+    let env = [("NONNACLAW__ASSISTANT__TIMEZONE", "Mars")];
+    dir.run_with(&["check", "--set", "defaults.pids=1"], &env).says(
+        1,
+        &[
+            "top.toml:2:16: error: groups.family.instructions",
+            "top.toml:3:10: error: groups.family.chats.0",
+            "top.toml:3:15: error: groups.family.chats.1: there is no skill `cht`",
+            "3 | chats = [\"é\", \"cht:1\"]\n       |               ^^^^^^^\n   fix : did you mean `chat`?",
+            "more.json:2:3: error: sandbox.idel",
+            "environment:1:32: error: assistant.timezone",
+            "--set:1:15: error: defaults.pids",
+            "6 errors",
+        ],
+    );
+}
+
+#[test]
+fn every_line_with_broken_syntax_is_reported() {
+    let dir = Dir::with("a = = 1\nb = 2\nc = [1,,2]");
+    dir.run(&["check"]).says(1, &["top.toml:1:", "top.toml:3:", "2 errors"]);
+}
+
+#[test]
+fn check_speaks_json_and_github_annotations() {
+    let dir = Dir::with("groups.family.model = \"defualt\"\nskills.idle.command = \"x\"");
+    let found = dir.run(&["check", "--json"]).says(1, &[]).json();
+    let error = &found["errors"][0];
+    assert_eq!((&found["valid"], &error["line"], &error["column"]), (&false.into(), &1.into(), &23.into()));
+    assert_eq!(error["fix"], "did you mean `default`?");
+    let expected = ["::error file=top.toml,line=1,col=23::groups.family.model:", "\n::warning file=top.toml,line=2,"];
+    dir.run(&["check", "--format", "github"]).says(1, &expected);
+}
+
+#[test]
+fn text_from_a_config_cannot_drive_the_terminal_or_start_an_annotation() {
+    let dir = Dir::with(r#"skills.x.from = "\u001b[2J\n::error::forged""#);
+    dir.run(&["check"]).says(1, &[]).hides("\u{1b}");
+    dir.run(&["check", "--format", "github"]).says(1, &[]).hides("\n::error::forged");
+}
+
+#[test]
+fn a_secret_in_the_config_is_refused_and_never_printed() {
+    let layers = [
+        r#"models.default.key = "hunter2""#,
+        r#"models.default.kye = "hunter2""#,
+        r#"models.default.key = { value = "hunter2" }"#,
+        r#"models.default.key = { env = "sk-ant-api03-hunter2" }"#,
+        r#"models.default.key = hunter2"#,
+        r#"models.default.url = "https://me:hunter2@example.org""#,
+        r#"groups.family = { token = "hunter2", pids = 1 }"#,
+        r#"defaults.token = "hunter2""#,
+        r#"skills.forge = { secrets = ["LOGIN"], env.LOGIN = "hunter2" }"#,
+        r#"skills.forge = { secrets = ["LOGIN"], envv.LOGIN = "hunter2" }"#,
+        "skills.forge.secrets = [\"LOGIN\"]\nscopes.site.env.LOGIN = \"hunter2\"",
+        "[skills.forge.env]\nLOGIN = \"hunter2",
+        r#"skills.forge.env.DB_PASSWORD = "hunter2""#,
+        r#"skills.forge.args = ["--token", "hunter2"]"#,
+        r#"skills.forge.args = ["--api-key=hunter2"]"#,
+        r#"skills.web = { url = "https://example.org/mcp?token=hunter2&a=b" }"#,
+        r#"skills.web = { url = "https://example.org", headers.Authorization = "Bearer hunter2" }"#,
+        r#"sandbox.idle = 1 # was ghp_hunter2hunter2hunter2"#,
+    ];
+    for layer in layers {
+        let dir = Dir::with(layer);
+        for command in ["check", "check --json", "config show", "plan config.toml config.toml", "explain family"] {
+            dir.run(&command.split(' ').collect::<Vec<_>>()).says(1, &["top.toml"]).hides("hunter2");
+        }
+        assert!(!dir.load().merged.to_string().contains("hunter2"), "{layer}");
+    }
+    let dir = Dir::with(r#"models.default.key = "hunter2""#);
+    dir.run(&["check", "--set", "models.default.key={env='K'}"]).says(1, &["top.toml:1:22"]).hides("hunter2");
+    Dir::with("").run(&["check", "--set", "models.default.key=hunter2"]).says(1, &["--set"]).hides("hunter2");
+}
+
+#[test]
+fn settings_that_only_sound_like_secrets_are_plain_text() {
+    let layer = r#"
+        skills.forge.env = { MAX_TOKENS = "5", TOKEN_FILE = "t", USE_TOKEN = "true", COOKIE = "{state}/jar" }
+        skills.forge.args = ["--token-file", "t", "--header", "Authorization: Bearer ${T}", "--no-token", "--quiet"]
+        scopes.site.pin = { key = "PROJ", page_token = "1" }"#;
+    Dir::with(layer).run(&["check"]).says(0, &[]);
+}
