@@ -12,27 +12,21 @@ class Model(BaseHTTPRequestHandler):
             return self.send_error(401)
         last = request["messages"][-1]
         if last["role"] == "tool":
-            delta, reason = {"content": last["content"]}, "stop"
+            message, reason = {"content": last["content"]}, "stop"
         else:
             command = re.findall(r"\[\[(.*?)\]\]", str(last["content"]))[-1]
             function = {"name": "bash", "arguments": json.dumps({"command": command})}
             call = {
-                "index": 0,
                 "id": f"call{len(request['messages'])}",
                 "type": "function",
                 "function": function,
             }
-            delta, reason = {"tool_calls": [call]}, "tool_calls"
-        events = [
-            json.dumps({"choices": [choice]})
-            for choice in ({"delta": delta}, {"delta": {}, "finish_reason": reason})
-        ]
+            message, reason = {"tool_calls": [call]}, "tool_calls"
+        choice = {"message": {"role": "assistant", **message}, "finish_reason": reason}
         self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(
-            "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"]).encode()
-        )
+        self.wfile.write(json.dumps({"choices": [choice]}).encode())
 
 
 HTTPServer(("127.0.0.1", 8080), Model).serve_forever()
