@@ -72,23 +72,29 @@ let
     message = "services.nonnaclaw: ${explain (lib.concatStringsSep ", " problems)}";
   };
 
-  # For the commands that need the service's own files and secrets, such as `skill setup`.
-  admin = pkgs.writeShellScriptBin "nonnaclaw-admin" ''
-    exec systemd-run --quiet --collect --wait --pty --pipe --uid=nonnaclaw --gid=nonnaclaw \
-      ${
-        lib.escapeShellArgs (
-          [
-            "--setenv=PATH=${unit.environment.PATH}"
-            "--property=UMask=0077"
-            "--property=StateDirectory=nonnaclaw"
-            "--property=StateDirectoryMode=0700"
-          ]
-          ++ map (entry: "--property=LoadCredential=${entry}") unit.serviceConfig.LoadCredential
-          ++ lib.optional (cfg.environmentFile != null) "--property=EnvironmentFile=${cfg.environmentFile}"
-        )
-      } \
-      -- ${lib.getExe cfg.package} "$@"
-  '';
+  # Runs a command with the service's user, files and secrets, as `skill setup` and `doctor` need.
+  admin =
+    let
+      # systemd-run expands no specifiers.
+      property = name: value: "--property=${name}=${lib.replaceStrings [ "%%" ] [ "%" ] value}";
+      same = name: map (property name) (lib.toList unit.serviceConfig.${name});
+      flags = lib.concatMap same [
+        "BindPaths"
+        "BindReadOnlyPaths"
+        "EnvironmentFile"
+        "LoadCredential"
+        "ProtectHome"
+        "StateDirectory"
+        "StateDirectoryMode"
+        "UMask"
+        "User"
+      ];
+    in
+    pkgs.writeShellScriptBin "nonnaclaw-admin" ''
+      exec systemd-run --quiet --collect --wait --pty --pipe --expand-environment=no \
+        ${lib.escapeShellArgs (flags ++ [ "--setenv=PATH=${unit.environment.PATH}" ])} \
+        -- ${lib.getExe cfg.package} "$@"
+    '';
 in
 {
   config = lib.mkIf cfg.enable {
@@ -184,6 +190,8 @@ in
             # With no user session to ask, runc makes each sandbox's cgroup beside its own, where the
             # unit's delegation lets it set limits.
             ExecStart = "${lib.getExe config.virtualisation.podman.package} --cgroup-manager=cgroupfs --runtime=${lib.getExe pkgs.runc} --log-level=warn system service --time=0";
+            # Until this is done, Podman reports that it cannot set limits, and the daemon asks for none.
+            ExecStartPre = "${pkgs.bash}/bin/sh -c 'echo +cpu +memory +pids >/sys/fs/cgroup/system.slice/%n/cgroup.subtree_control'";
             Delegate = true;
             DelegateSubgroup = "podman";
             # A sandbox that runs out of memory must not take the others with it.
