@@ -10,6 +10,7 @@ pub mod dispatch;
 pub mod gateway;
 pub mod group;
 pub mod host;
+pub mod import;
 pub mod ollama;
 pub mod rules;
 pub mod sandbox;

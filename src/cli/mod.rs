@@ -5,6 +5,7 @@ mod chat;
 mod config;
 mod connect;
 mod doctor;
+mod import;
 mod log;
 mod output;
 mod reload;
@@ -77,6 +78,8 @@ enum Command {
     Unregister { group: Name },
     /// Copy the state to a new directory, which a daemon can start from
     Backup { directory: PathBuf },
+    /// Move over from the TypeScript NonnaClaw: print a config, and bring tasks, state and files
+    Import(import::Args),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Serve Ollama's models as MCP tools on stdio
@@ -146,6 +149,7 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Connect(args) => connect::run(args, global).await?,
         Command::Unregister { group } => global.daemon().await?.ask(&Request::Unregister { name: group }).await?,
         Command::Backup { directory } => crate::daemon::backup::backup(&global.layout(), &directory)?,
+        Command::Import(args) => import::run(args, global).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "nonnaclaw", &mut script);

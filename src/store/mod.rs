@@ -8,6 +8,7 @@ pub mod chats;
 pub mod inbox;
 pub mod journal;
 pub mod memory;
+pub mod original;
 pub mod outbox;
 mod retention;
 pub mod tasks;
