@@ -1,1 +1,166 @@
-//! Tests of real servers.
+//! Presets against their real servers and real services on loopback, wired by config alone.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::{Child, ChildStdout, Command, Stdio},
+};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Answer, Request, Rig, script, test_tool, until, wait};
+
+/// One of tests/servers/real, which stops its service when its input closes.
+struct Launcher {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Launcher {
+    /// Also returns where the service is.
+    fn start(environment: &str, file: &str) -> (Self, Value) {
+        let mut command = Command::new(test_tool(environment).join("bin/python"));
+        command.arg("-B").arg(format!("{}/tests/servers/real/{file}", env!("CARGO_MANIFEST_DIR")));
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut launcher = Self { output: BufReader::new(child.stdout.take().unwrap()), child };
+        let place = launcher.answer();
+        (launcher, place)
+    }
+
+    fn ask(&mut self, request: Value) -> Value {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{request}").unwrap();
+        self.answer()
+    }
+
+    fn answer(&mut self) -> Value {
+        serde_json::from_str(&(&mut self.output).lines().next().expect("the launcher ended").unwrap()).unwrap()
+    }
+}
+
+impl Drop for Launcher {
+    fn drop(&mut self) {
+        let _ = self.child.wait();
+    }
+}
+
+/// Runs a shell command, reads a file through a scope, and answers with both results.
+fn cook(request: &Request) -> Answer {
+    match &request.results()[..] {
+        _ if !script::asked(request).concat().contains("menu") => script::obey(request),
+        [] => Answer::tool("bash", json!({"command": "echo $((6 * 7)); cat attachments/*"})),
+        [_] => Answer::tool("menu__read_text_file", json!({"path": "diary.txt"})),
+        results => Answer::text(results.join(" ").split_whitespace().collect::<Vec<_>>().join(" ")),
+    }
+}
+
+const COOKED: &str = "42 flour risotto";
+
+/// A rig with `skill`, whose group `main` on `chat` may read one file of a real filesystem server.
+fn kitchen(skill: &str, chat: &str) -> Rig {
+    let rig = Rig::new(cook);
+    rig.write("shelf/menu.txt", "risotto");
+    rig.write("shelf/diary.txt", "private");
+    let [node, server] = ["node/bin/node", "npm/node_modules/.bin/mcp-server-filesystem"].map(test_tool);
+    rig.configure(&format!(
+        "{skill}
+        [skills.files]
+        command = {node:?}
+        args = [{server:?}, '{{dir}}/shelf']
+        [scopes.menu]
+        skill = 'files'
+        tools = ['read_text_file']
+        pin.path = '{{dir}}/shelf/menu.txt'
+        [groups.main]
+        chats = ['{chat}']
+        scopes = ['menu']"
+    ));
+    rig
+}
+
+fn send_a_file(rig: &Rig) {
+    rig.write("state/groups/main/list.txt", "eggs");
+    rig.mcp("main").call("send_file", json!({"path": "/workspace/group/list.txt"})).unwrap();
+}
+
+#[test]
+fn a_person_in_a_real_matrix_room_is_answered_once_with_a_shell_and_a_pinned_tool() {
+    let (mut synapse, place) = Launcher::start("synapse", "homeserver.py");
+    let path = format!("{}:/usr/bin:/bin", test_tool("matrix-mcp/bin").display());
+    let skill = format!(
+        "[skills.matrix]\nfrom = 'builtin:matrix'\nenv.PATH = {path:?}\nvars.user_id = '@nonna:localhost'\ninbound.every = '400ms'"
+    );
+    let rig = kitchen(&skill, &format!("matrix:{}", place["room"].as_str().unwrap()));
+    rig.write("typed", format!("{}\nnonna\nmade up\n", place["url"].as_str().unwrap()));
+    // With no terminal of its own, the server reads the password from its input.
+    let mut setup = Command::new("setsid");
+    setup.arg("--wait").arg(&rig.binary).args(["skill", "setup", "matrix"]).current_dir(rig.path(""));
+    let logged_in = setup.stdin(std::fs::File::open(rig.path("typed")).unwrap()).output().unwrap();
+    assert!(logged_in.status.success(), "{logged_in:?}");
+    synapse.ask(json!({"say": "@Nonna ancient history"}));
+    rig.run();
+
+    let said = |synapse: &mut Launcher, count: usize| {
+        wait("Nonna's messages", || Some(synapse.ask(json!({}))).filter(|said| said.get(count - 1).is_some()))
+    };
+    synapse.ask(json!({"say": "@Nonna what is on the menu?", "file": "flour"}));
+    assert_eq!(said(&mut synapse, 1), json!([COOKED]));
+
+    // More than a page arrives while the daemon is down.
+    rig.stop();
+    synapse.ask(json!({"say": "@Nonna wine?"}));
+    (0..25).for_each(|n| drop(synapse.ask(json!({"say": format!("small talk {n}")}))));
+    rig.run();
+    said(&mut synapse, 2);
+    send_a_file(&rig);
+    said(&mut synapse, 3);
+    synapse.ask(json!({"say": "@Nonna bye"}));
+    assert_eq!(said(&mut synapse, 4), json!([COOKED, "re: @Nonna wine?", "list.txt", "re: @Nonna bye"]));
+    assert!(!rig.model.requests().iter().any(|request| request.body.to_string().contains("ancient")));
+}
+
+#[test]
+fn a_mail_in_a_real_mailbox_is_read_whole_answered_once_and_marked_as_read() {
+    let (mut dovecot, ports) = Launcher::start("email", "mail.py");
+    let settings = [
+        ("EMAIL_ADDRESS", "nonna@example.test"),
+        ("USER_NAME", "nonna"),
+        ("FULL_NAME", "Nonna"),
+        ("IMAP_HOST", "127.0.0.1"),
+        ("IMAP_PORT", &ports["imap"].to_string()),
+        ("IMAP_SSL", "false"),
+        ("SMTP_HOST", "127.0.0.1"),
+        ("SMTP_PORT", &ports["smtp"].to_string()),
+        ("SMTP_SSL", "false"),
+        ("SMTP_START_SSL", "false"),
+    ]
+    .map(|(name, value)| format!("env.MCP_EMAIL_SERVER_{name} = '{value}'\n"))
+    .concat();
+    let server = test_tool("email/bin/mcp-email-server");
+    let skill = format!(
+        "[skills.email]\nfrom = 'builtin:email'\ncommand = {server:?}\ninbound.every = '400ms'\n\
+         env.MCP_EMAIL_SERVER_PASSWORD.env = 'PASSWORD'\n{settings}"
+    );
+    let mut rig = kitchen(&skill, "email:pia@example.test");
+    rig.env.push(("PASSWORD".into(), "made-up".into()));
+    let pia = "Pia Verdi <Pia@example.test>";
+    dovecot.ask(json!({"from": pia, "subject": "History", "say": "@Nonna ancient"}));
+    rig.run();
+
+    dovecot.ask(json!({"from": "ugo@example.test", "subject": "Undeclared", "say": "@Nonna hello"}));
+    dovecot.ask(json!({
+        "from": pia, "subject": "Lunch", "id": "<lunch@example.test>", "date": "Thu, 01 Jan 2099 00:00:00 +0000",
+        "say": "@Nonna what is on the menu?", "file": "flour",
+    }));
+    until("the reply", || dovecot.ask(json!({}))["sent"][0].is_object());
+    dovecot.ask(json!({"from": pia, "subject": "Wine", "say": "@Nonna red?"}));
+    until("the second reply", || dovecot.ask(json!({}))["sent"][1].is_object());
+    send_a_file(&rig);
+    let end = wait("the file and the marks", || {
+        Some(dovecot.ask(json!({}))).filter(|end| end["sent"][2].is_object() && end["unread"][2].is_null())
+    });
+    assert_eq!(
+        end["sent"][0],
+        json!({"to": ["pia@example.test"], "subject": "Re: Lunch", "in_reply_to": "<lunch@example.test>", "body": COOKED, "files": []})
+    );
+    assert_eq!((&end["sent"][1]["subject"], &end["sent"][2]["files"]), (&json!("Re: Wine"), &json!(["eggs"])));
+    assert_eq!(end["unread"], json!(["History", "Undeclared"]));
+}

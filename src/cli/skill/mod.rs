@@ -1,10 +1,59 @@
 //! `nonnaclaw skill`.
 
-use std::process::ExitCode;
+mod add;
+mod list;
+mod logs;
+mod setup;
+mod trial;
+
+use std::{process::ExitCode, sync::Arc};
+
+use anyhow::{Context, Result};
+
+use super::{Global, output};
+use crate::{
+    config::{
+        self,
+        desired::{Settings, Skill},
+    },
+    rules::names::{ChatId, Name},
+};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Fetch a skill, check it, and print the config to add. Nothing of it is run
+    Add(add::Args),
+    /// List the config's skills and the presets
+    List,
+    /// Show a server's tools, and a raw poll beside the mapped messages. Nothing is stored or sent
+    Try(trial::Args),
+    /// Run a skill's log-in step in this terminal
+    Setup {
+        /// A skill of the config
+        name: Name,
+    },
+    /// Print what a skill's server and services have logged
+    Logs(logs::Args),
+}
 
-pub async fn run(command: Command, _: &super::Global) -> anyhow::Result<ExitCode> {
-    match command {}
+pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
+    match command {
+        Command::Add(args) => add::run(args, global),
+        Command::List => list::run(global),
+        Command::Try(args) => return trial::run(args, global).await,
+        Command::Setup { name } => setup::run(&name, global).await,
+        Command::Logs(args) => logs::run(args, global).await,
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+/// One skill of a valid config, with its secrets read. Also the chats that are declared on it.
+fn declared(name: &Name, global: &Global) -> Result<(Skill, Arc<Settings>, Vec<ChatId>)> {
+    let mut loaded = config::load(&global.source(true));
+    let skill = loaded.skills.remove(name);
+    let desired = loaded.into_desired()?;
+    let skill =
+        skill.with_context(|| format!("the config has no enabled skill `{name}`; see `nonnaclaw skill list`"))?;
+    let chats = desired.groups.values().flat_map(|group| &group.chats).filter(|chat| chat.skill() == &**name);
+    Ok((skill, desired.settings.clone(), chats.cloned().collect()))
 }

@@ -1,6 +1,6 @@
 """verygoodplugins/whatsapp-mcp: one feed for all chats, with a text block for each message.
 
-With --bridge it is the helper process. With --needs-bridge it sends only while that runs.
+With --bridge it is the helper process. While the file needs-bridge exists, it sends only if that runs.
 """
 
 import fcntl
@@ -63,7 +63,7 @@ def list_messages(
 def send_message(
     recipient, message, quoted_message_id="", quoted_sender_jid="", quoted_content="", mentions: list = None
 ):
-    if "--needs-bridge" in sys.argv and not bridge_is_up():
+    if (DIR / "needs-bridge").exists() and not bridge_is_up():
         return {"success": False, "message": "Request error: connection refused"}
     return deliver(recipient, message, ME)
 
@@ -78,7 +78,7 @@ def send_file(recipient, media_path, caption=""):
 if "--bridge" in sys.argv:
     with open(DIR / "bridge.lock", "a") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
-        (DIR / "bridge.pid").write_text(str(os.getpid()))
+        print("[2026-03-01 10:00:00] ← 15550100003: a stranger's message", flush=True)
         print("Connected to WhatsApp", file=sys.stderr, flush=True)
         signal.pause()
 serve()
