@@ -10,6 +10,7 @@ import grp
 import imaplib
 import os
 import pwd
+import subprocess
 import tempfile
 from email.message import EmailMessage
 from email.utils import make_msgid
@@ -43,6 +44,8 @@ service imap-login {{
     port = {port}
   }}
 }}
+"""
+OLD_SYNTAX = """
 mail_location = maildir:{home}/mail
 passdb {{
   driver = static
@@ -53,6 +56,24 @@ userdb {{
   args = uid={user.pw_uid} gid={user.pw_gid} home={home}
 }}
 """
+NEW_SYNTAX = """
+dovecot_config_version = 2.4.0
+dovecot_storage_version = 2.4.0
+mail_driver = maildir
+mail_path = {home}/mail
+passdb static {{
+  password = made-up
+}}
+userdb static {{
+  fields {{
+    uid = {user.pw_uid}
+    gid = {user.pw_gid}
+    home = {home}
+  }}
+}}
+"""
+DOVECOT = "/usr/sbin/dovecot"
+SYNTAX = OLD_SYNTAX if subprocess.check_output([DOVECOT, "--version"]).startswith(b"2.3") else NEW_SYNTAX
 sent = []
 
 
@@ -90,9 +111,11 @@ def unread(box):
 
 with tempfile.TemporaryDirectory() as home:
     config = Path(home, "dovecot.conf")
-    config.write_text(CONFIG.format(home=home, user=USER, group=grp.getgrgid(USER.pw_gid).gr_name, port=IMAP))
+    config.write_text(
+        (SYNTAX + CONFIG).format(home=home, user=USER, group=grp.getgrgid(USER.pw_gid).gr_name, port=IMAP)
+    )
     os.chown(home, USER.pw_uid, USER.pw_gid)
-    with running(["/usr/sbin/dovecot", "-F", "-c", config], IMAP, user=USER.pw_uid, group=USER.pw_gid, cwd=home):
+    with running([DOVECOT, "-F", "-c", config], IMAP, user=USER.pw_uid, group=USER.pw_gid, cwd=home):
         Controller(
             Sink(),
             "127.0.0.1",
