@@ -138,7 +138,7 @@ fn prune() {
     let mut bytes = 0u64;
     for (newer, (metadata, path)) in kept.iter().enumerate() {
         bytes = bytes.saturating_add(metadata.len());
-        if newer >= KEPT_RESULTS || bytes > KEPT_BYTES {
+        if newer + 1 >= KEPT_RESULTS || bytes > KEPT_BYTES {
             let _ = fs::remove_file(path);
         }
     }

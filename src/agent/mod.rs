@@ -31,6 +31,8 @@ use crate::wire::{AGENT_LINK, Engine, Order, Report, Turn, paths};
 const GATE_TIME: Duration = Duration::from_secs(60);
 const GATE_OUTPUT: usize = 16 << 10;
 
+const OUT_OF_TIME: &str = "I ran out of time without finishing (turn_timeout). Ask me to go on if you want more.";
+
 /// What an engine makes of a turn that it finished or stopped at a cap.
 struct Done {
     reply: String,
@@ -111,9 +113,4 @@ fn report(outcome: Result<Done, Failed>) -> Report {
 
 fn out_of_steps(turn: &Turn) -> String {
     format!("I stopped after {} steps without finishing (max_steps). Ask me to go on if you want more.", turn.max_steps)
-}
-
-fn out_of_time(turn: &Turn) -> String {
-    let limit = humantime::format_duration(Duration::from_secs(turn.timeout_ms.div_ceil(1000)));
-    format!("I ran out of time after {limit} without finishing (turn_timeout). Ask me to go on if you want more.")
 }

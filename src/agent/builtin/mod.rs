@@ -61,7 +61,7 @@ pub async fn run(turn: &Turn, gateway: &Gateway, reporter: &Reporter) -> Result<
     run.add_prompt();
     let (reply, cap) = match tokio::time::timeout_at(deadline, run.steps()).await {
         Ok(reply) => reply?.map_or_else(|| (String::new(), Some(super::out_of_steps(turn))), |reply| (reply, None)),
-        Err(_) => (String::new(), Some(super::out_of_time(turn))),
+        Err(_) => (String::new(), Some(super::OUT_OF_TIME.into())),
     };
     if let Some(cap) = cap {
         run.conversation.close(&cap);

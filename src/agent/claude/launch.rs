@@ -48,7 +48,7 @@ pub struct Launch {
     model: Model,
     web: Web,
     max_steps: u32,
-    timeout_ms: u64,
+
     isolated: bool,
     pub system: String,
     tools: Vec<Tool>,
@@ -65,7 +65,7 @@ impl Launch {
             model: turn.model.clone(),
             web: turn.web,
             max_steps: turn.max_steps,
-            timeout_ms: turn.timeout_ms,
+
             isolated: turn.isolated,
             system: prompt::system(turn, turn.model.tools),
             tools,
@@ -106,9 +106,9 @@ impl Launch {
         command.env("CLAUDE_CODE_MAX_CONTEXT_TOKENS", model.context_tokens.to_string());
         command.env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", model.max_output_tokens.to_string());
         command.env("CLAUDE_CODE_MAX_RETRIES", "4").env("ENABLE_TOOL_SEARCH", "false");
-        // A call that waits for approval may take most of a turn.
+        // A call that waits for approval may take long, and the turn has its own time limit.
         let patience = ["MCP_TOOL_TIMEOUT", "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"];
-        command.envs(patience.map(|name| (name, self.timeout_ms.to_string())));
+        command.envs(patience.map(|name| (name, "86400000")));
         command
     }
 }

@@ -76,7 +76,7 @@ impl Claude {
                 progress.follow(&mut session, turn, reporter).await
             };
             let end =
-                timeout_at(deadline, exchange).await.unwrap_or_else(|_| Ok(End::Capped(super::out_of_time(turn))));
+                timeout_at(deadline, exchange).await.unwrap_or_else(|_| Ok(End::Capped(super::OUT_OF_TIME.into())));
             match end? {
                 End::Reply(reply) => break (session, reply),
                 End::Capped(notice) => {
