@@ -8,6 +8,7 @@ use std::{
     ffi::{OsStr, OsString},
     fs,
     io::Write,
+os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -46,8 +47,6 @@ fn results() -> PathBuf {
 
 pub fn start(gateway: Gateway) -> anyhow::Result<()> {
     let group: Arc<str> = std::env::var("NONNACLAW_GROUP").context("NONNACLAW_GROUP")?.into();
-    fs::create_dir_all(requests())?;
-    fs::create_dir_all(results())?;
     let changed = Arc::new(Notify::new());
     let wake = changed.clone();
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
@@ -56,18 +55,29 @@ pub fn start(gateway: Gateway) -> anyhow::Result<()> {
             wake.notify_one();
         }
     })?;
-    watcher.watch(&requests(), RecursiveMode::NonRecursive)?;
-    tokio::spawn(async move {
-        let _watcher = watcher;
-        serve(gateway, group, &changed).await;
-    });
+    let mut watched = None;
+    watch(&mut watcher, &mut watched)?;
+    tokio::spawn(serve(gateway, group, changed, move || drop(watch(&mut watcher, &mut watched))));
+    Ok(())
+}
+
+/// Makes the directories and watches for requests, also anew after a script has removed them.
+fn watch(watcher: &mut impl Watcher, watched_inode: &mut Option<u64>) -> anyhow::Result<()> {
+    fs::create_dir_all(requests())?;
+    fs::create_dir_all(results())?;
+    let inode = Some(fs::metadata(requests())?.ino());
+    if inode != *watched_inode {
+        watcher.watch(&requests(), RecursiveMode::NonRecursive)?;
+        *watched_inode = inode;
+    }
     Ok(())
 }
 
 /// The directory is the queue: each wake-up looks at it afresh, so a burst of events loses nothing.
-async fn serve(gateway: Gateway, group: Arc<str>, changed: &Notify) {
+async fn serve(gateway: Gateway, group: Arc<str>, changed: Arc<Notify>, mut repair: impl FnMut()) {
     let (mut calls, mut taken) = (JoinSet::new(), HashMap::<_, OsString>::new());
     loop {
+repair();
         for entry in fs::read_dir(requests()).into_iter().flatten().flatten() {
             let name = entry.file_name();
             if taken.len() == AT_ONCE {
@@ -81,7 +91,9 @@ async fn serve(gateway: Gateway, group: Arc<str>, changed: &Notify) {
         tokio::select! {
             () = changed.notified() => {}
             // A request that cannot be removed stays taken, or it would run again and again.
-            Some(Ok((id, true))) = calls.join_next_with_id() => drop(taken.remove(&id)),
+            Some(done) = calls.join_next_with_id() => if let Ok((id, true)) = done {
+                taken.remove(&id);
+            },
         }
     }
 }

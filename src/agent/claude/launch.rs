@@ -31,13 +31,15 @@ const MODEL_VARIABLES: [&str; 6] = [
     "CLAUDE_CODE_SUBAGENT_MODEL",
 ];
 
-const SWITCHES: [&str; 5] = [
+const SWITCHES: [&str; 6] = [
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     // Work that ended after its turn would have no chat to answer.
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
     // Memory is in our system prompt, the same for both engines.
     "CLAUDE_CODE_DISABLE_CLAUDE_MDS",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+    // They are for programmers at a terminal, and cost tokens in every conversation.
+    "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS",
     "CLAUDE_CODE_SUBAGENT_MODEL_FORCE",
 ];
 

@@ -1,0 +1,134 @@
+//! A conversation over many turns: kept, compacted, archived and recovered.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde_json::json;
+
+use super::{APIS, MAIN, archive, has, history, lacks, last, stored};
+use crate::harness::{Answer, Request, Rig, script::obey};
+
+const SMALL: &str = "[models.default]\ncontext_tokens = 8192\n";
+
+fn wants_summary(request: &Request) -> bool {
+    request.system().starts_with("Summarise")
+}
+
+#[test]
+fn a_conversation_survives_a_restart_and_new_archives_it() {
+    let rig = Rig::start(MAIN);
+    rig.ask("main", "the word is plum");
+    rig.stop();
+    rig.run();
+    rig.ask("main", "which word?");
+    has(&history(&last(&rig)), "re: the word is plum");
+
+    rig.ask("main", "/new");
+    assert_eq!(rig.ask("main", "and now?"), "re: and now?");
+    lacks(&history(&last(&rig)), "plum");
+    has(&archive(&rig), "re: the word is plum");
+}
+
+#[test]
+fn a_long_conversation_is_summarised_before_it_outgrows_the_model() {
+    let rig = Rig::scripted(&format!("{SMALL}{MAIN}"), |request| {
+        Answer::text(if wants_summary(request) { "They counted." } else { "Noted." })
+    });
+    for count in 0..12 {
+        assert_eq!(rig.ask("main", &format!("number-{count} {}", "word ".repeat(400))), "Noted.");
+    }
+    assert!(rig.model.requests().iter().all(|request| request.body.to_string().len() < 6144 * 3));
+    let sent = history(&last(&rig));
+    has(&sent, "They counted.");
+    lacks(&sent, "number-0 ");
+    let (archive, all) = (archive(&rig), format!("{sent}{}", archive(&rig)));
+    has(&archive, "number-0 ");
+    (0..12).for_each(|count| assert_eq!(all.matches(&format!("number-{count} ")).count(), 1));
+}
+
+#[test]
+fn one_long_turn_is_compacted_and_keeps_its_request_even_if_no_summary_comes() {
+    let steps = AtomicU32::new(0);
+    let rig = Rig::scripted(&format!("{SMALL}{MAIN}"), move |request| match wants_summary(request) {
+        true => Answer::error(400, "no"),
+        false if steps.fetch_add(1, Ordering::Relaxed) < 15 => Answer::tool("bash", json!({"command": "seq 9999"})),
+        false => Answer::text("Finished."),
+    });
+    assert_eq!(rig.ask("main", "count the stars"), "Finished.");
+    assert!(rig.model.requests().iter().all(|request| request.body.to_string().len() < 6144 * 4));
+    has(&last(&rig).prompt(), "count the stars");
+    has(&archive(&rig), "seq 9999");
+}
+
+#[test]
+fn the_apis_own_count_calls_for_compaction_too() {
+    let rig = Rig::scripted(MAIN, |request| {
+        obey(request).usage(if request.prompt().contains(">two") { 190_000 } else { 9 }, 1)
+    });
+    ["one", "two", "three"].iter().for_each(|text| drop(rig.ask("main", text)));
+    assert_eq!(rig.model.requests().iter().filter(|request| wants_summary(request)).count(), 1);
+}
+
+#[test]
+fn a_message_larger_than_the_context_is_cut_and_the_user_is_told() {
+    let rig = Rig::scripted(&format!("{SMALL}{MAIN}"), |_| Answer::text("Noted."));
+    has(&rig.ask("main", &format!("{0} middle {0}", "word ".repeat(3000))), "more than the model can read");
+    lacks(&last(&rig).prompt(), "middle");
+    has(&archive(&rig), "middle");
+}
+
+#[test]
+fn an_oversized_conversation_is_archived_and_started_afresh_once() {
+    let rig = Rig::scripted(MAIN, |request| match history(request) {
+        sent if sent.contains("re: plum") || sent.contains("hopeless") => {
+            Answer::error(400, "prompt is too long: 210000 tokens > 200000 maximum")
+        }
+        _ => obey(request),
+    });
+    rig.ask("main", "plum");
+    let reply = rig.ask("main", "pear");
+    has(&reply, "re: pear");
+    has(&reply, "started afresh");
+    has(&archive(&rig), "re: plum");
+
+    // When starting afresh does not help, the conversation was not the cause, and stays.
+    let before = rig.model.requests().len();
+    has(&rig.fails(&["chat", "-g", "main", "-m", "hopeless"]), "too long");
+    assert_eq!(rig.model.requests().len(), before + 2);
+    rig.ask("main", "fig");
+    has(&history(&last(&rig)), "re: pear");
+    lacks(&archive(&rig), "pear");
+}
+
+#[test]
+fn a_stale_conversation_is_archived_and_does_not_fail_every_turn() {
+    let rig = Rig::start(MAIN);
+    rig.ask("main", "plum");
+    stored(&rig, "replace(body, 'builtin/1', 'builtin/99')");
+    assert_eq!(rig.ask("main", "pear"), "re: pear");
+    lacks(&history(&last(&rig)), "plum");
+
+    rig.reconfigure(&format!("{}{MAIN}", APIS[1]));
+    assert_eq!(rig.ask("main", "fig"), "re: fig");
+    lacks(&history(&last(&rig)), "pear");
+    ["plum", "re: pear"].iter().for_each(|text| has(&archive(&rig), text));
+}
+
+#[test]
+fn a_conversation_in_the_first_stored_format_still_goes_on() {
+    let rig = Rig::start(MAIN);
+    rig.ask("main", "hello");
+    let messages = json!([
+        {"role": "user", "text": "list"},
+        {"role": "assistant", "text": "", "calls": [{"id": "t1", "name": "bash", "arguments": {"command": "ls"}}]},
+        {"role": "results", "results": [{"id": "t1", "name": "bash", "failed": false, "text": "plum.txt"}]},
+        {"role": "assistant", "text": "", "tokens": 110},
+    ]);
+    let old = json!({
+        "version": "builtin/1", "api": "anthropic", "model": "scripted", "learnt": {}, "summary": "", "messages": messages,
+    });
+    stored(&rig, &format!("'{old}'"));
+    rig.ask("main", "again");
+    let sent = last(&rig).body["messages"].clone();
+    assert_eq!(sent[2]["content"][0]["content"][0]["text"], "plum.txt");
+    assert_ne!(sent[3]["content"], json!([]), "the API refuses an empty message");
+}
