@@ -8,7 +8,7 @@ use std::{
     ffi::{OsStr, OsString},
     fs,
     io::Write,
-os::unix::fs::MetadataExt,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -77,7 +77,7 @@ fn watch(watcher: &mut impl Watcher, watched_inode: &mut Option<u64>) -> anyhow:
 async fn serve(gateway: Gateway, group: Arc<str>, changed: Arc<Notify>, mut repair: impl FnMut()) {
     let (mut calls, mut taken) = (JoinSet::new(), HashMap::<_, OsString>::new());
     loop {
-repair();
+        repair();
         for entry in fs::read_dir(requests()).into_iter().flatten().flatten() {
             let name = entry.file_name();
             if taken.len() == AT_ONCE {

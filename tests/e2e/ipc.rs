@@ -55,7 +55,7 @@ fn a_bad_request_gets_an_error_and_harms_nothing() {
     }
     assert!(rig.lines("tools/calls.jsonl").is_empty());
     has(&rig.shell("main", "cat /tmp/real"), "site__issues");
-rig.shell("main", "cd /workspace/ipc; rm -r results requests; until [ -d requests ]; do sleep 0.02; done");
+    rig.shell("main", "cd /workspace/ipc; rm -r results requests; until [ -d requests ]; do sleep 0.02; done");
     has(&result(&rig, r#"(printf '{"tool": '; sleep 0.1; echo '"site__issues"}') > requests/x.json"#), "acme");
 }
 
