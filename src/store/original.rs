@@ -92,7 +92,7 @@ fn rows<T: DeserializeOwned>(sql: &Connection, table: &str) -> Result<Vec<T>> {
         return Ok(vec![]);
     }
     let mut query = sql.prepare(&format!("SELECT * FROM {table} ORDER BY 1"))?;
-    let columns: Vec<String> = query.column_names().into_iter().map(Into::into).collect();
+    let columns: Vec<String> = query.column_names().map(Into::into).collect();
     let rows = query.query_and_then([], |row| {
         let mut fields = Map::new();
         for (at, column) in columns.iter().enumerate() {
