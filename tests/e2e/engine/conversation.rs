@@ -124,7 +124,8 @@ fn a_conversation_in_the_first_stored_format_still_goes_on() {
         {"role": "assistant", "text": "", "tokens": 110},
     ]);
     let old = json!({
-        "version": "builtin/1", "api": "anthropic", "model": "scripted", "learnt": {}, "summary": "", "messages": messages,
+        "version": "builtin/1", "api": "anthropic", "model": "scripted", "learnt": {}, "summary": "",
+        "messages": messages,
     });
     stored(&rig, &format!("'{old}'"));
     rig.ask("main", "again");

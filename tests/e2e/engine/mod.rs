@@ -2,6 +2,7 @@
 
 mod conversation;
 mod models;
+mod orders;
 mod tools;
 
 use crate::harness::{Request, Rig};

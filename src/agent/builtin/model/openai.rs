@@ -51,7 +51,8 @@ fn user(text: &str, images: &[Image]) -> Value {
     let images = images.iter().map(|Image { media_type, base64 }| {
         json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{base64}")}})
     });
-    json!({"role": "user", "content": Vec::from_iter([json!({"type": "text", "text": text})].into_iter().chain(images))})
+    let parts: Value = [json!({"type": "text", "text": text})].into_iter().chain(images).collect();
+    json!({"role": "user", "content": parts})
 }
 
 pub fn assistant(answer: &Answer, arguments: fn(&Call) -> Value) -> Value {
