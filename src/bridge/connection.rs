@@ -15,7 +15,7 @@ use bytes::Bytes;
 use rmcp::model::ServerJsonRpcMessage;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, broadcast, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::host::{lock, logfile::LogFile, redact};
@@ -50,6 +50,8 @@ pub struct Connection {
     pub outgoing: mpsc::Sender<String>,
     pub closed: CancellationToken,
     pub lists_changed: Notify,
+    /// The URIs of resources that have changed.
+    pub updated: broadcast::Sender<String>,
     pub timed_out: Notify,
     pub to_rmcp: Mutex<Option<futures::channel::mpsc::Sender<ServerJsonRpcMessage>>>,
     why_closed: Mutex<Option<String>>,
@@ -94,6 +96,7 @@ impl Connection {
             outgoing,
             closed: CancellationToken::new(),
             lists_changed: Notify::new(),
+            updated: broadcast::Sender::new(64),
             timed_out: Notify::new(),
             to_rmcp: Mutex::default(),
             why_closed: Mutex::default(),
@@ -178,7 +181,10 @@ impl Connection {
             || message.params.and_then(|raw| serde_json::from_str::<Value>(raw.get()).ok()).unwrap_or_default();
         match (message.id, message.method.as_deref()) {
             (Some(id), None) if own_id(id.get()).is_some() => {
-                let outcome = message.result.map(json).ok_or_else(|| CallError::Rpc(message.error.unwrap_or_default()));
+                let outcome = message.result.map(json).ok_or_else(|| match message.error {
+                    Some(error @ Value::Object(_)) => CallError::Rpc(error),
+                    _ => CallError::Lost("the server answered with neither a result nor an error".into()),
+                });
                 self.answer(own_id(id.get()), outcome);
             }
             (Some(_), _) => {
@@ -192,6 +198,9 @@ impl Connection {
                 }
                 _ if method == "notifications/progress" => self.forward_progress(params()),
                 _ if method.ends_with("/list_changed") => self.lists_changed.notify_one(),
+                _ if method == "notifications/resources/updated" => {
+                    drop(params()["uri"].as_str().map(|uri| self.updated.send(uri.into())))
+                }
                 // A log line belongs to no one call, so no group may see it.
                 _ if method == "notifications/message" => self.log.write(params()["data"].to_string().as_bytes()),
                 _ => {}
@@ -210,6 +219,11 @@ impl Connection {
     fn answer(&self, id: Option<u64>, outcome: Result<Json, CallError>) -> bool {
         let pending = id.and_then(|id| lock(&self.pending).remove(&id));
         pending.map(|pending| pending.answer.send(outcome)).is_some()
+    }
+
+    /// Fails one call, and says whether `id` was that of a call in flight.
+    pub fn fail(&self, id: &Value, error: CallError) -> bool {
+        self.answer(id.as_str().and_then(own_id), Err(error))
     }
 
     /// Fails the call whose id stands near either end of a message that cannot be read.

@@ -1,9 +1,10 @@
 //! A server that has shaken hands and listed its tools.
 
 use std::{
+    cell::LazyCell,
     collections::HashMap,
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail};
@@ -14,6 +15,7 @@ use rmcp::{
     service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
 };
 use serde_json::{Value, json};
+use tokio::sync::broadcast::error::RecvError;
 use tokio_util::sync::PollSender;
 
 use super::{
@@ -22,7 +24,7 @@ use super::{
 };
 use crate::{
     config::desired::{Scope, Settings, Transport},
-    host::lock,
+    host::{backoff::Restarts, lock},
     rules::{names::Name, scope::Grants},
 };
 
@@ -103,22 +105,66 @@ impl Session {
         Ok(())
     }
 
-    /// From 2026-07-28 a server announces changes only while this request stays open.
+    /// Hears of changed lists, for as long as it is polled.
     pub(super) async fn subscribe(&self) {
         let kinds =
             ["tools", "prompts", "resources"].into_iter().filter(|kind| self.capabilities[kind]["listChanged"] == true);
         let wanted: Value = kinds.map(|kind| (format!("{kind}ListChanged"), true)).collect();
+        if !self.protocol.has_initialize() && wanted != json!({}) {
+            self.listen(wanted).await;
+        }
+        std::future::pending().await
+    }
+
+    /// From 2026-07-28 a server announces changes only while this request stays open.
+    async fn listen(&self, wanted: Value) {
         let fields = members(&json!({"notifications": wanted}));
-        while !self.meta.is_empty() && wanted != json!({}) {
+        let mut restarts = Restarts::default();
+        while self.is_open() {
+            let began = Instant::now();
             let ended =
                 self.connection.request("subscriptions/listen", &[&fields], &self.meta, None, Duration::MAX).await;
             if matches!(ended, Err(CallError::Rpc(error)) if error["code"] != -32603) {
                 break;
             }
-            tokio::time::sleep(Duration::from_secs(5)).await;
+            tokio::time::sleep(restarts.pause(began.elapsed())).await;
             self.connection.lists_changed.notify_one();
         }
-        std::future::pending().await
+    }
+
+    /// Fails if the server will not tell of changes to a resource. We never unsubscribe, since the
+    /// server has one subscription for all of our clients.
+    pub async fn subscribe_to(&self, uri: &Value) -> Result<Json, CallError> {
+        match (self.capabilities["resources"]["subscribe"] == true, self.protocol.has_initialize()) {
+            (true, true) => self.request("resources/subscribe", &json!({"uri": uri})).await,
+            (true, false) => Ok(json!({}).into()),
+            (false, _) => Err(CallError::Rpc(json!({"code": -32601, "message": "the server has no subscriptions"}))),
+        }
+    }
+
+    /// Calls `tell` each time that a resource changes.
+    pub async fn follow<F: Future<Output = ()>>(&self, uri: &str, tell: impl Fn() -> F) {
+        let mut updates = self.connection.updated.subscribe();
+        let asking = async {
+            if self.subscribe_to(&uri.into()).await.is_ok() && !self.protocol.has_initialize() {
+                self.listen(json!({"resourceSubscriptions": [uri]})).await;
+            }
+        };
+        let telling = async {
+            loop {
+                match updates.recv().await {
+                    Ok(other) if other != uri => {}
+                    Ok(_) | Err(RecvError::Lagged(_)) => tell().await,
+                    Err(RecvError::Closed) => break,
+                }
+            }
+        };
+        tokio::join!(asking, telling);
+    }
+
+    /// The headers in which a call of `tool` repeats arguments from 2026-07-28, with their values.
+    pub fn header_arguments(tool: &Value, arguments: &str) -> Vec<(String, Value)> {
+        super::remote::header_arguments(tool, &LazyCell::new(|| serde_json::from_str(arguments).unwrap_or_default()))
     }
 
     /// Any answer will do, even an error.

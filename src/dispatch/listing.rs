@@ -12,6 +12,11 @@ use crate::{bridge::Session, config::desired::Transport};
 const PATIENCE: Duration = Duration::from_secs(3);
 
 impl Caller {
+    /// The scope of a tool or prompt that this caller names, and its own name there.
+    pub(super) fn resolve<'a>(&'a self, name: &'a str) -> Option<(&'a str, &'a str)> {
+        self.scope.as_deref().map(|scope| (scope, name)).or_else(|| name.split_once(SEPARATOR))
+    }
+
     /// A tool or prompt under the name that this caller knows it by.
     pub(super) fn renamed(&self, scope: &str, mut item: Value) -> Value {
         if let (None, Some(name)) = (&self.scope, item["name"].as_str()) {
@@ -32,6 +37,17 @@ impl Dispatcher {
             tools.extend(HostTool::list(group.admin));
         }
         tools
+    }
+
+    /// The headers in which a call must repeat arguments, by the schema that its caller was shown.
+    pub async fn header_arguments(&self, caller: &Caller, name: &str, arguments: &str) -> Vec<(String, Value)> {
+        let found = async {
+            let (scope, tool) = caller.resolve(name)?;
+            let reach = self.reach(&caller.group, scope).ok()?;
+            let grants = reach.bridge.session().await.ok()?.grants(&reach.name, &reach.scope, &reach.settings);
+            Some(Session::header_arguments(&grants.tools.get(tool)?.shown, arguments))
+        };
+        found.await.unwrap_or_default()
     }
 
     /// The caller's scopes that are `wanted` and whose server is up.

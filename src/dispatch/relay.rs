@@ -1,10 +1,12 @@
 //! Resources and prompts, which are closed unless a scope grants them.
 
-use serde_json::{Value, json};
+use futures::future::join_all;
+use indexmap::IndexMap;
+use serde_json::{Map, Value, json};
 
-use super::{Caller, Dispatcher, Reach, SEPARATOR};
+use super::{Caller, Dispatcher, Reach, wants_input};
 use crate::{
-    bridge::{CallError, Json},
+    bridge::{CallError, Json, Session},
     rules::{
         names::fits,
         pin::{uses_chat, with_chat},
@@ -17,6 +19,10 @@ fn error(code: i32, message: &str) -> Value {
 
 fn grants_prompt(reach: &Reach, name: &str) -> bool {
     reach.scope.prompts.iter().any(|pattern| fits(pattern, name))
+}
+
+fn is_pinned(reach: &Reach, argument: &Value) -> bool {
+    argument.as_str().is_some_and(|name| reach.scope.policy.pin.contains_key(name))
 }
 
 /// A glob does not cover a URI that could climb out of it.
@@ -35,43 +41,59 @@ impl Dispatcher {
             "resources/templates/list" => {
                 return Ok(self.list(caller, method, "resourceTemplates", "uriTemplate").await);
             }
-            "resources/read" => {
+            "resources/read" | "resources/subscribe" => {
                 self.about_resource(caller, method, &params["uri"], json!({"uri": params["uri"]})).await
             }
             "prompts/get" => self.get_prompt(caller, params).await,
             "completion/complete" => self.complete(caller, params).await,
             _ => return Err(error(-32601, "method not found")),
         };
+        let outcome = outcome.and_then(|result| match wants_input(&result) {
+            true => Err(CallError::Lost("the server asked for more input, which a scope does not relay".into())),
+            false => Ok(result),
+        });
+        let kind = match outcome {
+            Ok(_) => "tool",
+            Err(CallError::NotSent(_)) => "refusal",
+            Err(_) => "error",
+        };
         let subject = [&params["uri"], &params["name"], &params["ref"]].into_iter().find(|subject| !subject.is_null());
-        self.store.audit(
-            &caller.group,
-            if outcome.is_ok() { "tool" } else { "refusal" },
-            method,
-            &json!(subject).to_string(),
-        );
+        self.store.audit(&caller.group, kind, method, &json!(subject).to_string());
         outcome.map_err(|failure| match failure {
             CallError::Rpc(error) => error,
-            CallError::NotSent(why) => json!({"code": -32602, "message": why, "data": {"uri": params["uri"]}}),
+            CallError::NotSent(why) if method.starts_with("resources/") => {
+                json!({"code": -32002, "message": why, "data": {"uri": params["uri"]}})
+            }
+            CallError::NotSent(why) => error(-32602, &why),
             CallError::Lost(why) => error(-32603, &why),
         })
+    }
+
+    /// Calls `tell` whenever a server on which the caller may read `uri` says that it has changed.
+    pub async fn follow<F: Future<Output = ()>>(&self, caller: &Caller, uri: &str, tell: impl Fn() -> F) {
+        let granting = self.sessions(caller, |reach| grants_resource(reach, uri)).await;
+        // With no hold on the bridges, so that a reload can stop them.
+        let sessions: Vec<_> = granting.into_iter().map(|(_, session)| session).collect();
+        join_all(sessions.iter().map(|session| session.follow(uri, &tell))).await;
     }
 
     async fn list(&self, caller: &Caller, method: &str, key: &str, id: &str) -> Json {
         let prompts = key == "prompts";
         let asks = |reach: &Reach| !if prompts { &reach.scope.prompts } else { &reach.scope.resources }.is_empty();
-        let mut shown = Vec::new();
+        let grants = if prompts { grants_prompt } else { grants_resource };
+        // Two scopes may grant one resource.
+        let mut shown = IndexMap::new();
         for (reach, session) in self.sessions(caller, asks).await {
-            for item in session.list(method, key).await.unwrap_or_default() {
-                match item[id].as_str() {
-                    Some(name) if prompts && grants_prompt(&reach, name) => {
-                        shown.push(caller.renamed(&reach.name, item))
-                    }
-                    Some(uri) if !prompts && grants_resource(&reach, uri) => shown.push(item),
-                    _ => {}
+            let listed = session.list(method, key).await.unwrap_or_default();
+            for mut item in listed.into_iter().filter(|item| item[id].as_str().is_some_and(|id| grants(&reach, id))) {
+                if let Some(Value::Array(arguments)) = item.get_mut("arguments") {
+                    arguments.retain(|argument| !is_pinned(&reach, &argument["name"]));
                 }
+                let item = if prompts { caller.renamed(&reach.name, item) } else { item };
+                shown.entry(item[id].to_string()).or_insert(item);
             }
         }
-        json!({key: shown}).into()
+        json!({key: Value::from_iter(shown.into_values())}).into()
     }
 
     async fn about_resource(
@@ -85,7 +107,10 @@ impl Dispatcher {
         let mut outcome = Err(CallError::NotSent("no scope grants this resource".into()));
         for (_reach, session) in granting {
             if outcome.is_err() {
-                outcome = session.request(method, &params).await;
+                outcome = match method {
+                    "resources/subscribe" => session.subscribe_to(uri).await,
+                    _ => session.request(method, &params).await,
+                };
             }
         }
         outcome
@@ -94,16 +119,27 @@ impl Dispatcher {
     /// The scope that grants a prompt, and the prompt's own name.
     fn prompt_reach<'a>(&self, caller: &'a Caller, name: &'a Value) -> Result<(Reach, &'a str), CallError> {
         let name = name.as_str().unwrap_or_default();
-        let (scope, name) =
-            caller.scope.as_deref().map(|scope| (scope, name)).or(name.split_once(SEPARATOR)).unwrap_or_default();
+        let (scope, name) = caller.resolve(name).unwrap_or_default();
         let reach = self.reach(&caller.group, scope).ok().filter(|reach| grants_prompt(reach, name));
         Ok((reach.ok_or_else(|| CallError::NotSent("no scope grants this prompt".into()))?, name))
     }
 
-    /// A prompt's arguments are held to the scope's pins as a tool's are.
     async fn get_prompt(&self, caller: &Caller, params: &Value) -> Result<Json, CallError> {
         let (reach, name) = self.prompt_reach(caller, &params["name"])?;
         let session = reach.bridge.session().await?;
+        let arguments = self.prompt_arguments(caller, &reach, &session, name, &params["arguments"]).await?;
+        session.request("prompts/get", &json!({"name": name, "arguments": arguments})).await
+    }
+
+    /// A prompt's arguments are held to the scope's pins as a tool's are.
+    async fn prompt_arguments(
+        &self,
+        caller: &Caller,
+        reach: &Reach,
+        session: &Session,
+        name: &str,
+        sent: &Value,
+    ) -> Result<Map<String, Value>, CallError> {
         let listed =
             session.list("prompts/list", "prompts").await.map_err(|error| CallError::Lost(error.to_string()))?;
         let declared = listed
@@ -112,20 +148,20 @@ impl Dispatcher {
             .filter_map(|prompt| prompt["arguments"].as_array())
             .flatten();
         let turn = self.groups.turn(&caller.group).filter(|_| caller.inside);
-        let mut arguments = serde_json::Map::new();
+        let mut arguments = Map::new();
         for key in declared.filter_map(|argument| argument["name"].as_str()) {
             let value = match (reach.scope.policy.pin.get(key), reach.chat(turn.as_deref())) {
                 (Some(pin), None) if uses_chat(pin) => {
                     return Err(CallError::NotSent("the group has no chat on this skill".into()));
                 }
                 (Some(pin), chat) => Some(with_chat(pin, chat.unwrap_or_default())),
-                (None, _) => params["arguments"].get(key).cloned(),
+                (None, _) => sent.get(key).cloned(),
             };
             arguments.extend(
                 value.map(|value| (key.into(), value.as_str().map_or_else(|| value.to_string(), Into::into).into())),
             );
         }
-        session.request("prompts/get", &json!({"name": name, "arguments": arguments})).await
+        Ok(arguments)
     }
 
     async fn complete(&self, caller: &Caller, params: &Value) -> Result<Json, CallError> {
@@ -135,10 +171,13 @@ impl Dispatcher {
             return self.about_resource(caller, "completion/complete", uri, rebuilt).await;
         }
         let (reach, name) = self.prompt_reach(caller, &params["ref"]["name"])?;
-        if argument["name"].as_str().is_some_and(|key| reach.scope.policy.pin.contains_key(key)) {
+        if is_pinned(&reach, &argument["name"]) {
             return Err(CallError::NotSent("this argument is pinned".into()));
         }
-        let rebuilt = json!({"ref": {"type": "ref/prompt", "name": name}, "argument": argument});
-        reach.bridge.session().await?.request("completion/complete", &rebuilt).await
+        let session = reach.bridge.session().await?;
+        let known = self.prompt_arguments(caller, &reach, &session, name, &params["context"]["arguments"]).await?;
+        let rebuilt =
+            json!({"ref": {"type": "ref/prompt", "name": name}, "argument": argument, "context": {"arguments": known}});
+        session.request("completion/complete", &rebuilt).await
     }
 }

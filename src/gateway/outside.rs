@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
+use futures::StreamExt;
+use http_body_util::{BodyExt, Either};
 use hyper::{
-    StatusCode,
-    header::{AUTHORIZATION, HOST, HeaderName, ORIGIN, WWW_AUTHENTICATE},
+    Method, StatusCode,
+    header::{
+        ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
+        ACCESS_CONTROL_EXPOSE_HEADERS, AUTHORIZATION, HOST, HeaderName, HeaderValue, ORIGIN, VARY, WWW_AUTHENTICATE,
+    },
     http::uri::Authority,
 };
 use subtle::ConstantTimeEq;
@@ -12,10 +17,13 @@ use tokio::sync::oneshot;
 
 use super::{
     Gateway, Request,
-    http::{Response, plain, whole, with_headers},
+    http::{Response, plain, streamed, whole, with_headers},
     mcp,
 };
-use crate::dispatch::{Ask, Caller};
+use crate::{
+    dispatch::{Ask, Caller},
+    rules::names::Name,
+};
 
 fn header(request: &Request, name: HeaderName) -> Option<&str> {
     request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
@@ -32,9 +40,26 @@ impl Gateway {
         if let Err(why) = self.check_browser(&request) {
             return plain(StatusCode::FORBIDDEN, why);
         }
+        let origin = request.headers().get(ORIGIN).cloned();
+        let mut response = self.route_outside(request).await;
+        let Some(origin) = origin else { return response };
+        // The origin has passed the check, and a browser shows its page nothing without these.
+        response.headers_mut().insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+        let cors = [
+            (ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
+            (ACCESS_CONTROL_ALLOW_HEADERS, "authorization, *"),
+            (ACCESS_CONTROL_EXPOSE_HEADERS, "mcp-session-id, www-authenticate"),
+            (VARY, "origin"),
+        ];
+        with_headers(response, cors)
+    }
+
+    async fn route_outside(self: Arc<Self>, request: Request) -> Response {
         match (request.uri().path(), mcp::route(request.uri().path())) {
-            (_, Some((group, scope))) => match self.authenticate(group, &request) {
-                Some(group) => self.serve_mcp(Caller { group, inside: false, scope }, request).await,
+            // A browser's preflight carries no token.
+            _ if request.method() == Method::OPTIONS => plain(StatusCode::NO_CONTENT, ""),
+            (_, Some((group, scope))) => match self.authenticate(group, request.headers().get(AUTHORIZATION)) {
+                Some(group) => self.serve_while_authentic(Caller { group, inside: false, scope }, request).await,
                 None => with_headers(
                     plain(StatusCode::UNAUTHORIZED, "this needs the group's bearer token"),
                     [(WWW_AUTHENTICATE, "Bearer")],
@@ -53,7 +78,7 @@ impl Gateway {
         }
     }
 
-    /// Keeps web pages out.
+    /// Keeps out web pages, but for those that the config lists.
     fn check_browser(&self, request: &Request) -> Result<(), &'static str> {
         let snapshot = self.dispatcher.current.borrow();
         let settings = &snapshot.desired.settings;
@@ -77,9 +102,22 @@ impl Gateway {
         }
     }
 
+    /// An event stream ends when a reload withdraws the token that opened it.
+    async fn serve_while_authentic(self: Arc<Self>, caller: Caller, request: Request) -> Response {
+        let (group, credential) = (caller.group.clone(), request.headers().get(AUTHORIZATION).cloned());
+        self.clone().serve_mcp(caller, request).await.map(|body| {
+            let Either::Right(stream) = body else { return body };
+            let mut config = self.dispatcher.current.clone();
+            let withdrawn = async move {
+                while self.authenticate(&group, credential.as_ref()).is_some() && config.changed().await.is_ok() {}
+            };
+            streamed(stream.into_data_stream().take_until(withdrawn))
+        })
+    }
+
     /// A group that does not exist and one with no token look the same as a wrong token.
-    fn authenticate(&self, group: &str, request: &Request) -> Option<crate::rules::names::Name> {
-        let (scheme, given) = header(request, AUTHORIZATION)?.split_once(' ')?;
+    fn authenticate(&self, group: &str, credential: Option<&HeaderValue>) -> Option<Name> {
+        let (scheme, given) = credential?.to_str().ok()?.split_once(' ')?;
         let group = self.dispatcher.group(group)?;
         let token = group.token.as_ref()?.expose().ok().filter(|token| !token.is_empty())?;
         (scheme.eq_ignore_ascii_case("bearer") && bool::from(token.as_bytes().ct_eq(given.as_bytes())))

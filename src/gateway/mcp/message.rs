@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use rmcp::model::ProtocolVersion;
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::bridge::Json;
@@ -10,6 +10,8 @@ use crate::bridge::Json;
 /// From 2026-07-28, the results of these say how long they may be cached.
 const CACHEABLE: [&str; 6] =
     ["server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list", "resources/read"];
+
+const OPENING: &[u8] = br#"{"jsonrpc":"2.0","id":"#;
 
 #[derive(Deserialize)]
 pub struct Message {
@@ -20,7 +22,7 @@ pub struct Message {
 }
 
 /// All that any method takes. Nothing else of a request goes any further.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Params {
     pub name: Option<String>,
@@ -31,8 +33,9 @@ pub struct Params {
     #[serde(rename = "ref")]
     reference: Option<Box<Value>>,
     argument: Option<Box<Value>>,
+    context: Option<Box<Value>>,
     pub notifications: Option<Box<Value>>,
-    #[serde(rename = "_meta", default, deserialize_with = "null_as_default", skip_serializing)]
+    #[serde(rename = "_meta", default, deserialize_with = "null_as_default")]
     pub meta: Meta,
 }
 
@@ -42,6 +45,20 @@ pub struct Meta {
     pub progress_token: Option<Value>,
     #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
     pub version: Option<String>,
+    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
+    capabilities: Option<IgnoredAny>,
+}
+
+impl Params {
+    /// What a request about resources or prompts may say.
+    pub fn relayed(&self) -> Result<Value, Value> {
+        let arguments = self.arguments.as_ref().map(|raw| serde_json::from_str::<Value>(raw.get())).transpose();
+        let arguments = arguments.map_err(|error| rpc_error(-32602, &format!("`arguments`: {error}")))?;
+        let Self { name, uri, reference, argument, context, .. } = self;
+        Ok(json!({
+            "name": name, "uri": uri, "arguments": arguments, "ref": reference, "argument": argument, "context": context,
+        }))
+    }
 }
 
 fn null_as_default<'de, D: serde::Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
@@ -56,19 +73,33 @@ pub fn notification(method: &str, params: &Value) -> Bytes {
     json!({"jsonrpc": "2.0", "method": method, "params": params}).to_string().into()
 }
 
-pub fn unsupported(version: &str) -> Value {
+fn unsupported(version: &str) -> Value {
     json!({"code": -32022, "message": "unsupported protocol version", "data": {"supported": ProtocolVersion::KNOWN_VERSIONS, "requested": version}})
 }
 
-pub fn is_known(version: &str) -> bool {
-    ProtocolVersion::KNOWN_VERSIONS.iter().any(|known| known.as_str() == version)
+pub fn check_version(version: Option<&str>) -> Result<(), Value> {
+    let unknown = |version: &&str| ProtocolVersion::KNOWN_VERSIONS.iter().all(|known| known.as_str() != *version);
+    version.filter(unknown).map_or(Ok(()), |version| Err(unsupported(version)))
+}
+
+/// Whether a revision is 2026-07-28 or later, where each request stands alone.
+pub fn is_stateless(version: Option<&str>) -> bool {
+    version >= Some(ProtocolVersion::NO_INITIALIZE.as_str())
+}
+
+pub fn incomplete() -> Value {
+    rpc_error(-32602, "from 2026-07-28, `_meta` must hold the protocol version and the client's capabilities")
 }
 
 /// A message, a batch of them, or the response to something that is neither.
 pub fn parse(body: &[u8]) -> Result<(Vec<Message>, bool), Bytes> {
     let batch = body.trim_ascii_start().starts_with(b"[");
-    let parsed = if batch { serde_json::from_slice(body) } else { serde_json::from_slice(body).map(|one| vec![one]) };
+    let parsed: Result<Vec<Message>, _> =
+        if batch { serde_json::from_slice(body) } else { serde_json::from_slice(body).map(|one| vec![one]) };
     let (code, why) = match parsed {
+        Ok(messages) if messages.iter().any(|message| message.id.is_none() && message.method.is_none()) => {
+            (-32600, "a message needs a `method`".into())
+        }
         Ok(messages) if (1..=64).contains(&messages.len()) => return Ok((messages, batch)),
         Ok(_) => (-32600, "a batch must hold 1 to 64 messages".into()),
         Err(error) => (if error.is_data() { -32600 } else { -32700 }, error.to_string()),
@@ -83,18 +114,24 @@ pub fn parse(body: &[u8]) -> Result<(Vec<Message>, bool), Bytes> {
 }
 
 impl Message {
-    /// Whether it is of 2026-07-28 or later, where each request stands alone.
-    pub fn is_stateless(&self) -> bool {
-        self.params.meta.version.as_deref() >= Some(ProtocolVersion::NO_INITIALIZE.as_str())
+    pub fn is(&self, method: &str) -> bool {
+        self.method.as_deref() == Some(method)
     }
 
-    pub fn check_version(&self) -> Result<(), Value> {
-        self.params
-            .meta
-            .version
-            .as_deref()
-            .filter(|version| !is_known(version))
-            .map_or(Ok(()), |version| Err(unsupported(version)))
+    pub fn is_stateless(&self) -> bool {
+        is_stateless(self.params.meta.version.as_deref())
+    }
+
+    pub fn check_meta(&self) -> Result<(), Value> {
+        check_version(self.params.meta.version.as_deref())?;
+        if self.is_stateless() && self.params.meta.capabilities.is_none() { Err(incomplete()) } else { Ok(()) }
+    }
+
+    /// The code in a response to this message, if that is an error.
+    pub fn error_code(&self, response: &[u8]) -> Option<i64> {
+        let after_id = response.get(OPENING.len() + self.id.as_ref()?.get().len()..)?;
+        let error = after_id.strip_prefix(br#","error":"#)?.strip_suffix(b"}")?;
+        serde_json::from_slice::<Value>(error).ok()?["code"].as_i64()
     }
 
     pub fn response(&self, outcome: Result<Json, Value>) -> Bytes {
@@ -104,7 +141,7 @@ impl Message {
             Ok(result) => ("result", result),
             Err(error) => ("error", error.into()),
         };
-        [br#"{"jsonrpc":"2.0","id":"#, id.as_bytes(), b",\"", key.as_bytes(), b"\":", &value.0, b"}"].concat().into()
+        [OPENING, id.as_bytes(), b",\"", key.as_bytes(), b"\":", &value.0, b"}"].concat().into()
     }
 
     /// Puts in front of a result the fields that this client requires and an older server leaves out.

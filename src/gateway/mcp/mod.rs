@@ -1,7 +1,9 @@
 //! MCP towards clients, in every revision from 2024-11-05 on. A request is parsed and rebuilt;
 //! a result is passed on as the server wrote it.
 
+mod headers;
 mod message;
+mod news;
 mod streams;
 mod transport;
 
@@ -11,6 +13,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use rmcp::model::{Implementation, ProtocolVersion};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -20,7 +23,7 @@ use self::message::{Message, rpc_error};
 use super::Gateway;
 use crate::{bridge::Json, dispatch::Caller, host::lock, rules::names::Name};
 
-/// Where messages go that are not the answer: progress, and changes of lists.
+/// Where messages go that are not the answer: progress, and news of changes.
 type Notes = mpsc::Sender<Bytes>;
 
 /// Every key starts with the group, so no client can reach another group's entry.
@@ -32,7 +35,8 @@ pub struct Sessions {
     /// Calls that can be cancelled, by group, and by session and id.
     calls: Mutex<HashMap<Key, CancellationToken>>,
     /// Where the messages of a 2024-11-05 client go, by group and session.
-    inboxes: Mutex<HashMap<Key, mpsc::Sender<Vec<u8>>>>,
+    inboxes: Mutex<HashMap<Key, mpsc::Sender<transport::Posted>>>,
+    subscribed: news::Subscribed,
 }
 
 /// The group and the scope that a path names.
@@ -64,19 +68,30 @@ impl Client {
         let sessions = &self.gateway.sessions;
         let key = |id: &str| (self.caller.group.clone(), [&self.session, " ", id].concat());
         let (Some(id), Some(method)) = (&message.id, &message.method) else {
-            let cancelled =
-                message.params.request_id.as_ref().and_then(|id| lock(&sessions.calls).remove(&key(id.get())));
-            cancelled.inspect(CancellationToken::cancel);
+            let id = message.params.request_id.as_ref().filter(|_| message.is("notifications/cancelled"))?;
+            lock(&sessions.calls).remove(&key(id.get()))?.cancel();
             return None;
         };
-        let (cancelled, in_flight) = (CancellationToken::new(), InFlight(sessions, key(id.get())));
-        lock(&sessions.calls).insert(in_flight.1.clone(), cancelled.clone());
-        let outcome = cancelled.run_until_cancelled(self.handle(method, message, notes)).await;
-        Some(message.response(outcome.unwrap_or_else(|| Err(rpc_error(-32800, "the request was cancelled")))))
+        let outcome = self.handle(method, message, notes);
+        // With no session, an id may be any client's. Such a client cancels by hanging up.
+        let mut in_flight = None;
+        let cancelled = (!self.session.is_empty()).then(|| {
+            let (cancelled, key) = (CancellationToken::new(), &in_flight.insert(InFlight(sessions, key(id.get()))).1);
+            lock(&sessions.calls).insert(key.clone(), cancelled.clone());
+            cancelled
+        });
+        tokio::select! {
+            biased;
+            outcome = outcome => Some(message.response(outcome)),
+            Some(()) = OptionFuture::from(cancelled.as_ref().map(CancellationToken::cancelled)) => {
+                // A stream can stay silent, as MCP asks; a plain HTTP request cannot.
+                notes.is_none().then(|| message.response(Err(rpc_error(-32800, "the request was cancelled"))))
+            }
+        }
     }
 
     async fn handle(&self, method: &str, message: &Message, notes: Option<&Notes>) -> Result<Json, Value> {
-        message.check_version()?;
+        message.check_meta()?;
         if method != "tools/call" {
             return Box::pin(self.handle_other(method, message, notes)).await;
         }
@@ -115,11 +130,20 @@ impl Client {
                 "_meta": {"io.modelcontextprotocol/serverInfo": us},
             }),
             ("ping" | "logging/setLevel", false) => json!({}),
+            ("resources/subscribe" | "resources/unsubscribe", false) => self.subscribe(message).await?,
+            ("resources/subscribe", true) => return Err(rpc_error(-32601, "method not found")),
             ("tools/list", _) => json!({"tools": self.gateway.dispatcher.tools(&self.caller).await}),
             ("subscriptions/listen", true) => {
-                self.subscribe(message, notes.ok_or_else(|| rpc_error(-32600, "this needs an event stream"))?).await
+                self.listen(message, notes.ok_or_else(|| rpc_error(-32600, "this needs an event stream"))?).await?
             }
-            _ => return self.gateway.dispatcher.relay(&self.caller, method, &json!(message.params)).await,
+            (_, stateless) => {
+                let mut outcome = self.gateway.dispatcher.relay(&self.caller, method, &message.params.relayed()?).await;
+                // 2026-07-28 gave up the code for a resource that is not found.
+                if let Some(error) = outcome.as_mut().err().filter(|error| stateless && error["code"] == -32002) {
+                    error["code"] = json!(-32602);
+                }
+                return outcome;
+            }
         };
         Ok(result.into())
     }
@@ -136,6 +160,9 @@ impl Client {
                 capabilities[kind] = json!({"listChanged": true});
                 capabilities["completions"] = json!({});
             }
+        }
+        if let Some(resources) = capabilities.get_mut("resources") {
+            resources["subscribe"] = true.into();
         }
         capabilities
     }

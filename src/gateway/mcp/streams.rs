@@ -1,15 +1,16 @@
-//! Clients that stay connected: their messages as they come, and news of changed lists.
+//! Clients that stay connected, whose messages are answered as they come.
+
+use std::task::Poll;
 
 use bytes::Bytes;
-use futures::{Stream, StreamExt, future::join_all};
-use serde_json::{Value, json};
+use futures::{Stream, StreamExt, future::join_all, stream};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Client, Notes,
     message::{self, Message},
 };
-
-const KINDS: [&str; 3] = ["tools", "prompts", "resources"];
 
 impl Client {
     /// Answers a message or a batch.
@@ -24,15 +25,25 @@ impl Client {
 
     /// Serves a client whose messages and ours each travel on one stream, until its messages end
     /// and are all answered.
-    pub async fn converse(&self, incoming: impl Stream<Item = Vec<u8>>, outgoing: &Notes) {
-        let initialized = tokio::sync::Notify::new();
+    pub async fn converse(&self, incoming: impl Stream<Item = impl AsRef<[u8]>>, outgoing: &Notes) {
+        let (initialized, ended) = (Notify::new(), CancellationToken::new());
+        let incoming = incoming.chain(stream::poll_fn(|_| {
+            ended.cancel();
+            Poll::Ready(None)
+        }));
         let requests = incoming.for_each_concurrent(128, async |body| {
-            let answer = match message::parse(&body) {
+            let answer = match message::parse(body.as_ref()) {
                 Ok((messages, batch)) => {
-                    if messages.iter().any(|message| message.method.as_deref() == Some("notifications/initialized")) {
+                    let has = |method| messages.iter().any(|message| message.is(method));
+                    if has("notifications/initialized") {
                         initialized.notify_one();
                     }
-                    self.answer_all(&messages, batch, Some(outgoing)).await
+                    tokio::select! {
+                        biased;
+                        answer = self.answer_all(&messages, batch, Some(outgoing)) => answer,
+                        // It would never end by itself.
+                        () = ended.cancelled(), if has("subscriptions/listen") => None,
+                    }
                 }
                 Err(refusal) => Some(refusal),
             };
@@ -47,62 +58,6 @@ impl Client {
         tokio::select! {
             () = requests => {}
             () = news => {}
-        }
-    }
-
-    /// For a client from before 2026-07-28, which hears of all changes unasked.
-    pub(super) async fn announce_changes(&self, notes: &Notes) {
-        self.watch_lists(&KINDS, &json!({}), None, notes).await;
-    }
-
-    /// `subscriptions/listen`. It ends when the group leaves the config.
-    pub(super) async fn subscribe(&self, message: &Message, notes: &Notes) -> Value {
-        let (asked, offered) = (json!(message.params.notifications), self.capabilities());
-        let kinds: Vec<_> = KINDS
-            .into_iter()
-            .filter(|kind| asked[format!("{kind}ListChanged")] == true && offered[kind].is_object())
-            .collect();
-        let tag = json!({"_meta": {"io.modelcontextprotocol/subscriptionId": message.id}});
-        let mut accepted = tag.clone();
-        accepted["notifications"] = kinds.iter().map(|kind| (format!("{kind}ListChanged"), true)).collect();
-        self.watch_lists(
-            &kinds,
-            &tag,
-            Some(message::notification("notifications/subscriptions/acknowledged", &accepted)),
-            notes,
-        )
-        .await;
-        tag
-    }
-
-    /// Tells of a change only when this client's own view differs, so it learns nothing of others'.
-    async fn watch_lists(&self, kinds: &[&str], params: &Value, mut greeting: Option<Bytes>, notes: &Notes) {
-        let dispatcher = &self.gateway.dispatcher;
-        let (mut config, mut bridges) = (dispatcher.current.clone(), self.gateway.with.changed.subscribe());
-        let mut known: Option<Vec<String>> = None;
-        while dispatcher.group(&self.caller.group).is_some() {
-            let mut views = Vec::new();
-            for kind in kinds {
-                let list = match *kind {
-                    "tools" => Ok(Value::from(dispatcher.tools(&self.caller).await).into()),
-                    _ => dispatcher.relay(&self.caller, &format!("{kind}/list"), &Value::Null).await,
-                };
-                views.push(list.map(|list| crate::host::digest(list.0)).unwrap_or_default());
-            }
-            let changed =
-                kinds.iter().zip(views.iter().zip(known.iter().flatten())).filter(|(_, (now, before))| now != before);
-            let news: Vec<_> = changed
-                .map(|(kind, _)| message::notification(&format!("notifications/{kind}/list_changed"), params))
-                .collect();
-            for note in greeting.take().into_iter().chain(news) {
-                let _ = notes.send(note).await;
-            }
-            known = Some(views);
-            tokio::select! {
-                Ok(()) = config.changed() => {}
-                Ok(()) = bridges.changed() => {}
-                else => return,
-            }
         }
     }
 }

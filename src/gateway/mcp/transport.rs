@@ -1,19 +1,19 @@
 //! MCP over HTTP: Streamable HTTP, and the SSE transport of 2024-11-05.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
 use hyper::{
-    HeaderMap, Method, StatusCode,
+    Method, StatusCode,
     header::{ACCEPT, ALLOW, CACHE_CONTROL, CONTENT_TYPE},
 };
-use serde_json::Value;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::{
     Client, Notes,
-    message::{self, Message, rpc_error},
+    headers::{VERSION, text},
+    message::{self, Message},
 };
 use crate::{
     dispatch::Caller,
@@ -26,18 +26,31 @@ use crate::{
 };
 
 const SESSION: &str = "mcp-session-id";
-const VERSION: &str = "mcp-protocol-version";
 const JSON: &str = "application/json";
 
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
+/// Clients and proxies give up on a stream that is silent for minutes.
+const KEEP_ALIVE: Duration = Duration::from_secs(20);
+
+/// A body, which counts against its group's quota until it is answered.
+pub struct Posted {
+    body: Vec<u8>,
+    _held: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Posted {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
 }
 
 /// An event stream of what `work` sends. The work is dropped when the client hangs up.
 fn events<F: Future<Output = ()> + Send + 'static>(first: String, work: impl FnOnce(Notes) -> F) -> Response {
-    let (notes, mut sent) = mpsc::channel::<Bytes>(16);
+    let (notes, sent) = mpsc::channel::<Bytes>(16);
     let frame = |json: Bytes| Bytes::from([b"event: message\ndata: ", &*json_on_one_line(&json), b"\n\n"].concat());
-    let messages = stream::poll_fn(move |context| sent.poll_recv(context)).map(frame);
+    let messages = stream::unfold(sent, move |mut sent| async move {
+        let next = tokio::time::timeout(KEEP_ALIVE, sent.recv()).await;
+        Some((next.map_or(Some(Bytes::from_static(b":\n\n")), |json| json.map(frame))?, sent))
+    });
     let driver = work(notes).into_stream().filter_map(|()| std::future::ready(None));
     let body = http::streamed(stream::iter([first.into()]).chain(stream::select(messages, driver)).map(Ok));
     http::with_headers(Response::new(body), [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")])
@@ -60,10 +73,9 @@ impl Gateway {
             Method::GET if streams && !client.session.is_empty() => {
                 events(": open\n\n".into(), async move |notes| client.announce_changes(&notes).await)
             }
-            Method::GET if streams && text(request.headers(), VERSION) < Some("2026") => {
+            Method::GET if streams && !message::is_stateless(text(request.headers(), VERSION)) => {
                 client.open_old_stream(request.uri().path())
             }
-            Method::DELETE if !client.session.is_empty() => plain(StatusCode::OK, ""),
             _ => http::with_headers(plain(StatusCode::METHOD_NOT_ALLOWED, "post JSON-RPC here"), [(ALLOW, "POST")]),
         }
     }
@@ -78,7 +90,10 @@ impl Client {
         };
         if let Some(session) = head.uri.query().and_then(|query| query.strip_prefix("session=")) {
             let inbox = lock(&self.gateway.sessions.inboxes).get(&(self.caller.group.clone(), session.into())).cloned();
-            let taken = futures::future::OptionFuture::from(inbox.as_ref().map(|inbox| inbox.send(body))).await;
+            let taken = futures::future::OptionFuture::from(
+                inbox.as_ref().map(|inbox| inbox.send(Posted { body, _held: held })),
+            )
+            .await;
             return plain(if matches!(taken, Some(Ok(()))) { StatusCode::ACCEPTED } else { StatusCode::NOT_FOUND }, "");
         }
         let (messages, batch) = match message::parse(&body) {
@@ -87,14 +102,14 @@ impl Client {
         };
         drop(body);
         let first = &messages[0];
-        if let Err(error) = check_headers(&head.headers, first) {
+        if let Err(error) = self.check_headers(&head.headers, first).await {
             return http::whole(StatusCode::BAD_REQUEST, JSON, first.response(Err(error)));
         }
-        let method = first.method.as_deref().unwrap_or_default();
-        if streams
-            && first.id.is_some()
-            && (first.params.meta.progress_token.is_some() || method == "subscriptions/listen")
-        {
+        let has_news = |message: &Message| {
+            message.is("subscriptions/listen")
+                || (message.params.meta.progress_token.is_some() && message.is("tools/call"))
+        };
+        if streams && messages.iter().any(|message| message.id.is_some() && has_news(message)) {
             return events(String::new(), async move |notes| {
                 if let Some(answer) = self.answer_all(&messages, batch, Some(&notes)).await {
                     let _ = (notes.send(answer).await, held);
@@ -104,10 +119,13 @@ impl Client {
         let Some(answer) = self.answer_all(&messages, batch, None).await else {
             return plain(StatusCode::ACCEPTED, "");
         };
-        let unknown =
-            first.is_stateless() && answer.ends_with(br#""error":{"code":-32601,"message":"method not found"}}"#);
-        let mut response = http::whole(if unknown { StatusCode::NOT_FOUND } else { StatusCode::OK }, JSON, answer);
-        if method == "initialize"
+        let status = match first.is_stateless().then(|| first.error_code(&answer)).flatten() {
+            Some(-32601) => StatusCode::NOT_FOUND,
+            Some(-32022..=-32020) => StatusCode::BAD_REQUEST,
+            _ => StatusCode::OK,
+        };
+        let mut response = http::whole(status, JSON, answer);
+        if first.is("initialize")
             && let Ok(session) = random_id().parse()
         {
             response.headers_mut().insert(SESSION, session);
@@ -128,28 +146,4 @@ impl Client {
             self.converse(stream::poll_fn(|context| incoming.poll_recv(context)), &notes).await
         })
     }
-}
-
-/// From 2026-07-28, headers repeat parts of the body for the sake of routers, and must agree with it.
-fn check_headers(headers: &HeaderMap, message: &Message) -> Result<(), Value> {
-    let version = text(headers, VERSION);
-    if message.is_stateless() && message.id.is_some() {
-        let subject = message.params.name.as_deref().or(message.params.uri.as_deref());
-        let named = text(headers, "mcp-name").map(|name| {
-            let wrapped = name.strip_prefix("=?base64?").and_then(|name| name.strip_suffix("?="));
-            wrapped
-                .and_then(|name| base64::Engine::decode(&base64::prelude::BASE64_STANDARD, name).ok())
-                .unwrap_or_else(|| name.into())
-        });
-        let agree = version == message.params.meta.version.as_deref()
-            && text(headers, "mcp-method") == message.method.as_deref()
-            && subject.is_none_or(|subject| named.as_deref() == Some(subject.as_bytes()));
-        if !agree {
-            return Err(rpc_error(
-                -32020,
-                "the MCP-Protocol-Version, Mcp-Method and Mcp-Name headers must match the body",
-            ));
-        }
-    }
-    version.filter(|version| !message::is_known(version)).map_or(Ok(()), |version| Err(message::unsupported(version)))
 }
