@@ -1,0 +1,105 @@
+//! The official conformance suite, against one server directly and through the gateway.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    net::{Shutdown, TcpListener},
+    thread,
+};
+
+use super::*;
+
+/// What passes directly and not through the gateway. docs/mcp.md gives the reasons.
+const EXCEPTIONS: &[(&str, &[&str])] = &[
+    (
+        "2025-11-25",
+        &[
+            "elicitation-sep1034-defaults",
+            "elicitation-sep1330-enums",
+            "tools-call-elicitation",
+            "tools-call-sampling",
+            "tools-call-with-logging",
+        ],
+    ),
+    (
+        "2026-07-28",
+        &[
+            "input-required-result-basic-elicitation",
+            "input-required-result-basic-list-roots",
+            "input-required-result-basic-sampling",
+            "input-required-result-capability-check",
+            "input-required-result-missing-input-response",
+            "input-required-result-multi-round",
+            "input-required-result-multiple-input-requests",
+            "input-required-result-non-tool-request",
+            "input-required-result-request-state",
+            "input-required-result-result-type",
+            "input-required-result-tampered-state",
+            "input-required-result-validate-input",
+        ],
+    ),
+];
+
+/// A port that adds the bearer token, which the suite cannot send, to one request a connection.
+fn forwarder(gateway: u16) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let forward = move |client: TcpStream| -> io::Result<u64> {
+        let (mut from_client, mut line) = (BufReader::new(client.try_clone()?), String::new());
+        let server = TcpStream::connect(("127.0.0.1", gateway))?;
+        from_client.read_line(&mut line)?;
+        write!(&server, "{line}authorization: Bearer {TOKEN}\r\nconnection: close\r\n")?;
+        thread::scope(|scope| {
+            scope.spawn(|| (io::copy(&mut from_client, &mut &server), server.shutdown(Shutdown::Write)));
+            let copied = io::copy(&mut &server, &mut &client);
+            client.shutdown(Shutdown::Both).and(copied)
+        })
+    };
+    thread::spawn(move || {
+        listener.incoming().flatten().for_each(|client| drop(thread::spawn(move || forward(client))))
+    });
+    port
+}
+
+/// For each scenario, the checks that failed or warned, with their messages.
+fn run(url: &str, revision: &str) -> BTreeMap<String, Vec<String>> {
+    let out = tempfile::tempdir().unwrap();
+    let mut suite = node();
+    suite.arg(test_tool("conformance/node_modules/@modelcontextprotocol/conformance/dist/index.js"));
+    suite.args(["server", "--suite", "all", "--url", url, "--spec-version", revision, "-o"]).arg(out.path());
+    let output = suite.output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(printed.contains("SUMMARY"), "{printed}{}", String::from_utf8_lossy(&output.stderr));
+    let read = |folder: fs::DirEntry| {
+        let name = folder.file_name().into_string().unwrap();
+        let scenario = &name["server-".len()..name.len() - "-2000-01-01T00-00-00-000Z".len()];
+        let checks: Vec<Value> = serde_json::from_slice(&fs::read(folder.path().join("checks.json")).unwrap()).unwrap();
+        let bad = checks.iter().filter(|check| check["status"] == "FAILURE" || check["status"] == "WARNING");
+        (scenario.into(), bad.map(|check| format!("{}: {}", check["id"], check["errorMessage"])).collect())
+    };
+    fs::read_dir(out.path()).unwrap().flatten().map(read).collect()
+}
+
+#[test]
+fn what_passes_the_conformance_suite_directly_passes_through_the_gateway_but_for_the_listed_exceptions() {
+    let port = free_port();
+    let _server = Remote::start(port, &[]);
+    let skill = |path| format!("{LISTEN}{OPEN}skills.sdk.url = 'http://127.0.0.1:{port}/{path}'");
+    let rig = Rig::start(&skill("resumable"));
+    let through = format!("http://127.0.0.1:{}/mcp/main/all", forwarder(rig.port));
+    let mut unexpected = vec![];
+    for (revision, exceptions) in EXCEPTIONS {
+        let direct = run(&format!("http://127.0.0.1:{port}/resumable"), revision);
+        assert!(direct.len() > 30 && direct.values().all(Vec::is_empty), "{direct:#?}");
+        // The gateway speaks the suite's revision to the server too.
+        rig.reconfigure(&skill(if *revision < "2026" { "resumable" } else { "modern" }));
+        let mut relayed = run(&through, revision);
+        assert!(relayed.keys().eq(direct.keys()));
+        relayed.retain(|_, faults| !faults.is_empty());
+        println!("{revision}: {} of {} scenarios pass through the gateway", direct.len() - relayed.len(), direct.len());
+        if relayed.keys().map(String::as_str).collect::<BTreeSet<_>>() != exceptions.iter().copied().collect() {
+            unexpected.push(relayed);
+        }
+    }
+    assert!(unexpected.is_empty(), "{unexpected:#?}");
+}

@@ -1,0 +1,74 @@
+"""Uses the fixtures through the official Python client, and prints what it saw as a line of JSON a connection.
+
+Usage: client.py URL COMMAND...; the bearer token is in TOKEN.
+"""
+
+import json
+import os
+import sys
+
+import anyio
+import httpx2
+from mcp import Client, StdioServerParameters
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+WATCHED = "test://watched-resource"
+URL, COMMAND, *ARGS = sys.argv[1:]
+HEADERS = {"authorization": f"Bearer {os.environ['TOKEN']}"}
+TRANSPORTS = {
+    "http": lambda: streamable_http_client(URL, http_client=httpx2.AsyncClient(headers=HEADERS, timeout=60)),
+    "sse": lambda: sse_client(URL, HEADERS, timeout=60),
+    "stdio": lambda: StdioServerParameters(command=COMMAND, args=ARGS),
+}
+
+
+async def provoke(client, heard):
+    while len(heard) < 2:
+        await client.call_tool("test_trigger_tool_change")
+        await client.call_tool("touch", {"uri": WATCHED})
+        await anyio.sleep(0.2)
+
+
+async def use(transport, mode):
+    heard, progress = set(), []
+
+    async def hear(message):
+        if getattr(message, "method", "").endswith(("tools/list_changed", "resources/updated")):
+            heard.add(message.method)
+
+    async def note(done, _total, _message):
+        progress.append(int(done))
+
+    async with Client(TRANSPORTS[transport](), mode=mode, message_handler=hear) as client:
+        listed = await client.list_tools()
+        everything = await client.call_tool("everything")
+        await client.call_tool("test_tool_with_progress", progress_callback=note)
+        prompt = await client.get_prompt("test_prompt_with_arguments", {"arg1": "a", "arg2": "b"})
+        if mode == "legacy":
+            await client.subscribe_resource(WATCHED)
+            await provoke(client, heard)
+        else:
+            async with client.listen(tools_list_changed=True, resource_subscriptions=[WATCHED]):
+                await provoke(client, heard)
+        return {
+            "via": f"{transport} {client.protocol_version}",
+            "listed": "state" in [tool.name for tool in listed.tools],
+            "content": [block.type for block in everything.content],
+            "structured": everything.structured_content,
+            "progress": progress,
+            "routed": (await client.call_tool("routed", {"region": "città"})).content[0].text,
+            "refused": (await client.call_tool("routed", {"region": "x", "other": 1})).is_error,
+            "resource": (await client.read_resource("test://static-text")).contents[0].text,
+            "prompt": prompt.messages[0].content.text,
+            "heard": sorted(heard),
+        }
+
+
+async def main():
+    for way in [("http", "legacy"), ("http", "auto"), ("sse", "legacy"), ("stdio", "legacy"), ("stdio", "auto")]:
+        with anyio.fail_after(60):
+            print(json.dumps(await use(*way)), flush=True)
+
+
+anyio.run(main)
