@@ -30,6 +30,6 @@ pub async fn run(Args { group, scope }: Args, global: &Global) -> Result<()> {
         ended = up => ended?,
         ended = io::copy(&mut from_daemon, &mut stdout) => ended?,
     };
-    ensure!(finished, "the daemon has stopped");
+    ensure!(finished, "the daemon has stopped, or the group has left its config");
     Ok(())
 }

@@ -84,7 +84,13 @@ impl Dispatcher {
         // Two scopes may grant one resource.
         let mut shown = IndexMap::new();
         for (reach, session) in self.sessions(caller, asks).await {
-            let listed = session.list(method, key).await.unwrap_or_default();
+            let listed = session.list(method, key).await.unwrap_or_else(|error| {
+                // Many servers have resources and no templates.
+                if !matches!(error.downcast_ref(), Some(CallError::Rpc(error)) if error["code"] == -32601) {
+                    tracing::warn!(skill = reach.bridge.id, "cannot list its {key}: {error:#}");
+                }
+                vec![]
+            });
             for mut item in listed.into_iter().filter(|item| item[id].as_str().is_some_and(|id| grants(&reach, id))) {
                 if let Some(Value::Array(arguments)) = item.get_mut("arguments") {
                     arguments.retain(|argument| !is_pinned(&reach, &argument["name"]));

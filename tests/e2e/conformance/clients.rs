@@ -16,7 +16,7 @@ fn check(mut client: Command, server_flags: &[&str], ways: &[&str]) {
             "listed": true,
             "content": ["text", "image", "audio", "resource", "resource_link"],
             "structured": {"count": 5},
-            "progress": [0, 50, 100],
+            "progress": [true],
             "routed": "città",
             "refused": true,
             "resource": "Static text.",

@@ -58,10 +58,14 @@ fn a_server_that_forgets_its_session_gets_a_new_one_and_no_call_fails() {
         let after = std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(session)).map(|call| call.join().unwrap()));
         assert!(after.iter().all(|session| *session != before && *session == after[0]), "{before} {after:?}");
     }
-    until("news in the new session", || {
-        client.call("test_trigger_tool_change", json!({})).unwrap();
-        client.tools().iter().filter(|tool| tool.starts_with("added_")).count() > 1
-    });
+    // Each new session lists the tools once by itself, so the third change can only come as news.
+    for _ in 0..3 {
+        let before = client.tools().len();
+        until("news in the new session", || {
+            client.call("test_trigger_tool_change", json!({})).unwrap();
+            client.tools().len() > before
+        });
+    }
 }
 
 #[test]

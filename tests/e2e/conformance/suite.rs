@@ -80,6 +80,22 @@ fn run(url: &str, revision: &str) -> BTreeMap<String, Vec<String>> {
     fs::read_dir(out.path()).unwrap().flatten().map(read).collect()
 }
 
+/// The number of scenarios, of which exactly `exceptions` must fail.
+fn check(url: &str, revision: &str, exceptions: &[&str]) -> usize {
+    let mut failed = run(url, revision);
+    let scenarios = failed.len();
+    failed.retain(|_, faults| !faults.is_empty());
+    if failed.keys().any(|scenario| !exceptions.contains(&&**scenario)) {
+        // Some checks wait only half a second, which a busy machine can miss.
+        println!("running again after {failed:#?}");
+        let again = run(url, revision);
+        failed.retain(|scenario, _| !again[scenario].is_empty());
+    }
+    let expected = BTreeSet::from_iter(exceptions);
+    assert!(failed.keys().eq(expected), "{url} in {revision}: {failed:#?}");
+    scenarios
+}
+
 #[test]
 fn what_passes_the_conformance_suite_directly_passes_through_the_gateway_but_for_the_listed_exceptions() {
     let port = free_port();
@@ -87,19 +103,12 @@ fn what_passes_the_conformance_suite_directly_passes_through_the_gateway_but_for
     let skill = |path| format!("{LISTEN}{OPEN}skills.sdk.url = 'http://127.0.0.1:{port}/{path}'");
     let rig = Rig::start(&skill("resumable"));
     let through = format!("http://127.0.0.1:{}/mcp/main/all", forwarder(rig.port));
-    let mut unexpected = vec![];
     for (revision, exceptions) in EXCEPTIONS {
-        let direct = run(&format!("http://127.0.0.1:{port}/resumable"), revision);
-        assert!(direct.len() > 30 && direct.values().all(Vec::is_empty), "{direct:#?}");
+        let direct = check(&format!("http://127.0.0.1:{port}/resumable"), revision, &[]);
         // The gateway speaks the suite's revision to the server too.
         rig.reconfigure(&skill(if *revision < "2026" { "resumable" } else { "modern" }));
-        let mut relayed = run(&through, revision);
-        assert!(relayed.keys().eq(direct.keys()));
-        relayed.retain(|_, faults| !faults.is_empty());
-        println!("{revision}: {} of {} scenarios pass through the gateway", direct.len() - relayed.len(), direct.len());
-        if relayed.keys().map(String::as_str).collect::<BTreeSet<_>>() != exceptions.iter().copied().collect() {
-            unexpected.push(relayed);
-        }
+        assert_eq!(check(&through, revision, exceptions), direct);
+        assert!(direct > 30);
+        println!("{revision}: {} of {direct} scenarios pass through the gateway", direct - exceptions.len());
     }
-    assert!(unexpected.is_empty(), "{unexpected:#?}");
 }

@@ -28,7 +28,11 @@ async function use(transport, revision) {
   const call = (name, values, more) => client.callTool({ name, arguments: values }, more);
   const { tools } = await client.listTools();
   const everything = await call("everything");
-  await call("test_tool_with_progress", {}, { onprogress: (report) => progress.push(report.progress) });
+  const label = `${transport} ${revision}`;
+  const reported = Promise.withResolvers();
+  const held = call("hold", { label }, { onprogress: reported.resolve });
+  progress.push((await reported.promise).message === label);
+  await Promise.all([call("release", { label }), held]);
   const prompt = await client.getPrompt({ name: "test_prompt_with_arguments", arguments: { arg1: "a", arg2: "b" } });
   await (modern
     ? client.listen({ toolsListChanged: true, resourceSubscriptions: [WATCHED] })

@@ -6,6 +6,7 @@ Usage: client.py URL COMMAND...; the bearer token is in TOKEN.
 import json
 import os
 import sys
+import warnings
 
 import anyio
 import httpx2
@@ -31,19 +32,26 @@ async def provoke(client, heard):
 
 
 async def use(transport, mode):
-    heard, progress = set(), []
+    heard, progress, reported, label = set(), [], anyio.Event(), f"{transport} {mode}"
 
     async def hear(message):
         if getattr(message, "method", "").endswith(("tools/list_changed", "resources/updated")):
             heard.add(message.method)
 
-    async def note(done, _total, _message):
-        progress.append(int(done))
+    async def note(_done, _total, message):
+        progress.append(message == label)
+        reported.set()
+
+    async def release():
+        await reported.wait()
+        await client.call_tool("release", {"label": label})
 
     async with Client(TRANSPORTS[transport](), mode=mode, message_handler=hear) as client:
         listed = await client.list_tools()
         everything = await client.call_tool("everything")
-        await client.call_tool("test_tool_with_progress", progress_callback=note)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(release)
+            await client.call_tool("hold", {"label": label}, progress_callback=note)
         prompt = await client.get_prompt("test_prompt_with_arguments", {"arg1": "a", "arg2": "b"})
         if mode == "legacy":
             await client.subscribe_resource(WATCHED)
@@ -71,4 +79,6 @@ async def main():
             print(json.dumps(await use(*way)), flush=True)
 
 
+# The SDK warns of what 2026-07-28 has removed, even in an older revision.
+warnings.simplefilter("ignore")
 anyio.run(main)

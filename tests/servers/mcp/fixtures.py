@@ -95,10 +95,10 @@ async def test_tool_with_logging(ctx):
     return "Logged."
 
 
-@tool(label=STRING)
-async def test_tool_with_progress(ctx, label=None):
+@tool()
+async def test_tool_with_progress(ctx):
     for step in (0, 50, 100):
-        await ctx.session.report_progress(step, 100, label)
+        await ctx.session.report_progress(step, 100)
         await anyio.sleep(0.05)
     return "Done."
 
