@@ -1,0 +1,209 @@
+//! The contenders: ways to reach one echo server.
+//!
+//! Each peer listens on loopback, logs only errors, and checks no token.
+
+use std::{
+    fs,
+    net::TcpStream,
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::Result;
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use crate::{
+    client::{
+        Echo, Load, Sample, UNPINNED,
+        http::{Address, Clients, Refused},
+        pipe::Pipe,
+    },
+    harness::{Rig, free_port, signal, test_tool, until},
+    process::await_quiet,
+    report::{median, time},
+    setup::own_path,
+    sized,
+};
+
+pub const PEER: &str = "crates.io mcp-proxy 0.6.0";
+
+/// supergateway has no option for its address, and would listen on every interface.
+const NODE_ON_LOOPBACK: &str = "const server = require('net').Server.prototype, listen = server.listen;
+server.listen = function (port, ...rest) { return listen.call(this, port, '127.0.0.1', ...rest); };";
+
+pub enum Link {
+    Http(Clients),
+    Pipe(Pipe),
+}
+
+pub struct Relay {
+    pub name: &'static str,
+    /// The process that does the relaying.
+    pub pid: Option<u64>,
+    pub calls: usize,
+    link: Link,
+    tool: &'static str,
+    owner: &'static str,
+    _peer: Option<Peer>,
+}
+
+struct Peer(Child, #[expect(dead_code, reason = "it holds the peer's files")] TempDir);
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        if let Ok(None) = self.0.try_wait() {
+            signal(self.0.id().into(), Signal::TERM);
+            let _ = self.0.wait();
+        }
+    }
+}
+
+impl Relay {
+    /// A way into a daemon that runs `setup::SCOPED`.
+    pub fn ours(name: &'static str, rig: &Rig, link: Link) -> Self {
+        Self { name, pid: Some(rig.pid()), calls: 0, link, tool: "echo", owner: "acme", _peer: None }
+    }
+
+    pub fn listen(name: &'static str, rig: &Rig) -> Self {
+        Self::ours(name, rig, Link::Http(Clients::new(Address::Port(rig.port), "/mcp/main/site")))
+    }
+
+    pub fn pipe() -> Self {
+        let link = Link::Pipe(Pipe::open(Command::new(own_path()).args(["echo-server", "1"])));
+        Self { name: "no relay (a pipe)", pid: None, calls: 0, link, tool: "echo", owner: UNPINNED, _peer: None }
+    }
+
+    /// Runs `program` in a new directory that holds `file`, until it listens on `port`.
+    fn peer(
+        name: &'static str,
+        (port, path): (u16, &'static str),
+        program: PathBuf,
+        args: &[&str],
+        file: [&str; 2],
+    ) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        fs::write(home.path().join(file[0]), file[1]).unwrap();
+        let mut command = Command::new(program);
+        command.args(args).current_dir(&home).env_clear().env("HOME", home.path());
+        let errors = home.path().join("stderr");
+        command.stderr(fs::File::create(&errors).unwrap());
+        // supergateway leaves when its stdin closes.
+        let mut peer = Peer(command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap(), home);
+        until(name, || {
+            assert!(peer.0.try_wait().unwrap().is_none(), "{name} has exited: {:?}", fs::read_to_string(&errors));
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        let (link, pid) = (Link::Http(Clients::new(Address::Port(port), path)), Some(peer.0.id().into()));
+        Self { name, pid, calls: 0, link, tool: "echo", owner: UNPINNED, _peer: Some(peer) }
+    }
+
+    /// With an allowlist and a pinned argument, as ours has, but with no audit trail.
+    pub fn rust_peer() -> Self {
+        let (port, server) = (free_port(), own_path());
+        let config = format!(
+            "proxy = {{ name = 'bench', listen = {{ host = '127.0.0.1', port = {port} }} }}
+            observability = {{ audit = false, log_level = 'error' }}
+            [[backends]]
+            name = 'site'
+            transport = 'stdio'
+            command = {server:?}
+            args = ['echo-server', '1']
+            expose_tools = ['echo']
+            inject_args = [{{ tool = 'echo', args = {{ owner = 'acme' }}, overwrite = true }}]"
+        );
+        let peer = Self::peer(PEER, (port, "/"), test_tool("bench-rust/bin/mcp-proxy"), &[], ["proxy.toml", &config]);
+        Self { tool: "site/echo", owner: "acme", ..peer }
+    }
+
+    /// Stateful, since otherwise it starts the server anew for each call.
+    pub fn supergateway() -> Self {
+        let (port, main) = (free_port(), test_tool("bench-npm/node_modules/supergateway/dist/index.js"));
+        let (number, server) = (port.to_string(), format!("exec '{}' echo-server 1", own_path()));
+        let args = ["--require", "./loopback.cjs", main.to_str().unwrap(), "--stdio", &server, "--port", &number];
+        let args = [&args[..], &["--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none"]].concat();
+        Self::peer(
+            "npm supergateway 4.0.0",
+            (port, "/mcp"),
+            which::which("node").unwrap(),
+            &args,
+            ["loopback.cjs", NODE_ON_LOOPBACK],
+        )
+    }
+
+    pub fn python_peer() -> Self {
+        let port = free_port();
+        let servers =
+            serde_json::json!({"mcpServers": {"site": {"command": own_path(), "args": ["echo-server", "1"]}}});
+        let (number, file) = (port.to_string(), ["servers.json", &servers.to_string()]);
+        let args = ["--host", "127.0.0.1", "--port", &number, "--log-level", "ERROR", "--named-server-config", file[0]];
+        Self::peer(
+            "PyPI mcp-proxy 0.13.0",
+            (port, "/servers/site/mcp"),
+            test_tool("bench-py/bin/mcp-proxy"),
+            &args,
+            file,
+        )
+    }
+
+    pub fn load(&mut self, clients: usize, bytes: usize, span: Duration) -> Result<Sample> {
+        let (echo, load) = (Echo::new(self.tool, self.owner, bytes), Load { clients, span });
+        let sample = match &mut self.link {
+            Link::Http(clients) => clients.load(&echo, load),
+            Link::Pipe(pipe) => pipe.load(&echo, load),
+        };
+        sample.inspect(|sample| self.calls += sample.calls)
+    }
+}
+
+/// The medians of a contender's rounds.
+pub struct Speed {
+    pub per_second: f64,
+    /// Its slowest and its fastest round.
+    pub spread: [f64; 2],
+    pub small: f64,
+    /// Or how it was refused.
+    pub large: Result<f64, String>,
+}
+
+impl Speed {
+    pub const HEAD: [&str; 4] =
+        ["Way", "Calls/s, 16 clients (range of rounds)", "One client, 100 bytes", "One client, 1 MB"];
+
+    pub fn row(&self, name: &str) -> Vec<String> {
+        let rate = format!("{:.0} ({:.0}–{:.0})", self.per_second, self.spread[0], self.spread[1]);
+        let large = self.large.as_ref().map_or_else(ToString::to_string, |seconds| time(*seconds));
+        vec![name.into(), rate, time(self.small), large]
+    }
+}
+
+/// The contenders take turns, and each round begins with another. A first round warms them up, and does not count.
+pub fn race<const N: usize>(relays: &mut [Relay; N], rounds: usize) -> [Speed; N] {
+    let span = Duration::from_millis(sized(350, 100));
+    let mut samples = [(); N].map(|()| Vec::new());
+    for round in 0..=sized(rounds, 1) {
+        for place in (0..N).map(|place| (place + round) % N) {
+            let relay = &mut relays[place];
+            let mut load = |clients, bytes| relay.load(clients, bytes, span);
+            let (small, many, large) = (load(1, 100), load(16, 100), load(1, 1_000_000));
+            let large = match large {
+                Err(error) if error.is::<Refused>() => Ok(Err(error.to_string())),
+                other => other.map(|sample| Ok(sample.median)),
+            };
+            let sample = || anyhow::Ok((many?.per_second, small?.median, large?));
+            let sample = sample().unwrap_or_else(|error| panic!("{}: {error:#}", relay.name));
+            samples[place].extend((round > 0).then_some(sample));
+            relay.pid.into_iter().for_each(await_quiet);
+        }
+    }
+    samples.map(|mut samples| {
+        samples.sort_by(|a, b| a.0.total_cmp(&b.0));
+        Speed {
+            per_second: median(samples.iter().map(|sample| sample.0)),
+            spread: [samples[0].0, samples[samples.len() - 1].0],
+            small: median(samples.iter().map(|sample| sample.1)),
+            large: samples.into_iter().map(|sample| sample.2).collect::<Result<Vec<_>, _>>().map(median),
+        }
+    })
+}
