@@ -87,9 +87,10 @@ impl Feed {
                 // Until a first poll works, what arrives cannot be told from history.
                 Err(_) if !memory.primed => backoff::after(failures, Duration::from_secs(3)),
                 Err(_) => backoff::after(failures, Duration::from_secs(5)).max(inbound.every.0),
-                Ok(taken) if taken.moved && (taken.new > 0 || !memory.primed) => Duration::ZERO,
+                Ok(taken) if taken.moved => Duration::ZERO,
                 Ok(taken) if inbound.long_poll && (taken.new > 0 || clock.elapsed() > HELD) => Duration::ZERO,
-                Ok(taken) if taken.moved || taken.new > 0 || lively => (inbound.every.0 / 4).max(FASTEST),
+                Ok(_) if inbound.long_poll => inbound.every.0.min(HELD),
+                Ok(taken) if taken.new > 0 || lively => (inbound.every.0 / 4).max(FASTEST),
                 Ok(_) => inbound.every.0,
             };
             self.report(&runner, began, outcome, memory.primed);
@@ -193,7 +194,7 @@ impl Feed {
         // With nothing readable, this was no first poll: the history is still to come.
         ensure!(!items.is_empty() || problems.is_empty(), problems.swap_remove(0));
         let mut taken = intake.take(items).await;
-        memory.primed |= !taken.moved;
+        memory.primed |= taken.caught_up;
         let repeatable = memory.primed && taken.problems.is_empty() && !inbound.consumes && result.0.len() < 256 << 10;
         // A copy, so that the read buffer that the result lies in is let go.
         memory.settled =

@@ -33,8 +33,10 @@ pub struct Intake<'a> {
 #[derive(Default)]
 pub struct Taken {
     pub new: usize,
-    /// The cursor moved, so there may be more.
+    /// The cursor moved past messages, so there may be more behind them.
     pub moved: bool,
+    /// What comes after this poll is not history.
+    pub caught_up: bool,
     pub problems: Vec<String>,
 }
 
@@ -57,7 +59,10 @@ impl Intake<'_> {
             .chain(self.before.newest)
             .max();
         let (position, news) = (Position { cursor, newest }, unknown().next().is_some());
-        let mut taken = Taken { moved: position.cursor != self.before.cursor, ..Taken::default() };
+        let mut taken = Taken { moved: news && position.cursor != self.before.cursor, ..Taken::default() };
+        // History that comes a page at a time is over when the cursor rests, or something new comes.
+        taken.caught_up =
+            !taken.moved || self.how.awaited || sieve.items.iter().any(|sifted| sifted.verdict == Verdict::New);
 
         let mut files = Vec::new();
         for sifted in &mut sieve.items {
@@ -69,8 +74,7 @@ impl Intake<'_> {
         }
         let sieve = Arc::new(sieve);
         if news || self.may_prime || position != self.before {
-            // History that comes a page at a time is not over while the cursor still moves.
-            let prime = (self.may_prime && !taken.moved).then_some(self.began);
+            let prime = (self.may_prime && taken.caught_up).then_some(self.began);
             let (sieve, feed, current, store) =
                 (sieve.clone(), self.feed.to_owned(), self.current.clone(), self.store.clone());
             let admitted = self.store.insist(move |db| {

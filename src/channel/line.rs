@@ -94,6 +94,10 @@ impl Line {
             }
             reply => reply?,
         };
+        let mute = inbound.format == Format::Text
+            && empty.as_ref().is_some_and(|empty| !empty.is_match(""))
+            && reply.texts().next().is_none();
+        anyhow::ensure!(!mute, "the reply has no text, not even `inbound.empty`");
         let page = self.map(chat, arguments, reply.inputs(inbound.format, empty.as_ref())?).await?;
         let unread = inbound.format == Format::Text
             && !page.inputs.is_empty()

@@ -5,8 +5,15 @@ use std::{io::IsTerminal, os::fd::AsFd};
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing::Level;
-use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::{
+    Layer,
+    filter::Targets,
+    fmt::{self, FmtContext, FormatEvent, FormatFields, format::Writer},
+    layer::SubscriberExt,
+    registry::LookupSpan,
+    util::SubscriberInitExt,
+};
 
 use super::Global;
 use crate::daemon::Daemon;
@@ -41,12 +48,34 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
 /// Only our own events are logged: a library's may hold a whole message, or a header.
 fn start_logging(level: Level, json: bool) {
     let text = || fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    let layer = match tracing_journald::layer().ok().filter(|_| !json && stderr_is_journal()) {
-        Some(journal) => journal.with_field_prefix(None).boxed(),
-        None if json => text().json().flatten_event(true).boxed(),
-        None => text().with_ansi(std::io::stderr().is_terminal()).boxed(),
+    let layer = match (json, stderr_is_journal()) {
+        (true, _) => text().json().flatten_event(true).boxed(),
+        (false, true) => text().with_ansi(false).event_format(Journal).boxed(),
+        (false, false) => text().with_ansi(std::io::stderr().is_terminal()).boxed(),
     };
     tracing_subscriber::registry().with(layer.with_filter(Targets::new().with_target("nonnaclaw", level))).init();
+}
+
+/// The journal has its own clock, and reads a line's priority from its start.
+struct Journal;
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Journal {
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut line: Writer<'_>,
+        event: &Event<'_>,
+    ) -> std::fmt::Result {
+        let priority = match *event.metadata().level() {
+            Level::ERROR => 3,
+            Level::WARN => 4,
+            Level::INFO => 6,
+            _ => 7,
+        };
+        write!(line, "<{priority}>")?;
+        context.format_fields(line.by_ref(), event)?;
+        writeln!(line)
+    }
 }
 
 fn stderr_is_journal() -> bool {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// What is worth keeping besides the database. Sockets and logs are not.
-const KEPT: [&str; 6] = ["groups", "homes", "global", "skills", "scopes", "registered.json"];
+const KEPT: [&str; 6] = ["groups", "homes", "global", "skills", "scopes", crate::config::registered::FILE];
 
 /// The database is copied as of one moment, even under a running daemon; other files one by one.
 pub fn backup(state: &Layout, to: &Path) -> Result<()> {

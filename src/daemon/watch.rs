@@ -87,7 +87,7 @@ impl Watcher {
     pub fn follow(&mut self, loaded: &Loaded, began: i64) {
         let (mut paths, mut patterns) = (HashSet::new(), Vec::new());
         // Only the daemon writes this one, and its directory is never quiet.
-        for file in loaded.files.iter().filter(|file| !file.ends_with("registered.json")) {
+        for file in loaded.files.iter().filter(|file| !file.ends_with(crate::config::registered::FILE)) {
             trace(file, &mut paths);
         }
         let mut folders: HashSet<PathBuf> = HashSet::new();

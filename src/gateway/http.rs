@@ -12,8 +12,16 @@ use hyper::{
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::rules::json::census;
+
 /// The largest request. It is also what model APIs take.
 pub const MAX_BODY: usize = 32 << 20;
+
+/// A parsed value takes about this many bytes, and counts so against a group's budget. A small
+/// request's values do not, so that it is never refused.
+const VALUE_SIZE: usize = 128;
+const FREE_VALUES: usize = 500;
+const MAX_VALUES: usize = 250_000;
 
 pub type Body = Either<Full<Bytes>, UnsyncBoxBody<Bytes, io::Error>>;
 pub type Response = hyper::Response<Body>;
@@ -59,5 +67,15 @@ pub async fn read(
         bytes.extend_from_slice(&data);
     }
     permit.split(size - bytes.len());
+    let values = census(&bytes).values;
+    if values > MAX_VALUES {
+        return Err((
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body holds more than the limit of {MAX_VALUES} JSON values"),
+        ));
+    }
+    // Waiting here, with bytes in hand, could wait for ever on others that do the same.
+    let parsed = budget.clone().try_acquire_many_owned((values.saturating_sub(FREE_VALUES) * VALUE_SIZE) as u32);
+    permit.merge(parsed.map_err(|_| (StatusCode::TOO_MANY_REQUESTS, "this group has too much in flight".into()))?);
     Ok((bytes, permit))
 }

@@ -26,7 +26,7 @@ pub struct Cron {
     source: String,
     /// Two when both day fields are restricted, for then either may match.
     schedules: Vec<cron::Schedule>,
-    /// A job at set times runs once whatever the clock does; one with a `*` follows the clock.
+    /// A job at set times runs once whatever the clock does; one with a `*` or a step follows it.
     set_times: bool,
 }
 
@@ -126,7 +126,7 @@ impl Cron {
                 cause.lines().last().filter(|line| !line.trim_end().ends_with('^')).unwrap_or("a field is malformed");
             format!("{source:?} is not a crontab line: {cause}")
         })?;
-        Ok(Self { source: source.into(), schedules, set_times: !minute.starts_with('*') && !hour.starts_with('*') })
+        Ok(Self { source: source.into(), schedules, set_times: ![minute, hour].concat().contains(['*', '/']) })
     }
 
     fn next(&self, after: Timestamp, zone: &TimeZone) -> Option<Timestamp> {

@@ -33,7 +33,7 @@ pub fn judge(protocol: Api, model: &Model, public: bool, body: &[u8]) -> Result<
     let mut request: Map<String, Value> =
         serde_json::from_slice(body).map_err(|error| format!("the body is not a JSON object: {error}"))?;
     // The provider might read the other of two values.
-    if colons_outside_strings(body) != request.len() + request.values().map(count_keys).sum::<usize>() {
+    if super::json::census(body).keys != request.len() + request.values().map(count_keys).sum::<usize>() {
         return Err("the body repeats a key".into());
     }
     if request.get("model").and_then(Value::as_str) != Some(&model.name) {
@@ -104,20 +104,6 @@ fn count_keys(value: &Value) -> usize {
         Value::Object(fields) => fields.len() + fields.values().map(count_keys).sum::<usize>(),
         _ => 0,
     }
-}
-
-/// In valid JSON, one for each key as written.
-fn colons_outside_strings(json: &[u8]) -> usize {
-    let (mut colons, mut quoted, mut escaped) = (0, false, usize::MAX);
-    for at in memchr::memchr3_iter(b'"', b'\\', b':', json) {
-        match json[at] {
-            _ if at == escaped => {}
-            b'\\' => escaped = at + 1,
-            b'"' => quoted = !quoted,
-            _ => colons += usize::from(!quoted),
-        }
-    }
-    colons
 }
 
 const INPUT_KEYS: [&str; 5] =

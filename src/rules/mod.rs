@@ -5,6 +5,7 @@ pub mod calendar;
 pub mod command;
 pub mod inference;
 pub mod jq;
+pub mod json;
 pub mod mount;
 pub mod names;
 pub mod pin;

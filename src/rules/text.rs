@@ -1,7 +1,5 @@
 //! Keeps other people's text as text, in a prompt and on a terminal.
 
-use std::borrow::Cow;
-
 /// Escapes text for an element or a quoted attribute of the prompt's framing.
 pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
@@ -29,14 +27,6 @@ fn spell_out(text: &str, keep: impl Fn(char) -> bool) -> String {
         }
     }
     shown
-}
-
-/// In valid JSON a line break is only ever white space, but on a pipe it would start a new message.
-pub fn json_on_one_line(json: &[u8]) -> Cow<'_, [u8]> {
-    match memchr::memchr2(b'\n', b'\r', json) {
-        Some(_) => json.iter().copied().filter(|byte| !matches!(byte, b'\n' | b'\r')).collect(),
-        None => json.into(),
-    }
 }
 
 /// The first `max` bytes of `text`, with an ellipsis if there was more.

@@ -10,6 +10,7 @@ pub mod journal;
 pub mod memory;
 pub mod original;
 pub mod outbox;
+mod reserve;
 mod retention;
 pub mod tasks;
 pub mod usage;
@@ -30,6 +31,8 @@ use crate::host::{backoff, layout::private_file, lock};
 
 /// Never edit one of these once it is released: add another.
 const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("v1.sql"))];
+
+const DAMAGED: &str = "it is damaged, and was left as it is; restore a backup";
 
 /// A kind of row that something waits for.
 #[derive(Clone, Copy)]
@@ -70,8 +73,19 @@ impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         private_file().append(true).open(path).with_context(|| format!("cannot open {}", path.display()))?;
         let mut connection = connect(path).with_context(|| format!("cannot use the database {}", path.display()))?;
+        let reserve = reserve::Reserve::open(path);
         let (jobs, queue) = mpsc::channel::<Job>();
-        let serve = move || queue.into_iter().for_each(|job| job(&mut connection));
+        let serve = move || {
+            let (mut changes, mut writes) = (0, 0u64);
+            for job in queue {
+                job(&mut connection);
+                if std::mem::replace(&mut changes, connection.total_changes()) != changes {
+                    writes += 1;
+                    (writes % 64 == 1).then(|| reserve.top_up());
+                }
+            }
+            drop(connection);
+        };
         std::thread::Builder::new().name("store".into()).spawn(serve)?;
         Ok(Self { jobs, shared: Arc::default() })
     }
@@ -143,12 +157,19 @@ fn connect(path: &Path) -> Result<Connection> {
     connection.busy_timeout(Duration::from_secs(10))?;
     connection.set_prepared_statement_cache_capacity(96);
     let version = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
-    let version = version.context("it is damaged, and was left as it is; restore a backup")? as usize;
+    let version = version.context(DAMAGED)? as usize;
     ensure!(version <= MIGRATIONS.len(), "a newer nonnaclaw wrote it (format {version}); upgrade this one");
     connection
         .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608")
         .context("it is damaged or cannot be written, and was left as it is")?;
     Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
+    // Reading all of it would take too long for a start; `doctor` and `backup` do.
+    let db = Db { sql: &connection, woken: Default::default() };
+    let tables = db.all("SELECT name FROM sqlite_schema WHERE type = 'table'", [], |row| row.get::<_, String>(0))?;
+    tables
+        .iter()
+        .try_for_each(|table| db.first(&format!("SELECT * FROM {table}"), [], |_| Ok(())).map(drop))
+        .context(DAMAGED)?;
     Ok(connection)
 }
 

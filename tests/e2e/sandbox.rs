@@ -1,1 +1,247 @@
-//! Tests of sandbox.
+//! One suite, from inside real sandboxes, on rootful Podman, rootless Podman and Docker.
+
+use std::{
+    fs,
+    os::unix::{fs::symlink, net::UnixListener},
+    process::{Child, Command, Stdio},
+};
+
+use rustix::process::Signal;
+
+use crate::{
+    harness::*,
+    web::{CURL, Site},
+};
+
+/// `scripts/test` makes this user when it runs as root.
+const ROOTLESS_USER: &str = "nonnaclaw-test";
+
+fn run(program: &str, args: &[&str]) -> String {
+    let output = Command::new(program).args(args).output().unwrap();
+    assert!(output.status.success(), "{program} {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().into()
+}
+
+/// `runtime` is the `[sandbox]` table.
+fn suite(rig: &Rig, runtime: &str) {
+    let site = Site::start();
+    for name in ["shown/recipe", "open/note"] {
+        rig.write(name, "bread");
+    }
+    let owner = rig.user.map(|(uid, gid)| format!("{uid}:{gid}"));
+    match &owner {
+        Some(owner) => drop(run("chown", &["-R", owner, &rig.fill("{dir}")])),
+        None if is_root() => drop(run("chown", &["-R", "12345:12345", &rig.fill("{dir}/open")])),
+        None => {}
+    }
+    let config = |mounts: &str| {
+        format!(
+            "[sandbox]\n{runtime}\n[groups.boss]\nadmin = true
+             [groups.a]\npids = 64\nmemory = '300m'\ncpus = 1.5\nnetwork = ['127.0.0.1:{}']\nmounts = [{mounts}]",
+            site.port
+        )
+    };
+    rig.configure(&config("{ host = 'shown' }, { host = 'open', write = true }"));
+    rig.run();
+    let shell = |command: &str| rig.shell("a", command);
+    rig.shell("boss", "echo private > the-bosses-file; echo shared > /workspace/global/CLAUDE.md");
+
+    let status = shell("grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | tr -d '\\t' | xargs");
+    let none = "0".repeat(16);
+    assert_eq!(
+        status,
+        format!("CapInh:{none} CapPrm:{none} CapEff:{none} CapBnd:{none} CapAmb:{none} NoNewPrivs:1 Seccomp:2")
+    );
+    assert_ne!(shell("id -u"), "0");
+    assert_eq!(shell("ls /sys/class/net"), "lo");
+    let url = format!("http://127.0.0.1:{}/", site.port);
+    assert_eq!(shell(&format!("curl -s --noproxy '*' {url}; echo $?")), "7");
+    assert_eq!(shell(&format!("{CURL} {url}")), "200");
+
+    let writable = "for d in / /usr /etc /opt/nonnaclaw /run/nonnaclaw /workspace/global /workspace/extra/* /workspace/group /tmp ~
+                    do touch $d/x 2>/dev/null && echo $d; done | xargs";
+    assert_eq!(shell(writable), "/workspace/extra/open /workspace/group /tmp /home/agent");
+    assert_eq!(shell("cat /workspace/global/CLAUDE.md /workspace/extra/shown/recipe"), "shared\nbread");
+    assert!(rig.path("open/x").exists());
+
+    let search = "(env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rs '' /workspace /run /home /tmp /etc/passwd) 2>&1 | tr '\\0' '\\n'";
+    let seen = shell(&format!("{search} | grep -e made-u[p] -e privat[e]; echo searched"));
+    assert_eq!(seen, "searched");
+    assert_eq!(
+        shell(&format!("find / -xdev -name the-bosses-file 2>/dev/null; test -e {} || echo hidden", rig.fill("{dir}"))),
+        "hidden"
+    );
+    assert_eq!(shell(&format!("{CURL} 127.0.0.1:19701/mcp/boss -d '{{}}'")), "403");
+
+    let forks = "import os, time\nfor n in range(200):\n try: os.fork() or (time.sleep(1), os._exit(0))\n except OSError: break\nprint(n < 64)\nwhile n: os.wait(); n -= 1";
+    assert_eq!(shell(&format!("python3 -c '{forks}'")), "True");
+    let unenforced = rig.status()["sandbox"]["unenforced"].to_string();
+    if unenforced.contains("memory") {
+        assert!(rig.ok(&["doctor"]).contains("not enforced: memory"));
+    } else {
+        assert!(shell("python3 -c 'b = bytes([1]) * (600 << 20)' 2>&1; echo status $?").ends_with("status 137"));
+    }
+
+    rig.reconfigure(&config("{ host = 'open' }"));
+    assert_eq!(
+        shell(
+            "ls /workspace/extra; test -e /tmp/x || echo replaced; touch /workspace/extra/open/y 2>/dev/null || echo read-only"
+        ),
+        "open\nreplaced\nread-only"
+    );
+
+    rig.kill();
+    rig.run();
+    until("the orphans to be reaped", || rig.read("daemon.log").contains("removing an orphaned sandbox"));
+    assert_eq!(shell("ls x"), "x");
+    rig.stop();
+}
+
+#[test]
+fn the_suite_holds_on_rootful_podman() {
+    if !is_root() {
+        return eprintln!("skipped: rootful Podman needs root");
+    }
+    let rig = Rig::new(script::obey);
+    suite(&rig, "");
+    assert_eq!(rig.leftovers(), [""; 0]);
+}
+
+#[test]
+fn the_suite_holds_on_rootless_podman() {
+    let mut rig = Rig::new(script::obey);
+    if is_root() {
+        let id = |flag| run("id", &[flag, ROOTLESS_USER]).parse().unwrap();
+        rig.user = Some((id("-u"), id("-g")));
+        rig.binary = rig.path("nonnaclaw");
+        fs::hard_link(BINARY, &rig.binary).or_else(|_| fs::copy(BINARY, &rig.binary).map(drop)).unwrap();
+        for (name, folder) in [("HOME", "home"), ("XDG_RUNTIME_DIR", "run")] {
+            fs::create_dir(rig.path(folder)).unwrap();
+            rig.env.push((name.into(), rig.path(folder).to_str().unwrap().into()));
+        }
+        rig.env.push(("PATH".into(), "/usr/local/bin:/usr/bin:/bin:/usr/sbin".into()));
+    }
+    /// Rootless Podman keeps a process to hold its user namespace.
+    struct Pause<'a>(&'a Rig);
+    impl Drop for Pause<'_> {
+        fn drop(&mut self) {
+            self.0
+                .read("run/libpod/tmp/pause.pid")
+                .trim()
+                .parse()
+                .into_iter()
+                .for_each(|pid| signal(pid, Signal::KILL));
+        }
+    }
+    let _pause = Pause(&rig);
+    suite(&rig, "");
+}
+
+/// A Docker engine of our own, which touches no network setting.
+struct Docker(Child, tempfile::TempDir);
+
+impl Drop for Docker {
+    fn drop(&mut self) {
+        signal(self.0.id().into(), Signal::TERM);
+        self.0.wait().unwrap();
+        let _ = Command::new("umount").arg(self.1.path().join("exec/netns/default")).output();
+    }
+}
+
+#[test]
+fn the_suite_holds_on_docker() {
+    if !is_root() {
+        return eprintln!("skipped: starting a Docker engine needs root");
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let at = dir.path().display().to_string();
+    fs::write(dir.path().join("daemon.json"), "{}").unwrap();
+    let flags = format!(
+        "--iptables=false --ip-forward=false --ip-masq=false --bridge=none --config-file {at}/daemon.json \
+         --data-root {at}/data --exec-root {at}/exec --pidfile {at}/pid --host unix://{at}/docker.sock"
+    );
+    let docker = Docker(
+        Command::new("dockerd").args(flags.split(' ')).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(),
+        dir,
+    );
+    let api = |path| http::Endpoint::unix(docker.1.path().join("docker.sock"), path);
+    until("Docker", || api("/_ping").send(reqwest::Method::GET, "").is_ok());
+    suite(&Rig::new(script::obey), &format!("runtime = 'docker'\nsocket = '{at}/docker.sock'"));
+    assert_eq!(api("/containers/json?all=true").get().body.trim(), "[]");
+}
+
+#[test]
+fn the_reaper_leaves_another_installs_containers_alone() {
+    let (ours, theirs) = (Rig::start("[groups.a]"), Rig::start("[groups.a]"));
+    ours.ask("a", "hello");
+    theirs.shell("a", "touch /tmp/warm");
+    ours.kill();
+    assert_eq!(ours.containers().len(), 1);
+    ours.run();
+    until("our orphan to go", || ours.containers().is_empty());
+    assert_eq!(theirs.shell("a", "ls /tmp/warm"), "/tmp/warm");
+}
+
+#[test]
+fn a_state_directory_too_long_for_a_socket_works() {
+    let rig = Rig::start(&format!("[daemon]\nstate_dir = '{}'\n[groups.a]", "long-".repeat(30)));
+    assert_eq!(rig.ask("a", "hello"), "re: hello");
+}
+
+#[test]
+fn a_mount_that_would_expose_anything_private_is_refused() {
+    let rig = Rig::new(script::obey);
+    for name in [
+        "keys/token",
+        "deep/er/.aws/credentials",
+        "dot/.ssh/id",
+        "state/groups/b/x",
+        "sockets/x",
+        "open/inner/x",
+        "fine/x",
+    ] {
+        rig.write(name, "made-up-token");
+    }
+    let _socket = UnixListener::bind(rig.path("sockets/docker.sock")).unwrap();
+    symlink("keys", rig.path("innocent")).unwrap();
+    let config = |host| {
+        format!(
+            "[groups.w]\nmounts = [{{ host = 'open', write = true }}]\n[groups.a]\ntoken.file = 'keys/token'\nmounts = [{{ host = '{host}', name = 'm' }}]"
+        )
+    };
+    for host in [
+        "{dir}",
+        "config.toml",
+        "state",
+        "state/groups/b",
+        "keys",
+        "innocent",
+        "deep",
+        "dot/.ssh",
+        "sockets",
+        "open/inner",
+        "/",
+        "missing",
+    ] {
+        rig.configure(&config(host));
+        assert!(rig.fails(&["check", "--live"]).contains("refused"), "{host}");
+    }
+    rig.configure("[groups.a]\n[sandbox]\nsystem_paths = ['/usr', '{dir}']");
+    assert!(rig.fails(&["check", "--live"]).contains("system path"));
+    rig.configure(&config("fine"));
+    rig.ok(&["check", "--live"]);
+}
+
+#[test]
+fn a_mounts_symlink_is_resolved_again_at_each_start() {
+    let rig = Rig::new(script::obey);
+    rig.write("fine/CLAUDE.md", "The mount's own memory.");
+    symlink("fine", rig.path("link")).unwrap();
+    rig.configure("[sandbox]\nidle = '0s'\n[groups.a]\nmounts = [{ host = 'link' }]");
+    rig.run();
+    rig.ask("a", "hello");
+    assert!(rig.model.requests()[0].system().contains("The mount's own memory."));
+    rig.remove("link");
+    symlink("state", rig.path("link")).unwrap();
+    assert!(rig.fails(&["chat", "-m", "hello"]).contains("is refused"));
+}

@@ -37,7 +37,8 @@ def messages():
 @server.tool("room", "limit", "before", "after", "wait")
 def read(room=None, limit=50, before=None, after=None, wait=0):
     """The newest messages, newest first; or with `after`, those that follow it, oldest first."""
-    append("reads.jsonl", {"room": room})
+    if before is None:
+        append("reads.jsonl", {"room": room})
     if os.path.exists("garble"):
         return text("Error: the database is locked")
     deadline = time.time() + wait

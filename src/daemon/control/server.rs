@@ -24,7 +24,7 @@ use crate::{
     dispatch::{Ask, Caller},
     gateway::mcp,
     host::{lock, random_id, socket},
-    rules::{names::Name, text::json_on_one_line},
+    rules::{json::on_one_line, names::Name},
     schedule,
     store::{Topic, audit::Filter},
 };
@@ -152,7 +152,7 @@ async fn connect(parts: &Parts, group: Name, scope: Option<Name>, reader: Reader
     let incoming = lines.filter(|line| std::future::ready(!line.trim().is_empty())).map(String::into_bytes);
     let sending = async {
         while let Some(message) = outgoing.recv().await {
-            writer.line(&json_on_one_line(&message)).await?;
+            writer.line(&on_one_line(&message)).await?;
         }
         anyhow::Ok(())
     };

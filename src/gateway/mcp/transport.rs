@@ -22,7 +22,7 @@ use crate::{
         http::{self, Response, plain},
     },
     host::{lock, random_id},
-    rules::text::json_on_one_line,
+    rules::json::on_one_line,
 };
 
 const SESSION: &str = "mcp-session-id";
@@ -46,7 +46,7 @@ impl AsRef<[u8]> for Posted {
 /// An event stream of what `work` sends. The work is dropped when the client hangs up.
 fn events<F: Future<Output = ()> + Send + 'static>(first: String, work: impl FnOnce(Notes) -> F) -> Response {
     let (notes, sent) = mpsc::channel::<Bytes>(16);
-    let frame = |json: Bytes| Bytes::from([b"event: message\ndata: ", &*json_on_one_line(&json), b"\n\n"].concat());
+    let frame = |json: Bytes| Bytes::from([b"event: message\ndata: ", &*on_one_line(&json), b"\n\n"].concat());
     let messages = stream::unfold(sent, move |mut sent| async move {
         let next = tokio::time::timeout(KEEP_ALIVE, sent.recv()).await;
         Some((next.map_or(Some(Bytes::from_static(b":\n\n")), |json| json.map(frame))?, sent))

@@ -7,8 +7,9 @@ use serde_json::{Value, value::RawValue};
 
 use super::schema;
 use crate::rules::{
+    json::on_one_line,
     pin::{self, Pins},
-    text::{clip, json_on_one_line},
+    text::clip,
 };
 
 /// The arguments of one object. One that is absent here refuses the call.
@@ -108,7 +109,7 @@ impl Shape {
             out.push_str(&Value::from(name.as_str()).to_string());
             out.push(':');
             match argument {
-                Argument::Free => match json_on_one_line(value.unwrap_or("null").as_bytes()) {
+                Argument::Free => match on_one_line(value.unwrap_or("null").as_bytes()) {
                     Cow::Borrowed(_) => out.push_str(value.unwrap_or("null")),
                     Cow::Owned(joined) => out.push_str(&String::from_utf8_lossy(&joined)),
                 },

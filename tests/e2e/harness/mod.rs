@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each module uses a part of it")]
 
 pub mod http;
+pub mod machine;
 pub mod model;
 pub mod script;
 
@@ -21,7 +22,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use self::http::Endpoint;
-pub use self::model::{Answer, Model, Request};
+pub use self::{
+    machine::{is_root, podman},
+    model::{Answer, Model, Request},
+};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_nonnaclaw");
 
@@ -132,6 +136,23 @@ pub fn signal(pid: u64, signal: Signal) {
 /// A zombie does not count.
 pub fn is_running(pid: u64) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// Each gets an `id` and `ms` unless it has them.
+pub fn append_messages(file: &Path, messages: &[Value]) {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    let line = |message: &Value| {
+        let mut whole = json!({"id": format!("m{}", NEXT.fetch_add(1, Ordering::Relaxed)), "ms": now_ms()});
+        whole.as_object_mut().unwrap().extend(message.as_object().unwrap().clone());
+        format!("{whole}\n")
+    };
+    let mut file = File::options().append(true).open(file).unwrap();
+    file.write_all(messages.iter().map(line).collect::<String>().as_bytes()).unwrap();
+}
+
+/// A number from the environment, which makes a test longer or another.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
 impl Rig {
@@ -321,16 +342,9 @@ impl Rig {
         self.post(&[json!({"room": room, "sender": sender, "body": body})]);
     }
 
-    /// Adds messages to the chat service at once. Each gets an `id` and `ms` unless it has them.
+    /// Adds messages to the chat service at once.
     pub fn post(&self, messages: &[Value]) {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
-        let line = |message: &Value| {
-            let mut whole = json!({"id": format!("m{}", NEXT.fetch_add(1, Ordering::Relaxed)), "ms": now_ms()});
-            whole.as_object_mut().unwrap().extend(message.as_object().unwrap().clone());
-            format!("{whole}\n")
-        };
-        let mut file = File::options().append(true).open(self.path("chat/messages.jsonl")).unwrap();
-        file.write_all(messages.iter().map(line).collect::<String>().as_bytes()).unwrap();
+        append_messages(&self.path("chat/messages.jsonl"), messages);
     }
 
     /// What the assistant has posted in a chat.
@@ -376,8 +390,9 @@ impl Rig {
     }
 }
 
-impl Drop for Rig {
-    fn drop(&mut self) {
+impl Rig {
+    /// Stops the daemon if it runs, and shows what it has to say if the test is failing.
+    pub fn wind_down(&self) {
         if self.daemon.borrow_mut().as_mut().is_some_and(|daemon| daemon.try_wait().unwrap().is_none()) {
             if thread::panicking() {
                 eprintln!(
@@ -389,6 +404,12 @@ impl Drop for Rig {
             }
             self.end(Signal::TERM);
         }
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.wind_down();
         if thread::panicking() {
             let log = self.read("daemon.log");
             eprintln!("{}", &log[log.floor_char_boundary(log.len().saturating_sub(4000))..]);

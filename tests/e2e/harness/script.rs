@@ -2,7 +2,18 @@
 
 use serde_json::json;
 
-use super::{Answer, Request};
+use super::{Answer, Request, Rig, until};
+
+/// A message whose turn lasts until [`release`].
+pub const WAIT: &str = "run: touch waiting; until test -e release; do sleep 0.05; done; echo released";
+
+pub fn await_waiting(rig: &Rig, group: &str) {
+    until("the turn to wait", || rig.path(&format!("state/groups/{group}/waiting")).exists());
+}
+
+pub fn release(rig: &Rig, group: &str) {
+    rig.write(&format!("state/groups/{group}/release"), "");
+}
 
 /// The texts that the turn is to answer: of its messages, less context, or of its schedule.
 pub fn asked(request: &Request) -> Vec<String> {
