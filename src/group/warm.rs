@@ -153,7 +153,9 @@ impl Life {
         let (failed, failure) = oneshot::channel();
         let starting = async {
             let outcome = self.groups.runtime.run(&self.container, &spec).await;
+            let started = outcome.is_ok();
             let _ = failed.send(outcome);
+            started
         };
         let living = async {
             let linked = tokio::select! {
@@ -174,13 +176,14 @@ impl Life {
                 }
             }
         };
-        tokio::join!(starting, async {
+        let (started, ()) = tokio::join!(starting, async {
             self.ended.run_until_cancelled(living).await;
             self.ended.cancel();
         });
         // What is left after these tries is reaped when the daemon next starts.
         for failures in 1..=10 {
-            if !self.groups.runtime.has_started() || self.groups.runtime.remove(&self.container).await.is_ok() {
+            if !self.groups.runtime.has_started() || self.groups.runtime.remove(&self.container, started).await.is_ok()
+            {
                 break;
             }
             let pause = sleep(backoff::after(failures, Duration::from_secs(60)));

@@ -7,6 +7,7 @@ mod image;
 pub mod mounts;
 mod podman;
 pub mod spec;
+mod strays;
 
 use std::{sync::Mutex, time::Duration};
 
@@ -106,7 +107,12 @@ impl Runtime {
 
     /// A name for a new container.
     pub fn name_for(&self, group: &str) -> String {
-        format!("nonnaclaw-{group}-{}", host::random_id())
+        format!("nonnaclaw-{group}-{}{}", self.mark(), &host::random_id()[..8])
+    }
+
+    /// What the names of all our containers have in them.
+    fn mark(&self) -> String {
+        format!("{}.", &self.instance[..10])
     }
 
     pub async fn run(&self, name: &str, spec: &Spec) -> Result<()> {
@@ -147,8 +153,13 @@ impl Runtime {
             .await
     }
 
-    pub async fn remove(&self, name: &str) -> Result<()> {
-        self.with_api(async |api| on_runtime!(self.remove(api, name))).await
+    /// `started` is whether [`Self::run`] saw its start through.
+    pub async fn remove(&self, name: &str, started: bool) -> Result<()> {
+        self.with_api(async |api| on_runtime!(self.remove(api, name))).await?;
+        if !started {
+            strays::kill(name);
+        }
+        Ok(())
     }
 
     async fn remove_all(&self, api: &Api) -> Result<()> {
@@ -156,6 +167,7 @@ impl Runtime {
             tracing::info!(container = id, "removing an orphaned sandbox");
             on_runtime!(self.remove(api, &id))?;
         }
+        strays::kill(&self.mark());
         Ok(())
     }
 

@@ -176,7 +176,7 @@ impl Call<'_> {
         let owner = owner.filter(|owner| self.group.admin || owner.name == self.group.name);
         let owner = owner.filter(|owner| chat.as_ref().is_none_or(|chat| owner.chats.contains(chat)));
         let owner = owner.context("refused: that is not a chat or group that this group can reach")?;
-        Ok((owner, chat.or(here.filter(|_| owner.name == self.group.name)).unwrap_or_else(|| owner.home_chat())))
+        Ok((owner, chat.or(here.filter(|_| group.is_none())).unwrap_or_else(|| owner.home_chat())))
     }
 
     async fn register(&self, name: Name, chats: Option<Vec<ChatId>>) -> Result<()> {
