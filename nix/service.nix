@@ -72,7 +72,7 @@ let
     message = "services.nonnaclaw: ${explain (lib.concatStringsSep ", " problems)}";
   };
 
-  # Runs a command with the service's user, files and secrets, as `skill setup` and `doctor` need.
+  # Runs a command with the service's user, files and secrets, as `skill setup` and `backup` need.
   admin =
     let
       # systemd-run expands no specifiers.

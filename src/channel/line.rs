@@ -47,6 +47,11 @@ impl Line {
         self.channel.inbound.as_ref().context("the skill has no `inbound`")
     }
 
+    /// Whether a poll can be had at any moment, and shows the chat as it is then.
+    pub fn polls_on_demand(&self) -> bool {
+        self.inbound().is_ok_and(|inbound| inbound.tool.is_some() && !inbound.long_poll)
+    }
+
     /// The variables `names`: `$vars`, `$chat`, and then `rest`, as JSON.
     pub fn vars(&self, names: &[&str], chat: Option<&ChatId>, rest: &[&str]) -> Vars<'_> {
         let first = [Value::from(self.channel.vars.clone()).to_string(), Value::from(chat.map(ChatId::id)).to_string()];

@@ -52,10 +52,7 @@ impl Runner {
     /// Gives each chat that needs one a feed, and stops the others.
     pub fn follow_config(self: &Arc<Self>) {
         let channel = self.line().map(|line| line.channel).filter(|channel| channel.inbound.is_some());
-        let polled = channel
-            .iter()
-            .flat_map(|channel| &channel.inbound)
-            .any(|inbound| inbound.tool.is_some() && !inbound.long_poll);
+        let polled = self.line().is_some_and(|line| line.polls_on_demand());
         let wanted: HashMap<String, Option<ChatId>> = match channel {
             Some(channel) if channel.polls_each_chat => {
                 channel.chats.keys().map(|chat| (chat.to_string(), Some(chat.clone()))).collect()

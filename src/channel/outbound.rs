@@ -7,11 +7,14 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use tokio::task::JoinSet;
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 
-use super::{Runner, line::Line};
+use super::{Runner, feed::Feed, line::Line};
 use crate::{
     config::types::{Call, Outbound},
     host::{backoff, millis, now, sleep_until},
@@ -23,6 +26,9 @@ use crate::{
 };
 
 const GIVE_UP_AFTER: i64 = 86_400_000;
+const ECHO_DELAY: Duration = Duration::from_secs(1);
+/// After this long, a second copy is a smaller harm than none.
+const SEND_BLIND_AFTER: i64 = 600_000;
 const CHATS_AT_ONCE: usize = 16;
 
 impl Runner {
@@ -94,17 +100,10 @@ impl Runner {
         self.line().context("the skill is gone")?.bridge.session().await?;
         let feed = self.feed_of(&piece.chat);
         if let Some(feed) = feed.as_ref().filter(|_| piece.attempts > 0) {
-            // Even a send that reported a failure may have arrived, and then a fresh poll shows it.
-            let polled = self
-                .line()
-                .is_some_and(|line| line.inbound().is_ok_and(|inbound| inbound.tool.is_some() && !inbound.long_poll));
-            let (asked, mut health) = (now(), feed.health.subscribe());
-            feed.poke.notify_one();
-            let looked = tokio::time::timeout(
-                Duration::from_secs(if polled { 30 } else { 1 }),
-                health.wait_for(|health| health.polled >= asked),
-            );
-            self.stop.run_until_cancelled(looked).await.map(drop).context("the daemon is stopping")?;
+            self.stop
+                .run_until_cancelled(self.look_for_echo(feed, piece))
+                .await
+                .context("the daemon is stopping")??;
         }
         let id = piece.id;
         if !self.store.insist(move |db| db.begin_send(id)).await {
@@ -112,6 +111,27 @@ impl Runner {
         }
         feed.inspect(|feed| feed.last_activity.store(now(), Ordering::Relaxed));
         self.line().context("the skill is gone")?.send(piece).await
+    }
+
+    /// Even a send that reported a failure may have arrived, and then a fresh poll shows it.
+    async fn look_for_echo(&self, feed: &Feed, piece: &Piece) -> Result<()> {
+        if !self.line().is_some_and(|line| line.polls_on_demand()) {
+            sleep(ECHO_DELAY).await;
+            return Ok(());
+        }
+        // A server that hung may answer a poll before it gets to the old send, so one is not enough.
+        for pause in [Duration::ZERO, ECHO_DELAY] {
+            sleep(pause).await;
+            let (asked, mut health) = (now(), feed.health.subscribe());
+            feed.poke.notify_one();
+            let looked =
+                timeout(Duration::from_secs(10), health.wait_for(|health| health.polled >= asked)).await.is_ok();
+            ensure!(
+                looked || now() - piece.created > SEND_BLIND_AFTER,
+                "the chat cannot be read, to see whether the last try arrived"
+            );
+        }
+        Ok(())
     }
 }
 

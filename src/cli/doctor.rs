@@ -11,8 +11,10 @@ use crate::daemon::{
 };
 
 pub async fn run(global: &Global) -> Result<ExitCode> {
-    let status = async { global.daemon().await?.ask(&Request::Status).await }.await.ok();
-    let checks = examine(&crate::config::load(&global.source(true)), status.as_ref()).await;
+    let checks = match global.find_daemon().await? {
+        Some(mut daemon) => daemon.ask(&Request::Doctor).await?,
+        None => examine(&global.source(true), false).await,
+    };
     if global.json {
         output::json(&checks)?;
     }

@@ -77,6 +77,11 @@ fn walk(value: &Value, before: Option<&Value>, key: &mut Key, visit: &mut impl F
     }
 }
 
+/// Whether the loader would refuse this as the value of a skill's variable.
+pub fn looks_secret(name: &str, value: &str) -> bool {
+    is_secret(&["skills", "any", "env", name].map(String::from), &value.into(), None, &Value::Null)
+}
+
 fn is_secret(key: &[String], value: &Value, before: Option<&Value>, merged: &Value) -> bool {
     let text = value.as_str().unwrap_or("0");
     let key: Vec<_> = key.iter().map(String::as_str).collect();

@@ -25,6 +25,7 @@ use std::{
 
 use serde_json::Value;
 
+pub use self::inline::looks_secret;
 use self::{
     desired::{Desired, Skill},
     diagnostics::Place,

@@ -2,13 +2,12 @@
 
 use std::{path::Path, time::Duration};
 
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
 use super::live;
 use crate::{
     config::{
-        Loaded,
+        self, Source,
         desired::{Desired, Process, Transport},
     },
     host::layout::{Layout, private_dir},
@@ -16,7 +15,7 @@ use crate::{
     store,
 };
 
-#[derive(Serialize, Clone, Copy, PartialEq)]
+#[derive(Serialize, Deserialize, Clone, Copy, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Ok,
@@ -24,7 +23,7 @@ pub enum Level {
     Failed,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Check {
     pub name: String,
     pub level: Level,
@@ -37,11 +36,11 @@ fn check(name: &str, outcome: Result<String, String>, bad: Level, fix: &str) -> 
     Check { name: name.into(), level, detail: outcome.unwrap_or_else(|why| why), fix }
 }
 
-/// `status` is the running daemon's, if there is one.
-pub async fn examine(loaded: &Loaded, status: Option<&Value>) -> Vec<Check> {
+pub async fn examine(source: &Source, in_daemon: bool) -> Vec<Check> {
+    let loaded = config::load(source);
     let valid = loaded.desired.as_ref().map(|_| "valid".into()).ok_or_else(|| "it has errors".into());
     let running =
-        status.map(|status| format!("running as process {}", status["pid"])).ok_or_else(|| "not running".into());
+        if in_daemon { Ok(format!("running as process {}", std::process::id())) } else { Err("not running".into()) };
     let mut checks = vec![
         check(
             "config",

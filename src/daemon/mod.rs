@@ -49,6 +49,7 @@ type Reload = oneshot::Sender<Result<Reloaded>>;
 
 /// The parts of a running daemon.
 struct Parts {
+    source: Source,
     gateway: Arc<Gateway>,
     dispatcher: Arc<Dispatcher>,
     store: Store,
@@ -62,7 +63,6 @@ struct Parts {
 pub struct Daemon {
     parts: Arc<Parts>,
     reconciler: Reconciler,
-    source: Source,
     watcher: watch::Watcher,
     reloads: mpsc::Receiver<Reload>,
     asks: mpsc::Receiver<Ask>,
@@ -109,6 +109,7 @@ impl Daemon {
         let dispatcher = Dispatcher::new(current, store.clone(), groups, ask);
         let (gateway, (channels, services)) = (Gateway::new(dispatcher.clone(), with.clone()), Default::default());
         let parts = Arc::new(Parts {
+            source,
             gateway,
             dispatcher,
             store,
@@ -121,9 +122,9 @@ impl Daemon {
 
         let mut reconciler = Reconciler::new(parts.clone(), snapshots, TaskTracker::new());
         reconciler.apply(&desired).await?;
-        let control = control::Socket::open(&parts, &source.file)?;
+        let control = control::Socket::open(&parts)?;
         parts.store.audit("", "daemon", "started", env!("CARGO_PKG_VERSION"));
-        Ok(Self { parts, reconciler, source, watcher, reloads, asks, control, _claim: claim })
+        Ok(Self { parts, reconciler, watcher, reloads, asks, control, _claim: claim })
     }
 
     /// Asks for a reload from outside, as on SIGHUP.
@@ -141,7 +142,7 @@ impl Daemon {
         chores.spawn(desk::run(parts.clone()));
         chores.spawn(upkeep::run(parts.clone()));
         let mut scheduler = Box::pin(schedule::run(parts.store.clone(), parts.dispatcher.current.clone()));
-        tracing::info!(config = %self.source.file.display(), "running");
+        tracing::info!(config = %parts.source.file.display(), "running");
         notify(&[NotifyState::Ready, NotifyState::Status(&status::line(&parts))]);
 
         let outcome = tokio::select! {

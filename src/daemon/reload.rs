@@ -57,7 +57,7 @@ impl Daemon {
     }
 
     async fn try_reload(&mut self) -> Result<Reloaded> {
-        let (mut source, running, began) = (self.source.clone(), self.parts.desired(), host::now());
+        let (mut source, running, began) = (self.parts.source.clone(), self.parts.desired(), host::now());
         let (loaded, mut state) = tokio::task::spawn_blocking(move || {
             let mut loaded = config::load(&source);
             let fixed = loaded.desired.as_ref().map(|desired| needs_restart(&running.settings, &desired.settings));

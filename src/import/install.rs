@@ -8,11 +8,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Report, name};
 use crate::{
-    config::{self, manifest, types},
+    config::{looks_secret, manifest, types},
     rules::names::{Name, TERMINAL},
     store::original::{self, Original},
 };
@@ -67,13 +67,8 @@ impl Install {
 
     /// Whether `value` is evidently a secret, or holds one from .env.
     pub fn is_secret(&self, key: &str, value: &str) -> bool {
-        // The loader hides a variable's value if it takes it for a secret.
-        let hidden = |key: &str, value: &str| {
-            let source = config::Source { file: self.dir.join("config.toml"), set: vec![], secrets: false };
-            let probe = json!({"skills": {"probe": {"env": {key: value}}}});
-            config::load_merged(probe, &source).merged["skills"]["probe"]["env"][key] != value
-        };
-        hidden(key, value) || self.env.iter().any(|(key, known)| value.contains(known) && hidden(key, known))
+        looks_secret(key, value)
+            || self.env.iter().any(|(key, known)| value.contains(known) && looks_secret(key, known))
     }
 }
 

@@ -73,8 +73,7 @@ del bulk, body
 
 try:
     with open("/workspace/ipc/fill", "wb") as file:
-        for _ in range(200):
-            file.write(b"x" * (1 << 20))
+        file.writelines([b"x" * (1 << 20)] * 200)
 except OSError:
     report["tmp"] = "full"
 
@@ -96,7 +95,9 @@ for index in range(600):
     with contextlib.suppress(OSError):
         held.append(connect())
         held[-1].settimeout(0.01)
-        held[-1].sendall(head("/mcp/evil", 1 << 20) + b" " * ((1 << 20) - 1) if index % 10 == 0 else b"POST /" + b"x" * 60_000)
+        held[-1].sendall(
+            head("/mcp/evil", 1 << 20) + b" " * ((1 << 20) - 1) if index % 10 == 0 else b"POST /" + b"x" * 60_000
+        )
 
 children = []
 try:

@@ -43,6 +43,8 @@ pub enum Request {
     /// The merged config that is running.
     Config,
     Reload,
+    /// The checks of `doctor`, made with the daemon's rights and environment.
+    Doctor,
     /// With `follow`, later batches of entries come as they are written.
     Log {
         filter: Filter,

@@ -1,11 +1,6 @@
 //! The daemon's end of the control socket. Whoever can open it is an operator.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{env, fs, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::StreamExt;
@@ -13,6 +8,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::{
     net::UnixStream,
+    runtime::Handle,
     sync::{mpsc, oneshot},
     task::JoinSet,
 };
@@ -20,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Reader, Request, SOCKET, Writer, halves, signpost, terminal};
 use crate::{
-    daemon::{Parts, status},
+    daemon::{Parts, doctor, status},
     dispatch::{Ask, Caller},
     gateway::mcp,
     host::{lock, random_id, socket},
@@ -36,7 +32,7 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub(in crate::daemon) fn open(parts: &Arc<Parts>, config: &Path) -> Result<Self> {
+    pub(in crate::daemon) fn open(parts: &Arc<Parts>) -> Result<Self> {
         // Under systemd it lies outside the private state directory, where the operators' group can reach it.
         let of_systemd = env::var_os("RUNTIME_DIRECTORY")
             .map(PathBuf::from)
@@ -45,7 +41,7 @@ impl Socket {
         let (path, mode) = of_systemd.map_or((private.clone(), 0o600), |dir| (dir.join(SOCKET), 0o660));
         let listener = socket::listen(&path, mode).with_context(|| format!("cannot listen on {}", path.display()))?;
         let mut files: Vec<_> =
-            signpost(config).into_iter().chain(Some(private).filter(|private| *private != path)).collect();
+            signpost(&parts.source.file).into_iter().chain(Some(private).filter(|private| *private != path)).collect();
         for link in &files {
             let _ = fs::remove_file(link);
             let _ = std::os::unix::fs::symlink(&path, link);
@@ -89,6 +85,13 @@ async fn serve(parts: Arc<Parts>, stream: UnixStream) -> Result<()> {
                 .await
         }
         Ok(Request::Status) => writer.answer(status::report(&parts).await).await,
+        Ok(Request::Doctor) => {
+            let source = parts.source.clone();
+            // It reads the whole database and walks every mount.
+            let checks =
+                tokio::task::spawn_blocking(move || Handle::current().block_on(doctor::examine(&source, true)));
+            writer.answer(checks.await.map_err(Into::into)).await
+        }
         Ok(Request::Config) => {
             let merged = RawValue::from_string(lock(&parts.config).merged.clone());
             writer.answer(merged.map_err(Into::into)).await
