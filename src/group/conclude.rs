@@ -84,7 +84,9 @@ impl Ending {
                     db.save_conversation(&group.name, &redact::text(conversation.get()), job.fresh)?;
                 }
                 let replied = say(&without_internal(reply))?.is_some();
-                notices.iter().take(3).try_for_each(|notice| say(&clip(notice, 500)).map(drop))?;
+                notices[notices.len().saturating_sub(3)..]
+                    .iter()
+                    .try_for_each(|notice| say(&clip(notice, 500)).map(drop))?;
                 return Ok(replied);
             }
             Self::Passed(_) => settle(Outcome::Passed).map(drop)?,

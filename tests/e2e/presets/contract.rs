@@ -94,7 +94,7 @@ fn whatsapp_carries_a_chat() {
 
 #[test]
 fn whatsapp_lharries_carries_a_chat() {
-    keeps_the_contract(LHARRIES, &[Page, ReceiveFiles, SendFiles]);
+    keeps_the_contract(LHARRIES, &[FailPolls, Page, ReceiveFiles, SendFiles]);
 }
 
 #[test]
