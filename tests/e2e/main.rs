@@ -15,6 +15,7 @@ mod hostile;
 mod image;
 mod import;
 mod ipc;
+mod layout;
 mod ollama;
 mod presets;
 mod properties;

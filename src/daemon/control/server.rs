@@ -150,8 +150,10 @@ async fn connect(parts: &Parts, group: Name, scope: Option<Name>, reader: Reader
     let caller = Caller { group, inside: false, scope: scope.map(|scope| scope.to_string()) };
     let client = mcp::Client { gateway: parts.gateway.clone(), caller, session: random_id() };
     let (notes, mut outgoing) = mpsc::channel::<bytes::Bytes>(16);
-    let lines =
-        reader.0.take_while(|line| std::future::ready(served && line.is_ok())).filter_map(async |line| line.ok());
+    let lines = reader
+        .0
+        .take_while(|line| std::future::ready(served && line.is_ok()))
+        .filter_map(|line| std::future::ready(line.ok()));
     let incoming = lines.filter(|line| std::future::ready(!line.trim().is_empty())).map(String::into_bytes);
     let sending = async {
         while let Some(message) = outgoing.recv().await {
