@@ -180,7 +180,7 @@ impl Speed {
 
 /// The contenders take turns, and each round begins with another. A first round warms them up, and does not count.
 pub fn race<const N: usize>(relays: &mut [Relay; N], rounds: usize) -> [Speed; N] {
-    let span = Duration::from_millis(sized(350, 100));
+    let span = Duration::from_millis(sized(250, 100));
     let mut samples = [(); N].map(|()| Vec::new());
     for round in 0..=sized(rounds, 1) {
         for place in (0..N).map(|place| (place + round) % N) {

@@ -20,7 +20,7 @@ pub fn run() {
     ];
     let memory = |relay: &Relay| relay.pid.map(rss).map(size).unwrap_or_default();
     let before = relays.each_ref().map(memory);
-    let speeds = race(&mut relays, 5);
+    let speeds = race(&mut relays, 9);
 
     let newest: Value = serde_json::from_str(&rig.ok(&["log", "--json", "--kind", "tool", "-n", "1"])).unwrap();
     assert!(newest["id"].as_u64().unwrap() >= relays[0].calls as u64, "calls are missing from the audit trail");

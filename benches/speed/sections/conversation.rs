@@ -24,7 +24,7 @@ pub fn run() {
     };
     table(&["Turns", "`chat -m`", "The model's request"], [10, turns / 3, 2 * turns / 3, turns].map(row));
     note(&format!(
-        "Each message and each reply has 1 kB. The slowest turn took {}, the conversation was summarised {} times, \
+        "Each message and each reply has 1 kB. The slowest turn took {}, the number of summaries was {}, \
          and the daemon's RSS ended at {}. Times include the scripted model's reading of the request.",
         time(times.iter().copied().fold(0.0, f64::max)),
         requests.len() - turns - 1,

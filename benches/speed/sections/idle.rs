@@ -15,10 +15,13 @@ use crate::{
 const SETTLING: Duration = Duration::from_secs(12);
 const STEP: Duration = Duration::from_millis(20);
 
+/// While any timer is set, tokio wakes this often, in seconds, to move it down its wheel.
+const WHEEL_TURN: f64 = 4.096;
+
 struct Activity {
     switches: u64,
     polls: usize,
-    /// Steps in which a thread ran, with no poll within two steps.
+    /// Steps in which a thread ran, with no poll in the 40 ms before or the 100 ms after.
     stray: usize,
 }
 
@@ -55,7 +58,9 @@ pub fn run() {
     let Activity { switches, polls, stray } = polling;
     assert!(polls > 0, "the chat was not polled");
     let measured = format!("{stray} between polls; {switches} context switches for {polls} polls");
-    goal("Idle CPU, one chat polled each second", "no wake-ups but the polls", measured, stray == 0);
+    let met = stray <= (f64::from(seconds) / WHEEL_TURN).ceil() as usize;
+    goal("Idle CPU, one chat polled each second", "no wake-ups but the polls and their timer's", measured, met);
+    note("The timer of a poll wakes the daemon up to 64 ms early, and once in 4 s. Both count as the poll's.");
 }
 
 /// The daemon's children, less the MCP servers.
@@ -83,6 +88,6 @@ fn watch(pid: u64, reads: &std::path::Path, seconds: u32) -> Activity {
     Activity {
         switches: last.0.iter().map(|(thread, count)| count - first.0.get(thread).unwrap_or(&0)).sum(),
         polls: last.1 - first.1,
-        stray: looks.windows(6).filter(|near| near[2].0 != near[3].0 && near[0].1 == near[5].1).count(),
+        stray: looks.windows(9).filter(|near| near[2].0 != near[3].0 && near[0].1 == near[8].1).count(),
     }
 }

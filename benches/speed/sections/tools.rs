@@ -25,7 +25,7 @@ pub fn ways() {
         Relay::ours("The group's socket", &rig, Link::Http(socket(&rig, "/mcp/main/site"))),
         Relay::ours("`connect`", &rig, Link::Pipe(connect)),
     ];
-    let speeds = race(&mut relays, 3);
+    let speeds = race(&mut relays, 5);
     let mut rows: Vec<_> = relays.iter().zip(speeds).map(|(relay, speed)| speed.row(relay.name)).collect();
 
     probe::install(&rig);
