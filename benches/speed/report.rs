@@ -95,7 +95,7 @@ pub fn hardware() {
         (true, false) => "a release build".into(),
         (false, _) => OPTIONS.binary.display().to_string(),
     };
-    let user = if rustix::process::geteuid().is_root() { "rootful" } else { "rootless" };
+    let user = if crate::harness::is_root() { "rootful" } else { "rootless" };
     let rows = [
         ("Processor", format!("{}, {cores} cores", model.map_or(std::env::consts::ARCH, |(_, model)| model))),
         ("Memory", format!("{:.0} GiB", field(&read("/proc/meminfo"), "MemTotal:") as f64 / f64::from(1 << 20))),

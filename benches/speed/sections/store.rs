@@ -1,7 +1,5 @@
 //! A store with a long past.
 
-use rusqlite::Connection;
-
 use crate::{
     harness::{Rig, now_ms},
     process::{await_quiet, rss},
@@ -34,10 +32,9 @@ fn fill(rig: &Rig, count: usize) {
         INSERT INTO audit SELECT NULL, at, grp, 'message', chat, 'from pia: starts a turn' FROM past;
         COMMIT; PRAGMA wal_checkpoint(TRUNCATE);"
     );
-    let path = rig.path("state/nonnaclaw.db");
-    Connection::open(&path).unwrap().execute_batch(&sql).unwrap();
+    rig.sql(&sql);
     // Or the daemon's first commit would pay for writing all this out.
-    std::fs::File::open(path).unwrap().sync_all().unwrap();
+    std::fs::File::open(rig.path("state/nonnaclaw.db")).unwrap().sync_all().unwrap();
 }
 
 pub fn run() {
@@ -70,9 +67,7 @@ pub fn run() {
         }));
         column.push(cell("`backup` (one run)", time(command_once(&rig, &["backup", "copy"], ""))));
         column.push(cell("The daemon's RSS afterwards", size(rss(rig.pid()))));
-        let store = Connection::open(rig.path("state/nonnaclaw.db")).unwrap();
-        let kept: i64 = store.query_row("SELECT count(*) FROM inbox", [], |row| row.get(0)).unwrap();
-        assert!(kept as usize > count, "the past was pruned");
+        assert!(rig.count("SELECT count(*) FROM inbox") as usize > count, "the past was pruned");
         column
     });
     note("The database is in the page cache.");
