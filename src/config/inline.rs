@@ -122,6 +122,11 @@ pub fn evident(text: &str, line: Range<usize>) -> impl Iterator<Item = Range<usi
     SHAPED.find_iter(text[line.clone()].as_bytes()).map(move |hit| line.start + hit.start()..line.start + hit.end())
 }
 
+/// `text` without its evident credentials, for a message that quotes a key or a value.
+pub fn masked(text: &str) -> String {
+    String::from_utf8_lossy(&SHAPED.replace_all(text.as_bytes(), HIDDEN.as_bytes())).into()
+}
+
 /// The part of a line to mask in a file that did not parse, going by the line, the one before it
 /// and its table's header.
 pub fn doubtful(text: &str, line: Range<usize>) -> Option<Range<usize>> {

@@ -59,7 +59,9 @@ pub fn without_internal(text: &str) -> String {
 pub fn mentions(text: &str, word: &str) -> bool {
     let (text, word) = (text.to_lowercase(), word.to_lowercase());
     let joins = |c: char| c.is_alphanumeric() || c == '_';
-    text.match_indices(&word).any(|(at, _)| !text[..at].ends_with(joins) && !text[at + word.len()..].starts_with(joins))
+    // Matches may overlap, as "ha ha" does in "aha ha ha".
+    let mut starts = text.char_indices().map(|(at, _)| at).filter(|at| !text[..*at].ends_with(joins));
+    starts.any(|at| text[at..].strip_prefix(&word).is_some_and(|rest| !rest.starts_with(joins)))
 }
 
 #[cfg(test)]

@@ -19,6 +19,7 @@ pub use self::parse::read;
 use super::{
     Source, absolute,
     diagnostics::{Diagnostic, Diagnostics, Place, Severity},
+    inline::masked,
     key::{self, Key},
     manifest,
     problem::{Problems, did_you_mean},
@@ -214,7 +215,8 @@ impl Layers {
                 At::Key(key) => (self.all[*layer].place_of(key, false), key::dotted(key)),
                 At::Span(span) => (self.all[*layer].place(span.clone()), String::new()),
             };
-            Diagnostic { severity: Severity::Error, place, key, message: message.clone(), fix: Some(fix.clone()) }
+            let (key, message, fix) = (masked(&key), masked(message), Some(masked(fix)));
+            Diagnostic { severity: Severity::Error, place, key, message, fix }
         });
         let mut all: Vec<_> = faults.chain(self.diagnose(problems)).collect();
         all.sort_by_cached_key(|Diagnostic { place, .. }| (place.file.clone(), place.line, place.column));
@@ -227,9 +229,9 @@ impl Layers {
             Diagnostic {
                 severity: if problem.error { Severity::Error } else { Severity::Warning },
                 place: self.all[problem.layer.or_else(nearest).unwrap_or(0)].place_of(&problem.key, problem.in_name),
-                key: key::dotted(&problem.key),
-                message: problem.message,
-                fix: problem.fix,
+                key: masked(&key::dotted(&problem.key)),
+                message: masked(&problem.message),
+                fix: problem.fix.as_deref().map(masked),
             }
         })
     }
