@@ -10,6 +10,7 @@ mod config;
 mod conformance;
 mod engine;
 mod faults;
+mod fuzzed;
 mod host_tools;
 mod hostile;
 mod image;

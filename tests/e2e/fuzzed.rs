@@ -1,0 +1,33 @@
+//! The fuzzer's seeds, and each input with which it once broke an invariant. `scripts/fuzz` looks for more.
+
+#[path = "../../fuzz/targets/mod.rs"]
+mod targets;
+
+use std::fs;
+
+#[test]
+fn every_invariant_holds_for_the_seeds() {
+    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds")).unwrap() {
+        let file = file.unwrap().path();
+        for seed in fs::read_to_string(&file).unwrap().lines() {
+            targets::run(file.file_stem().unwrap().to_str().unwrap(), seed.as_bytes());
+        }
+    }
+    targets::run("config", include_bytes!("../../config.example.toml"));
+}
+
+#[test]
+fn a_trigger_is_found_where_it_overlaps_a_near_miss() {
+    targets::run("text", b"0\tha ha\taha");
+}
+
+#[test]
+fn no_diagnostic_shows_a_credential_that_stands_as_a_key_or_a_path() {
+    for config in [
+        r#"models.default."sk-ant-canary-0123456789" = 1"#,
+        r#"skills.s.from = "sk-ant-canary-0123456789""#,
+        r#"include = ["sk-ant-canary-0123456789"]"#,
+    ] {
+        targets::run("config", config.as_bytes());
+    }
+}
