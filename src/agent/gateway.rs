@@ -51,7 +51,8 @@ pub async fn forward(port: TcpListener) {
         };
         tokio::spawn(async move {
             inside.set_nodelay(true)?;
-            tokio::io::copy_bidirectional(&mut inside, &mut UnixStream::connect(socket()).await?).await
+            let mut outside = UnixStream::connect(socket()).await?;
+            tokio::io::copy_bidirectional_with_sizes(&mut inside, &mut outside, 64 << 10, 64 << 10).await
         });
     }
 }

@@ -161,15 +161,16 @@ impl Connection {
 
     /// Takes one message from the server. What is not JSON-RPC goes to the skill's log.
     pub async fn receive(&self, line: Bytes) {
-        let (line, redacted) = match redact::bytes(&line) {
+        let (mut line, redacted): (Bytes, _) = match redact::bytes(&line) {
             std::borrow::Cow::Owned(clean) => (clean.into(), true),
             std::borrow::Cow::Borrowed(_) => (line.clone(), false),
         };
         // A server may print without a newline, just before its next message.
-        let start =
-            memchr::memmem::find(&line[..line.len().min(4096)], br#"{"jsonrpc""#).filter(|_| !line.starts_with(b"{"));
-        let (noise, line) = (line.slice(..start.unwrap_or(0)), line.slice(start.unwrap_or(0)..));
-        self.log.write(&noise);
+        if !line.starts_with(b"{")
+            && let Some(start) = memchr::memmem::find(&line[..line.len().min(4096)], br#"{"jsonrpc""#)
+        {
+            self.log.write(&line.split_to(start));
+        }
         let Ok(message) = serde_json::from_slice::<Incoming>(&line) else {
             let why = if redacted { "its answer held a secret" } else { "its answer was not valid JSON" };
             return if !self.fail_by_scanning(&line, why) {

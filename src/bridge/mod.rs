@@ -86,7 +86,8 @@ impl Bridge {
         tunnel: Option<Tunnel>,
     ) -> Arc<Self> {
         let (state, watcher) = watch::channel(State::Starting);
-        let (push, pushes) = mpsc::channel(1024);
+        // When this is full the server is not read, and so not answered; no real burst may fill it.
+        let (push, pushes) = mpsc::channel(100_000);
         let stop = with.shutdown.child_token();
         let supervisor = supervisor::Supervisor {
             id: id.into(),

@@ -168,7 +168,7 @@ impl Session {
     }
 
     /// Any answer will do, even an error.
-    pub(super) async fn answers(&self) -> bool {
+    pub async fn answers(&self) -> bool {
         let ping = self.connection.request("ping", &[], &self.meta, None, self.timeout.min(Duration::from_secs(10)));
         !matches!(ping.await, Err(CallError::Lost(_)))
     }

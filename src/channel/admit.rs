@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::item::Item;
+use super::{item::Item, sift::Sifted};
 use crate::{
     config::desired::{Channel, Group},
     host::{millis, now},
@@ -33,26 +33,32 @@ fn is_ours(channel: &Channel, item: &Item) -> bool {
     }
 }
 
-/// Services drop or add markup, so an echo is known by its letters and digits.
-fn essence(text: &str) -> String {
-    Some(text.chars().filter(|c| c.is_alphanumeric()).collect::<String>())
-        .filter(|s| !s.is_empty())
-        .unwrap_or_else(|| text.trim().into())
+/// Services drop punctuation and change markup, but they do not change a "?" into a "!".
+fn is_echo(heard: &str, sent: &str) -> bool {
+    let plain = |text: &str| text.replace(|c: char| c.is_whitespace() || "*_~`\\".contains(c), "");
+    let (heard, sent) = (plain(heard), plain(sent));
+    let mut rest = sent.chars();
+    let words = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
+    heard == sent
+        || (!words(&heard).is_empty()
+            && words(&heard) == words(&sent)
+            && heard.chars().all(|c| rest.any(|other| other == c)))
 }
 
-/// Stores the message if the group takes it, and says as what.
+/// Stores the message if the group takes it, and says as what. `looked` is when its feed was last read.
 pub fn admit(
     db: &Db,
     channel: &Channel,
     group: &Group,
-    chat: &ChatId,
-    item: &Item,
+    sifted: &Sifted,
     files: &[String],
+    looked: i64,
 ) -> Result<Option<Kind>> {
+    let Sifted { item, chat, .. } = sifted;
     let (text, sender) = (item.string("text").unwrap_or_default(), item.sender());
     let time = item.time.unwrap_or_else(now).min(now());
-    let heard = essence(&text);
-    let echo = item.own() != Some(false) && db.claim_echo(chat, time, |sent| essence(sent) == heard)?;
+    let written = item.time.map_or(looked, |_| time)..=time;
+    let echo = item.own() != Some(false) && db.claim_echo(chat, written, |sent| is_echo(&text, sent))?;
     let dropped = echo || !may_admit(channel, group, chat, item) || (text.trim().is_empty() && files.is_empty());
     let reply = item.reply().filter(|_| !dropped);
     db.touch_chat(chat, item.string("chat_name").as_deref(), time, reply.as_deref())?;
@@ -76,4 +82,15 @@ pub fn admit(
     let body = Body { text: clip(&text, MAX_TEXT), name, files: files.into(), reply, ..Body::default() };
     db.receive(kind, &Message { group: group.name.clone(), chat: chat.clone(), task: None, sender, time, body })?;
     Ok(Some(kind))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_echo;
+
+    #[test]
+    fn an_echo_may_lose_punctuation_but_an_answer_is_no_echo() {
+        assert!(is_echo("Dont forget, Pia", "*Don't* forget, @Pia!") && is_echo("👍", "👍 "));
+        assert!(!is_echo("Pizza!", "Pizza?") && !is_echo("👍", "👍👎") && !is_echo("Pizza", "Pizza, or not?"));
+    }
 }

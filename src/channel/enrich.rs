@@ -1,8 +1,12 @@
 //! Completes a new message: its body by a second call, and its attachments.
 
-use std::{path::Path, time::Duration};
+use std::{
+    io::{Cursor, Read},
+    path::{Component, Path},
+    time::Duration,
+};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
@@ -53,9 +57,11 @@ impl Line {
         }
         let (line, workspace) = (self.clone(), Layout(self.settings.state_dir.clone()).workspace(group));
         tokio::task::spawn_blocking(move || {
-            let content = match (file["data"].as_str(), file["path"].as_str()) {
-                (Some(data), _) => BASE64_STANDARD.decode(data).context("its `data` is not base64")?,
-                (None, Some(path)) => line.read_from_roots(path.as_ref())?,
+            let mut content: Box<dyn Read> = match (file["data"].as_str(), file["path"].as_str()) {
+                (Some(data), _) => {
+                    Box::new(Cursor::new(BASE64_STANDARD.decode(data).context("its `data` is not base64")?))
+                }
+                (None, Some(path)) => Box::new(line.open_in_roots(path.as_ref())?),
                 (None, None) => bail!("it has no `path` or `data`"),
             };
             let extension = file["mime"].as_str().and_then(|mime| mime.split(['/', '+', ';']).nth(1));
@@ -63,13 +69,14 @@ impl Line {
             let name = [&file["name"], &file["path"]]
                 .into_iter()
                 .find_map(|name| name.as_str().filter(|name| !name.is_empty()));
-            Workspace::open(&workspace)?.attach(name.unwrap_or(&unnamed), &content)
+            Workspace::open(&workspace)?.attach(name.unwrap_or(&unnamed), &mut content)
         })
         .await?
     }
 
     /// A sender may have a say in the path that a server names, so only the skill's own files count.
-    fn read_from_roots(&self, path: &Path) -> Result<Vec<u8>> {
+    fn open_in_roots(&self, path: &Path) -> Result<impl Read + use<>> {
+        ensure!(!path.components().any(|part| part == Component::ParentDir), "its path has `..` in it");
         let real = path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
         let roots = self.channel.file_roots.iter().filter_map(|root| root.canonicalize().ok());
         let root = roots.filter(|root| real.starts_with(root)).max();
@@ -77,11 +84,12 @@ impl Line {
             format!("{} is outside the skill's directories; see `inbound.file_roots`", real.display())
         })?;
         let at_home = self.channel.home.canonicalize().is_ok_and(|home| real.starts_with(home));
-        let private = self.settings.private_paths.iter().chain((!at_home).then_some(&self.settings.state_dir));
+        let hidden = if at_home { self.channel.home.join("outgoing") } else { self.settings.state_dir.clone() };
+        let private = self.settings.private_paths.iter().chain([&hidden]);
         if let Some(why) = refusal(&real, &private.filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>()) {
             bail!(why);
         }
-        Workspace::open(&root)?.read(real.strip_prefix(&root)?)
+        Workspace::open(&root)?.file(real.strip_prefix(&root)?)
     }
 
     /// The reply and what `map` makes of it, unless `args` asks for no call. It is tried three times.

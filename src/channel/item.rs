@@ -24,7 +24,8 @@ pub struct Item {
 
 impl Item {
     /// `polled` is the chat that the request named; a reply cannot speak for another.
-    /// A time that cannot be read goes to `problems`, and the message is kept without it.
+    /// What is wrong goes to `problems`. A message is kept without a time that cannot be read, and an
+    /// item that is no message still moves the cursor.
     pub fn new(
         json: &str,
         skill: &str,
@@ -45,11 +46,21 @@ impl Item {
             return Ok(item);
         }
         let named = item.string("chat").map(|id| ChatId::new(skill, &id));
-        let chat = polled.cloned().or(named).ok_or("a message has no `chat`, which one poll for all chats needs")?;
-        if chat.len().max(item.id.as_ref().map_or(0, String::len)).max(item.sender().len()) > MAX_ID {
-            return Err(format!("a message's `chat`, `id` or `sender` is longer than the limit of {MAX_ID} bytes"));
+        let fits = |chat: &ChatId| {
+            [chat.len(), item.id.as_ref().map_or(0, String::len), item.sender().len()]
+                .iter()
+                .all(|length| *length <= MAX_ID)
+        };
+        let problem = match polled.cloned().or(named) {
+            Some(chat) if fits(&chat) => return Ok(Self { chat: Some(chat), ..item }),
+            Some(_) => format!("a message's `chat`, `id` or `sender` is longer than the limit of {MAX_ID} bytes"),
+            None => "a message has no `chat`, which one poll for all chats needs".into(),
+        };
+        if item.cursor().is_none() {
+            return Err(problem);
         }
-        Ok(Self { chat: Some(chat), ..item })
+        problems.extend(item.has_text_field().then_some(problem));
+        Ok(item)
     }
 
     fn raw(&self, key: &str) -> Option<&str> {
@@ -101,7 +112,9 @@ impl Item {
 
     /// What stands for the id of a message that has none.
     pub fn digest(&self) -> String {
-        crate::host::digest(["sender", "time", "text", "files"].map(|key| self.raw(key).unwrap_or_default()).join("\n"))
+        crate::host::digest(
+            ["sender", "time", "text", "files", "cursor"].map(|key| self.raw(key).unwrap_or_default()).join("\n"),
+        )
     }
 
     fn read_time(&self, zone: &TimeZone) -> Result<Option<i64>, String> {

@@ -60,7 +60,8 @@ impl Line {
     }
 
     pub async fn call(&self, tool: &str, arguments: &str) -> Result<Reply> {
-        Reply::read(tool, &self.bridge.call(tool, arguments).await?)
+        let reply = Reply::parse(&self.bridge.call(tool, arguments).await?)?;
+        reply.check(tool).map(|()| reply)
     }
 
     /// Makes a call that only has to succeed. `key` is its table in the config.
@@ -70,9 +71,9 @@ impl Line {
         self.mapper.confirm(&format!("{key}.ok"), call.ok.as_deref(), vars, &reply).await
     }
 
-    /// `newest` is the time of the newest message so far.
-    pub async fn poll_arguments(&self, chat: Option<&ChatId>, cursor: Option<&str>, newest: i64) -> Result<String> {
-        let vars = self.vars(vars::POLL, chat, &[cursor.unwrap_or("null"), &(newest / 1000 - 5).to_string()]);
+    /// `since` is in epoch seconds.
+    pub async fn poll_arguments(&self, chat: Option<&ChatId>, cursor: Option<&str>, since: i64) -> Result<String> {
+        let vars = self.vars(vars::POLL, chat, &[cursor.unwrap_or("null"), &since.to_string()]);
         self.mapper
             .arguments("inbound.args", &self.inbound()?.args, &vars)
             .await?
@@ -88,17 +89,11 @@ impl Line {
     pub async fn read(&self, chat: Option<&ChatId>, arguments: &str, result: &Json) -> Result<Page> {
         let inbound = self.inbound()?;
         let empty = inbound.empty.as_deref().map(regex::Regex::new).transpose()?;
-        let reply = match Reply::read(inbound.tool.as_deref().unwrap_or_default(), result) {
-            // Some servers call it an error that there is nothing.
-            Err(_)
-                if result
-                    .parse::<Reply>()
-                    .is_ok_and(|reply| reply.texts().any(|text| empty.as_ref().is_some_and(|e| e.is_match(text)))) =>
-            {
-                return Ok(Page::default());
-            }
-            reply => reply?,
-        };
+        let reply = Reply::parse(result)?;
+        // Some servers call it an error that there is nothing.
+        if !reply.texts().any(|text| empty.as_ref().is_some_and(|empty| empty.is_match(text))) {
+            reply.check(inbound.tool.as_deref().unwrap_or_default())?;
+        }
         let mute = inbound.format == Format::Text
             && empty.as_ref().is_some_and(|empty| !empty.is_match(""))
             && reply.texts().next().is_none();
@@ -152,7 +147,7 @@ impl Line {
                 calls.push((
                     "inbound".into(),
                     tool.clone(),
-                    Some(self.poll_arguments(Some(&chat), None, crate::host::now()).await),
+                    Some(self.poll_arguments(Some(&chat), None, crate::host::now() / 1000).await),
                 ));
             }
             let lookups = [("inbound.detail", &inbound.detail), ("inbound.download", &inbound.download)];

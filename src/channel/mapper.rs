@@ -16,7 +16,7 @@ use crate::{
     bridge::Json,
     config::types::Format,
     host::process::{self, Child},
-    rules::text::clip,
+    rules::{json::mend_surrogates, text::clip},
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -87,7 +87,7 @@ fn spawn(zone: &TimeZone) -> Result<Child> {
     Child::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()))
 }
 
-/// A tool's result that is not an error.
+/// A tool's result.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reply {
@@ -98,14 +98,17 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub fn read(tool: &str, result: &Json) -> Result<Self> {
-        let reply: Self = result.parse().with_context(|| format!("`{tool}` returned no tool result"))?;
+    pub fn parse(result: &Json) -> Result<Self> {
+        serde_json::from_slice(&mend_surrogates(&result.0)).context("the server returned no tool result")
+    }
+
+    pub fn check(&self, tool: &str) -> Result<()> {
         ensure!(
-            reply.is_error != Some(true),
+            self.is_error != Some(true),
             "`{tool}` failed: {}",
-            clip(&reply.texts().collect::<Vec<_>>().join(" "), 300)
+            clip(&self.texts().collect::<Vec<_>>().join(" "), 300)
         );
-        Ok(reply)
+        Ok(())
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &str> {

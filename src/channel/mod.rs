@@ -8,6 +8,7 @@ mod item;
 mod line;
 mod mapper;
 mod outbound;
+mod poll;
 mod sift;
 pub mod worker;
 
@@ -70,8 +71,12 @@ impl Runner {
                 feed
             });
             // A poll for all chats may have a new one, whose history it must get past at once.
-            if feed.chat.is_none() && polled && feed.health.borrow().polled > 0 {
-                feed.health.send_modify(|health| health.ready = false);
+            let hurry = feed.chat.is_none() && polled;
+            feed.health.send_modify(|health| {
+                health.edition += 1;
+                health.ready &= !hurry || health.holding;
+            });
+            if hurry && feed.health.borrow().polled > 0 {
                 feed.poke.notify_one();
             }
         }

@@ -87,7 +87,9 @@ impl Runner {
             }
         }
         let copy = piece.file.as_deref().and_then(Path::parent).filter(|_| !matches!(fate, Fate::Waiting(_)));
-        let retry_at = now() + millis(backoff::after(attempts + 2, Duration::from_secs(300)));
+        // While the server is down there are no tries to count, so the piece's age counts too.
+        let pause = millis(backoff::after(attempts + 2, Duration::from_secs(300)));
+        let retry_at = now() + pause.max(((now() - piece.created) / 10).min(30_000));
         self.store.insist(move |db| db.end_send(id, &fate, retry_at)).await;
         if let Some(copy) = copy {
             let _ = tokio::fs::remove_dir_all(copy).await;
@@ -124,8 +126,14 @@ impl Runner {
             sleep(pause).await;
             let (asked, mut health) = (now(), feed.health.subscribe());
             feed.poke.notify_one();
-            let looked =
-                timeout(Duration::from_secs(10), health.wait_for(|health| health.polled >= asked)).await.is_ok();
+            let polled =
+                timeout(Duration::from_secs(10), health.wait_for(|health| health.polled >= asked || health.holding));
+            let polled = polled.await.ok().and_then(|health| Some(health.ok()?.polled >= asked));
+            let looked = match polled {
+                // A poll that is held would have returned with the echo, unless the server hangs.
+                Some(false) => self.line().context("the skill is gone")?.bridge.session().await?.answers().await,
+                polled => polled.is_some(),
+            };
             ensure!(
                 looked || now() - piece.created > SEND_BLIND_AFTER,
                 "the chat cannot be read, to see whether the last try arrived"

@@ -15,12 +15,20 @@ use crate::{
 const WELL_BEFORE: i64 = 120_000;
 
 /// How the items were come by.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Circumstances {
     /// They were pushed, or a long poll waited for them, so they are not what was there before.
     pub awaited: bool,
+    /// The poll seems to have waited for them, which settles it for those that have no time.
+    pub held: bool,
     /// The server says each message only once.
     pub once: bool,
+    /// It has never listed a message twice, and last listed none.
+    pub drained: bool,
+    /// Their order can be relied on even where they have no time.
+    pub ordered: bool,
+    /// When the feed was last read, which is the earliest that one with no time can be from.
+    pub looked: i64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -34,9 +42,15 @@ pub enum Verdict {
 pub struct Sifted {
     pub item: Item,
     pub chat: ChatId,
-    /// What `seen` knows it by. A message with neither id nor time has only its place in `recent`.
+    /// What `seen` knows it by. A message with no id, time or cursor has only its place in `recent`.
     pub key: Option<String>,
     pub verdict: Verdict,
+}
+
+impl Sifted {
+    pub fn is_known(&self) -> bool {
+        matches!(self.verdict, Verdict::Known { .. })
+    }
 }
 
 #[derive(Default)]
@@ -60,11 +74,11 @@ pub fn sift(db: &Db, items: Vec<Item>, how: Circumstances) -> Result<Sieve> {
         let key = match (&item.id, item.time) {
             (Some(id), _) => Some(format!("id:{id}")),
             _ if how.once => Some(format!("once:{}", random_id())),
-            (None, Some(_)) => {
+            (None, None) if item.cursor().is_none() => None,
+            _ => {
                 let count = counts.entry((chat.clone(), item.digest())).and_modify(|count| *count += 1).or_insert(1);
                 Some(format!("text:{}:{count}", item.digest()))
             }
-            (None, None) => None,
         };
         let seen = match &key {
             Some(key) if !keys.insert((chat.clone(), key.clone())) => continue,
@@ -78,14 +92,23 @@ pub fn sift(db: &Db, items: Vec<Item>, how: Circumstances) -> Result<Sieve> {
         sieve.items.push(Sifted { item, chat, key, verdict });
     }
     for (chat, places) in bare {
-        let (before, window) =
-            (&chats[&chat].recent, places.iter().map(|at| sieve.items[*at].item.digest()).collect::<Vec<_>>());
+        let before = if how.drained { &[][..] } else { &chats[&chat].recent };
+        let window: Vec<_> = places.iter().map(|at| sieve.items[*at].item.digest()).collect();
         for (at, _) in places.iter().zip(already_listed(before, &window)).filter(|(_, listed)| *listed) {
             sieve.items[*at].verdict = Verdict::Known { ack_due: false };
         }
         // A list that only got shorter may be a hiccup, so it does not make us forget.
-        if places.iter().any(|at| !matches!(sieve.items[*at].verdict, Verdict::Known { .. })) {
+        if places.iter().any(|at| !sieve.items[*at].is_known()) {
             sieve.recent.push((chat, window));
+        }
+    }
+    // When a message is deleted, an old one comes into view. With no time, only its place gives it away.
+    let mut known_later = HashSet::new();
+    for sifted in sieve.items.iter_mut().rev().filter(|sifted| how.ordered && sifted.item.time.is_none()) {
+        if sifted.is_known() && !how.once {
+            known_later.insert(sifted.chat.clone());
+        } else if sifted.verdict == Verdict::New && known_later.contains(&sifted.chat) {
+            sifted.verdict = Verdict::History;
         }
     }
     Ok(sieve)
@@ -96,6 +119,7 @@ fn judge(time: Option<i64>, chat: &Chat, how: Circumstances) -> Verdict {
     match time {
         Some(time) if time < declared - WELL_BEFORE || time <= chat.pruned_to => Verdict::History,
         _ if chat.primed || how.awaited => Verdict::New,
+        None if how.held => Verdict::New,
         // Even a first poll may hold what was written since, as when the server was slow to start.
         Some(time) if time > declared && time <= now() => Verdict::New,
         _ => Verdict::History,

@@ -9,7 +9,7 @@ use std::{
 use jaq_json::{Val, read};
 use serde::{Deserialize, Serialize};
 
-use crate::rules::{jq::Filter, text::clip};
+use crate::rules::{jq::Filter, json::mend_surrogates, text::clip};
 
 const MAX_OUTPUTS: usize = 200_000;
 const MAX_MEMORY: u64 = 4 << 30;
@@ -79,9 +79,13 @@ fn decode(input: &Input) -> Result<Vec<Val>, String> {
         |format: &str, text: &str, cause: &str| format!("the reply is not {format} ({cause}): {:?}", clip(text, 120));
     match input {
         Input::Text(text) => Ok(vec![text.clone().into()]),
-        Input::Either(text) => Ok(vec![read::parse_single(text.as_bytes()).unwrap_or_else(|_| text.clone().into())]),
+        Input::Either(text) => {
+            Ok(vec![read::parse_single(&mend_surrogates(text.as_bytes())).unwrap_or_else(|_| text.clone().into())])
+        }
         Input::Json(text) => {
-            match read::parse_many(text.trim_start_matches('\u{feff}').as_bytes()).collect::<Result<Vec<_>, _>>() {
+            match read::parse_many(&mend_surrogates(text.trim_start_matches('\u{feff}').as_bytes()))
+                .collect::<Result<Vec<_>, _>>()
+            {
                 Ok(values) if !values.is_empty() => Ok(values),
                 Ok(_) => Err(refuse("JSON", text, "there is no value")),
                 Err(error) => Err(refuse("JSON", text, &error.to_string())),
@@ -91,7 +95,8 @@ fn decode(input: &Input) -> Result<Vec<Val>, String> {
             let mut reader = csv::ReaderBuilder::new().flexible(true).from_reader(text.as_bytes());
             let header = reader.headers().map_err(|error| refuse("CSV", text, &error.to_string()))?.clone();
             // An error message in prose would pass for a header with no rows.
-            if header.len() < 2 || header.iter().any(|name| name.contains(": ")) {
+            let prose = |name: &str| name.contains(": ") || name.starts_with(['{', '[']) || name.split(' ').count() > 3;
+            if header.len() < 2 || (text.trim().lines().count() == 1 && header.iter().any(prose)) {
                 return Err(refuse("CSV", text, "it has no header"));
             }
             let cell = |(name, value): (&str, &str)| (Val::from(name.trim().to_owned()), Val::from(value.to_owned()));

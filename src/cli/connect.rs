@@ -1,10 +1,21 @@
 //! `nonnaclaw connect`
 
+use std::{
+    io::{self, BufReader},
+    net::Shutdown,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+};
+
 use anyhow::{Result, ensure};
-use tokio::io::{self, AsyncWriteExt};
 
 use super::Global;
 use crate::{daemon::control::Request, rules::names::Name};
+
+const BUFFER: usize = 256 << 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,20 +27,20 @@ pub struct Args {
 pub async fn run(Args { group, scope }: Args, global: &Global) -> Result<()> {
     let mut daemon = global.daemon().await?;
     daemon.ask::<()>(&Request::Connect { group, scope }).await?;
-    let (mut from_daemon, mut to_daemon) = (daemon.reader.0.into_inner(), daemon.writer.0);
-    let mut finished = false;
-    let up = async {
-        io::copy(&mut io::stdin(), &mut to_daemon).await?;
-        finished = true;
+    // Threads and plain copies: tokio's stdin and stdout would pass each chunk through a thread of theirs.
+    let socket = daemon.reader.0.into_inner().reunite(daemon.writer.0)?.into_std()?;
+    socket.set_nonblocking(false)?;
+    let (mut upward, finished) = (socket.try_clone()?, Arc::new(AtomicBool::new(false)));
+    let input_ended = finished.clone();
+    thread::spawn(move || {
+        input_ended.store(
+            io::copy(&mut BufReader::with_capacity(BUFFER, io::stdin()), &mut upward).is_ok(),
+            Ordering::Release,
+        );
         // The daemon answers what is still open, and then hangs up.
-        to_daemon.shutdown().await?;
-        std::future::pending::<io::Result<u64>>().await
-    };
-    let mut stdout = io::stdout();
-    tokio::select! {
-        ended = up => ended?,
-        ended = io::copy(&mut from_daemon, &mut stdout) => ended?,
-    };
-    ensure!(finished, "the daemon has stopped, or the group has left its config");
+        upward.shutdown(Shutdown::Write)
+    });
+    io::copy(&mut BufReader::with_capacity(BUFFER, socket), &mut io::stdout())?;
+    ensure!(finished.load(Ordering::Acquire), "the daemon has stopped, or the group has left its config");
     Ok(())
 }

@@ -7,7 +7,10 @@ use super::{Global, output};
 use crate::{
     daemon::control::Request,
     host::{millis, now},
-    rules::{calendar::parse_time, text::one_line},
+    rules::{
+        calendar::{parse_span, parse_time},
+        text::one_line,
+    },
     store::{
         Store,
         audit::{Entry, Filter},
@@ -42,7 +45,7 @@ pub struct Args {
 }
 
 fn since(text: &str) -> Result<i64, String> {
-    let ago = humantime::parse_duration(text).map(|span| now().saturating_sub(millis(span)));
+    let ago = parse_span(text).map(|span| now().saturating_sub(millis(span)));
     ago.or_else(|_| parse_time(text, &TimeZone::system()).map(|time| time.as_millisecond()))
 }
 

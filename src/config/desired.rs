@@ -120,7 +120,7 @@ pub struct Channel {
     pub prefix: Option<String>,
     /// The skill's HOME.
     pub home: PathBuf,
-    /// `inbound.file_roots`, the HOME and the working directory.
+    /// `inbound.file_roots`, or else the HOME and the working directory.
     pub file_roots: Vec<PathBuf>,
     /// The declared chats, each with its group.
     pub chats: HashMap<ChatId, Name>,
@@ -250,6 +250,15 @@ impl Desired {
     /// The group that a chat is declared in.
     pub fn group_of(&self, chat: &ChatId) -> Option<&Arc<Group>> {
         self.groups.get(self.channels.get(chat.skill())?.chats.get(chat)?)
+    }
+
+    /// Every program that runs on the host.
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        let servers = self.bridges.values().filter_map(|server| match &server.transport {
+            Transport::Stdio(process) => Some(process),
+            _ => None,
+        });
+        servers.chain(self.services.values().map(|process| &**process))
     }
 
     /// Every secret in use, some more than once.

@@ -49,7 +49,7 @@ impl Reconciler {
         self.doors.retain(|name, _| new.groups.contains_key(name));
         self.doors.extend(doors);
 
-        redact::learn(new.secrets().filter_map(|secret| secret.expose().ok()));
+        redact::follow(new);
         for (id, change) in &changes.services {
             let mut services = lock(&parts.services);
             let previous = services.remove(id);

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::Parts;
 use crate::{
     config::desired::{Desired, Group},
+    group::Turn,
     rules::command::{self, Command},
     store::{
         Topic,
-        inbox::{Message, Outcome},
+        inbox::{Outcome, Stored},
         usage::today,
     },
 };
@@ -29,7 +30,7 @@ pub async fn run(parts: Arc<Parts>) {
             let command =
                 group.and_then(|group| Some((group, command::parse(&message.body.text, group.trigger.as_deref())?)));
             let reply = match &command {
-                Some((group, command)) => obey(&parts, &desired, group, message, command).await,
+                Some((group, command)) => obey(&parts, &desired, group, &row, command).await,
                 None => String::new(),
             };
             parts.store.audit(&message.group, "command", &message.chat, &format!("from {}: {reply}", message.sender));
@@ -44,11 +45,11 @@ pub async fn run(parts: Arc<Parts>) {
     }
 }
 
-async fn obey(parts: &Parts, desired: &Desired, group: &Group, message: &Message, command: &Command) -> String {
-    let turn = parts.dispatcher.groups.turn(&group.name);
+async fn obey(parts: &Parts, desired: &Desired, group: &Group, row: &Stored, command: &Command) -> String {
+    let (message, turn) = (&row.message, parts.dispatcher.groups.turn(&group.name));
     match command {
         Command::New => "The next message starts a new conversation. My memory files stay.".into(),
-        Command::Stop => turn.inspect(|turn| turn.over.cancel()).map_or("Nothing is running.", |_| "Stopped.").into(),
+        Command::Stop => stop(parts, row.clone(), turn).await.into(),
         Command::Status => {
             let (depths, usage) = parts.store.insist(|db| Ok((db.inbox_depths()?, db.usage()?))).await;
             let waiting = depths.into_iter().find(|(name, _)| **name == *group.name).map_or(0, |(_, depth)| depth);
@@ -64,4 +65,26 @@ async fn obey(parts: &Parts, desired: &Desired, group: &Group, message: &Message
         }
         Command::Answer { .. } => "Only an admin chat can answer a request for approval.".into(),
     }
+}
+
+/// Stops this chat's turn; else what this chat has waiting; else the group's turn, whose chat is told.
+async fn stop(parts: &Parts, command: Stored, turn: Option<Arc<Turn>>) -> &'static str {
+    let elsewhere = turn.as_ref().map(|turn| turn.chat.clone()).filter(|chat| *chat != command.message.chat);
+    if turn.is_none() || elsewhere.is_some() {
+        let desired = parts.desired();
+        let withdrawn = parts.store.insist(move |db| {
+            let mut waiting = db.waiting_messages(&command.message.group, &command.message.chat, 1000)?;
+            waiting.retain(|row| row.id < command.id);
+            waiting.iter().try_for_each(|row| db.settle(row, Outcome::Stopped).map(drop))?;
+            let interrupted = elsewhere.as_ref().filter(|_| waiting.is_empty());
+            interrupted
+                .map(|chat| db.post(&desired, chat, "I was told to stop, from another chat.", None))
+                .transpose()?;
+            Ok(!waiting.is_empty())
+        });
+        if withdrawn.await {
+            return "Stopped.";
+        }
+    }
+    turn.inspect(|turn| turn.over.cancel()).map_or("Nothing is running.", |_| "Stopped.")
 }

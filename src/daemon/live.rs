@@ -34,7 +34,7 @@ type Started = BTreeMap<BridgeId, (Arc<Bridge>, Result<Arc<Session>, CallError>)
 
 /// Runs `work` with every server started. Helper services are not: a daemon may be running them.
 async fn with_servers<T>(desired: &Desired, work: impl AsyncFnOnce(&Started) -> T) -> T {
-    redact::learn(desired.secrets().filter_map(|secret| secret.expose().ok()));
+    redact::follow(desired);
     let with = Supervision::new(Layout(desired.settings.state_dir.clone()));
     let start = async |(id, server): (&BridgeId, &Arc<Server>)| {
         let bridge = Bridge::start(id, server.clone(), &with, None, None);

@@ -142,6 +142,7 @@ impl Daemon {
         chores.spawn(desk::run(parts.clone()));
         chores.spawn(upkeep::run(parts.clone()));
         let mut scheduler = Box::pin(schedule::run(parts.store.clone(), parts.dispatcher.current.clone()));
+        host::release_memory();
         tracing::info!(config = %parts.source.file.display(), "running");
         notify(&[NotifyState::Ready, NotifyState::Status(&status::line(&parts))]);
 

@@ -9,6 +9,8 @@ use crate::{
     rules::names::{ChatId, Name},
 };
 
+const MAX_REGISTERED: usize = 100;
+
 impl Daemon {
     /// Adds a group with these chats, or with none removes it. It holds at once, or not at all.
     pub(super) async fn register(&mut self, name: Name, chats: Option<Vec<ChatId>>) -> Result<()> {
@@ -18,6 +20,10 @@ impl Daemon {
         let mut after = before.clone();
         match &chats {
             Some(chats) => {
+                ensure!(
+                    before.len() < MAX_REGISTERED,
+                    "refused: {MAX_REGISTERED} groups are registered; declare some in the config"
+                );
                 self.check_registration(&name, chats).await?;
                 ensure!(
                     after.insert(name.clone(), chats.clone()).is_none(),

@@ -52,6 +52,7 @@ impl Daemon {
                 self.parts.store.audit("", "reload", "refused", &error);
             }
         }
+        host::release_memory();
         notify(&[NotifyState::Ready, NotifyState::Status(&status::line(&self.parts))]);
         outcome
     }

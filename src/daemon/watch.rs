@@ -4,7 +4,7 @@ use std::{
     collections::HashSet,
     fs,
     os::unix::fs::MetadataExt,
-    path::{Component, Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -18,7 +18,10 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::{config::Loaded, host::lock};
+use crate::{
+    config::Loaded,
+    host::{lock, trace::trace},
+};
 
 /// A change applies once the files have been quiet this long, and at the latest after `LONGEST`.
 const QUIET: Duration = Duration::from_millis(60);
@@ -162,31 +165,4 @@ impl Watcher {
             }
         }
     }
-}
-
-/// Resolves `path` step by step, noting each entry whose change would change what it names: every
-/// symlink on the way, and its end or the first part that is missing. Returns where it leads.
-fn trace(path: &Path, entries: &mut HashSet<PathBuf>) -> Option<PathBuf> {
-    let mut rest: Vec<PathBuf> = path.components().rev().map(|part| part.as_os_str().into()).collect();
-    let mut at = PathBuf::new();
-    for _ in 0..1000 {
-        let Some(part) = rest.pop() else {
-            entries.insert(at.clone());
-            return Some(at);
-        };
-        if part.components().next() == Some(Component::ParentDir) {
-            at.pop();
-            continue;
-        }
-        at.push(part);
-        if let Ok(target) = fs::read_link(&at) {
-            entries.insert(at.clone());
-            at.pop();
-            rest.extend(target.components().rev().map(|part| part.as_os_str().into()));
-        } else if !at.exists() {
-            entries.insert(at);
-            break;
-        }
-    }
-    None
 }

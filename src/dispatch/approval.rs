@@ -33,7 +33,13 @@ pub struct Request {
 }
 
 #[derive(Default)]
-pub struct Approvals(Mutex<BTreeMap<String, (Request, oneshot::Sender<bool>)>>);
+pub struct Approvals(Mutex<BTreeMap<String, Open>>);
+
+struct Open {
+    request: Request,
+    answer: oneshot::Sender<bool>,
+    expiry: Instant,
+}
 
 impl Request {
     pub fn text(&self) -> String {
@@ -49,29 +55,32 @@ impl Request {
 
 impl Approvals {
     pub fn waiting(&self) -> Vec<Request> {
-        lock(&self.0).values().map(|(request, _)| request.clone()).collect()
+        lock(&self.0).values().filter(|open| !open.answer.is_closed()).map(|open| open.request.clone()).collect()
+    }
+
+    /// A request whose caller has left still counts until it expires: its message was sent.
+    fn open(&self, request: Request, expiry: Instant) -> Result<oneshot::Receiver<bool>, String> {
+        let mut all = lock(&self.0);
+        all.retain(|_, open| open.expiry > Instant::now());
+        if all.values().filter(|open| open.request.group == request.group).count() >= MAX_PER_GROUP {
+            return Err(format!("refused: {MAX_PER_GROUP} of this group's requests for approval are still unanswered"));
+        }
+        let (answer, answered) = oneshot::channel();
+        all.insert(request.code.clone(), Open { request, answer, expiry });
+        Ok(answered)
     }
 
     /// Says what came of it.
     pub fn answer(&self, code: &str, approve: bool) -> Result<String, String> {
-        let (request, answer) =
-            lock(&self.0).remove(&code.to_uppercase()).ok_or("No call is waiting for that code.")?;
-        let _ = answer.send(approve);
+        let open = lock(&self.0).remove(&code.to_uppercase());
+        let request = open.and_then(|open| open.answer.send(approve).ok().and(Some(open.request)));
+        let request = request.ok_or("No call is waiting for that code.")?;
         Ok(format!(
             "{} {} for {}.",
             if approve { "Approved" } else { "Denied" },
             one_line(&request.tool),
             request.group
         ))
-    }
-}
-
-/// Withdraws a request whose caller has stopped waiting.
-struct Withdraw<'a>(&'a Approvals, String);
-
-impl Drop for Withdraw<'_> {
-    fn drop(&mut self) {
-        lock(&self.0.0).remove(&self.1);
     }
 }
 
@@ -93,23 +102,17 @@ impl Dispatcher {
         if arguments.len() > MAX_SHOWN {
             return Err(format!("refused: a call that needs approval may have at most {MAX_SHOWN} bytes of arguments"));
         }
-        if self.approvals.waiting().iter().filter(|request| request.group == caller.group).count() >= MAX_PER_GROUP {
-            return Err(format!("refused: {MAX_PER_GROUP} of this group's calls are already waiting for approval"));
-        }
-        let random = uuid::Uuid::new_v4().as_u64_pair();
-        let code = approval_code((random.0 ^ random.1).to_le_bytes());
-        let request =
-            Request { code: code.clone(), group: caller.group.clone(), tool: tool.into(), arguments: arguments.into() };
-        let ((answer, mut answered), text) = (oneshot::channel(), request.text());
-        lock(&self.approvals.0).insert(code.clone(), (request, answer));
-        let _withdraw = Withdraw(&self.approvals, code);
-
         let mut current = self.current.clone();
         let desired = current.borrow_and_update().desired.clone();
         // The agent needs time left to hear the answer and to say so.
         let left =
             turn.map_or(Duration::MAX, |turn| turn.deadline.saturating_duration_since(Instant::now()).mul_f32(0.8));
         let expiry = Instant::now() + desired.settings.approval_timeout.min(left);
+        let random = uuid::Uuid::new_v4().as_u64_pair();
+        let code = approval_code((random.0 ^ random.1).to_le_bytes());
+        let request = Request { code, group: caller.group.clone(), tool: tool.into(), arguments: arguments.into() };
+        let text = request.text();
+        let mut answered = self.approvals.open(request, expiry)?;
         self.store.audit(&caller.group, "approval", tool, &format!("asked: {arguments}"));
         let _ = self.groups.events.send(Event::Notice(text.clone()));
         let posted = self.store.run(move |db| {

@@ -50,7 +50,7 @@ impl Dispatcher {
         found.await.unwrap_or_default()
     }
 
-    /// The caller's scopes that are `wanted` and whose server is up.
+    /// The caller's scopes that are `wanted` and not withheld, and whose server is up.
     pub(super) async fn sessions(
         &self,
         caller: &Caller,
@@ -62,7 +62,7 @@ impl Dispatcher {
             let awaited = caller.scope.is_some() || matches!(reach.scope.server.transport, Transport::Sandbox { .. });
             let patience = if awaited { reach.scope.server.start_timeout } else { PATIENCE };
             let session = tokio::time::timeout(patience, reach.bridge.session()).await.ok()?.ok()?;
-            Some((reach, session))
+            (!session.grants(&reach.name, &reach.scope, &reach.settings).closed).then_some((reach, session))
         };
         let reaches: Vec<_> = names.filter_map(|name| self.reach(&caller.group, name).ok()).filter(wanted).collect();
         join_all(reaches.into_iter().map(open)).await.into_iter().flatten().collect()

@@ -7,10 +7,11 @@ mod relay;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, LazyLock, Mutex},
 };
 
 use futures::FutureExt;
+use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -79,7 +80,7 @@ struct Permit {
     arguments: String,
     approve: bool,
     /// Keeps a server that a reload has replaced running until the call is over.
-    _bridge: Arc<Bridge>,
+    bridge: Arc<Bridge>,
 }
 
 /// A tool result that says what went wrong.
@@ -144,9 +145,13 @@ impl Dispatcher {
             return Ok(result);
         }
         if permit.approve {
-            let shown = permit.arguments.clone();
+            let (shown, server) = (permit.arguments.clone(), permit.bridge.server.clone());
             drop(permit);
-            let unchanged = || authorize().map(|permit| permit.ok().filter(|permit| permit.arguments == shown));
+            let unchanged = || {
+                authorize().map(|permit| {
+                    permit.ok().filter(|permit| permit.arguments == shown && permit.bridge.server == server)
+                })
+            };
             permit = Box::pin(self.ask_approval(caller, turn, full_name, &shown, unchanged))
                 .await
                 .map_err(CallError::NotSent)?;
@@ -179,7 +184,7 @@ impl Dispatcher {
         let grant =
             grants.tools.get(tool).ok_or_else(|| refuse(format!("{}; `nonnaclaw status` says why", not_granted())))?;
         let arguments = grant.rebuild(arguments, reach.chat(turn)).map_err(refuse)?;
-        Ok(Permit { session, arguments, approve: grant.approve, _bridge: reach.bridge })
+        Ok(Permit { session, arguments, approve: grant.approve, bridge: reach.bridge })
     }
 
     fn reach(&self, group: &Name, scope: &str) -> Result<Reach, CallError> {
@@ -279,6 +284,6 @@ fn wants_input(result: &Json) -> bool {
         #[serde(rename = "resultType")]
         kind: String,
     }
-    memchr::memmem::find(&result.0, b"input_required").is_some()
-        && result.parse::<Typed>().is_ok_and(|typed| typed.kind == "input_required")
+    static HINT: LazyLock<Finder> = LazyLock::new(|| Finder::new("input_required"));
+    HINT.find(&result.0).is_some() && result.parse::<Typed>().is_ok_and(|typed| typed.kind == "input_required")
 }

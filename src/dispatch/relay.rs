@@ -1,6 +1,6 @@
 //! Resources and prompts, which are closed unless a scope grants them.
 
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
@@ -35,30 +35,29 @@ fn grants_resource(reach: &Reach, uri: &str) -> bool {
 impl Dispatcher {
     /// Answers a request about resources or prompts. Any other method is not found.
     pub async fn relay(&self, caller: &Caller, method: &str, params: &Value) -> Result<Json, Value> {
-        let outcome = match method {
+        let request = match method {
             "prompts/list" => return Ok(self.list(caller, method, "prompts", "name").await),
             "resources/list" => return Ok(self.list(caller, method, "resources", "uri").await),
             "resources/templates/list" => {
                 return Ok(self.list(caller, method, "resourceTemplates", "uriTemplate").await);
             }
             "resources/read" | "resources/subscribe" => {
-                self.about_resource(caller, method, &params["uri"], json!({"uri": params["uri"]})).await
+                self.about_resource(caller, method, &params["uri"], json!({"uri": params["uri"]})).boxed()
             }
-            "prompts/get" => self.get_prompt(caller, params).await,
-            "completion/complete" => self.complete(caller, params).await,
+            "prompts/get" => self.get_prompt(caller, params).boxed(),
+            "completion/complete" => self.complete(caller, params).boxed(),
             _ => return Err(error(-32601, "method not found")),
         };
-        let outcome = outcome.and_then(|result| match wants_input(&result) {
+        let subject = [&params["uri"], &params["name"], &params["ref"]].into_iter().find(|subject| !subject.is_null());
+        self.store.audit(&caller.group, "tool", method, &json!(subject).to_string());
+        let outcome = request.await.and_then(|result| match wants_input(&result) {
             true => Err(CallError::Lost("the server asked for more input, which a scope does not relay".into())),
             false => Ok(result),
         });
-        let kind = match outcome {
-            Ok(_) => "tool",
-            Err(CallError::NotSent(_)) => "refusal",
-            Err(_) => "error",
-        };
-        let subject = [&params["uri"], &params["name"], &params["ref"]].into_iter().find(|subject| !subject.is_null());
-        self.store.audit(&caller.group, kind, method, &json!(subject).to_string());
+        if let Err(failure) = &outcome {
+            let kind = if matches!(failure, CallError::NotSent(_)) { "refusal" } else { "error" };
+            self.store.audit(&caller.group, kind, method, &failure.to_string());
+        }
         outcome.map_err(|failure| match failure {
             CallError::Rpc(error) => error,
             CallError::NotSent(why) if method.starts_with("resources/") => {
@@ -146,8 +145,24 @@ impl Dispatcher {
         name: &str,
         sent: &Value,
     ) -> Result<Map<String, Value>, CallError> {
+        if session.grants(&reach.name, &reach.scope, &reach.settings).closed {
+            return Err(CallError::NotSent("the scope is withheld; `nonnaclaw status` says why".into()));
+        }
         let listed =
             session.list("prompts/list", "prompts").await.map_err(|error| CallError::Lost(error.to_string()))?;
+        let granted =
+            listed.iter().filter(|prompt| prompt["name"].as_str().is_some_and(|name| grants_prompt(reach, name)));
+        let taken: Vec<_> = granted
+            .filter_map(|prompt| prompt["arguments"].as_array())
+            .flatten()
+            .map(|argument| &argument["name"])
+            .collect();
+        let policy = &reach.scope.policy;
+        if let Some(typo) =
+            policy.pin.keys().find(|pin| policy.tools.is_empty() && !taken.iter().any(|name| *name == *pin))
+        {
+            return Err(CallError::NotSent(format!("the scope is withheld: no granted prompt takes the pin `{typo}`")));
+        }
         let declared = listed
             .iter()
             .filter(|prompt| prompt["name"] == name)

@@ -59,6 +59,8 @@ pub struct Gateway {
 /// What one group may hold of the daemon at a time.
 struct Quota {
     body_bytes: Arc<Semaphore>,
+    /// Answers that the client has not read yet.
+    answer_bytes: Arc<Semaphore>,
     model_calls: Arc<Semaphore>,
 }
 
@@ -80,6 +82,7 @@ impl Gateway {
         let new = || {
             Arc::new(Quota {
                 body_bytes: Semaphore::new(2 * http::MAX_BODY).into(),
+                answer_bytes: Semaphore::new(3 * http::MAX_BODY).into(),
                 model_calls: Semaphore::new(8).into(),
             })
         };
@@ -98,6 +101,8 @@ impl Gateway {
     }
 
     pub fn open_port(self: &Arc<Self>, listener: TcpListener) -> Door {
+        // Its connections inherit this.
+        let _ = rustix::net::sockopt::set_tcp_nodelay(&listener, true);
         let gateway = self.clone();
         serve(listener, CONNECTIONS_OUTSIDE, Some(Duration::from_secs(120)), move |request, _| {
             gateway.clone().outside(request)

@@ -79,12 +79,22 @@ impl Gateway {
         let upstream =
             self.signed(&model, path, head.uri.query() == Some("beta=true"), &head.headers).map_err(refuse)?;
         let billed = !path.ends_with("count_tokens");
-        let mut bill =
-            Bill { store, zone, group: name.clone(), model, meter: Meter::default(), sent: body.len(), due: billed };
+        let cap = inference::output_cap(&body).unwrap_or(model.shown.max_output_tokens);
+        let mut bill = Bill {
+            store,
+            zone,
+            group: name.clone(),
+            model,
+            meter: Meter::default(),
+            sent: body.len(),
+            cap,
+            due: billed,
+        };
         let answer = match upstream.body(body).timeout(group.turn_timeout).send().await {
             Ok(answer) => answer,
             Err(failure) => {
                 bill.due &= !failure.is_connect();
+                bill.settle(End::Broken);
                 let cause = anyhow::Error::from(failure.without_url());
                 return Ok(error(
                     StatusCode::BAD_GATEWAY,
@@ -96,12 +106,12 @@ impl Gateway {
         let (status, headers) = (answer.status(), only(answer.headers(), &PASSED_DOWN));
         let chunks = futures::stream::try_unfold(Some((answer, BytesMut::new(), bill, slot)), |state| async move {
             let Some((mut answer, mut rest, mut bill, slot)) = state else { return Ok(None) };
-            let (lines, last) = next_lines(&mut answer, &mut rest).await?;
+            let (lines, last) = next_lines(&mut answer, &mut rest).await.inspect_err(|_| bill.settle(End::Broken))?;
             bill.meter.read(&lines);
             // A provider may quote the key in an error.
             let lines = Bytes::from(redact::bytes(&lines).into_owned());
             if last {
-                bill.settle(true);
+                bill.settle(End::Whole);
                 return Ok(Some((lines, None)));
             }
             Ok(Some((lines, Some((answer, rest, bill, slot)))))
@@ -159,15 +169,26 @@ struct Bill {
     model: Arc<Model>,
     meter: Meter,
     sent: usize,
+    /// The most output that was asked for.
+    cap: u32,
     due: bool,
+}
+
+#[derive(PartialEq)]
+enum End {
+    Whole,
+    Broken,
+    /// The caller hung up. The provider may work on, so that costs all that it could have.
+    Abandoned,
 }
 
 impl Bill {
     /// The write is queued at once, ahead of the group's next budget check.
-    fn settle(&mut self, complete: bool) {
+    fn settle(&mut self, end: End) {
         if std::mem::take(&mut self.due) {
             let ((input, output), zone, group) =
-                (self.meter.total(self.sent, complete), self.zone.clone(), self.group.clone());
+                (self.meter.total(self.sent, end == End::Whole), self.zone.clone(), self.group.clone());
+            let output = if end == End::Abandoned && !self.meter.finished { output.max(self.cap) } else { output };
             self.store.audit(&group, "tokens", &self.model.shown.name, &format!("{input} in, {output} out"));
             drop(self.store.run(move |db| db.add_usage(&zone, &group, input, output)));
         }
@@ -176,6 +197,6 @@ impl Bill {
 
 impl Drop for Bill {
     fn drop(&mut self) {
-        self.settle(false);
+        self.settle(End::Abandoned);
     }
 }

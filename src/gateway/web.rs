@@ -34,14 +34,13 @@ impl Gateway {
             .authority()
             .map(|to| format!("{}:{}", to.host(), to.port_u16().unwrap_or(80)))
             .unwrap_or_default();
-        let (store, method) = (self.dispatcher.store.clone(), request.method().clone());
-        let outcome = self.forward(group.clone(), request, seat).await;
-        match &outcome {
-            Ok(_) => store.audit(&group, "web", &destination, method.as_str()),
-            Err((StatusCode::FORBIDDEN, why)) => store.audit(&group, "refusal", &destination, why),
-            Err((_, why)) => store.audit(&group, "web", &destination, why),
-        }
-        outcome.unwrap_or_else(|(status, why)| plain(status, &why))
+        let store = self.dispatcher.store.clone();
+        // First, since a caller that hangs up ends this where it stands.
+        store.audit(&group, "web", &destination, request.method().as_str());
+        self.forward(group.clone(), request, seat).await.unwrap_or_else(|(status, why)| {
+            store.audit(&group, if status == StatusCode::FORBIDDEN { "refusal" } else { "error" }, &destination, &why);
+            plain(status, &why)
+        })
     }
 
     async fn forward(self: Arc<Self>, group: Name, mut request: Request, seat: Seat) -> Result<Response, Refusal> {
@@ -120,7 +119,9 @@ async fn connect(host: &Host, port: u16, reach: Reach) -> Result<TcpStream, Refu
     // The first to answer wins, so a dead IPv6 route costs a moment and not the deadline.
     let attempt = |(place, address): (usize, SocketAddr)| {
         Box::pin(async move {
-            tokio::time::sleep(Duration::from_millis(250) * place as u32).await;
+            if place > 0 {
+                tokio::time::sleep(Duration::from_millis(250) * place as u32).await;
+            }
             TcpStream::connect(address).await.and_then(|stream| stream.set_nodelay(true).map(|()| stream))
         })
     };

@@ -6,6 +6,7 @@ pub mod logfile;
 pub mod process;
 pub mod redact;
 pub mod socket;
+pub mod trace;
 pub mod workspace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -61,4 +62,14 @@ pub fn http_client(url: &url::Url) -> reqwest::ClientBuilder {
         host => host == Some(url::Host::Domain("localhost")),
     };
     if loopback { builder.no_proxy() } else { builder }
+}
+
+/// Hands freed memory back to the system. Loading a large config takes ten times what it leaves, and
+/// glibc would keep all of that.
+pub fn release_memory() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "malloc_trim takes no pointer, and may be called at any time")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }

@@ -1,6 +1,6 @@
 //! Takes the config's secrets out of whatever a server or a person says.
 //!
-//! The list belongs to the whole process, since logs need it too, and it only grows: a secret that
+//! The list belongs to the whole process, since logs need it too, and it keeps old ones: a secret that
 //! was rotated away may still be valid.
 
 use std::{
@@ -10,6 +10,9 @@ use std::{
 };
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use serde_json::Value;
+
+use crate::config::desired::Desired;
 
 const MARK: &str = "[redacted]";
 
@@ -18,35 +21,52 @@ const MIN_LENGTH: usize = 6;
 
 static KNOWN: RwLock<(BTreeSet<String>, Option<AhoCorasick>)> = RwLock::new((BTreeSet::new(), None));
 
-pub fn learn<'a>(secrets: impl Iterator<Item = &'a str>) {
+/// Learns a config's secrets. A value that the config also spells out, such as the account's own
+/// number, is none: redacting it would only spoil chats' and senders' ids. Nor is a word that stands
+/// in for the key of a local model.
+pub fn follow(desired: &Desired) {
+    let ids = desired.groups.values().flat_map(|group| group.chats.iter().chain(group.senders.iter().flatten()));
+    let vars = desired.channels.values().flat_map(|channel| channel.vars.values().filter_map(Value::as_str));
+    let keys = desired.groups.values().filter_map(|group| group.model.as_ref()?.key.as_ref()?.expose().ok());
+    let words = keys.filter(|key| key.len() < 12 && !key.contains(|c: char| c.is_ascii_digit()));
+    let public = ids.map(|id| id.id()).chain(vars).chain(words).collect::<Vec<_>>().join("\n");
+    learn(desired.secrets().filter_map(|secret| secret.expose().ok()), &public);
+}
+
+/// Learns each of `secrets` that is not part of `public`.
+pub fn learn<'a>(secrets: impl Iterator<Item = &'a str>, public: &str) {
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
-    let before = known.0.len();
-    for secret in secrets.collect::<BTreeSet<_>>() {
-        known.0.extend(spellings(secret).into_iter().filter(|spelling| spelling.len() >= MIN_LENGTH));
-    }
-    if known.0.len() != before {
-        known.1 = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&known.0).ok();
+    let spelt = secrets.collect::<BTreeSet<_>>().into_iter().flat_map(spellings).chain(known.0.clone());
+    let all: BTreeSet<_> =
+        spelt.filter(|spelling| spelling.len() >= MIN_LENGTH && !public.contains(spelling)).collect();
+    if all != known.0 {
+        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&all).ok();
+        *known = (all, finder);
     }
 }
 
 /// The secret as it is, as JSON and URLs write it, and in the parts that a log would split it into.
 fn spellings(secret: &str) -> Vec<String> {
     let quoted = |text: &str| {
-        let json = serde_json::Value::from(text).to_string();
+        let json = Value::from(text).to_string();
         json[1..json.len() - 1].to_owned()
     };
-    let ascii = |text: &str| -> String {
-        let unit = |unit: u16| match u8::try_from(unit) {
-            Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
-            _ => format!("\\u{unit:04x}"),
+    // Some encoders escape all but ASCII, some what HTML would read, and in either case of hex.
+    let escaped = |wanted: fn(u16) -> bool, upper: bool| -> String {
+        let spell = |c: char| match (c.encode_utf16(&mut [0; 2]).to_vec(), upper) {
+            (units, true) if wanted(units[0]) => units.iter().map(|unit| format!("\\u{unit:04X}")).collect(),
+            (units, false) if wanted(units[0]) => units.iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+            _ => c.to_string(),
         };
-        quoted(text).encode_utf16().map(unit).collect()
+        quoted(secret).chars().map(spell).collect()
     };
-    let json = [quoted(secret), ascii(secret), quoted(secret).replace('/', "\\/")];
-    let nested = json.each_ref().map(|text| quoted(text));
-    let in_url = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+    let kinds: [fn(u16) -> bool; 2] = [|unit| unit > 127, |unit| b"&<>".iter().any(|byte| u16::from(*byte) == unit)];
+    let mut json = vec![quoted(secret), quoted(secret).replace('/', "\\/")];
+    json.extend(kinds.into_iter().flat_map(|kind| [escaped(kind, false), escaped(kind, true)]));
+    let nested: Vec<_> = json.iter().map(|text| quoted(text)).collect();
+    let in_url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
     let words = secret.split_whitespace().filter(|word| word.len() >= 16).map(String::from);
-    [secret.into(), in_url].into_iter().chain(json).chain(nested).chain(words).collect()
+    [secret.into(), in_url.replace('+', "%20"), in_url].into_iter().chain(json).chain(nested).chain(words).collect()
 }
 
 pub fn bytes(input: &[u8]) -> Cow<'_, [u8]> {
@@ -71,7 +91,8 @@ mod tests {
 
     #[test]
     fn a_secret_is_found_however_json_or_a_url_spells_it() {
-        learn(["pä\"ss/wörd", "Bearer 0123456789abcdef0"].into_iter());
+        learn(["pä\"ss/wörd", "Bearer 0123456789abcdef0", "made&up-99", "15550100001"].into_iter(), "15550100001@s");
+        assert_eq!(text(r"made\u0026up-99 of 15550100001"), "[redacted] of 15550100001");
         for said in ["pä\"ss/wörd", r#"p\u00e4\"ss/w\u00f6rd"#, r#"pä\\\"ss/wörd"#, "p%C3%A4%22ss%2Fw%C3%B6rd"] {
             assert_eq!(text(&format!("<{said}>")), "<[redacted]>");
         }

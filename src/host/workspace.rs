@@ -3,7 +3,7 @@
 
 use std::{
     ffi::OsStr,
-    io::{self, Read, Write},
+    io::{self, Read},
     path::Path,
     time::{Duration, SystemTime},
 };
@@ -36,24 +36,22 @@ impl Workspace {
         Dir::open_ambient_dir(path, ambient_authority()).map(Self)
     }
 
-    /// Reads a regular file, at a path inside this directory.
-    pub fn read(&self, path: &Path) -> anyhow::Result<Vec<u8>> {
+    /// Opens a regular file, at a path inside this directory.
+    pub fn file(&self, path: &Path) -> anyhow::Result<io::Take<std::fs::File>> {
         let file = open_without_blocking(&self.0, path)?;
         let metadata = file.metadata()?;
         ensure!(metadata.is_file(), "it is not a regular file");
         ensure!(metadata.len() <= MAX_FILE, "it is larger than the limit of {} MiB", MAX_FILE >> 20);
-        let mut content = Vec::new();
-        file.take(MAX_FILE).read_to_end(&mut content)?;
-        Ok(content)
+        Ok(file.into_std().take(MAX_FILE))
     }
 
     /// Stores a download under a fresh name, and returns its path inside the sandbox.
-    pub fn attach(&self, name: &str, content: &[u8]) -> anyhow::Result<String> {
+    pub fn attach(&self, name: &str, content: &mut dyn Read) -> anyhow::Result<String> {
         self.0.create_dir_all(ATTACHMENTS)?;
         let folder = self.0.open_dir(ATTACHMENTS).context("cannot open attachments/")?;
         let name = format!("{}-{}", &super::random_id()[..8], plain_name(name));
         let mut file = folder.open_with(&name, OpenOptions::new().write(true).create_new(true))?;
-        file.write_all(content)?;
+        io::copy(content, &mut file)?;
         file.sync_all()?;
         let owner =
             self.0.dir_metadata().map(|own| if own.uid() == 0 { agent_ids() } else { (own.uid(), own.gid()) })?;

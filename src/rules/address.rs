@@ -34,7 +34,13 @@ pub enum Reach {
 
 /// Reads a host in any spelling that a URL allows (`0x7f.1`, `[::1]`, upper case, a final dot).
 pub fn parse_host(text: &str) -> Result<Host, String> {
-    Host::parse(text.strip_suffix('.').unwrap_or(text)).map_err(|error| format!("{text:?} is not a host: {error}"))
+    match Host::parse(text.strip_suffix('.').unwrap_or(text)) {
+        // Decoding can bring out either, and then the host would be shown as another.
+        Ok(Host::Domain(name)) if name.contains('*') || name.split('.').any(str::is_empty) => {
+            Err(format!("{text:?} is not a host: it has a `*` or an empty label"))
+        }
+        host => host.map_err(|error| format!("{text:?} is not a host: {error}")),
+    }
 }
 
 impl FromStr for HostPattern {
@@ -51,7 +57,7 @@ impl FromStr for HostPattern {
             return Ok(Self { host: None, subdomains: true, port });
         }
         let bare = host.strip_prefix("*.").unwrap_or(host);
-        let parsed = parse_host(bare).ok().filter(|_| !bare.contains('*')).ok_or_else(bad)?;
+        let parsed = parse_host(bare).map_err(|_| bad())?;
         Ok(Self { host: Some(parsed), subdomains: bare != host, port })
     }
 }

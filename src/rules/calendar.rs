@@ -12,6 +12,10 @@ use jiff::{
     tz::{AmbiguousOffset, Offset, TimeZone},
 };
 
+use super::text::clip;
+
+const MAX_CRON: usize = 512;
+
 const DAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -35,10 +39,10 @@ impl When {
     pub fn parse(cron: Option<&str>, every: Option<&str>, at: Option<&str>, zone: &TimeZone) -> Result<Self, String> {
         match (cron, every, at) {
             (Some(cron), None, None) => Cron::parse(cron).map(Self::Cron),
-            (None, Some(every), None) => match humantime::parse_duration(every) {
+            (None, Some(every), None) => match parse_span(every) {
                 Ok(period) if period >= Duration::from_secs(1) => Ok(Self::Every(period)),
                 Ok(_) => Err("`every` must be at least 1s".into()),
-                Err(error) => Err(format!("{every:?} is not a duration such as \"2h\": {error}")),
+                Err(why) => Err(why),
             },
             (None, None, Some(at)) => parse_time(at, zone).map(Self::At),
             _ => Err("give exactly one of `cron`, `every` and `at`".into()),
@@ -79,6 +83,21 @@ impl std::str::FromStr for When {
     }
 }
 
+/// Reads a duration such as "1h 30m", of at most 100 years.
+pub fn parse_span(text: &str) -> Result<Duration, String> {
+    let shown = clip(text, 40);
+    let too_long = || format!("{shown:?} is longer than the limit of 100 years");
+    // humantime panics when seconds and their fractions overflow together.
+    if text.len() > 100
+        || text.split(|c: char| !c.is_ascii_digit() && !c.is_whitespace()).any(|digits| digits.trim().len() > 11)
+    {
+        return Err(too_long());
+    }
+    let span = humantime::parse_duration(text)
+        .map_err(|error| format!("{shown:?} is not a duration such as \"30s\": {error}"))?;
+    if span.as_secs() <= 100 * 366 * 86_400 { Ok(span) } else { Err(too_long()) }
+}
+
 /// Reads RFC 3339, or a local time such as `2027-03-01T15:30` in `zone`.
 pub fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
     let local = || resolve(text.parse().ok()?, zone, true).into_iter().next();
@@ -102,6 +121,9 @@ fn resolve(local: DateTime, zone: &TimeZone, set_time: bool) -> Vec<Timestamp> {
 
 impl Cron {
     fn parse(source: &str) -> Result<Self, String> {
+        if source.len() > MAX_CRON {
+            return Err(format!("a crontab line may have at most {MAX_CRON} bytes"));
+        }
         let lower = source.trim().to_lowercase();
         let text = match lower.as_str() {
             "@yearly" | "@annually" => "0 0 1 1 *",

@@ -1,8 +1,6 @@
 //! Which requests the model proxy lets through, and what they cost.
 
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::wire::{Api, Model};
@@ -87,6 +85,9 @@ fn inspect(parent: &str, value: &Value, model: &Model, public: bool) -> Result<(
                 (_, "model") if text != model.name => {
                     Err(format!("this group may use only the model `{}`", model.name))
                 }
+                ("file" | "input_audio", _) if !public && text.chars().take(16).collect::<String>().contains("://") => {
+                    Err(needs_web("a URL"))
+                }
                 (_, "file_id") => Err("files stored at the provider are not this group's".into()),
                 (_, "url") if parent == "source" || parent.ends_with("_url") => {
                     inspect("source_url", inner, model, public)
@@ -106,40 +107,78 @@ fn count_keys(value: &Value) -> usize {
     }
 }
 
-const INPUT_KEYS: [&str; 5] =
-    ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "prompt_tokens", "prompt_eval_count"];
-const OUTPUT_KEYS: [&str; 3] = ["output_tokens", "completion_tokens", "eval_count"];
+/// The most output that a request asks for.
+pub fn output_cap(body: &[u8]) -> Option<u32> {
+    #[derive(Deserialize)]
+    struct Caps {
+        max_tokens: Option<u32>,
+        max_completion_tokens: Option<u32>,
+    }
+    serde_json::from_slice::<Caps>(body).ok().and_then(|caps| caps.max_tokens.max(caps.max_completion_tokens))
+}
 
-/// Reads usage from a response in any of the protocols, streamed or not. Streams repeat running
-/// totals, so the highest of each counts; text cannot fake one, since its quotes are escaped.
+/// Where the three protocols report usage, in a whole response or in one event of a stream.
+#[derive(Deserialize)]
+struct Report {
+    usage: Option<Value>,
+    message: Option<Box<Report>>,
+    prompt_eval_count: Option<Value>,
+    eval_count: Option<Value>,
+}
+
+const INPUT_KEYS: [&str; 4] =
+    ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "prompt_tokens"];
+const OUTPUT_KEYS: [&str; 2] = ["output_tokens", "completion_tokens"];
+
+/// A response that is not a stream of events is kept up to this size, to be read when it is whole.
+const MAX_WHOLE: usize = 8 << 20;
+
+/// Reads usage from a response. Streams repeat running totals, so the highest of each counts.
 #[derive(Default)]
 pub struct Meter {
-    counts: [Option<u32>; 8],
-    lines: u32,
+    /// The last event of a stream has passed, after which a client may well hang up.
+    pub finished: bool,
+    counts: [Option<u32>; 6],
+    events: u32,
     bytes: usize,
+    whole: Vec<u8>,
 }
 
 impl Meter {
     /// Takes whole lines.
     pub fn read(&mut self, lines: &[u8]) {
-        static COUNT: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new(r#"(?-u)_(?:tokens|count)" *: *([0-9]+)"#).ok());
         self.bytes += lines.len();
-        self.lines += memchr::memmem::find_iter(lines, b"}\n").count() as u32;
-        for found in COUNT.iter().flat_map(|pattern| pattern.captures_iter(lines)) {
-            let key = lines[..found.get_match().end()].rsplit(|byte| *byte == b'"').nth(1);
-            if let Some(slot) = INPUT_KEYS.iter().chain(&OUTPUT_KEYS).position(|known| Some(known.as_bytes()) == key) {
-                self.counts[slot] = self.counts[slot].max(String::from_utf8_lossy(&found[1]).parse().ok());
+        for line in lines.split_inclusive(|byte| *byte == b'\n') {
+            let json = line.strip_prefix(b"data:").unwrap_or(line);
+            self.finished |= json.trim_ascii() == b"[DONE]" || line.starts_with(b"event: message_stop");
+            if self.whole.is_empty() && json.trim_ascii().starts_with(b"{") && json.trim_ascii().ends_with(b"}") {
+                self.events = self.events.saturating_add(1);
+                self.note(json);
+            } else if (line.starts_with(b"{") || !self.whole.is_empty()) && self.whole.len() < MAX_WHOLE {
+                self.whole.extend(line);
             }
         }
     }
 
+    fn note(&mut self, json: &[u8]) {
+        let Ok(report) = serde_json::from_slice::<Report>(json) else { return };
+        self.finished |= report.eval_count.is_some();
+        let usage = report.usage.or(report.message.and_then(|message| message.usage));
+        let usage = usage
+            .unwrap_or_else(|| json!({"input_tokens": report.prompt_eval_count, "output_tokens": report.eval_count}));
+        for (count, key) in self.counts.iter_mut().zip(INPUT_KEYS.iter().chain(&OUTPUT_KEYS)) {
+            *count = (*count).max(usage[key].as_u64().map(|tokens| tokens.try_into().unwrap_or(u32::MAX)));
+        }
+    }
+
     /// Tokens in and out. What a server did not report, or had not yet when the stream was cut, is
-    /// estimated from sizes: hanging up early must not be free.
-    pub fn total(&self, request_bytes: usize, complete: bool) -> (u32, u32) {
+    /// estimated from sizes.
+    pub fn total(&mut self, request_bytes: usize, complete: bool) -> (u32, u32) {
+        let whole = std::mem::take(&mut self.whole);
+        self.note(&whole);
         let sum = |counts: &[Option<u32>]| counts.iter().flatten().copied().reduce(u32::saturating_add);
         let (input, output) = self.counts.split_at(INPUT_KEYS.len());
-        let guess = if self.lines > 1 { self.lines } else { (self.bytes / 4) as u32 };
+        let guess = if self.events > 1 { self.events } else { (self.bytes / 4) as u32 };
         let output = sum(output).map_or(guess, |reported| if complete { reported } else { reported.max(guess) });
         (sum(input).unwrap_or((request_bytes / 4) as u32), output)
     }
@@ -189,6 +228,7 @@ mod tests {
             (Api::Anthropic, r#""messages":[{"content":[{"content":[{"source":{"type":"url","url":"http://x"}}]}]}]"#),
             (Api::Openai, r#""messages":[{"content":[{"Image_URL":{"url":"http://x"}}]}]"#),
             (Api::Openai, r#""messages":[{"content":[{"image_url":"http://x"}]}]"#),
+            (Api::Openai, r#""messages":[{"content":[{"file":{"file_data":"https://x"}}]}]"#),
             (Api::Openai, r#""web_search_options":{}"#),
         ] {
             assert!(!passes(api, false, rest) && passes(api, true, rest), "{rest}");
@@ -208,6 +248,9 @@ mod tests {
         assert_eq!(meter.total(4000, false), (97, 21));
         meter.read(b"data: {\"usage\":{\"output_tokens\":12}}\n\n");
         assert_eq!(meter.total(4000, true), (97, 12));
+        let mut whole = Meter::default();
+        whole.read(b"{\n\"content\": [{\"input\": {\"usage\": {\"input_tokens\": 999}}}],\n\"usage\": {\"input_tokens\": 5, \"output_tokens\": 2}\n}");
+        assert_eq!(whole.total(4000, true), (5, 2));
         assert_eq!(Meter::default().total(4000, false), (1000, 0));
     }
 }

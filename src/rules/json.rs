@@ -42,9 +42,36 @@ pub fn on_one_line(json: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
+/// Replaces each half of an emoji, such as JavaScript's `slice` leaves, which no parser here accepts.
+pub fn mend_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
+    let unit = |at: usize| {
+        let hex = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(hex).ok()?, 16).ok()
+    };
+    let (mut mended, mut at) = (Cow::Borrowed(json), 0);
+    while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += found;
+        at += match (unit(at), unit(at + 6)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => 12,
+            (Some(0xd800..=0xdfff), _) => {
+                mended.to_mut()[at + 2..at + 6].copy_from_slice(b"fffd");
+                6
+            }
+            _ => 2,
+        };
+    }
+    mended
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_lone_surrogate_is_replaced() {
+        let mended = mend_surrogates(br"\ud83d\ude00 \\ud83d \ud83d\ud83d\ude00 \ude00");
+        assert_eq!(*mended, *br"\ud83d\ude00 \\ud83d \ufffd\ud83d\ude00 \ufffd");
+    }
 
     #[test]
     fn nothing_inside_a_string_is_counted() {

@@ -3,21 +3,12 @@
 use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
-/// Where programs keep credentials. Such a name is refused wherever it is.
-const CREDENTIALS: &[&str] = &[
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".azure",
-    ".kube",
-    ".docker",
-    ".password-store",
-    ".netrc",
-    ".git-credentials",
-    "gcloud",
-];
+/// Where programs keep credentials, or a runtime its containers. These are refused wherever they are.
+const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .password-store .netrc .git-credentials
+    .config/gcloud .config/gh .config/containers .local/share/containers";
 
 /// The kernel's own trees, and where container runtimes keep their sockets and storage.
 const SYSTEM: &[&str] = &[
@@ -32,7 +23,10 @@ const SYSTEM: &[&str] = &[
 ];
 
 pub fn holds_credentials(parent: &Path, name: &OsStr) -> bool {
-    CREDENTIALS.iter().any(|known| name == *known) && (name != "gcloud" || parent.ends_with(".config"))
+    static KNOWN: LazyLock<Vec<&Path>> = LazyLock::new(|| CREDENTIALS.split_whitespace().map(Path::new).collect());
+    KNOWN
+        .iter()
+        .any(|known| known.file_name() == Some(name) && known.parent().is_some_and(|above| parent.ends_with(above)))
 }
 
 /// Why `path` may not be mounted, as far as its name tells. `private` are the paths that no sandbox

@@ -8,19 +8,29 @@ pub fn escape(text: &str) -> String {
 /// Spells out whatever could move a terminal's cursor or reorder what a reader sees.
 /// Newlines and tabs stay.
 pub fn printable(text: &str) -> String {
-    spell_out(text, |c| matches!(c, '\n' | '\t'))
+    spell_out(text, |c| acts(c) && !matches!(c, '\n' | '\t'))
 }
 
-/// As [`printable`], on one line.
+/// As [`printable`], on one line and with nothing hidden in it.
 pub fn one_line(text: &str) -> String {
-    spell_out(text, |_| false)
+    spell_out(text, |c| acts(c) || is_invisible(c))
 }
 
-fn spell_out(text: &str, keep: impl Fn(char) -> bool) -> String {
+fn acts(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Unicode's default-ignorable code points.
+fn is_invisible(c: char) -> bool {
+    matches!(u32::from(c), 0xad | 0x34f | 0x61c | 0x115f..=0x1160 | 0x17b4..=0x17b5 | 0x180b..=0x180f | 0x200b..=0x200f
+        | 0x2060..=0x206f | 0x3164 | 0xfe00..=0xfe0f | 0xfeff | 0xffa0 | 0xfff0..=0xfffb | 0x1bca0..=0x1bca3
+        | 0x1d173..=0x1d17a | 0xe0000..=0xe0fff)
+}
+
+fn spell_out(text: &str, wanted: impl Fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if (c.is_control() || reorders) && !keep(c) {
+        if wanted(c) {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);

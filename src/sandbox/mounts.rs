@@ -1,7 +1,8 @@
 //! Holds the paths that a sandbox is to be given against the real file system.
 
 use std::{
-    fs,
+    collections::{BTreeSet, HashSet},
+    env, fs,
     os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
 };
@@ -10,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::{
     config::desired::{Desired, Mount},
+    host::{process::own_binary, trace::trace},
     rules::mount::{holds_credentials, refusal},
 };
 
@@ -21,30 +23,60 @@ const SYSTEM_PATHS: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc/alternatives
 
 pub struct Checker {
     private: Vec<PathBuf>,
-    /// Every group's writable mounts.
+    /// All that some sandbox can write: the state directory, and every group's writable mounts.
     writable: Vec<PathBuf>,
+    /// What the host runs, and where. An agent that could change it would run on the host.
+    programs: Vec<PathBuf>,
+    /// Where channels keep every chat's messages and files.
+    stores: Vec<PathBuf>,
+}
+
+/// Each path where its name is, and wherever that leads.
+fn whereabouts<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
+    let places = |path: &PathBuf| {
+        let beside = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        [Some(path.clone()), beside(), path.canonicalize().ok()]
+    };
+    paths.into_iter().flat_map(places).flatten().collect()
+}
+
+fn programs(desired: &Desired) -> BTreeSet<PathBuf> {
+    let mut paths: BTreeSet<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    paths.insert(own_binary().into());
+    for process in desired.processes() {
+        let files = process.args.iter().chain([&process.command]).map(|word| process.cwd.join(word));
+        paths.extend(files.filter(|file| file.is_file()).chain([process.cwd.clone()]));
+    }
+    paths
 }
 
 impl Checker {
     pub fn new(desired: &Desired) -> Self {
-        let settings = &desired.settings;
+        let (settings, credentials) = (&desired.settings, env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from));
         let private = settings.private_paths.iter().chain([&settings.state_dir]).chain(&settings.sandbox.socket);
-        // A private file is hidden both where its name is and where that leads.
-        let real = |path: &PathBuf| {
-            let beside = path
-                .parent()
-                .zip(path.file_name())
-                .and_then(|(parent, name)| Some(parent.canonicalize().ok()?.join(name)));
-            [Some(path.clone()), beside, path.canonicalize().ok()]
-        };
-        let mounts = desired.groups.values().flat_map(|group| &group.mounts).filter(|mount| mount.write);
-        let writable = mounts.filter_map(|mount| mount.host.canonicalize().ok()).collect();
-        Self { private: private.flat_map(real).flatten().collect(), writable }
+        let mounts: Vec<_> = desired.groups.values().flat_map(|group| &group.mounts).collect();
+        let writable = mounts.iter().filter(|mount| mount.write).map(|mount| &mount.host).chain([&settings.state_dir]);
+        Self {
+            private: whereabouts(private.chain(&credentials)),
+            writable: writable.filter_map(|path| path.canonicalize().ok()).collect(),
+            programs: if mounts.is_empty() { vec![] } else { whereabouts(&programs(desired)) },
+            stores: whereabouts(desired.channels.values().flat_map(|channel| &channel.file_roots)),
+        }
     }
 
     /// Where a declared mount really is, if it may be mounted.
     pub fn mount(&self, mount: &Mount) -> Result<PathBuf> {
-        self.check(&mount.host, usize::MAX).with_context(|| format!("the mount {} is refused", mount.host.display()))
+        let check = || {
+            let real = self.check(&mount.host, usize::MAX)?;
+            if let Some(program) = self.programs.iter().find(|program| mount.write && program.starts_with(&real)) {
+                bail!("an agent could change {}, which the host runs or runs in", program.display());
+            }
+            if let Some(store) = self.stores.iter().find(|store| store.starts_with(&real)) {
+                bail!("it would expose {}, where a channel keeps all its chats' files", store.display());
+            }
+            Ok(real)
+        };
+        check().with_context(|| format!("the mount {} is refused", mount.host.display()))
     }
 
     /// The system paths, each with where it really is. These trees are large and are the system's
@@ -64,14 +96,12 @@ impl Checker {
         if let Some(why) = refusal(&real, &self.private).or_else(|| refusal(path, &[])) {
             bail!(why);
         }
-        let parents = path
-            .ancestors()
-            .skip(1)
-            .filter_map(|parent| parent.canonicalize().ok())
-            .chain(real.parent().map(Into::into));
-        for parent in parents.filter(|_| !self.writable.is_empty()) {
+        let mut hops = HashSet::new();
+        trace(path, &mut hops);
+        let named = path.ancestors().skip(1).filter_map(|parent| parent.canonicalize().ok());
+        for parent in hops.iter().filter_map(|hop| hop.parent().map(PathBuf::from)).chain(named) {
             if let Some(outer) = self.writable.iter().find(|outer| parent.starts_with(outer)) {
-                bail!("it lies in the writable mount {}, where an agent could swap it for a symlink", outer.display());
+                bail!("it leads through {}, where an agent could plant a symlink", outer.display());
             }
         }
         search(&real, depth)?;

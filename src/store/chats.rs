@@ -37,6 +37,11 @@ pub struct Position {
     pub newest: Option<i64>,
 }
 
+/// Picks the chats of the feed `?1`, which is one chat or a whole skill.
+fn of_feed(feed: &str) -> &'static str {
+    if feed.contains(':') { "chat = ?1" } else { "chat > ?1 || ':' AND chat < ?1 || ';'" }
+}
+
 impl Db<'_> {
     /// Makes these, and only these, the declared chats.
     pub fn declare_chats(&self, chats: &HashSet<&ChatId>) -> Result<()> {
@@ -91,9 +96,13 @@ impl Db<'_> {
 
     /// Marks the first poll of a feed's chats as done, if they were declared before it `began`.
     pub fn prime(&self, feed: &str, began: i64) -> Result<()> {
-        let sql = "UPDATE chats SET primed = 1 WHERE (chat = ?1 OR (chat > ?1 || ':' AND chat < ?1 || ';' AND ?3))
-                   AND NOT primed AND declared_at <= ?2";
-        self.exec(sql, params![feed, began, !feed.contains(':')]).map(drop)
+        let sql = format!("UPDATE chats SET primed = 1 WHERE {} AND NOT primed AND declared_at <= ?2", of_feed(feed));
+        self.exec(&sql, params![feed, began]).map(drop)
+    }
+
+    /// When the first of a feed's chats was declared.
+    pub fn declared_at(&self, feed: &str) -> Result<Option<i64>> {
+        self.value(&format!("SELECT min(declared_at) FROM chats WHERE {}", of_feed(feed)), [feed])
     }
 
     pub fn position(&self, feed: &str) -> Result<Position> {

@@ -110,9 +110,10 @@ impl Db<'_> {
         Ok(self.sql.last_insert_rowid())
     }
 
-    /// The oldest waiting row of each chat, oldest first.
+    /// The oldest waiting row of each chat, oldest first. A group's commands, such as `/new`, go before.
     pub fn inbox_heads(&self) -> Result<Vec<Stored>> {
-        let heads = "SELECT min(id) FROM inbox WHERE handled IS NULL AND kind = 'turn' GROUP BY grp, chat";
+        let heads = "SELECT min(id) FROM inbox WHERE handled IS NULL AND kind = 'turn'
+                     AND grp NOT IN (SELECT grp FROM inbox WHERE handled IS NULL AND kind = 'command') GROUP BY grp, chat";
         self.all(&format!("SELECT {COLUMNS} FROM inbox WHERE id IN ({heads}) ORDER BY id"), [], stored)
     }
 
@@ -206,6 +207,13 @@ impl Db<'_> {
     pub fn reroute(&self, desired: &Desired) -> Result<()> {
         self.wake(Topic::Inbox);
         self.exec("UPDATE inbox SET not_before = 0 WHERE handled IS NULL AND kind = 'turn' AND not_before > 0", [])?;
+        // A run that waits for a group which is gone would keep its schedule from running in the new one.
+        let moved = "handled IS NULL AND kind = 'turn' AND task NOT NULL AND grp IS NOT (SELECT grp FROM tasks WHERE name = task)";
+        for row in self.all(&format!("SELECT {COLUMNS} FROM inbox WHERE {moved}"), [], stored)? {
+            (!desired.groups.contains_key(&row.message.group))
+                .then(|| self.settle(&row, Outcome::Passed))
+                .transpose()?;
+        }
         let sql = "SELECT DISTINCT grp, chat, sender FROM inbox WHERE handled IS NULL AND task IS NULL";
         let waiting = self
             .all(sql, [], |row| Ok((row.get::<_, String>(0)?, parsed::<ChatId>(row, 1)?, row.get::<_, String>(2)?)))?;

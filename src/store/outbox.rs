@@ -1,6 +1,6 @@
 //! All that the assistant says, until its chat has it.
 
-use std::path::PathBuf;
+use std::{ops::RangeInclusive, path::PathBuf};
 
 use anyhow::Result;
 use rusqlite::{Row, params};
@@ -73,7 +73,7 @@ impl Db<'_> {
     /// Queues the host's copy of a file, with a caption that is cut to one piece.
     pub fn post_file(&self, desired: &Desired, chat: &ChatId, caption: &str, file: &str) -> Result<i64> {
         let prefix = desired.channels.get(chat.skill()).and_then(|channel| channel.prefix.as_deref());
-        let caption = split(caption, prefix, 1000).into_iter().next().or(prefix.map(Into::into));
+        let caption = split(&clip(caption, 4000), prefix, 1000).into_iter().next().or(prefix.map(Into::into));
         self.queue(chat, &caption.unwrap_or_default(), None, Some(file))
     }
 
@@ -140,12 +140,17 @@ impl Db<'_> {
         self.exec("UPDATE outbox SET not_before = 0 WHERE outcome IS NULL AND not_before > 0", []).map(drop)
     }
 
-    /// Takes a message written at `time` as the echo of one send that `matches` it, if there is one.
+    /// Takes a message that was `written` within these times as the echo of one send that `matches` it, if there is one.
     /// An echo also proves that an unclear send arrived.
-    pub fn claim_echo(&self, chat: &ChatId, time: i64, matches: impl Fn(&str) -> bool) -> Result<bool> {
+    pub fn claim_echo(
+        &self,
+        chat: &ChatId,
+        written: RangeInclusive<i64>,
+        matches: impl Fn(&str) -> bool,
+    ) -> Result<bool> {
         let sql = "SELECT id, text FROM outbox WHERE NOT echoed AND chat = ?1 AND tried <= ?2 + 60000
-                   AND tried >= ?2 - ?3 ORDER BY id";
-        let sent = self.all(sql, params![&**chat, time, ECHO_WINDOW], |row| {
+                   AND tried >= ?3 ORDER BY id";
+        let sent = self.all(sql, params![&**chat, written.end(), written.start() - ECHO_WINDOW], |row| {
             Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?))
         })?;
         let Some((id, _)) = sent.iter().find(|(_, text)| matches(text)) else { return Ok(false) };

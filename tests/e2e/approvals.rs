@@ -1,5 +1,7 @@
 //! Calls that wait for an admin.
 
+use std::{io::Write, os::unix::net::UnixStream};
+
 use serde_json::json;
 
 use crate::harness::*;
@@ -114,4 +116,17 @@ fn in_a_self_chat_the_request_does_not_approve_itself() {
     assert!(calls(&rig) == 0 && rig.sent("boss").iter().all(|piece| piece.starts_with("Nonna: ")));
     rig.say("boss", "me", &format!("approve {code}"));
     until("the call", || calls(&rig) == 1);
+}
+
+#[test]
+fn a_request_hides_no_character_and_hanging_up_does_not_make_room_for_more() {
+    let rig = Rig::start(CONFIG);
+    let body = json!({"id": 1, "method": "tools/call", "params": {"name": "comment", "arguments": {"body": "hi\u{e0041}\u{200b}"}}}).to_string();
+    for count in 1..=5 {
+        let mut caller = UnixStream::connect(rig.path("state/run/groups/a/gateway.sock")).unwrap();
+        write!(caller, "POST /mcp/a/s HTTP/1.1\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+        assert!(rig.await_sent("boss", count)[0].contains(r"hi\u{e0041}\u{200b}"));
+    }
+    until("their withdrawal", || rig.json(&["approve"]) == json!([]));
+    assert!(rig.mcp("a/s").call("comment", json!({})).unwrap_err().contains("still unanswered"));
 }

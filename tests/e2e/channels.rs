@@ -165,7 +165,8 @@ fn the_first_message_that_a_long_poll_waited_for_is_not_history() {
 fn a_body_comes_by_a_second_call_and_only_a_stored_message_is_acknowledged() {
     let rig = Rig::new(script::obey);
     rig.configure(&inbound(
-        "messages = '.events[] | select(.sender != \"me\") | {id, sender}'
+        "messages = '.events[] | select(.sender != \"me\") | {id, sender, time: (.ms / 1000)}'
+         ack_ignored = false
          detail = { tool = 'detail', args = '{id: $message.id}', map = '{text: .body, thread}' }
          ack = { tool = 'ack', args = '{id: $message.id}' }",
     ));
@@ -176,6 +177,10 @@ fn a_body_comes_by_a_second_call_and_only_a_stored_message_is_acknowledged() {
     rig.settle();
     assert_eq!(rig.lines("chat/acks.jsonl"), ["new"]);
     assert_eq!(rig.lines("chat/sent.jsonl")[0]["thread"], "t1");
+
+    rig.reconfigure(&rig.read("test.toml").replace("ack_ignored = false", ""));
+    rig.post(&[with(message("history"), json!({"id": "old", "ms": 1000}))]);
+    until("the other acknowledgement", || rig.lines("chat/acks.jsonl") == ["new", "old"]);
 }
 
 #[test]
@@ -288,4 +293,78 @@ fn a_reply_goes_through_the_skill_and_the_tool_of_its_chat() {
         (vec!["re: one".into()], vec!["re: two".into()])
     );
     assert!(rig.lines("second/sent.jsonl").is_empty());
+}
+
+/// The fields of a message with nothing but its `keys` and its text.
+fn bare(keys: &str) -> String {
+    format!(
+        r#"older = 'empty'
+newest_first = false
+messages = '.events[] | if .sender == "me" then {{cursor: .seq}} else {{chat: .room, text: .body, {keys}}} end'"#
+    )
+}
+
+#[test]
+fn a_page_that_fills_the_overlap_of_since_does_not_deafen_the_feed() {
+    let rig =
+        Rig::start(&inbound(&format!("args = '{{since: $since, limit: 5}}'\n{}", bare("id, time: (.ms / 1000)"))));
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    let start = now_ms() - 4000;
+    rig.post(&(0..9).map(|n| with(message(&n.to_string()), json!({"ms": start + 400 * n}))).collect::<Vec<_>>());
+    until("all nine", || answered(&rig).len() == 9);
+}
+
+#[test]
+fn half_an_emoji_or_an_item_that_is_no_message_jams_nothing() {
+    let rig = Rig::start(&inbound(GLOBAL));
+    rig.post(&vec![json!({"room": null, "sender": "system", "body": null}); 4]);
+    let cut = format!(r#"{{"id":"cut","room":"home","sender":"pia","body":"cut \ud83d","ms":{}}}"#, now_ms());
+    std::io::Write::write_all(
+        &mut std::fs::File::options().append(true).open(rig.path("chat/messages.jsonl")).unwrap(),
+        (cut + "\n").as_bytes(),
+    )
+    .unwrap();
+    assert_eq!(rig.await_sent("home", 1), ["re: cut \u{fffd}"]);
+}
+
+#[test]
+fn one_old_message_in_a_page_does_not_hide_the_burst_behind_it() {
+    let rig = Rig::start(&inbound("args = '{room: $chat, limit: 3}'"));
+    let late = with(message("backdated"), json!({"ms": now_ms() - 86_400_000}));
+    rig.post(&[vec![message("burst"); 8], vec![late]].concat());
+    rig.settle();
+    assert_eq!(answered(&rig), ["burst"; 8]);
+}
+
+#[test]
+fn a_poll_that_blocks_works_without_being_declared_one_and_repeats_count() {
+    let rig = Rig::start(&inbound(&format!("args = '{{after: ($cursor // 0), wait: 30}}'\n{}", bare("cursor: .seq"))));
+    rig.say("home", "pia", "yes");
+    rig.await_sent("home", 1);
+    rig.write("chat/fail", "");
+    rig.say("home", "pia", "yes");
+    until("the failure", || !rig.lines("chat/failed.jsonl").is_empty());
+    rig.remove("chat/fail");
+    assert_eq!(rig.await_sent("home", 2), ["re: yes"; 2]);
+}
+
+#[test]
+fn an_id_that_is_also_kept_as_a_secret_still_finds_its_chat() {
+    let rig = Rig::new(script::obey);
+    rig.write("account", "15550100001");
+    rig.configure("[groups.a]\nchats = ['chat:home']\nsenders = ['chat:15550100001']\ntrigger = false\n[skills.chat]\nenv.ACCOUNT.file = 'account'");
+    rig.run();
+    rig.say("home", "15550100001", "hello");
+    assert_eq!(rig.await_sent("home", 1), ["re: hello"]);
+}
+
+#[test]
+fn a_mended_config_frees_a_feed_from_a_server_that_never_started() {
+    let rig = Rig::new(script::obey);
+    rig.configure(&format!("{HOME}[skills.chat]\ncommand = 'sleep'\nargs = ['600']\nstart_timeout = '10m'"));
+    rig.spawn();
+    until("the daemon", || rig.cli(&["status"]).status.success());
+    rig.reconfigure(HOME);
+    rig.say("home", "pia", "hello");
+    rig.await_sent("home", 1);
 }

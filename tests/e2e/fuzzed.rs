@@ -31,3 +31,19 @@ fn no_diagnostic_shows_a_credential_that_stands_as_a_key_or_a_path() {
         targets::run("config", config.as_bytes());
     }
 }
+
+#[test]
+fn a_nested_pin_holds_when_alternatives_each_declare_its_parent() {
+    let [with, without] = [r#""c":{},"t":{}"#, r#""t":{}"#]
+        .map(|inner| format!(r#"{{"properties":{{"p":{{"properties":{{{inner}}}}}}}}}"#));
+    for (first, second) in [(&with, &without), (&without, &with)] {
+        targets::run("grant", format!("\t{{\"oneOf\":[{first},{second}]}}\t{{\"p\":{{\"t\":1}}}}").as_bytes());
+    }
+}
+
+#[test]
+fn no_host_pattern_is_shown_as_another() {
+    for pattern in ["..", "hsd..", "00...", "%2a.test"] {
+        targets::run("hosts", pattern.as_bytes());
+    }
+}

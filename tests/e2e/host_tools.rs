@@ -113,6 +113,9 @@ fn tasks_and_state_have_limits_with_clear_refusals() {
     let mcp = rig.mcp("a");
     let refusal = |tool, arguments| mcp.call(tool, arguments).unwrap_err();
     assert!(refusal("schedule_task", json!({"prompt": "x", "every": "5s"})).contains("once a minute"));
+    assert!(
+        refusal("schedule_task", json!({"prompt": "x", "every": "18446744073709551615s 1000ms"})).contains("100 years")
+    );
     assert!(refusal("schedule_task", json!({"prompt": "x", "at": "2001-01-01T00:00"})).contains("has passed"));
     assert!(refusal("schedule_task", json!({"prompt": "x", "cron": "61 * * * *"})).contains("crontab"));
     assert!(refusal("schedule_task", json!({"prompt": "x", "when": "soon"})).contains("unknown field `when`"));

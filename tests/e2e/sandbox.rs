@@ -228,6 +228,16 @@ fn a_mount_that_would_expose_anything_private_is_refused() {
     }
     rig.configure("[groups.a]\n[sandbox]\nsystem_paths = ['/usr', '{dir}']");
     assert!(rig.fails(&["check", "--live"]).contains("system path"));
+    symlink("../fine", rig.path("open/planted")).unwrap();
+    symlink("open/planted", rig.path("indirect")).unwrap();
+    rig.configure(&config("indirect"));
+    assert!(rig.fails(&["check", "--live"]).contains("could plant a symlink"));
+    for (mount, why) in
+        [("{ host = 'servers', write = true }", "which the host runs"), ("{ host = 'chat' }", "all its chats' files")]
+    {
+        rig.configure(&format!("{HOME}mounts = [{mount}]"));
+        assert!(rig.fails(&["check", "--live"]).contains(why), "{mount}");
+    }
     rig.configure(&config("fine"));
     rig.ok(&["check", "--live"]);
 }

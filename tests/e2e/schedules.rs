@@ -146,3 +146,12 @@ fn cron_runs_in_its_zone_at_the_end_of_a_gap_and_once_in_a_repeated_hour() {
     assert_eq!(next("2027-01-12T00:00:00Z", 1), json!(["2027-01-13T08:00:00+09:00", "2027-01-18T08:00:00+09:00"]));
     assert!(!rig.path("state").exists());
 }
+
+#[test]
+fn a_schedule_follows_its_group_to_a_new_name() {
+    let config = format!("{HOME}{}", schedule("often", "every = '1s'\nprompt = 'tick'"));
+    let rig = Rig::start(&config.replace("trigger", "image = 'localhost/no-such-image'\ntrigger"));
+    until("a run that waits", || !history(&rig, "often").is_empty());
+    rig.reconfigure(&config.replace("main", "renamed"));
+    until("a run in the new group", || rig.sent("home").contains(&"re: tick".into()));
+}

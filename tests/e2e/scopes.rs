@@ -169,3 +169,34 @@ fn a_server_placed_in_the_sandbox_runs_there_and_is_scoped_on_the_host() {
     assert!(rig.mcp("a/s").call("crash", json!({})).is_err());
     assert_eq!(rig.mcp("a/s").call_json("environment", json!({}))["HOME"], "/home/agent");
 }
+
+#[test]
+fn no_shape_of_schema_lets_a_nested_pin_slip() {
+    let object = |properties| json!({"properties": {"params": {"properties": properties}}});
+    let tools = [
+        json!({"name": "plain", "inputSchema": object(json!({"chat_id": {}}))}),
+        json!({"name": "open", "inputSchema": {"properties": {"params": {"type": "object"}}}}),
+        json!({"name": "either", "inputSchema": {"anyOf": [object(json!({"chat_id": {}})), object(json!({"text": {}}))]}}),
+    ];
+    let pin = json!({"params": {"chat_id": "mine"}}).as_object().unwrap().clone();
+    let policy = nonnaclaw::rules::scope::Policy {
+        tools: ["plain", "open", "either"].map(Into::into).into(),
+        pin,
+        ..Default::default()
+    };
+    let grants = policy.grant(&tools, None);
+    assert_eq!(grants.tools["either"].rebuild(None, None).unwrap(), r#"{"params":{"chat_id":"mine"}}"#);
+    assert!(grants.tools["open"].rebuild(Some(r#"{"params": {"chat_id": "other"}}"#), None).is_err());
+}
+
+#[test]
+fn a_misspelt_pin_closes_resources_and_prompts_too() {
+    let rig = scope("tools = ['issues']\npin.ownr = 'acme'\nprompts = ['review']\nresources = ['doc://open/*']");
+    for (method, params) in
+        [("prompts/get", json!({"name": "review"})), ("resources/read", json!({"uri": "doc://open/a"}))]
+    {
+        assert!(rig.mcp("a/s").rpc(method, params)["error"].is_object(), "{method}");
+    }
+    rig.reconfigure(&rig.read("test.toml").replace("tools = ['issues']", ""));
+    assert!(rig.mcp("a/s").rpc("prompts/get", json!({"name": "review"})).to_string().contains("`ownr`"));
+}

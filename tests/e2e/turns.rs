@@ -283,3 +283,24 @@ fn chat_starts_a_daemon_when_there_is_none_and_keeps_a_reply_as_text() {
     assert!(rig.fails(&["status"]).contains("no daemon is running"));
     assert!(rig.fails(&["chat", "-g", "b", "-m", "hello"]).contains("there are: a"));
 }
+
+#[test]
+fn a_message_that_comes_with_new_is_the_first_of_the_new_conversation() {
+    let rig = Rig::start(HOME);
+    rig.ask("main", "the milk");
+    rig.post(&["/new", "hello"].map(|body| json!({"room": "home", "sender": "pia", "body": body})));
+    rig.await_sent("home", 2);
+    assert!(!rig.model.requests()[1].body["messages"].to_string().contains("milk"));
+}
+
+#[test]
+fn stop_withdraws_its_own_chats_message_rather_than_end_anothers_turn() {
+    let rig = Rig::start("[groups.main]\nchats = ['chat:home', 'chat:other']\ntrigger = false");
+    rig.say("home", "pia", WAIT);
+    await_waiting(&rig, "main");
+    rig.post(&["never mind", "/stop"].map(|body| json!({"room": "other", "sender": "ugo", "body": body})));
+    rig.await_sent("other", 1);
+    release(&rig, "main");
+    rig.settle();
+    assert_eq!([rig.sent("home"), rig.sent("other")], [["released"], ["Stopped."]]);
+}

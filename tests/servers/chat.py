@@ -34,9 +34,9 @@ def messages():
             known.append({"seq": len(known) + 1, **json.loads(line)})
 
 
-@server.tool("room", "limit", "before", "after", "wait")
-def read(room=None, limit=50, before=None, after=None, wait=0):
-    """The newest messages, newest first; or with `after`, those that follow it, oldest first."""
+@server.tool("room", "limit", "before", "after", "since", "wait")
+def read(room=None, limit=50, before=None, after=None, since=None, wait=0):
+    """The newest messages, newest first; or with `after` or `since`, those that follow it, oldest first."""
     if before is None:
         append("reads.jsonl", {"room": room})
     if os.path.exists("garble"):
@@ -44,10 +44,11 @@ def read(room=None, limit=50, before=None, after=None, wait=0):
     deadline = time.time() + wait
     while True:
         found = [m for m in messages() if room in (None, m["room"]) and (after or 0) < m["seq"] < (before or 1e18)]
+        found = [m for m in found if since is None or m["ms"] > since * 1000]
         if found or time.time() >= deadline:
             break
         time.sleep(0.02)
-    page = found[:limit] if after is not None else found[::-1][:limit]
+    page = found[:limit] if (after, since) != (None, None) else found[::-1][:limit]
     return text(json.dumps({"events": page, "next": page[-1]["seq"] if len(found) > limit else None}))
 
 

@@ -90,7 +90,15 @@ flooders = [threading.Thread(target=flood, daemon=True) for _ in range(4)]
 for thread in flooders:
     thread.start()
 
-held = []
+# Large answers that are never read.
+for _ in range(30):
+    post("/mcp/evil", call("schedule_task", {"prompt": "x" * 16_000, "every": "1000h"}))
+batch = b"[" + b",".join([call("list_tasks", {})] * 16) + b"]"
+held = [connect() for _ in range(40)]
+for connection in held:
+    connection.sendall(head("/mcp/evil", len(batch)) + batch)
+    connection.recv(1)
+
 for index in range(600):
     with contextlib.suppress(OSError):
         held.append(connect())

@@ -62,7 +62,10 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         Transport::Sandbox { .. } => bail!("`{}` runs only inside a group's sandbox", args.name),
     };
     let texts = texts.values().chain(skill.services.values().flat_map(|service| service.env.values()));
-    redact::learn(texts.filter(|text| matches!(text, Text::Secret(_))).filter_map(|text| text.expose().ok()));
+    redact::learn(
+        texts.filter(|text| matches!(text, Text::Secret(_))).filter_map(|text| text.expose().ok()),
+        &chats.iter().map(ChatId::id).collect::<String>(),
+    );
     ensure!(
         args.consume || skill.server.push.is_none(),
         "`{}` pushes each message once, to whoever started it; stop the daemon, and pass --consume",
@@ -128,7 +131,7 @@ impl Poll {
             self.raw = Some(params.parse()?);
             return line.read_push(&params).await;
         }
-        let arguments = line.poll_arguments(chat, None, now() - LOOK_BACK).await?;
+        let arguments = line.poll_arguments(chat, None, (now() - LOOK_BACK) / 1000).await?;
         self.arguments = Some(RawValue::from_string(arguments.clone())?);
         let result = line.poll(&arguments).await?;
         self.raw = Some(result.parse()?);

@@ -92,7 +92,8 @@ impl Resolver<'_> {
         vars.entry("assistant").or_insert(assistant.as_str().into());
         let mut inbound = keys.inbound.clone();
         inbound.iter_mut().flat_map(|inbound| &mut inbound.file_roots).for_each(|root| *root = under(root, &home));
-        let roots = inbound.iter().flat_map(|inbound| &inbound.file_roots).chain([&home]).chain(&keys.cwd);
+        let named = inbound.as_ref().map(|inbound| &inbound.file_roots).filter(|roots| !roots.is_empty());
+        let roots = named.into_iter().flatten().chain([&home].into_iter().chain(&keys.cwd).filter(|_| named.is_none()));
         let prefix = || keys.outbound.as_ref().and_then(|outbound| outbound.prefix.clone());
         Channel {
             polls_each_chat: inbound

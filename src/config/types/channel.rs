@@ -48,9 +48,12 @@ pub struct Inbound {
     /// A call that fetches an item of `files` (`$file`) that has neither `path` nor base64 `data`.
     /// What `map` yields is merged over it. An image or a blob in the result needs no `map`.
     pub download: Option<Lookup>,
-    /// A call for each message (`$message`) of a declared chat, once it is stored.
+    /// A call for each message (`$message`), once it is stored.
     pub ack: Option<Call>,
-    /// The only directories from which an attachment's `path` is copied, besides the skill's HOME
+    /// Also acknowledge history and undeclared chats' messages, which would clog a queue. False leaves
+    /// them as they are, for a server that lists the newest first.
+    pub ack_ignored: bool,
+    /// The only directories from which an attachment's `path` is copied. Default: the skill's HOME
     /// and `cwd`.
     pub file_roots: Vec<PathBuf>,
 }
@@ -73,6 +76,7 @@ impl Default for Inbound {
             detail: None,
             download: None,
             ack: None,
+            ack_ignored: true,
             file_roots: vec![],
         }
     }

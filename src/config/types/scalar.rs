@@ -21,11 +21,7 @@ impl TryFrom<String> for Span {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        match humantime::parse_duration(&text) {
-            Ok(span) if span.as_secs() <= 100 * 366 * 86_400 => Ok(Self(span)),
-            Ok(_) => Err(format!("{text:?} is longer than the limit of 100 years")),
-            Err(error) => Err(format!("{text:?} is not a duration such as \"30s\": {error}")),
-        }
+        crate::rules::calendar::parse_span(&text).map(Self)
     }
 }
 

@@ -1,14 +1,14 @@
 //! `send_message` and `send_file`.
 
-use std::{io::Write, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::sync::Semaphore;
 
 use super::Call;
 use crate::{
     host::{
         layout::{Layout, private_dir, private_file},
-        random_id,
         workspace::{Workspace, plain_name},
     },
     rules::{
@@ -22,6 +22,8 @@ use crate::{
 /// An agent cannot queue more than this for a chat that is not taking them.
 const MAX_UNSENT: u32 = 100;
 const MAX_UNSENT_FOR_FILES: u32 = 10;
+
+static COPYING: Semaphore = Semaphore::const_new(2);
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -52,24 +54,28 @@ impl Call<'_> {
             .channels
             .get(chat.skill())
             .filter(|channel| channel.outbound.iter().any(|outbound| outbound.file.is_some()));
-        let folder = channel.context("this chat cannot take files")?.home.join("outgoing").join(random_id());
-        let (store, to) = (&self.dispatcher.store, chat.clone());
-        store.run(move |db| ensure_room(db, &to, MAX_UNSENT_FOR_FILES)).await?;
+        let outgoing = channel.context("this chat cannot take files")?.home.join("outgoing");
         let workspace = Layout(desired.settings.state_dir.clone()).workspace(&self.group.name);
-        let copy = tokio::task::spawn_blocking(move || {
+        // The permit and the copy go with the work, which goes on even if the caller hangs up.
+        let permit = COPYING.acquire().await?;
+        let (folder, name) = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
             let inside = Path::new(&path).strip_prefix(paths::GROUP).unwrap_or(path.as_ref());
-            let content = Workspace::open(&workspace)?.read(inside);
-            let content =
-                content.with_context(|| format!("refused: cannot send that; it must be a file in {}", paths::GROUP))?;
-            let copy = folder.join(plain_name(&path));
-            private_dir(&folder)?;
-            let mut file = private_file().write(true).open(&copy)?;
-            file.write_all(&content).and_then(|()| file.sync_all())?;
-            copy.into_os_string().into_string().ok().context("the state directory's path is not UTF-8")
+            let source = Workspace::open(&workspace)?.file(inside);
+            let mut source =
+                source.with_context(|| format!("refused: cannot send that; it must be a file in {}", paths::GROUP))?;
+            private_dir(&outgoing)?;
+            let (folder, name) = (tempfile::Builder::new().prefix("file-").tempdir_in(outgoing)?, plain_name(&path));
+            let mut copy = private_file().write(true).open(folder.path().join(&name))?;
+            std::io::copy(&mut source, &mut copy).and_then(|_| copy.sync_all())?;
+            anyhow::Ok((folder, name))
+        })
+        .await??;
+        let queued = self.dispatcher.store.run(move |db| {
+            ensure_room(db, &chat, MAX_UNSENT_FOR_FILES)?;
+            db.post_file(&desired, &chat, &without_internal(&caption), &folder.keep().join(name).to_string_lossy())
         });
-        let copy = copy.await??;
-        self.outcome(store.run(move |db| db.post_file(&desired, &chat, &without_internal(&caption), &copy)).await?)
-            .await
+        self.outcome(queued.await?).await
     }
 
     /// Waits for the first try, so that the agent hears what really happened.

@@ -13,6 +13,9 @@ const CACHEABLE: [&str; 6] =
 
 const OPENING: &[u8] = br#"{"jsonrpc":"2.0","id":"#;
 
+/// Both come back in every answer and notification.
+const MAX_ID: usize = 256;
+
 #[derive(Deserialize)]
 pub struct Message {
     pub id: Option<Box<RawValue>>,
@@ -100,6 +103,9 @@ pub fn parse(body: &[u8]) -> Result<(Vec<Message>, bool), Bytes> {
         Ok(messages) if messages.iter().any(|message| message.id.is_none() && message.method.is_none()) => {
             (-32600, "a message needs a `method`".into())
         }
+        Ok(messages) if messages.iter().any(Message::has_long_id) => {
+            (-32600, format!("an id or a progress token may have at most {MAX_ID} bytes"))
+        }
         Ok(messages) if (1..=64).contains(&messages.len()) => return Ok((messages, batch)),
         Ok(_) => (-32600, "a batch must hold 1 to 64 messages".into()),
         Err(error) => (if error.is_data() { -32600 } else { -32700 }, error.to_string()),
@@ -108,12 +114,20 @@ pub fn parse(body: &[u8]) -> Result<(Vec<Message>, bool), Bytes> {
     struct Id {
         id: Box<RawValue>,
     }
-    let id = serde_json::from_slice::<Id>(body).ok().filter(|_| !batch).map(|message| message.id);
+    let id = serde_json::from_slice::<Id>(body)
+        .ok()
+        .map(|message| message.id)
+        .filter(|id| !batch && id.get().len() <= MAX_ID);
     Err(Message { id, method: None, params: Params::default() }
         .response(Err(rpc_error(code, &crate::rules::text::clip(&why, 200)))))
 }
 
 impl Message {
+    fn has_long_id(&self) -> bool {
+        let token = self.params.meta.progress_token.as_ref().map_or(0, |token| token.to_string().len());
+        self.id.as_ref().map_or(0, |id| id.get().len()).max(token) > MAX_ID
+    }
+
     pub fn is(&self, method: &str) -> bool {
         self.method.as_deref() == Some(method)
     }

@@ -16,7 +16,7 @@ use bytes::Bytes;
 use futures::future::OptionFuture;
 use rmcp::model::{Implementation, ProtocolVersion};
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use self::message::{Message, rpc_error};
@@ -35,8 +35,20 @@ pub struct Sessions {
     /// Calls that can be cancelled, by group, and by session and id.
     calls: Mutex<HashMap<Key, CancellationToken>>,
     /// Where the messages of a 2024-11-05 client go, by group and session.
-    inboxes: Mutex<HashMap<Key, mpsc::Sender<transport::Posted>>>,
+    inboxes: Mutex<HashMap<Key, mpsc::Sender<Held<Vec<u8>>>>>,
     subscribed: news::Subscribed,
+}
+
+/// An answer this small is never refused. Connections are limited, and so these are too.
+const FREE_ANSWER: usize = 4 << 10;
+
+/// Bytes that count against a quota while they live.
+struct Held<T>(T, #[expect(dead_code, reason = "it is held to be dropped")] OwnedSemaphorePermit);
+
+impl<T: AsRef<[u8]>> AsRef<[u8]> for Held<T> {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_ref()
+    }
 }
 
 /// The group and the scope that a path names.
@@ -82,11 +94,26 @@ impl Client {
         });
         tokio::select! {
             biased;
-            outcome = outcome => Some(message.response(outcome)),
+            outcome = outcome => Some(self.charged(message, message.response(outcome))),
             Some(()) = OptionFuture::from(cancelled.as_ref().map(CancellationToken::cancelled)) => {
                 // A stream can stay silent, as MCP asks; a plain HTTP request cannot.
                 notes.is_none().then(|| message.response(Err(rpc_error(-32800, "the request was cancelled"))))
             }
+        }
+    }
+
+    /// Counts a large answer against the group's quota for as long as its bytes are held.
+    fn charged(&self, message: &Message, answer: Bytes) -> Bytes {
+        if answer.len() <= FREE_ANSWER {
+            return answer;
+        }
+        let size = answer.len().try_into().unwrap_or(u32::MAX);
+        match self.gateway.quota(&self.caller.group).answer_bytes.clone().try_acquire_many_owned(size) {
+            Ok(permit) => Bytes::from_owner(Held(answer, permit)),
+            Err(_) => message.response(Err(rpc_error(
+                -32603,
+                "the request was carried out, but its answer was dropped: this group has too much unread",
+            ))),
         }
     }
 

@@ -20,7 +20,9 @@ impl Client {
         }
         let answers: Vec<_> =
             join_all(messages.iter().map(|message| self.answer(message, notes))).await.into_iter().flatten().collect();
-        (!answers.is_empty()).then(|| [b"[", &answers.join(&b","[..])[..], b"]"].concat().into())
+        let joined = (!answers.is_empty()).then(|| [b"[", &answers.join(&b","[..])[..], b"]"].concat());
+        drop(answers);
+        Some(self.charged(messages.first()?, joined?.into()))
     }
 
     /// Serves a client whose messages and ours each travel on one stream, until its messages end

@@ -1,6 +1,6 @@
 //! MCP over HTTP: Streamable HTTP, and the SSE transport of 2024-11-05.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
@@ -8,10 +8,10 @@ use hyper::{
     Method, StatusCode,
     header::{ACCEPT, ALLOW, CACHE_CONTROL, CONTENT_TYPE},
 };
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 
 use super::{
-    Client, Notes,
+    Client, Held, Notes,
     headers::{VERSION, text},
     message::{self, Message},
 };
@@ -31,26 +31,19 @@ const JSON: &str = "application/json";
 /// Clients and proxies give up on a stream that is silent for minutes.
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
 
-/// A body, which counts against its group's quota until it is answered.
-pub struct Posted {
-    body: Vec<u8>,
-    _held: OwnedSemaphorePermit,
-}
-
-impl AsRef<[u8]> for Posted {
-    fn as_ref(&self) -> &[u8] {
-        &self.body
-    }
-}
-
 /// An event stream of what `work` sends. The work is dropped when the client hangs up.
 fn events<F: Future<Output = ()> + Send + 'static>(first: String, work: impl FnOnce(Notes) -> F) -> Response {
     let (notes, sent) = mpsc::channel::<Bytes>(16);
-    let frame = |json: Bytes| Bytes::from([b"event: message\ndata: ", &*on_one_line(&json), b"\n\n"].concat());
+    // In three parts, so that the message itself, and its share of the quota, is held until it is written.
+    let frame = |json: Bytes| {
+        let joined = if let Cow::Owned(joined) = on_one_line(&json) { Some(joined.into()) } else { None };
+        vec![Bytes::from_static(b"event: message\ndata: "), joined.unwrap_or(json), Bytes::from_static(b"\n\n")]
+    };
     let messages = stream::unfold(sent, move |mut sent| async move {
         let next = tokio::time::timeout(KEEP_ALIVE, sent.recv()).await;
-        Some((next.map_or(Some(Bytes::from_static(b":\n\n")), |json| json.map(frame))?, sent))
-    });
+        Some((stream::iter(next.map_or(Some(vec![Bytes::from_static(b":\n\n")]), |json| json.map(frame))?), sent))
+    })
+    .flatten();
     let driver = work(notes).into_stream().filter_map(|()| std::future::ready(None));
     let body = http::streamed(stream::iter([first.into()]).chain(stream::select(messages, driver)).map(Ok));
     http::with_headers(Response::new(body), [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")])
@@ -90,10 +83,8 @@ impl Client {
         };
         if let Some(session) = head.uri.query().and_then(|query| query.strip_prefix("session=")) {
             let inbox = lock(&self.gateway.sessions.inboxes).get(&(self.caller.group.clone(), session.into())).cloned();
-            let taken = futures::future::OptionFuture::from(
-                inbox.as_ref().map(|inbox| inbox.send(Posted { body, _held: held })),
-            )
-            .await;
+            let taken =
+                futures::future::OptionFuture::from(inbox.as_ref().map(|inbox| inbox.send(Held(body, held)))).await;
             return plain(if matches!(taken, Some(Ok(()))) { StatusCode::ACCEPTED } else { StatusCode::NOT_FOUND }, "");
         }
         let (messages, batch) = match message::parse(&body) {

@@ -27,11 +27,11 @@ enum Argument {
 impl Shape {
     /// An argument must be in each of `lists`, which hold dotted paths.
     pub fn new(root: &Value, pins: &Pins, lists: &[&[String]]) -> Self {
-        Self::at(root, root, &[], pins, lists)
+        Self::at(root, &[root], &[], pins, lists)
     }
 
-    fn at(root: &Value, node: &Value, parent: &[String], pins: &Pins, lists: &[&[String]]) -> Self {
-        let arguments = schema::properties(root, node).filter_map(|(name, inner)| {
+    fn at(root: &Value, nodes: &[&Value], parent: &[String], pins: &Pins, lists: &[&[String]]) -> Self {
+        let arguments = schema::properties(root, nodes).into_iter().filter_map(|(name, inner)| {
             let path = [parent, std::slice::from_ref(name)].concat();
             let dotted = path.join(".");
             let inside = |outer: &str, inner: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('.'));
@@ -41,8 +41,10 @@ impl Shape {
             let argument = match pins.0.get(&path) {
                 Some(value) => Argument::Pinned(value.clone()),
                 None if !holds_pin && lists.iter().all(whole) => Argument::Free,
+                // An object that declares nothing cannot be told from one that hides the pinned argument.
+                None if holds_pin && schema::properties(root, &inner).is_empty() => return None,
                 None if holds_pin || lists.iter().all(partly) => {
-                    Argument::Nested(Self::at(root, inner, &path, pins, lists))
+                    Argument::Nested(Self::at(root, &inner, &path, pins, lists))
                 }
                 None => return None,
             };
@@ -51,23 +53,33 @@ impl Shape {
         Self(arguments.collect())
     }
 
+    /// Whether a caller could choose the value at a pin's path, or leave out one that the tool `takes`.
+    pub fn lets_slip(&self, path: &[String], takes: bool) -> bool {
+        match path.split_first().and_then(|(name, rest)| Some((self.0.get(name)?, rest))) {
+            Some((Argument::Pinned(_), _)) => false,
+            Some((Argument::Nested(shape), rest)) if !rest.is_empty() => shape.lets_slip(rest, takes),
+            Some(_) => true,
+            None => takes,
+        }
+    }
+
     /// The tool's schema with only what a caller can send.
     pub fn shown(&self, root: &Value) -> Value {
-        let open = |(name, _): (&String, _)| matches!(self.0.get(name), Some(Argument::Free));
-        if root.is_object() && schema::properties(root, root).all(open) {
+        let open = |name: &String| matches!(self.0.get(name), Some(Argument::Free));
+        if root.is_object() && schema::properties(root, &[root]).into_keys().all(open) {
             return root.clone();
         }
-        let mut shown = self.shown_at(root, root);
+        let mut shown = self.shown_at(root, &[root]);
         schema::drop_unused_definitions(&mut shown);
         shown
     }
 
-    fn shown_at(&self, root: &Value, node: &Value) -> Value {
-        let mut flat = schema::flattened(root, node);
+    fn shown_at(&self, root: &Value, nodes: &[&Value]) -> Value {
+        let (mut flat, declared) = (schema::flattened(root, nodes), schema::properties(root, nodes));
         if let Some(Value::Object(properties)) = flat.get_mut("properties") {
             properties.retain(|name, inner| match self.0.get(name) {
                 Some(Argument::Nested(shape)) => {
-                    *inner = shape.shown_at(root, inner);
+                    *inner = shape.shown_at(root, &declared[name]);
                     true
                 }
                 argument => matches!(argument, Some(Argument::Free)),

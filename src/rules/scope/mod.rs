@@ -70,6 +70,8 @@ pub type LockedTools = BTreeMap<String, Locked>;
 #[derive(Debug, Default)]
 pub struct Grants {
     pub tools: IndexMap<String, Grant>,
+    /// A typo has closed the whole scope, its resources and prompts too.
+    pub closed: bool,
     /// What is withheld although the config asks for it, and why.
     pub problems: Vec<String>,
     /// Tools that a glob matched, but that take none of the scope's pins.
@@ -86,7 +88,7 @@ pub struct Grant {
 
 /// The names of the arguments that a tool's schema declares.
 pub fn declared_arguments(input: &Value) -> impl Iterator<Item = &String> {
-    schema::properties(input, input).map(|(name, _)| name)
+    schema::properties(input, &[input]).into_keys()
 }
 
 impl Locked {
@@ -125,8 +127,10 @@ impl Policy {
         let mut grants = Grants::default();
         let named = tools.iter().filter_map(|tool| Some((tool["name"].as_str()?, tool)));
         let reached: IndexMap<_, _> = named.filter(|(name, _)| self.reaches(name)).collect();
-        if let Some(typo) = self.pin_that_nothing_takes(&reached) {
+        // The pins of a scope with only prompts are held against those, when one is asked for.
+        if let Some(typo) = self.pin_that_nothing_takes(&reached).filter(|_| !self.tools.is_empty()) {
             grants.problems.push(format!("the whole scope is withheld: {typo}"));
+            grants.closed = true;
             return grants;
         }
         let missing = self.tools.iter().filter(|pattern| !reached.keys().any(|name| fits(pattern, name)));
@@ -174,7 +178,7 @@ impl Policy {
             _ => {}
         }
         let (input, rule, ceiling) = (&tool["inputSchema"], self.rules.get(name), self.ceiling_of(name));
-        let mut pins = self.pins_of(name);
+        let (all_pins, mut pins) = (self.pins_of(name), self.pins_of(name));
         pins.0.retain(|path, _| schema::takes(input, path));
         if let Some((path, _)) = pins.0.iter().find(|(_, value)| pin::is_empty(value)) {
             return Err(format!("the pin `{}` is empty", path.join(".")));
@@ -188,7 +192,10 @@ impl Policy {
             }
         }
         let lists = [rule.and_then(|r| r.args.as_deref()), ceiling.and_then(|c| c.args.as_deref())];
-        let shape = Shape::new(input, &pins, &lists.into_iter().flatten().collect::<Vec<_>>());
+        let shape = Shape::new(input, &all_pins, &lists.into_iter().flatten().collect::<Vec<_>>());
+        if let Some(path) = all_pins.0.keys().find(|path| shape.lets_slip(path, pins.0.contains_key(*path))) {
+            return Err(format!("its schema does not show where the pin `{}` would hold", path.join(".")));
+        }
         let mut shown = tool.clone();
         shown["inputSchema"] = shape.shown(input);
         Ok(Grant { shown, approve: rule.is_some_and(|rule| rule.approve), shape })

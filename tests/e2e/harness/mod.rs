@@ -1,5 +1,5 @@
 //! A daemon in a directory of its own, with a scripted model and a chat service that is a few files.
-#![allow(dead_code, reason = "each module uses a part of it")]
+#![allow(dead_code, unused_imports, reason = "the tests and the benchmark each use a part of it")]
 
 pub mod http;
 pub mod machine;
