@@ -3,7 +3,6 @@
 //! This program is also each server that the daemon talks to, and the client inside a sandbox.
 
 mod client;
-#[allow(unused_imports, reason = "it exports what the tests need")]
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
 mod probe;

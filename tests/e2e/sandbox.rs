@@ -255,3 +255,27 @@ fn a_mounts_symlink_is_resolved_again_at_each_start() {
     symlink("state", rig.path("link")).unwrap();
     assert!(rig.fails(&["chat", "-m", "hello"]).contains("is refused"));
 }
+
+#[test]
+fn no_key_can_be_read_from_proc_or_anywhere_else_in_a_sandbox() {
+    let rig = Rig::start("[groups.a]\ntoken.env = 'TOKEN'");
+    assert_eq!(
+        rig.shell(
+            "a",
+            "grep -rlas 'made-u[p]' /proc/[0-9]*/{environ,cmdline} /run /tmp /home /workspace /etc; echo none"
+        ),
+        "none"
+    );
+    assert_eq!(rig.model.requests()[0].header("x-api-key"), Some(KEY));
+}
+
+#[test]
+fn ignoring_the_proxy_variables_reaches_nothing() {
+    let site = Site::start();
+    let rig = Rig::start(&format!("[groups.a]\nnetwork = ['127.0.0.1:{}']", site.port));
+    let url = format!("http://127.0.0.1:{}/", site.port);
+    assert_eq!(
+        rig.shell("a", &format!("{CURL} {url}; env -i {CURL} {url}; tail -n +2 /proc/net/route | wc -l")),
+        "2000000"
+    );
+}
