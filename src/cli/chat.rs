@@ -21,7 +21,7 @@ use crate::{
         Daemon,
         control::{ChatEvent, Client, Greeting, Request},
     },
-    host::layout::private_file,
+    host::layout::{Claimed, private_file},
     rules::{
         names::Name,
         text::{clip, one_line, printable},
@@ -39,13 +39,30 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    if let Some(client) = global.find_daemon().await? {
-        return talk(client, args, global).await;
-    }
-    let (daemon, stop) = (Daemon::start(global.source(true)).await?, CancellationToken::new());
+    let mut tries = 0..50;
+    let daemon = loop {
+        if let Some(client) = global.find_daemon().await? {
+            return talk(client, args, global).await;
+        }
+        match Daemon::start(global.source(true)).await {
+            // Another `chat` may be starting one just now.
+            Err(error) if error.is::<Claimed>() && tries.next().is_some() => {
+                tokio::time::sleep(Duration::from_millis(50)).await
+            }
+            started => break started?,
+        }
+    };
+    let (stop, terminals) = (CancellationToken::new(), daemon.terminals());
     let talking = async {
         let _stop = stop.drop_guard_ref();
-        talk(global.daemon().await?, args, global).await
+        let talked = talk(global.daemon().await?, args, global).await;
+        // Others may have joined this daemon.
+        terminals.close();
+        tokio::select! {
+            () = terminals.wait() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        }
+        talked
     };
     let (ran, talked) = tokio::join!(daemon.run(stop.clone()), talking);
     talked.and(ran)
@@ -59,10 +76,10 @@ async fn talk(mut client: Client, args: Args, global: &Global) -> Result<()> {
         return chat.exchange(&text).await?.map_or(Ok(()), |error| Err(anyhow!(error)));
     }
     if interactive {
-        eprintln!(
+        output::note(&format!(
             "{} in the group {}. /new, /status; Ctrl-C stops a turn, Ctrl-D leaves.",
             chat.assistant, greeting.group
-        );
+        ));
     }
     let (mut prompt, mut failed) = (Prompt::new(interactive.then(|| global.layout().0.join("chat-history")))?, false);
     loop {
@@ -81,7 +98,7 @@ async fn talk(mut client: Client, args: Args, global: &Global) -> Result<()> {
             Some(line) if line.trim().is_empty() => {}
             Some(line) => {
                 failed |=
-                    chat.exchange(&line).await?.inspect(|error| eprintln!("error: {}", printable(error))).is_some()
+                    chat.exchange(&line).await?.inspect(|error| output::note(&format!("error: {error}"))).is_some()
             }
         }
     }
@@ -126,12 +143,11 @@ impl Chat {
                     spinner.suspend(|| output::line(&format!("{}> {text}\n", self.assistant)))?
                 }
                 ChatEvent::Say(text) => spinner.suspend(|| output::line(&text))?,
-                ChatEvent::Tool { name, summary } => {
-                    spinner.suspend(|| eprintln!("  · {} {}", one_line(&name), clip(&one_line(&summary), 100)))
-                }
+                ChatEvent::Tool { name, summary } => spinner
+                    .suspend(|| output::note(&format!("  · {} {}", one_line(&name), clip(&one_line(&summary), 100)))),
                 ChatEvent::Notice(text) => {
                     spinner.suspend(|| {
-                        eprintln!("{}\n(From another terminal: `nonnaclaw approve CODE`.)", printable(&text))
+                        output::note(&format!("{text}\n(From another terminal: `nonnaclaw approve CODE`.)"))
                     });
                 }
             }

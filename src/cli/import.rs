@@ -22,7 +22,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         output::json(&report)?;
     } else {
         let (tasks, state, files, to) = (report.tasks, report.state, report.files, one_line(&report.state_dir));
-        eprintln!("Brought into {to}: tasks {tasks}, saved values {state}, files {files}.");
+        output::note(&format!("Brought into {to}: tasks {tasks}, saved values {state}, files {files}."));
         let lists = [
             ("Not carried over", &report.left_behind),
             ("To review", &report.review),
@@ -30,7 +30,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
             ("Errors in the config", &report.errors),
         ];
         for (title, notes) in lists.into_iter().filter(|(_, notes)| !notes.0.is_empty()) {
-            eprintln!("\n{title}:\n  {}", notes.0.join("\n  "));
+            output::note(&format!("\n{title}:\n  {}", notes.0.join("\n  ")));
         }
         output::write(report.config.trim_end())?;
     }

@@ -80,7 +80,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let mut entries: Vec<Entry> = daemon.ask(&Request::Log { filter, follow: args.follow }).await?;
     loop {
         print(&entries, global.json)?;
-        if !args.follow {
+        if !args.follow || output::is_closed() {
             return Ok(());
         }
         entries = daemon.reader.next::<Result<_, String>>().await?.map_err(|why| anyhow!(why))?;

@@ -16,14 +16,14 @@ mod tasks;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::{
     config::Source,
     daemon::control::{Client, Request},
     host::layout::Layout,
-    rules::{names::Name, text::printable},
+    rules::names::Name,
 };
 
 /// A personal assistant that lives in your chats.
@@ -126,9 +126,8 @@ pub fn main() -> ExitCode {
     });
     match outcome {
         Ok(code) => code,
-        Err(error) if error.is::<output::Closed>() => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", printable(&crate::host::redact::text(&format!("{error:#}"))));
+            output::note(&crate::host::redact::text(&format!("error: {error:#}")));
             ExitCode::FAILURE
         }
     }
@@ -148,7 +147,12 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Approve(args) => approve::run(args, global).await?,
         Command::Connect(args) => connect::run(args, global).await?,
         Command::Unregister { group } => global.daemon().await?.ask(&Request::Unregister { name: group }).await?,
-        Command::Backup { directory } => crate::daemon::backup::backup(&global.layout(), &directory)?,
+        Command::Backup { directory } => {
+            let (file, state) = (global.source(false).file, global.layout());
+            ensure!(global.config.is_none() || file.exists(), "there is no config {}", file.display());
+            crate::daemon::backup::backup(&state, &directory)?;
+            output::note(&format!("Copied {} to {}.", state.0.display(), directory.display()));
+        }
         Command::Import(args) => import::run(args, global).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,6 +1,9 @@
 //! Printing. Whatever came from a chat or a server stays text.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use anyhow::Result;
 use comfy_table::{Table, presets::NOTHING};
@@ -8,10 +11,17 @@ use serde::Serialize;
 
 use crate::rules::text::{one_line, printable};
 
-/// Whoever read our output has left, as `head` does.
-#[derive(Debug, thiserror::Error)]
-#[error("the output was closed")]
-pub struct Closed;
+/// Whoever read our output has left, as `head` does. That changes no exit status.
+static CLOSED: AtomicBool = AtomicBool::new(false);
+
+pub fn is_closed() -> bool {
+    CLOSED.load(Ordering::Relaxed)
+}
+
+/// A line on stderr, where there is nobody to tell if that fails.
+pub fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(text));
+}
 
 pub fn line(text: &str) -> Result<()> {
     write(&printable(text))
@@ -24,7 +34,10 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 /// As it is: for what is already safe, such as JSON.
 pub fn write(text: &str) -> Result<()> {
     match io::stdout().write_all([text, "\n"].concat().as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            CLOSED.store(true, Ordering::Relaxed);
+            Ok(())
+        }
         outcome => Ok(outcome?),
     }
 }

@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
     /// How many runs to list for each
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(..=10_000))]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=10_000))]
     next: u16,
     /// Only this group's
     #[arg(short, long)]

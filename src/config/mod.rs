@@ -68,7 +68,10 @@ pub fn locate(given: Option<&Path>) -> PathBuf {
         let others = dirs.into_iter().flatten().map(|dir| dir.join("nonnaclaw/config.toml"));
         [here.clone()].into_iter().chain(others).find(|file| file.exists())
     };
-    absolute(&given.map(Into::into).or_else(usual).unwrap_or(here))
+    let file = absolute(&given.map(Into::into).or_else(usual).unwrap_or(here));
+    // One config has one name, wherever it is named from: only what ends in `..` is resolved.
+    let climbed = file.ancestors().find(|part| part.ends_with(".."));
+    climbed.and_then(|part| Some(part.canonicalize().ok()?.join(file.strip_prefix(part).ok()?))).unwrap_or(file)
 }
 
 pub fn load(source: &Source) -> Loaded {

@@ -58,6 +58,7 @@ struct Parts {
     services: Mutex<BTreeMap<String, Service>>,
     config: Mutex<ConfigState>,
     reloads: mpsc::Sender<Reload>,
+    terminals: TaskTracker,
 }
 
 pub struct Daemon {
@@ -118,6 +119,7 @@ impl Daemon {
             services,
             config: state.into(),
             reloads: reload,
+            terminals: TaskTracker::new(),
         });
 
         let mut reconciler = Reconciler::new(parts.clone(), snapshots, TaskTracker::new());
@@ -125,6 +127,11 @@ impl Daemon {
         let control = control::Socket::open(&parts)?;
         parts.store.audit("", "daemon", "started", env!("CARGO_PKG_VERSION"));
         Ok(Self { parts, reconciler, watcher, reloads, asks, control, _claim: claim })
+    }
+
+    /// The terminals that are chatting.
+    pub fn terminals(&self) -> TaskTracker {
+        self.parts.terminals.clone()
     }
 
     /// Asks for a reload from outside, as on SIGHUP.

@@ -7,10 +7,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Layout(pub PathBuf);
+
+#[derive(Debug, thiserror::Error)]
+#[error("another daemon is already running on {}", .0.display())]
+pub struct Claimed(PathBuf);
 
 impl Layout {
     pub fn database(&self) -> PathBuf {
@@ -53,7 +57,7 @@ impl Layout {
         let file = private_file().write(true).open(self.0.join("daemon.lock")).with_context(context)?;
         match file.try_lock() {
             Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => bail!("another daemon is already running on {}", self.0.display()),
+            Err(TryLockError::WouldBlock) => Err(Claimed(self.0.clone()).into()),
             Err(TryLockError::Error(error)) => Err(error).with_context(context),
         }
     }

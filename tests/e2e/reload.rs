@@ -337,3 +337,25 @@ fn systemd_hears_of_readiness_reloads_the_watchdog_and_the_end() {
     assert!(daemon.wait().unwrap().success());
     assert_eq!(rig.lines("daemon.log").last().unwrap()["message"], "stopping");
 }
+
+#[test]
+fn a_command_reaches_only_the_daemon_of_the_config_that_it_names() {
+    let rig = Rig::start("[groups.a]");
+    rig.write("other.toml", "daemon.state_dir = 'state'");
+    assert!(rig.fails(&["-c", "other.toml", "reload"]).contains("no daemon is running"));
+    assert!(rig.fails(&["-c", "typo.toml", "backup", "copy"]).contains("no config"));
+    assert!(rig.ok(&["-c", "chat/../config.toml", "plan", "config.toml"]).contains("No changes"));
+    assert!(rig.ok(&["plan", "config.toml", "--set", "daemon.state_dir=elsewhere"]).contains("state_dir"));
+}
+
+#[test]
+fn a_closed_output_changes_no_exit_status() {
+    let rig = Rig::new(script::obey);
+    for (config, status) in [("[groups.a]", 0), ("[groups.a]\nscopes = ['none']", 1)] {
+        rig.configure(config);
+        for args in [&["check"][..], &["check", "--json"]] {
+            let closed = || std::io::pipe().unwrap().1;
+            assert_eq!(rig.command(args).stdout(closed()).stderr(closed()).status().unwrap().code(), Some(status));
+        }
+    }
+}

@@ -304,3 +304,21 @@ fn stop_withdraws_its_own_chats_message_rather_than_end_anothers_turn() {
     rig.settle();
     assert_eq!([rig.sent("home"), rig.sent("other")], [["released"], ["Stopped."]]);
 }
+
+#[test]
+fn a_daemon_that_chat_started_stays_for_another_chat() {
+    let rig = Rig::new(script::obey);
+    rig.configure("[groups.a]\n[groups.b]");
+    let chat = |group, text| {
+        rig.command(&["chat", "-g", group, "-m", text]).stdout(std::process::Stdio::piped()).spawn().unwrap()
+    };
+    let chats = [chat("a", WAIT), chat("b", "run: sleep 2; echo one"), chat("b", "run: sleep 1; echo two")];
+    await_waiting(&rig, "a");
+    release(&rig, "a");
+    assert!(
+        chats
+            .map(|chat| chat.wait_with_output().unwrap())
+            .iter()
+            .all(|output| output.status.success() && !output.stdout.is_empty())
+    );
+}

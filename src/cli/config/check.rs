@@ -51,8 +51,8 @@ pub async fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         }
         Format::Github => output::write(&(found.0.iter().map(annotation).collect::<String>() + &verdict))?,
         Format::Text => {
-            eprint!("{}", found.0.iter().map(|diagnostic| format!("{diagnostic}\n\n")).collect::<String>());
-            if found.has_errors() { eprintln!("{verdict}") } else { output::write(&verdict)? }
+            found.0.iter().for_each(|diagnostic| output::note(&format!("{diagnostic}\n")));
+            if found.has_errors() { output::note(&verdict) } else { output::write(&verdict)? }
         }
     }
     Ok(if found.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })

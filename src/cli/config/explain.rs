@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(required_unless_present = "graph")]
     group: Option<String>,
     /// Draw the groups, scopes and skills as a Mermaid flowchart
-    #[arg(long)]
+    #[arg(long, conflicts_with = "json")]
     graph: bool,
 }
 

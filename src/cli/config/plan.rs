@@ -82,8 +82,12 @@ pub async fn run(args: Args, global: &Global) -> anyhow::Result<String> {
 
 /// The running daemon's config. If the usual config leads to the daemon, `place` becomes that one.
 async fn running(global: &Global, place: &mut Source) -> anyhow::Result<Value> {
+    // `--set` is for the new config alone.
+    let global = &Global { config: global.config.clone(), set: vec![], json: false };
     let beside = match global.config {
-        None if global.find_daemon().await?.is_none() => Client::find(place, true).await?,
+        None if global.find_daemon().await?.is_none() => {
+            Client::find(&Source { set: vec![], ..place.clone() }, false).await?
+        }
         _ => None,
     };
     let mut daemon = if let Some(daemon) = beside {
@@ -91,7 +95,7 @@ async fn running(global: &Global, place: &mut Source) -> anyhow::Result<Value> {
     } else {
         let usual = global.source(false);
         if usual.file.exists() {
-            *place = usual;
+            place.file = usual.file;
         }
         global.daemon().await.context("with one file, `plan` asks the running daemon")?
     };

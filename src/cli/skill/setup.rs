@@ -15,7 +15,10 @@ pub async fn run(name: &Name, global: &Global) -> Result<()> {
     let mut setup = skill.setup.with_context(|| format!("`{name}` has no `setup` step"))?;
     // The step may be what makes a secret in the first place.
     setup.env.retain(|variable, value| {
-        value.expose().inspect_err(|why| eprintln!("warning: {variable} is left unset: {why}")).is_ok()
+        value
+            .expose()
+            .inspect_err(|why| crate::cli::output::note(&format!("warning: {variable} is left unset: {why}")))
+            .is_ok()
     });
     let program = one_line(&setup.command);
     let mut command = process::command(&setup)?;

@@ -125,7 +125,7 @@ impl Poll {
     /// Keeps each step's result, since those before a failure explain it.
     async fn read(&mut self, line: &Line, chat: Option<&ChatId>) -> Result<Page> {
         if line.inbound()?.notification.is_some() {
-            eprintln!("Waiting for a message to be pushed…");
+            output::note("Waiting for a message to be pushed…");
             let pushed = tokio::time::timeout(WAIT_FOR_PUSH, line.bridge.pushes.lock().await.recv()).await;
             let params: Json = pushed.ok().flatten().context("nothing was pushed in two minutes")?;
             self.raw = Some(params.parse()?);

@@ -1,11 +1,15 @@
 //! The command line's end of the control socket.
 
-use std::{io::ErrorKind, path::Path, time::Duration};
+use std::{
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 
-use super::{Reader, Request, SOCKET, Writer, halves, signpost};
+use super::{CONFIG, Reader, Request, SOCKET, Writer, halves, signpost};
 use crate::{
     config::{self, Source},
     host::{layout::Layout, socket},
@@ -23,10 +27,23 @@ impl Client {
     /// The daemon that runs this config, if any does. The system's daemon counts only when no other
     /// config is there or was `named`.
     pub async fn find(source: &Source, named: bool) -> Result<Option<Self>> {
-        let system = source.file.starts_with("/etc") || (!named && !source.file.exists());
-        let places: [&dyn Fn() -> Option<std::path::PathBuf>; 3] = [
-            &|| signpost(&source.file).filter(|_| source.set.is_empty())?.read_link().ok(),
-            &|| Some(Layout(config::state_dir(source)).run().join(SOCKET)),
+        let system = source.file.starts_with("/etc/nonnaclaw") || (!named && !source.file.exists());
+        // Two configs may share the default state directory, and a mistyped one has it too.
+        let runs_it = |run: &PathBuf| {
+            !named
+                || run
+                    .join(CONFIG)
+                    .canonicalize()
+                    .is_ok_and(|file| source.file.canonicalize().is_ok_and(|ours| ours == file))
+        };
+        let places: [&dyn Fn() -> Option<PathBuf>; 3] = [
+            &|| {
+                signpost(&source.file)
+                    .filter(|_| !source.set.iter().any(|set| set.contains("state_dir")))?
+                    .read_link()
+                    .ok()
+            },
+            &|| Some(Layout(config::state_dir(source)).run()).filter(runs_it).map(|run| run.join(SOCKET)),
             &|| system.then(|| Path::new(SYSTEM).join(SOCKET)),
         ];
         let mut forbidden = None;

@@ -34,6 +34,8 @@ use crate::{
 };
 
 const SOCKET: &str = "control.sock";
+/// Beside the socket: a link to the config that the daemon runs.
+const CONFIG: &str = "config";
 const MAX_LINE: usize = 256 << 20;
 
 #[derive(Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Reader, Request, SOCKET, Writer, halves, signpost, terminal};
+use super::{CONFIG, Reader, Request, SOCKET, Writer, halves, signpost, terminal};
 use crate::{
     daemon::{Parts, doctor, status},
     dispatch::{Ask, Caller},
@@ -39,6 +39,9 @@ impl Socket {
             .filter(|dir| dir.to_string_lossy().contains("nonnaclaw"));
         let private = parts.with.layout.run().join(SOCKET);
         let (path, mode) = of_systemd.map_or((private.clone(), 0o600), |dir| (dir.join(SOCKET), 0o660));
+        let config = parts.with.layout.run().join(CONFIG);
+        let _ = fs::remove_file(&config);
+        std::os::unix::fs::symlink(&parts.source.file, config)?;
         let listener = socket::listen(&path, mode).with_context(|| format!("cannot listen on {}", path.display()))?;
         let mut files: Vec<_> =
             signpost(&parts.source.file).into_iter().chain(Some(private).filter(|private| *private != path)).collect();

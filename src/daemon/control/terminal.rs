@@ -26,6 +26,7 @@ pub async fn serve(
     mut reader: Reader,
     mut writer: Writer,
 ) -> Result<()> {
+    let _chatting = parts.terminals.token();
     let group = match choose(parts, group) {
         Ok(group) => group,
         Err(error) => return writer.answer(Err::<(), _>(error)).await,
