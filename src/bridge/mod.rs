@@ -3,6 +3,7 @@
 mod connection;
 mod lines;
 mod remote;
+pub mod rpc;
 pub mod service;
 mod session;
 mod snapshot;

@@ -21,6 +21,7 @@ use tokio_util::sync::PollSender;
 use super::{
     connection::{CallError, Connection, Json, Progress},
     remote::Tools,
+    rpc,
 };
 use crate::{
     config::desired::{Scope, Settings, Transport},
@@ -124,7 +125,7 @@ impl Session {
             let began = Instant::now();
             let ended =
                 self.connection.request("subscriptions/listen", &[&fields], &self.meta, None, Duration::MAX).await;
-            if matches!(ended, Err(CallError::Rpc(error)) if error["code"] != -32603) {
+            if matches!(ended, Err(CallError::Rpc(error)) if error["code"] != rpc::INTERNAL_ERROR) {
                 break;
             }
             tokio::time::sleep(restarts.pause(began.elapsed())).await;
@@ -138,7 +139,7 @@ impl Session {
         match (self.capabilities["resources"]["subscribe"] == true, self.protocol.has_initialize()) {
             (true, true) => self.request("resources/subscribe", &json!({"uri": uri})).await,
             (true, false) => Ok(json!({}).into()),
-            (false, _) => Err(CallError::Rpc(json!({"code": -32601, "message": "the server has no subscriptions"}))),
+            (false, _) => Err(CallError::Rpc(rpc::error(rpc::METHOD_NOT_FOUND, "the server has no subscriptions"))),
         }
     }
 

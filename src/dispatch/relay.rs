@@ -6,16 +6,12 @@ use serde_json::{Map, Value, json};
 
 use super::{Caller, Dispatcher, Reach, wants_input};
 use crate::{
-    bridge::{CallError, Json, Session},
+    bridge::{CallError, Json, Session, rpc},
     rules::{
         names::fits,
         pin::{uses_chat, with_chat},
     },
 };
-
-fn error(code: i32, message: &str) -> Value {
-    json!({"code": code, "message": message})
-}
 
 fn grants_prompt(reach: &Reach, name: &str) -> bool {
     reach.scope.prompts.iter().any(|pattern| fits(pattern, name))
@@ -46,7 +42,7 @@ impl Dispatcher {
             }
             "prompts/get" => self.get_prompt(caller, params).boxed(),
             "completion/complete" => self.complete(caller, params).boxed(),
-            _ => return Err(error(-32601, "method not found")),
+            _ => return Err(rpc::error(rpc::METHOD_NOT_FOUND, "method not found")),
         };
         let subject = [&params["uri"], &params["name"], &params["ref"]].into_iter().find(|subject| !subject.is_null());
         self.store.audit(&caller.group, "tool", method, &json!(subject).to_string());
@@ -61,10 +57,10 @@ impl Dispatcher {
         outcome.map_err(|failure| match failure {
             CallError::Rpc(error) => error,
             CallError::NotSent(why) if method.starts_with("resources/") => {
-                json!({"code": -32002, "message": why, "data": {"uri": params["uri"]}})
+                json!({"code": rpc::RESOURCE_NOT_FOUND, "message": why, "data": {"uri": params["uri"]}})
             }
-            CallError::NotSent(why) => error(-32602, &why),
-            CallError::Lost(why) => error(-32603, &why),
+            CallError::NotSent(why) => rpc::error(rpc::INVALID_PARAMS, &why),
+            CallError::Lost(why) => rpc::error(rpc::INTERNAL_ERROR, &why),
         })
     }
 
@@ -85,7 +81,7 @@ impl Dispatcher {
         for (reach, session) in self.sessions(caller, asks).await {
             let listed = session.list(method, key).await.unwrap_or_else(|error| {
                 // Many servers have resources and no templates.
-                if !matches!(error.downcast_ref(), Some(CallError::Rpc(error)) if error["code"] == -32601) {
+                if !matches!(error.downcast_ref(), Some(CallError::Rpc(error)) if error["code"] == rpc::METHOD_NOT_FOUND) {
                     tracing::warn!(skill = reach.bridge.id, "cannot list its {key}: {error:#}");
                 }
                 vec![]

@@ -27,7 +27,10 @@ use url::Url;
 
 pub use self::mirror::header_arguments;
 use self::read::{Place, is_event_stream};
-use super::connection::{CallError, Connection};
+use super::{
+    connection::{CallError, Connection},
+    rpc,
+};
 use crate::{
     config::desired::Text,
     host::{backoff::Restarts, lock, redact},
@@ -152,7 +155,7 @@ impl Remote {
         let Err(error) = self.await_answer(response, id, connection).await else { return Ok(()) };
         // Only a 4xx says that the server has not acted.
         if status.is_client_error() || !id.is_string() {
-            let error = json!({"code": -32603, "message": format!("{error:#}")});
+            let error = rpc::error(rpc::INTERNAL_ERROR, &format!("{error:#}"));
             connection.receive(json!({"jsonrpc": "2.0", "id": id, "error": error}).to_string().into()).await;
         } else {
             let why = format!("the server did not answer: {error:#}");

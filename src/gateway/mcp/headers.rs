@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::{
     Client,
-    message::{self, Message, rpc_error},
+    message::{self, Message},
 };
+use crate::bridge::rpc;
 
 pub const VERSION: &str = "mcp-protocol-version";
 
@@ -43,7 +44,8 @@ impl Client {
             let lacking = message::is_stateless(version) && params.meta.version.is_none() && method != "initialize";
             return if lacking { Err(message::incomplete()) } else { Ok(()) };
         }
-        let mismatch = |name: &str| Err(rpc_error(-32020, &format!("the header {name} must match the body")));
+        let mismatch =
+            |name: &str| Err(rpc::error(rpc::HEADER_MISMATCH, &format!("the header {name} must match the body")));
         if version != params.meta.version.as_deref() {
             return mismatch(VERSION);
         }

@@ -5,7 +5,10 @@ use rmcp::model::ProtocolVersion;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
-use crate::bridge::Json;
+use crate::{
+    bridge::{Json, rpc},
+    rules::text::clip,
+};
 
 /// From 2026-07-28, the results of these say how long they may be cached.
 const CACHEABLE: [&str; 6] =
@@ -56,7 +59,7 @@ impl Params {
     /// What a request about resources or prompts may say.
     pub fn relayed(&self) -> Result<Value, Value> {
         let arguments = self.arguments.as_ref().map(|raw| serde_json::from_str::<Value>(raw.get())).transpose();
-        let arguments = arguments.map_err(|error| rpc_error(-32602, &format!("`arguments`: {error}")))?;
+        let arguments = arguments.map_err(|error| rpc::error(rpc::INVALID_PARAMS, &format!("`arguments`: {error}")))?;
         let Self { name, uri, reference, argument, context, .. } = self;
         Ok(json!({
             "name": name, "uri": uri, "arguments": arguments, "ref": reference, "argument": argument, "context": context,
@@ -68,16 +71,13 @@ fn null_as_default<'de, D: serde::Deserializer<'de>, T: Default + Deserialize<'d
     Option::deserialize(input).map(Option::unwrap_or_default)
 }
 
-pub fn rpc_error(code: i32, message: &str) -> Value {
-    json!({"code": code, "message": message})
-}
-
 pub fn notification(method: &str, params: &Value) -> Bytes {
     json!({"jsonrpc": "2.0", "method": method, "params": params}).to_string().into()
 }
 
 fn unsupported(version: &str) -> Value {
-    json!({"code": -32022, "message": "unsupported protocol version", "data": {"supported": ProtocolVersion::KNOWN_VERSIONS, "requested": version}})
+    let data = json!({"supported": ProtocolVersion::KNOWN_VERSIONS, "requested": version});
+    json!({"code": rpc::UNSUPPORTED_VERSION, "message": "unsupported protocol version", "data": data})
 }
 
 pub fn check_version(version: Option<&str>) -> Result<(), Value> {
@@ -91,7 +91,10 @@ pub fn is_stateless(version: Option<&str>) -> bool {
 }
 
 pub fn incomplete() -> Value {
-    rpc_error(-32602, "from 2026-07-28, `_meta` must hold the protocol version and the client's capabilities")
+    rpc::error(
+        rpc::INVALID_PARAMS,
+        "from 2026-07-28, `_meta` must hold the protocol version and the client's capabilities",
+    )
 }
 
 /// A message, a batch of them, or the response to something that is neither.
@@ -101,14 +104,14 @@ pub fn parse(body: &[u8]) -> Result<(Vec<Message>, bool), Bytes> {
         if batch { serde_json::from_slice(body) } else { serde_json::from_slice(body).map(|one| vec![one]) };
     let (code, why) = match parsed {
         Ok(messages) if messages.iter().any(|message| message.id.is_none() && message.method.is_none()) => {
-            (-32600, "a message needs a `method`".into())
+            (rpc::INVALID_REQUEST, "a message needs a `method`".into())
         }
         Ok(messages) if messages.iter().any(Message::has_long_id) => {
-            (-32600, format!("an id or a progress token may have at most {MAX_ID} bytes"))
+            (rpc::INVALID_REQUEST, format!("an id or a progress token may have at most {MAX_ID} bytes"))
         }
         Ok(messages) if (1..=64).contains(&messages.len()) => return Ok((messages, batch)),
-        Ok(_) => (-32600, "a batch must hold 1 to 64 messages".into()),
-        Err(error) => (if error.is_data() { -32600 } else { -32700 }, error.to_string()),
+        Ok(_) => (rpc::INVALID_REQUEST, "a batch must hold 1 to 64 messages".into()),
+        Err(error) => (if error.is_data() { rpc::INVALID_REQUEST } else { rpc::PARSE_ERROR }, error.to_string()),
     };
     #[derive(Deserialize)]
     struct Id {
@@ -118,8 +121,8 @@ pub fn parse(body: &[u8]) -> Result<(Vec<Message>, bool), Bytes> {
         .ok()
         .map(|message| message.id)
         .filter(|id| !batch && id.get().len() <= MAX_ID);
-    Err(Message { id, method: None, params: Params::default() }
-        .response(Err(rpc_error(code, &crate::rules::text::clip(&why, 200)))))
+    let unread = Message { id, method: None, params: Params::default() };
+    Err(unread.response(Err(rpc::error(code, &clip(&why, 200)))))
 }
 
 impl Message {

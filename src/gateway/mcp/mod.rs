@@ -19,9 +19,14 @@ use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use self::message::{Message, rpc_error};
+use self::message::Message;
 use super::Gateway;
-use crate::{bridge::Json, dispatch::Caller, host::lock, rules::names::Name};
+use crate::{
+    bridge::{Json, rpc},
+    dispatch::Caller,
+    host::lock,
+    rules::names::Name,
+};
 
 /// Where messages go that are not the answer: progress, and news of changes.
 type Notes = mpsc::Sender<Bytes>;
@@ -97,7 +102,7 @@ impl Client {
             outcome = outcome => Some(self.charged(message, message.response(outcome))),
             Some(()) = OptionFuture::from(cancelled.as_ref().map(CancellationToken::cancelled)) => {
                 // A stream can stay silent, as MCP asks; a plain HTTP request cannot.
-                notes.is_none().then(|| message.response(Err(rpc_error(-32800, "the request was cancelled"))))
+                notes.is_none().then(|| message.response(Err(rpc::error(rpc::CANCELLED, "the request was cancelled"))))
             }
         }
     }
@@ -110,8 +115,8 @@ impl Client {
         let size = answer.len().try_into().unwrap_or(u32::MAX);
         match self.gateway.quota(&self.caller.group).answer_bytes.clone().try_acquire_many_owned(size) {
             Ok(permit) => Bytes::from_owner(Held(answer, permit)),
-            Err(_) => message.response(Err(rpc_error(
-                -32603,
+            Err(_) => message.response(Err(rpc::error(
+                rpc::INTERNAL_ERROR,
                 "the request was carried out, but its answer was dropped: this group has too much unread",
             ))),
         }
@@ -123,7 +128,7 @@ impl Client {
             return Box::pin(self.handle_other(method, message, notes)).await;
         }
         let params = &message.params;
-        let name = params.name.as_deref().ok_or_else(|| rpc_error(-32602, "a call needs a `name`"))?;
+        let name = params.name.as_deref().ok_or_else(|| rpc::error(rpc::INVALID_PARAMS, "a call needs a `name`"))?;
         let call = |progress| {
             self.gateway.dispatcher.call(&self.caller, name, params.arguments.as_ref().map(|raw| raw.get()), progress)
         };
@@ -158,16 +163,22 @@ impl Client {
             }),
             ("ping" | "logging/setLevel", false) => json!({}),
             ("resources/subscribe" | "resources/unsubscribe", false) => self.subscribe(message).await?,
-            ("resources/subscribe", true) => return Err(rpc_error(-32601, "method not found")),
+            ("resources/subscribe", true) => return Err(rpc::error(rpc::METHOD_NOT_FOUND, "method not found")),
             ("tools/list", _) => json!({"tools": self.gateway.dispatcher.tools(&self.caller).await}),
             ("subscriptions/listen", true) => {
-                self.listen(message, notes.ok_or_else(|| rpc_error(-32600, "this needs an event stream"))?).await?
+                self.listen(
+                    message,
+                    notes.ok_or_else(|| rpc::error(rpc::INVALID_REQUEST, "this needs an event stream"))?,
+                )
+                .await?
             }
             (_, stateless) => {
                 let mut outcome = self.gateway.dispatcher.relay(&self.caller, method, &message.params.relayed()?).await;
                 // 2026-07-28 gave up the code for a resource that is not found.
-                if let Some(error) = outcome.as_mut().err().filter(|error| stateless && error["code"] == -32002) {
-                    error["code"] = json!(-32602);
+                if let Some(error) =
+                    outcome.as_mut().err().filter(|error| stateless && error["code"] == rpc::RESOURCE_NOT_FOUND)
+                {
+                    error["code"] = json!(rpc::INVALID_PARAMS);
                 }
                 return outcome;
             }

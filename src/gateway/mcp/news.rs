@@ -12,9 +12,13 @@ use tokio::sync::{Notify, watch};
 
 use super::{
     Client, Notes,
-    message::{Message, notification, rpc_error},
+    message::{Message, notification},
 };
-use crate::{bridge::Current, host::digest, rules::names::Name};
+use crate::{
+    bridge::{Current, rpc},
+    host::digest,
+    rules::names::Name,
+};
 
 const KINDS: [&str; 3] = ["tools", "prompts", "resources"];
 
@@ -29,7 +33,9 @@ impl Client {
     /// `resources/subscribe` and `resources/unsubscribe`.
     pub(super) async fn subscribe(&self, message: &Message) -> Result<Value, Value> {
         let uri = message.params.uri.clone().filter(|uri| uri.len() <= MAX_URI);
-        let uri = uri.ok_or_else(|| rpc_error(-32602, &format!("this needs a `uri` of at most {MAX_URI} bytes")))?;
+        let uri = uri.ok_or_else(|| {
+            rpc::error(rpc::INVALID_PARAMS, &format!("this needs a `uri` of at most {MAX_URI} bytes"))
+        })?;
         let wanted = message.is("resources/subscribe");
         if wanted {
             self.gateway.dispatcher.relay(&self.caller, "resources/subscribe", &json!({"uri": uri})).await?;
@@ -71,7 +77,7 @@ impl Client {
     /// `subscriptions/listen`. It ends when the group leaves the config.
     pub(super) async fn listen(&self, message: &Message, notes: &Notes) -> Result<Value, Value> {
         let id = message.id.as_ref().and_then(|id| serde_json::from_str::<Value>(id.get()).ok());
-        let id = id.ok_or_else(|| rpc_error(-32600, "the id must be a string or an integer"))?;
+        let id = id.ok_or_else(|| rpc::error(rpc::INVALID_REQUEST, "the id must be a string or an integer"))?;
         let (asked, offered) = (message.params.notifications.as_deref().unwrap_or(&Value::Null), self.capabilities());
         let kinds: Vec<_> = KINDS
             .into_iter()

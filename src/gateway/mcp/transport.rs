@@ -16,6 +16,7 @@ use super::{
     message::{self, Message},
 };
 use crate::{
+    bridge::rpc,
     dispatch::Caller,
     gateway::{
         Gateway, Request,
@@ -111,8 +112,8 @@ impl Client {
             return plain(StatusCode::ACCEPTED, "");
         };
         let status = match first.is_stateless().then(|| first.error_code(&answer)).flatten() {
-            Some(-32601) => StatusCode::NOT_FOUND,
-            Some(-32022..=-32020) => StatusCode::BAD_REQUEST,
+            Some(rpc::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+            Some(rpc::UNSUPPORTED_VERSION..=rpc::HEADER_MISMATCH) => StatusCode::BAD_REQUEST,
             _ => StatusCode::OK,
         };
         let mut response = http::whole(status, JSON, answer);
