@@ -55,7 +55,7 @@ impl Line {
                 found.or_else(|| reply.content.iter().find_map(embedded)).context("the download returned no file")?;
             file = serde_json::from_str(&merge(&file.to_string(), &found)?)?;
         }
-        let (line, workspace) = (self.clone(), Layout(self.settings.state_dir.clone()).workspace(group));
+        let (line, workspace) = (self.clone(), Layout::of(&self.settings).workspace(group));
         tokio::task::spawn_blocking(move || {
             let mut content: Box<dyn Read> = match (file["data"].as_str(), file["path"].as_str()) {
                 (Some(data), _) => {
@@ -84,7 +84,7 @@ impl Line {
             format!("{} is outside the skill's directories; see `inbound.file_roots`", real.display())
         })?;
         let at_home = self.channel.home.canonicalize().is_ok_and(|home| real.starts_with(home));
-        let hidden = if at_home { self.channel.home.join("outgoing") } else { self.settings.state_dir.clone() };
+        let hidden = if at_home { self.channel.outgoing() } else { self.settings.state_dir.clone() };
         let private = self.settings.private_paths.iter().chain([&hidden]);
         if let Some(why) = refusal(&real, &private.filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>()) {
             bail!(why);

@@ -222,7 +222,19 @@ impl Text {
     }
 }
 
+impl Channel {
+    /// Where the host puts its copies of the files that it sends.
+    pub fn outgoing(&self) -> PathBuf {
+        self.home.join("outgoing")
+    }
+}
+
 impl Group {
+    /// Whether the group may speak in `chat`: one of its own, or a terminal.
+    pub fn speaks_in(&self, chat: &ChatId) -> bool {
+        chat.is_terminal() || self.chats.contains(chat)
+    }
+
     /// Whether `sender` may start a turn.
     pub fn may_start(&self, sender: &ChatId) -> bool {
         self.senders.as_ref().is_none_or(|senders| senders.contains(sender))
@@ -235,6 +247,11 @@ impl Group {
 }
 
 impl Desired {
+    /// The scopes that any group has.
+    pub fn scopes(&self) -> BTreeMap<&Name, &Arc<Scope>> {
+        self.groups.values().flat_map(|group| &group.scopes).collect()
+    }
+
     /// The same settings with nothing running: where start-up begins.
     pub fn nothing(settings: Arc<Settings>) -> Self {
         Self {

@@ -89,11 +89,6 @@ pub fn state_dir(source: &Source) -> PathBuf {
     merged["daemon"]["state_dir"].as_str().map_or_else(default_state_dir, Into::into)
 }
 
-/// What any enabled skill would run.
-pub fn skill_server<'a>(loaded: &'a Loaded, skill: &str) -> Option<&'a Skill> {
-    loaded.skills.get(skill)
-}
-
 impl Loaded {
     pub fn into_desired(self) -> anyhow::Result<Desired> {
         self.desired.ok_or_else(|| self.diagnostics.refusal())

@@ -23,10 +23,7 @@ pub async fn run(parts: Arc<Parts>) {
         }
         for row in rows {
             let (desired, message) = (parts.desired(), &row.message);
-            let group = desired
-                .groups
-                .get(&message.group)
-                .filter(|group| message.chat.is_terminal() || group.chats.contains(&message.chat));
+            let group = desired.groups.get(&message.group).filter(|group| group.speaks_in(&message.chat));
             let command =
                 group.and_then(|group| Some((group, command::parse(&message.body.text, group.trigger.as_deref())?)));
             let reply = match &command {

@@ -1,6 +1,6 @@
 //! Checks that this machine can run a config, and says how to mend what cannot.
 
-use std::{path::Path, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,10 @@ use crate::{
         self, Source,
         desired::{Desired, Process, Transport},
     },
-    host::layout::{Layout, private_dir},
+    host::{
+        layout::{Layout, private_dir},
+        process::program,
+    },
     sandbox::Runtime,
     store,
 };
@@ -51,7 +54,7 @@ pub async fn examine(source: &Source, in_daemon: bool) -> Vec<Check> {
         check("daemon", running, Level::Warning, "start it with `nonnaclaw run`"),
     ];
     let Some(desired) = &loaded.desired else { return checks };
-    let layout = Layout(desired.settings.state_dir.clone());
+    let layout = Layout::of(&desired.settings);
     let writable =
         private_dir(&layout.0).and_then(|()| tempfile::tempfile_in(&layout.0)).map(|_| layout.0.display().to_string());
     let writable = writable.map_err(|error| format!("{}: {error}", layout.0.display()));
@@ -90,22 +93,16 @@ fn programs(desired: &Desired) -> impl Iterator<Item = Check> {
         Transport::Stdio(process) => Some((id, process)),
         _ => None,
     });
-    servers.chain(desired.services.iter().map(|(id, process)| (id, &**process))).map(
-        |(id, Process { command, env, cwd, .. })| {
-            let path = env
-                .get("PATH")
-                .and_then(|path| path.expose().ok().map(Into::into))
-                .or_else(|| std::env::var_os("PATH"));
-            let program = if command == "nonnaclaw" { crate::host::process::own_binary() } else { Path::new(command) };
-            let found = which::which_in(program, path, cwd).map(|path| path.display().to_string());
-            check(
-                &format!("skill {id}"),
-                found.map_err(|_| format!("`{command}` is not found")),
-                Level::Failed,
-                "install it, or set `command` to its path",
-            )
-        },
-    )
+    let services = desired.services.iter().map(|(id, process)| (id, &**process));
+    servers.chain(services).map(|(id, process)| {
+        check(&format!("skill {id}"), locate(process), Level::Failed, "install it, or set `command` to its path")
+    })
+}
+
+fn locate(process: &Process) -> Result<String, String> {
+    let own_path = process.env.get("PATH").and_then(|path| path.expose().ok().map(Into::into));
+    let found = which::which_in(program(process), own_path.or_else(|| std::env::var_os("PATH")), &process.cwd);
+    found.map(|path| path.display().to_string()).map_err(|_| format!("`{}` is not found", process.command))
 }
 
 async fn runtime(desired: &Desired) -> Vec<Check> {
@@ -134,15 +131,10 @@ async fn runtime(desired: &Desired) -> Vec<Check> {
             Level::Warning,
             "use cgroups v2, and delegate its controllers to the daemon's user",
         ));
-        for image in
-            desired.groups.values().filter_map(|group| group.image.as_ref()).collect::<std::collections::BTreeSet<_>>()
-        {
-            let there = runtime
-                .has_image(image)
-                .await
-                .unwrap_or(false)
-                .then(|| "present".into())
-                .ok_or_else(|| "missing".into());
+        let images: BTreeSet<_> = desired.groups.values().filter_map(|group| group.image.as_ref()).collect();
+        for image in images {
+            let present = runtime.has_image(image).await.unwrap_or(false);
+            let there = if present { Ok("present".into()) } else { Err("missing".into()) };
             checks.push(check(
                 &format!("image {image}"),
                 there,
@@ -157,8 +149,7 @@ async fn runtime(desired: &Desired) -> Vec<Check> {
 
 /// Any HTTP answer will do: no key is sent, and nothing is spent.
 async fn models(desired: &Desired) -> Vec<Check> {
-    let urls: std::collections::BTreeSet<_> =
-        desired.groups.values().filter_map(|group| Some(&group.model.as_ref()?.url)).collect();
+    let urls: BTreeSet<_> = desired.groups.values().filter_map(|group| Some(&group.model.as_ref()?.url)).collect();
     let reach = async |url: &url::Url| {
         let answer = async {
             crate::host::http_client(url).timeout(Duration::from_secs(5)).build()?.head(url.clone()).send().await

@@ -35,7 +35,7 @@ type Started = BTreeMap<BridgeId, (Arc<Bridge>, Result<Arc<Session>, CallError>)
 /// Runs `work` with every server started. Helper services are not: a daemon may be running them.
 async fn with_servers<T>(desired: &Desired, work: impl AsyncFnOnce(&Started) -> T) -> T {
     redact::follow(desired);
-    let with = Supervision::new(Layout(desired.settings.state_dir.clone()));
+    let with = Supervision::new(Layout::of(&desired.settings));
     let start = async |(id, server): (&BridgeId, &Arc<Server>)| {
         let bridge = Bridge::start(id, server.clone(), &with, None, None);
         (id.clone(), (bridge.clone(), bridge.session().await))
@@ -66,7 +66,7 @@ pub async fn check(desired: &Desired) -> Vec<Finding> {
                 (Ok(_), None) => {}
             }
         }
-        for (name, scope) in desired.groups.values().flat_map(|group| &group.scopes).collect::<BTreeMap<_, _>>() {
+        for (name, scope) in desired.scopes() {
             let key = ["scopes", name];
             match started.get(&scope.bridge) {
                 Some((_, Ok(session))) => {
@@ -157,7 +157,7 @@ async fn mapping(line: &Line, tools: &[Value]) -> Vec<Finding> {
 pub async fn lock(desired: &Desired) -> Result<Lock> {
     with_servers(desired, async |started| {
         let mut lock = Lock::new();
-        for scope in desired.groups.values().flat_map(|group| &group.scopes).collect::<BTreeMap<_, _>>().into_values() {
+        for scope in desired.scopes().into_values() {
             let tools = match started.get(&scope.bridge) {
                 Some((_, Ok(session))) => session.tools(),
                 Some((_, Err(error))) => bail!("{error}"),

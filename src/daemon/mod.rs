@@ -93,7 +93,7 @@ impl Daemon {
         state.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let desired = loaded.into_desired()?;
 
-        let layout = Layout(desired.settings.state_dir.clone());
+        let layout = Layout::of(&desired.settings);
         let claim = layout.claim()?;
         let store = Store::open(&layout.database())?;
         let with = Supervision::new(layout.clone());

@@ -1,9 +1,6 @@
 //! How the daemon is doing: as JSON for `status`, a line for systemd, and Prometheus metrics.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    fmt::Write,
-};
+use std::{collections::HashMap, fmt::Write};
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
@@ -119,19 +116,20 @@ fn skills(parts: &Parts) -> (bool, Value) {
 
 fn scopes(parts: &Parts) -> Value {
     let snapshot = parts.dispatcher.current.borrow();
-    let in_use: BTreeMap<_, _> = snapshot.desired.groups.values().flat_map(|group| &group.scopes).collect();
-    let report = |(name, scope): (&crate::rules::names::Name, &std::sync::Arc<crate::config::desired::Scope>)| {
+    let mut reports = json!({});
+    for (name, scope) in snapshot.desired.scopes() {
         let grants = match snapshot.bridges.get(&scope.bridge).map(|bridge| bridge.state()) {
             Some(State::Ready(session)) => session.grants(name, scope, &snapshot.desired.settings),
             _ => Default::default(),
         };
-        let tools: Vec<_> = grants.tools.keys().collect();
-        (
-            name.to_string(),
-            json!({"skill": scope.skill, "tools": tools, "problems": grants.problems, "withheld_as_unpinned": grants.unpinned}),
-        )
-    };
-    in_use.into_iter().map(report).collect()
+        reports[&**name] = json!({
+            "skill": scope.skill,
+            "tools": grants.tools.keys().collect::<Vec<_>>(),
+            "problems": grants.problems,
+            "withheld_as_unpinned": grants.unpinned,
+        });
+    }
+    reports
 }
 
 /// No chat or group is named: this needs no token.

@@ -62,12 +62,7 @@ async fn prune(parts: &Parts, retention: Duration) -> anyhow::Result<()> {
             let _ = Workspace::open(&folder).and_then(|workspace| workspace.prune(retention));
         }
         // Copies that a crash left behind. The outbox gives up on a file after one day.
-        let copies = desired
-            .channels
-            .values()
-            .flat_map(|channel| fs::read_dir(channel.home.join("outgoing")))
-            .flatten()
-            .flatten();
+        let copies = desired.channels.values().flat_map(|channel| fs::read_dir(channel.outgoing())).flatten().flatten();
         let age = |copy: &fs::DirEntry| copy.metadata().ok()?.modified().ok()?.elapsed().ok();
         copies
             .filter(|copy| age(copy) > Some(retention.max(Duration::from_secs(2 * 86_400))))

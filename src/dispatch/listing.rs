@@ -17,6 +17,11 @@ impl Caller {
         self.scope.as_deref().map(|scope| (scope, name)).or_else(|| name.split_once(SEPARATOR))
     }
 
+    /// Whether this caller's endpoint includes a scope of its group.
+    pub fn sees(&self, scope: &str) -> bool {
+        self.scope.as_deref().is_none_or(|only| only == scope)
+    }
+
     /// A tool or prompt under the name that this caller knows it by.
     pub(super) fn renamed(&self, scope: &str, mut item: Value) -> Value {
         if let (None, Some(name)) = (&self.scope, item["name"].as_str()) {
@@ -30,7 +35,7 @@ impl Dispatcher {
     pub async fn tools(&self, caller: &Caller) -> Vec<Value> {
         let mut tools = Vec::new();
         for (reach, session) in self.sessions(caller, |_| true).await {
-            let grants = session.grants(&reach.name, &reach.scope, &reach.settings);
+            let grants = reach.grants(&session);
             tools.extend(grants.tools.values().map(|grant| caller.renamed(&reach.name, grant.shown.clone())));
         }
         if let (None, Some(group)) = (&caller.scope, self.group(&caller.group)) {
@@ -44,7 +49,7 @@ impl Dispatcher {
         let found = async {
             let (scope, tool) = caller.resolve(name)?;
             let reach = self.reach(&caller.group, scope).ok()?;
-            let grants = reach.bridge.session().await.ok()?.grants(&reach.name, &reach.scope, &reach.settings);
+            let grants = reach.grants(&*reach.bridge.session().await.ok()?);
             Some(Session::header_arguments(&grants.tools.get(tool)?.shown, arguments))
         };
         found.await.unwrap_or_default()
@@ -57,12 +62,12 @@ impl Dispatcher {
         wanted: impl Fn(&Reach) -> bool,
     ) -> Vec<(Reach, Arc<Session>)> {
         let Some(group) = self.group(&caller.group) else { return vec![] };
-        let names = group.scopes.keys().filter(|name| caller.scope.as_deref().is_none_or(|only| only == &***name));
+        let names = group.scopes.keys().filter(|name| caller.sees(name));
         let open = async |reach: Reach| {
             let awaited = caller.scope.is_some() || matches!(reach.scope.server.transport, Transport::Sandbox { .. });
             let patience = if awaited { reach.scope.server.start_timeout } else { PATIENCE };
             let session = tokio::time::timeout(patience, reach.bridge.session()).await.ok()?.ok()?;
-            (!session.grants(&reach.name, &reach.scope, &reach.settings).closed).then_some((reach, session))
+            (!reach.grants(&session).closed).then_some((reach, session))
         };
         let reaches: Vec<_> = names.filter_map(|name| self.reach(&caller.group, name).ok()).filter(wanted).collect();
         join_all(reaches.into_iter().map(open)).await.into_iter().flatten().collect()

@@ -7,6 +7,7 @@ mod relay;
 
 use std::{
     collections::HashMap,
+    fmt::Display,
     sync::{Arc, LazyLock, Mutex},
 };
 
@@ -24,6 +25,7 @@ use crate::{
     host::{digest, lock},
     rules::{
         names::{ChatId, Name},
+        scope::Grants,
         text::clip,
     },
     store::Store,
@@ -81,6 +83,10 @@ struct Permit {
     approve: bool,
     /// Keeps a server that a reload has replaced running until the call is over.
     bridge: Arc<Bridge>,
+}
+
+fn refuse(why: impl Display) -> CallError {
+    CallError::NotSent(format!("refused: {why}"))
 }
 
 /// A tool result that says what went wrong.
@@ -157,11 +163,7 @@ impl Dispatcher {
                 .map_err(CallError::NotSent)?;
         }
         let call = permit.session.call(tool, &permit.arguments, progress);
-        let result = self.journalled(caller, turn, full_name, &permit.arguments, call).await?;
-        if wants_input(&result) {
-            return Err(CallError::Lost("the server asked for more input, which a scope does not relay".into()));
-        }
-        Ok(result)
+        self.journalled(caller, turn, full_name, &permit.arguments, call).await.and_then(only_final)
     }
 
     /// The policy. Every scoped call passes here, and reads one snapshot.
@@ -174,13 +176,12 @@ impl Dispatcher {
         arguments: Option<&str>,
     ) -> Result<Permit, CallError> {
         let reach = self.reach(&caller.group, scope)?;
-        let refuse = |why: String| CallError::NotSent(format!("refused: {why}"));
         let not_granted = || format!("the scope `{scope}` does not grant `{}`", clip(tool, 100));
         if !reach.scope.policy.reaches(tool) {
             return Err(refuse(not_granted()));
         }
         let session = reach.bridge.session().await?;
-        let grants = session.grants(&reach.name, &reach.scope, &reach.settings);
+        let grants = reach.grants(&session);
         let grant =
             grants.tools.get(tool).ok_or_else(|| refuse(format!("{}; `nonnaclaw status` says why", not_granted())))?;
         let arguments = grant.rebuild(arguments, reach.chat(turn)).map_err(refuse)?;
@@ -191,8 +192,8 @@ impl Dispatcher {
         let snapshot = self.current.borrow();
         let found =
             snapshot.desired.groups.get(group).and_then(|group| Some((group, group.scopes.get_key_value(scope)?)));
-        let (group, (name, scope)) = found
-            .ok_or_else(|| CallError::NotSent(format!("refused: this group has no scope `{}`", clip(scope, 100))))?;
+        let (group, (name, scope)) =
+            found.ok_or_else(|| refuse(format!("this group has no scope `{}`", clip(scope, 100))))?;
         let bridge =
             snapshot.bridges.get(&scope.bridge).cloned().or_else(|| self.groups.server(&group.name, &scope.bridge));
         let bridge = bridge.ok_or_else(|| {
@@ -214,11 +215,8 @@ impl Dispatcher {
         name: &str,
         arguments: Option<&str>,
     ) -> Result<Json, CallError> {
-        let group = self
-            .group(&caller.group)
-            .ok_or_else(|| CallError::NotSent("refused: this group is no longer in the config".into()))?;
-        let tool = HostTool::parse(name, arguments, group.admin)
-            .map_err(|why| CallError::NotSent(format!("refused: {why}")))?;
+        let group = self.group(&caller.group).ok_or_else(|| refuse("this group is no longer in the config"))?;
+        let tool = HostTool::parse(name, arguments, group.admin).map_err(refuse)?;
         let (arguments, only_reads) = (arguments.unwrap_or("{}"), tool.only_reads());
         let journal = turn.filter(|_| !only_reads);
         if let Some(result) = journal.and_then(|turn| repeated(turn, name, arguments)) {
@@ -261,6 +259,10 @@ impl Dispatcher {
 }
 
 impl Reach {
+    fn grants(&self, session: &Session) -> Arc<Grants> {
+        session.grants(&self.name, &self.scope, &self.settings)
+    }
+
     /// What `{chat}` stands for.
     fn chat<'a>(&'a self, turn: Option<&'a Turn>) -> Option<&'a str> {
         let of_turn = turn.map(|turn| &turn.chat).filter(|chat| self.group.chats.contains(chat));
@@ -277,13 +279,17 @@ fn repeated(turn: &Turn, tool: &str, arguments: &str) -> Option<Json> {
     Some(earlier.remove(at).result.map_or_else(|| failure(unknown), |result| Json(result.into())))
 }
 
-/// The state that such a result asks to have sent back could carry arguments past the pins.
-fn wants_input(result: &Json) -> bool {
+/// Refuses a result that asks for more input: the state that it wants sent back could carry arguments
+/// past the pins.
+fn only_final(result: Json) -> Result<Json, CallError> {
     #[derive(Deserialize)]
     struct Typed {
         #[serde(rename = "resultType")]
         kind: String,
     }
     static HINT: LazyLock<Finder> = LazyLock::new(|| Finder::new("input_required"));
-    HINT.find(&result.0).is_some() && result.parse::<Typed>().is_ok_and(|typed| typed.kind == "input_required")
+    if HINT.find(&result.0).is_some() && result.parse::<Typed>().is_ok_and(|typed| typed.kind == "input_required") {
+        return Err(CallError::Lost("the server asked for more input, which a scope does not relay".into()));
+    }
+    Ok(result)
 }

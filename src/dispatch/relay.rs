@@ -4,7 +4,7 @@ use futures::{FutureExt, future::join_all};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::{Caller, Dispatcher, Reach, wants_input};
+use super::{Caller, Dispatcher, Reach, only_final};
 use crate::{
     bridge::{CallError, Json, Session, rpc},
     rules::{
@@ -46,10 +46,7 @@ impl Dispatcher {
         };
         let subject = [&params["uri"], &params["name"], &params["ref"]].into_iter().find(|subject| !subject.is_null());
         self.store.audit(&caller.group, "tool", method, &json!(subject).to_string());
-        let outcome = request.await.and_then(|result| match wants_input(&result) {
-            true => Err(CallError::Lost("the server asked for more input, which a scope does not relay".into())),
-            false => Ok(result),
-        });
+        let outcome = request.await.and_then(only_final);
         if let Err(failure) = &outcome {
             let kind = if matches!(failure, CallError::NotSent(_)) { "refusal" } else { "error" };
             self.store.audit(&caller.group, kind, method, &failure.to_string());
@@ -141,7 +138,7 @@ impl Dispatcher {
         name: &str,
         sent: &Value,
     ) -> Result<Map<String, Value>, CallError> {
-        if session.grants(&reach.name, &reach.scope, &reach.settings).closed {
+        if reach.grants(session).closed {
             return Err(CallError::NotSent("the scope is withheld; `nonnaclaw status` says why".into()));
         }
         let listed =

@@ -47,10 +47,7 @@ impl Job {
         }
         let (conversation, fresh) = db.conversation(name)?.filter(|_| !head.message.body.isolated).unzip();
         let withdrawn = match &head.message.task {
-            Some(task) => {
-                db.task(task)?.is_none_or(|task| task.group != *name)
-                    || !(chat.is_terminal() || group.chats.contains(chat))
-            }
+            Some(task) => db.task(task)?.is_none_or(|task| task.group != *name) || !group.speaks_in(chat),
             None => false,
         };
         let over_budget = db.budget_spent(&desired.settings.zone, name, group.daily_tokens)?;

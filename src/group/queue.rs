@@ -10,7 +10,7 @@ use super::{
     breaker::{Breaker, Verdict},
 };
 use crate::{
-    config::desired::Desired,
+    config::desired::{Desired, Group},
     host::{lock, millis, now, random_id, sleep_until},
     rules::names::Name,
     store::{Topic, inbox::Stored},
@@ -29,11 +29,7 @@ impl Groups {
             let mut wake = Vec::new();
             for row in heads {
                 // A row whose group or chat left the config waits for its return.
-                let ours = |group: &&Arc<crate::config::desired::Group>| {
-                    row.message.task.is_some()
-                        || row.message.chat.is_terminal()
-                        || group.chats.contains(&row.message.chat)
-                };
+                let ours = |group: &&Arc<Group>| row.message.task.is_some() || group.speaks_in(&row.message.chat);
                 let Some(group) = desired.groups.get(&row.message.group).filter(ours) else { continue };
                 if running.len() >= desired.settings.sandbox.max_running as usize || self.turn(&group.name).is_some() {
                     continue;

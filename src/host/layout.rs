@@ -9,6 +9,8 @@ use std::{
 
 use anyhow::Context;
 
+use crate::config::desired::Settings;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Layout(pub PathBuf);
 
@@ -17,6 +19,10 @@ pub struct Layout(pub PathBuf);
 pub struct Claimed(PathBuf);
 
 impl Layout {
+    pub fn of(settings: &Settings) -> Self {
+        Self(settings.state_dir.clone())
+    }
+
     pub fn database(&self) -> PathBuf {
         self.0.join("nonnaclaw.db")
     }

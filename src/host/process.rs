@@ -48,12 +48,17 @@ pub fn bare(program: impl AsRef<std::ffi::OsStr>, keep: impl Fn(&str) -> bool) -
     command
 }
 
+/// `nonnaclaw` means this very binary, whatever is on the `PATH`.
+pub fn program(process: &Process) -> &Path {
+    if process.command == "nonnaclaw" { own_binary() } else { Path::new(&process.command) }
+}
+
 /// A skill's program, with its private `HOME` made and none of the daemon's own secrets.
 pub fn command(process: &Process) -> anyhow::Result<Command> {
     private_dir(&process.home).with_context(|| format!("cannot create {}", process.home.display()))?;
     anyhow::ensure!(process.cwd.is_dir(), "its working directory {} does not exist", process.cwd.display());
-    let program = if process.command == "nonnaclaw" { own_binary() } else { Path::new(&process.command) };
-    let mut command = bare(program, |name| name.starts_with("LC_") || INHERITED.contains(&&*name.to_uppercase()));
+    let mut command =
+        bare(program(process), |name| name.starts_with("LC_") || INHERITED.contains(&&*name.to_uppercase()));
     command.args(&process.args).current_dir(&process.cwd).env("HOME", &process.home);
     for (name, value) in &process.env {
         command.env(name, value.expose().map_err(|why| anyhow!("{name}: {why}"))?);

@@ -70,7 +70,7 @@ impl Image {
 impl Spec {
     /// Checks the mounts and makes the group's directories. This walks trees, so it blocks.
     pub fn prepare(desired: &Desired, group: &Group) -> Result<Self> {
-        let (layout, checker) = (Layout(desired.settings.state_dir.clone()), Checker::new(desired));
+        let (layout, checker) = (Layout::of(&desired.settings), Checker::new(desired));
         let mut binds = Vec::new();
         for mount in &group.mounts {
             binds.push(Bind::new(checker.mount(mount)?, Path::new(paths::EXTRA).join(&mount.name), mount.write));

@@ -31,7 +31,7 @@ pub fn list(db: &Db, query: &Query) -> Result<Vec<Listed>> {
 
 /// With no daemon: the schedules as the config has them now, and what a store adds if there is one.
 pub async fn list_offline(desired: &Desired, query: Query) -> Result<Vec<Listed>> {
-    let (database, asked) = (Layout(desired.settings.state_dir.clone()).database(), query.clone());
+    let (database, asked) = (Layout::of(&desired.settings).database(), query.clone());
     let stored =
         if database.exists() { Store::open(&database)?.run(move |db| list(db, &asked)).await? } else { vec![] };
     let mut stored: BTreeMap<_, _> = stored.into_iter().map(|task| (task.name.clone(), task)).collect();

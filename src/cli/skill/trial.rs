@@ -72,7 +72,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         args.name
     );
 
-    let with = Supervision::new(Layout(settings.state_dir.clone()));
+    let with = Supervision::new(Layout::of(&settings));
     // A running daemon has the services, and a second copy would fight it for their ports and files.
     let alone = global.find_daemon().await?.is_none();
     let services = skill.services.iter().filter(|_| alone);

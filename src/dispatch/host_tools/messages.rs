@@ -54,8 +54,8 @@ impl Call<'_> {
             .channels
             .get(chat.skill())
             .filter(|channel| channel.outbound.iter().any(|outbound| outbound.file.is_some()));
-        let outgoing = channel.context("this chat cannot take files")?.home.join("outgoing");
-        let workspace = Layout(desired.settings.state_dir.clone()).workspace(&self.group.name);
+        let outgoing = channel.context("this chat cannot take files")?.outgoing();
+        let workspace = Layout::of(&desired.settings).workspace(&self.group.name);
         // The permit and the copy go with the work, which goes on even if the caller hangs up.
         let permit = COPYING.acquire().await?;
         let (folder, name) = tokio::task::spawn_blocking(move || {

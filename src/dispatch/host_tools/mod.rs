@@ -161,10 +161,7 @@ impl HostTool {
 impl Call<'_> {
     /// The group and chat that a call is about, if the caller may act there.
     fn target(&self, chat: Option<ChatId>, group: Option<Name>) -> Result<(&Arc<Group>, ChatId)> {
-        let here = self
-            .turn
-            .map(|turn| turn.chat.clone())
-            .filter(|chat| chat.is_terminal() || self.group.chats.contains(chat));
+        let here = self.turn.map(|turn| turn.chat.clone()).filter(|chat| self.group.speaks_in(chat));
         // The prompt calls a terminal just "terminal", so any chat of that kind means this one.
         let chat = chat.filter(|chat| !chat.is_terminal());
         let owner = match (&group, &chat) {

@@ -190,13 +190,12 @@ impl Client {
         let mut capabilities = json!({"tools": {"listChanged": true}});
         let group = self.gateway.dispatcher.group(&self.caller.group);
         let scopes = group.iter().flat_map(|group| &group.scopes);
-        for (_, scope) in scopes.filter(|(name, _)| self.caller.scope.as_deref().is_none_or(|only| only == &***name)) {
-            for (kind, _) in [("resources", &scope.resources), ("prompts", &scope.prompts)]
-                .iter()
-                .filter(|(_, granted)| !granted.is_empty())
-            {
-                capabilities[kind] = json!({"listChanged": true});
-                capabilities["completions"] = json!({});
+        for (_, scope) in scopes.filter(|(name, _)| self.caller.sees(name)) {
+            for (kind, granted) in [("resources", &scope.resources), ("prompts", &scope.prompts)] {
+                if !granted.is_empty() {
+                    capabilities[kind] = json!({"listChanged": true});
+                    capabilities["completions"] = json!({});
+                }
             }
         }
         if let Some(resources) = capabilities.get_mut("resources") {

@@ -43,7 +43,7 @@ fn only_what_a_group_or_a_channel_uses_runs() {
     assert_eq!(names(&desired.groups["family"].scopes), ["site"]);
     assert!(desired.schedules.is_empty() && desired.groups.len() == 1);
     assert_eq!(process(&desired, "forge/site").args, [dir.path("state/scopes/site/db").to_str().unwrap()]);
-    assert_eq!(names(&config::skill_server(&dir.load(), "idle").unwrap().services), ["idle/helper"]);
+    assert_eq!(names(&dir.load().skills["idle"].services), ["idle/helper"]);
 }
 
 #[test]
