@@ -62,7 +62,9 @@ impl Feed {
         let (mut failures, mut edition) = (0, 0);
         while let Some(line) = runner.line().filter(|_| !self.stop.is_cancelled()) {
             let Ok(inbound) = line.inbound().cloned() else { break };
-            if std::mem::replace(&mut edition, self.health.borrow().edition) != edition {
+            let latest = self.health.borrow().edition;
+            if latest != edition {
+                edition = latest;
                 poller.start_over();
             }
             if inbound.notification.is_some() {
@@ -105,7 +107,7 @@ impl Feed {
         if outcome.as_ref().is_ok_and(|taken| taken.new > 0) {
             self.last_activity.store(now(), Ordering::Relaxed);
         }
-        let polled = outcome.is_ok().then_some(began);
+        let worked = outcome.is_ok();
         let error = outcome.map_or_else(|error| Some(format!("{error:#}")), |taken| taken.problems.into_iter().next());
         self.health.send_modify(|health| {
             if error.is_some() && health.error.is_none() && !self.stop.is_cancelled() {
@@ -114,7 +116,11 @@ impl Feed {
                 runner.store.audit("", "error", &self.key, "reading messages fails");
             }
             health.ready |= ready || error.is_some();
-            (health.error, health.polled, health.holding) = (error, polled.unwrap_or(health.polled), false);
+            health.error = error;
+            health.holding = false;
+            if worked {
+                health.polled = began;
+            }
         });
     }
 

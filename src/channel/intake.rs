@@ -13,7 +13,10 @@ use super::{
 use crate::{
     config::desired::Desired,
     host::{now, timestamp},
-    rules::jq::vars,
+    rules::{
+        jq::vars,
+        names::{ChatId, Name},
+    },
     store::{Db, chats::Position, inbox::Kind},
 };
 
@@ -75,29 +78,27 @@ impl<'a> Intake<'a> {
         let (sieve, store) = (Arc::new(sieve), &self.runner.store);
         if taken.known < taken.listed || self.may_prime || position != self.before {
             let prime = (self.may_prime && taken.caught_up).then_some(self.began);
-            let (sieve, feed, current, looked) =
-                (sieve.clone(), self.feed.to_owned(), self.runner.current.clone(), self.how.looked);
+            let (sieve, feed, current) = (sieve.clone(), self.feed.to_owned(), self.runner.current.clone());
+            let looked = self.how.looked;
             let admitted = store.insist(move |db| {
                 // Read here, so that these rows and a reload's rerouting cannot pass each other.
                 let desired = current.borrow().desired.clone();
                 db.set_position(&feed, &position)?;
-                prime.map(|began| db.prime(&feed, began)).transpose()?;
+                if let Some(began) = prime {
+                    db.prime(&feed, began)?;
+                }
                 commit(db, &desired, &sieve, &files, looked)
             });
-            for (group, chat, detail) in admitted.await {
-                store.audit(&group, "message", &chat, &detail);
+            for Admitted { group, chat, note } in admitted.await {
+                store.audit(&group, "message", &chat, &note);
                 taken.new += 1;
             }
         }
         // A server's clock or zone that is wrong looks just like this, so it must not be silent.
         let late = sieve.items.last().filter(|last| last.verdict == Verdict::History && !self.may_prime);
         if let Some((chat, time)) = late.and_then(|last| Some((&last.chat, last.item.time?))) {
-            store.audit(
-                "",
-                "error",
-                chat,
-                &format!("a message was taken for history: it is dated {}", timestamp(time)),
-            );
+            let note = format!("a message was taken for history: it is dated {}", timestamp(time));
+            store.audit("", "error", chat, &note);
         }
         self.acknowledge(&sieve, &mut taken.problems).await;
         taken
@@ -121,8 +122,8 @@ impl<'a> Intake<'a> {
         let Some(group) = self.runner.current.borrow().desired.group_of(chat).cloned() else { return vec![] };
         let (mut paths, mut lacking) = (Vec::new(), Vec::new());
         if item.own() != Some(true) || self.line.channel.prefix.is_some() {
-            let failure = self.line.add_detail(chat, item).await.err();
-            lacking.extend(failure.map(|error| ("the rest of this message", error)));
+            let detail = self.line.add_detail(chat, item).await;
+            lacking.extend(detail.err().map(|error| ("the rest of this message", error)));
         }
         for file in item.files().into_iter().filter(|_| may_admit(&self.line.channel, &group, chat, item)) {
             match self.line.attach(&group.name, chat, item, file).await {
@@ -149,36 +150,46 @@ impl<'a> Intake<'a> {
         });
         for Sifted { item, chat, key, .. } in due {
             let vars = self.line.vars(vars::MESSAGE, Some(chat), &[&item.json()]);
-            let (chat, key, time) = (chat.clone(), key.clone(), item.time);
-            match self.line.perform("inbound.ack", ack, &vars).await {
-                Err(error) => problems.push(format!("{error:#}")),
-                Ok(()) => drop(
-                    self.runner.store.run(move |db| key.map_or(Ok(()), |key| db.mark_seen(&chat, &key, time, false))),
-                ),
+            if let Err(error) = self.line.perform("inbound.ack", ack, &vars).await {
+                problems.push(format!("{error:#}"));
+            } else if let Some(key) = key.clone() {
+                let (chat, time) = (chat.clone(), item.time);
+                // Queued, and not waited for: if it is lost, the message is only acknowledged again.
+                drop(self.runner.store.run(move |db| db.mark_seen(&chat, &key, time, false)));
             }
         }
     }
 }
 
-/// Returns the group, the chat and a note for each message that was stored.
+/// A message that was stored, for the audit trail.
+struct Admitted {
+    group: Name,
+    chat: ChatId,
+    note: String,
+}
+
 fn commit(
     db: &Db,
     desired: &Desired,
     sieve: &Sieve,
     files: &[Vec<String>],
     looked: i64,
-) -> anyhow::Result<Vec<(String, String, String)>> {
+) -> anyhow::Result<Vec<Admitted>> {
     let mut admitted = Vec::new();
     for (sifted, files) in sieve.items.iter().zip(files).filter(|(sifted, _)| !sifted.is_known()) {
         let Sifted { item, chat, key, verdict } = sifted;
         let Some(channel) = desired.channels.get(chat.skill()) else { continue };
         // While a reload changes how a skill is polled, two feeds may hold the same message.
-        if key.as_ref().map(|key| db.seen(chat, key)).transpose()?.flatten().is_some() {
+        if let Some(key) = key
+            && db.seen(chat, key)?.is_some()
+        {
             continue;
         }
         let group = desired.group_of(chat).filter(|_| *verdict == Verdict::New);
         let ack_due = group.is_some() || channel.inbound.as_ref().is_some_and(|inbound| inbound.ack_ignored);
-        key.as_ref().map(|key| db.mark_seen(chat, key, item.time, ack_due)).transpose()?;
+        if let Some(key) = key {
+            db.mark_seen(chat, key, item.time, ack_due)?;
+        }
         let Some(group) = group else {
             db.touch_chat(chat, item.string("chat_name").as_deref(), item.time.unwrap_or_else(now).min(now()), None)?;
             continue;
@@ -189,8 +200,11 @@ fn commit(
             Some(Kind::Command) => "a command",
             None => continue,
         };
-        admitted.push((group.name.to_string(), chat.to_string(), format!("from {}: {role}", item.sender())));
+        let note = format!("from {}: {role}", item.sender());
+        admitted.push(Admitted { group: group.name.clone(), chat: chat.clone(), note });
     }
-    sieve.recent.iter().try_for_each(|(chat, recent)| db.set_recent(chat, recent))?;
+    for (chat, recent) in &sieve.recent {
+        db.set_recent(chat, recent)?;
+    }
     Ok(admitted)
 }

@@ -118,9 +118,8 @@ impl Line {
         let outputs = self.mapper.run("inbound.messages", &inbound.messages, &vars, inputs.clone()).await?;
         let mut page = Page { inputs, ..Page::default() };
         for output in outputs.into_iter().filter(|output| output.as_deref() != Ok("null")) {
-            match output
-                .and_then(|json| Item::new(&json, &self.bridge.id, chat, &self.settings.zone, &mut page.problems))
-            {
+            let read = |json: String| Item::new(&json, &self.bridge.id, chat, &self.settings.zone, &mut page.problems);
+            match output.and_then(read) {
                 Ok(item) => page.items.push(item),
                 Err(problem) => page.problems.push(problem),
             }
@@ -135,55 +134,6 @@ impl Line {
             page.items = messages.into_iter().rev().chain(marks).collect();
         }
         Ok(page)
-    }
-
-    /// Each call of the mapping: its table, its tool and, unless they need a real message, arguments
-    /// such as it would get. Nothing is called.
-    pub async fn sample_calls(&self) -> Vec<(String, String, Option<Result<String>>)> {
-        let mut calls = Vec::new();
-        let chat = self.channel.chats.keys().min().cloned().unwrap_or_else(|| ChatId::new(&self.bridge.id, "1"));
-        if let Some(inbound) = &self.channel.inbound {
-            if let Some(tool) = &inbound.tool {
-                calls.push((
-                    "inbound".into(),
-                    tool.clone(),
-                    Some(self.poll_arguments(Some(&chat), None, crate::host::now() / 1000).await),
-                ));
-            }
-            let lookups = [("inbound.detail", &inbound.detail), ("inbound.download", &inbound.download)];
-            calls.extend(
-                lookups
-                    .into_iter()
-                    .filter_map(|(table, lookup)| Some((table.into(), lookup.as_ref()?.tool.clone(), None))),
-            );
-            calls.extend(inbound.ack.iter().map(|ack| ("inbound.ack".into(), ack.tool.clone(), None)));
-        }
-        if let Some(outbound) = &self.channel.outbound {
-            let routes = outbound
-                .routes
-                .iter()
-                .map(|(name, route)| (format!("outbound.routes.{name}"), &route.tool, &route.args));
-            let file = outbound.file.iter().map(|call| ("outbound.file".into(), &call.tool, &call.args));
-            for (table, tool, code) in
-                [("outbound".into(), &outbound.tool, &outbound.args)].into_iter().chain(routes).chain(file)
-            {
-                let vars = self.vars(
-                    vars::SEND_FILE,
-                    Some(&chat),
-                    &[r#""text""#, "null", r#""/a.txt""#, r#""a.txt""#, r#""text/plain""#],
-                );
-                // A filter may rightly fail on a made-up chat, or with no `$reply`.
-                let arguments = self
-                    .mapper
-                    .arguments(&table, code, &vars)
-                    .await
-                    .ok()
-                    .flatten()
-                    .filter(|_| !code.contains("$reply"));
-                calls.push((table, tool.clone(), arguments.map(Ok)));
-            }
-        }
-        calls
     }
 
     /// The arguments that ask for the page before `page`, if there is one.

@@ -9,6 +9,7 @@ mod line;
 mod mapper;
 mod outbound;
 mod poll;
+mod sample;
 mod sift;
 pub mod worker;
 
@@ -23,6 +24,7 @@ use self::{feed::Feed, mapper::Mapper};
 pub use self::{
     item::Item,
     line::{Line, Page},
+    sample::Sample,
 };
 use crate::{
     bridge::Current,
@@ -62,7 +64,9 @@ impl Runner {
             None => HashMap::new(),
         };
         let mut feeds = lock(&self.feeds);
-        feeds.extract_if(|key, _| !wanted.contains_key(key)).for_each(|(_, feed)| feed.stop.cancel());
+        for (_, unwanted) in feeds.extract_if(|key, _| !wanted.contains_key(key)) {
+            unwanted.stop.cancel();
+        }
         for (key, chat) in wanted {
             let feed = feeds.entry(key.clone()).or_insert_with(|| {
                 let (health, poke, last_activity) = Default::default();

@@ -71,20 +71,12 @@ impl Runner {
         };
         let group =
             self.current.borrow().desired.group_of(&piece.chat).map(|group| group.name.to_string()).unwrap_or_default();
+        let audit = |kind, detail: String| self.store.audit(&group, kind, &piece.chat, &detail);
         match &fate {
-            Fate::Sent => {
-                self.store.audit(&group, "sent", &piece.chat, &format!("{} characters", piece.text.chars().count()))
-            }
+            Fate::Sent => audit("sent", format!("{} characters", piece.text.chars().count())),
             Fate::Waiting(error) if *error == piece.error => {}
-            Fate::Waiting(error) => self.store.audit(
-                &group,
-                "error",
-                &piece.chat,
-                &format!("will retry: {}", error.as_deref().unwrap_or("")),
-            ),
-            Fate::SetAside(error) => {
-                self.store.audit(&group, "error", &piece.chat, &format!("a reply was set aside: {error}"))
-            }
+            Fate::Waiting(error) => audit("error", format!("will retry: {}", error.as_deref().unwrap_or(""))),
+            Fate::SetAside(error) => audit("error", format!("a reply was set aside: {error}")),
         }
         let copy = piece.file.as_deref().and_then(Path::parent).filter(|_| !matches!(fate, Fate::Waiting(_)));
         // While the server is down there are no tries to count, so the piece's age counts too.
@@ -111,7 +103,9 @@ impl Runner {
         if !self.store.insist(move |db| db.begin_send(id)).await {
             return Ok(());
         }
-        feed.inspect(|feed| feed.last_activity.store(now(), Ordering::Relaxed));
+        if let Some(feed) = feed {
+            feed.last_activity.store(now(), Ordering::Relaxed);
+        }
         self.line().context("the skill is gone")?.send(piece).await
     }
 
@@ -148,13 +142,8 @@ impl Line {
         let outbound = self.channel.outbound.as_ref().context("the skill has no `outbound`")?;
         let (text, reply) = (Value::from(&*piece.text).to_string(), piece.reply.as_deref().unwrap_or("null"));
         let Some(file) = &piece.file else {
-            return self
-                .perform(
-                    "outbound",
-                    &route(outbound, piece.chat.id())?,
-                    &self.vars(vars::SEND, Some(&piece.chat), &[&text, reply]),
-                )
-                .await;
+            let vars = self.vars(vars::SEND, Some(&piece.chat), &[&text, reply]);
+            return self.perform("outbound", &route(outbound, piece.chat.id())?, &vars).await;
         };
         let mime = mime_guess::from_path(file).first_or_octet_stream();
         let about = [file.to_str(), file.file_name().and_then(|name| name.to_str()), Some(mime.as_ref())];

@@ -90,18 +90,15 @@ impl<'a> Poller<'a> {
     pub async fn poll(&mut self, line: &Line) -> Result<Option<Taken>> {
         let (feed, inbound) = (self.feed, line.inbound()?);
         let key = feed.key.clone();
-        let (stored, first) = self
-            .runner
-            .store
-            .run(move |db| {
-                let stored = db.position(&key)?;
-                Ok(if stored.newest.is_some() {
-                    (stored, false)
-                } else {
-                    (Position { newest: db.declared_at(&key)?, ..stored }, true)
-                })
-            })
-            .await?;
+        let read = self.runner.store.run(move |db| {
+            let mut stored = db.position(&key)?;
+            let first = stored.newest.is_none();
+            if first {
+                stored.newest = db.declared_at(&key)?;
+            }
+            Ok((stored, first))
+        });
+        let (stored, first) = read.await?;
         let newest = stored.newest.unwrap_or_else(now);
         if now() - self.looked > 2 * millis(inbound.every.0) + 10_000 {
             self.overlap = 0;
@@ -133,8 +130,10 @@ impl<'a> Poller<'a> {
             looked: self.looked,
         };
         let mut intake = Intake::new(line, self.runner, &feed.key, how);
-        (intake.began, intake.before) = (began, Position { newest: Some(newest), ..stored });
-        (intake.may_prime, intake.patient) = (!self.primed, self.bare_polls < MAX_BARE_POLLS);
+        intake.began = began;
+        intake.before = Position { newest: Some(newest), ..stored };
+        intake.may_prime = !self.primed;
+        intake.patient = self.bare_polls < MAX_BARE_POLLS;
         let (items, mut problems) = self.gather(&intake, arguments.clone(), page, first).await?;
         // With nothing readable, this was no first poll: the history is still to come.
         ensure!(!items.is_empty() || problems.is_empty(), problems.swap_remove(0));
@@ -231,6 +230,7 @@ impl<'a> Poller<'a> {
         };
         self.fullest = self.fullest.max(taken.listed);
         let stuck = taken.known == self.fullest && taken.known > 1;
-        (self.overlap, self.looked) = (if stuck { (self.overlap + 1) % OVERLAPS.len() } else { 0 }, began);
+        self.overlap = if stuck { (self.overlap + 1) % OVERLAPS.len() } else { 0 };
+        self.looked = began;
     }
 }

@@ -131,11 +131,17 @@ fn already_listed(before: &[String], window: &[String]) -> Vec<bool> {
     // Where the window has slid, what fell out of it must not pass for a later twin.
     let slid = (0..before.len()).find(|from| window.starts_with(&before[*from..]));
     let mut remaining: HashMap<&String, usize> = HashMap::new();
-    before[slid.unwrap_or(0)..].iter().for_each(|digest| *remaining.entry(digest).or_default() += 1);
-    window
-        .iter()
-        .map(|digest| remaining.get_mut(digest).filter(|left| **left > 0).map(|left| *left -= 1).is_some())
-        .collect()
+    for digest in &before[slid.unwrap_or(0)..] {
+        *remaining.entry(digest).or_default() += 1;
+    }
+    let claim = |digest| match remaining.get_mut(digest) {
+        Some(left) if *left > 0 => {
+            *left -= 1;
+            true
+        }
+        _ => false,
+    };
+    window.iter().map(claim).collect()
 }
 
 #[cfg(test)]

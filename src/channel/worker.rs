@@ -83,9 +83,8 @@ fn decode(input: &Input) -> Result<Vec<Val>, String> {
             Ok(vec![read::parse_single(&mend_surrogates(text.as_bytes())).unwrap_or_else(|_| text.clone().into())])
         }
         Input::Json(text) => {
-            match read::parse_many(&mend_surrogates(text.trim_start_matches('\u{feff}').as_bytes()))
-                .collect::<Result<Vec<_>, _>>()
-            {
+            let json = mend_surrogates(text.trim_start_matches('\u{feff}').as_bytes());
+            match read::parse_many(&json).collect::<Result<Vec<_>, _>>() {
                 Ok(values) if !values.is_empty() => Ok(values),
                 Ok(_) => Err(refuse("JSON", text, "there is no value")),
                 Err(error) => Err(refuse("JSON", text, &error.to_string())),

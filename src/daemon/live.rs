@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{
     bridge::{Bridge, CallError, Session, Supervision},
-    channel::Line,
+    channel::{Line, Sample},
     config::desired::{BridgeId, Desired, Lock, Server},
     host::{layout::Layout, redact},
     rules::scope::{Locked, declared_arguments},
@@ -93,12 +93,9 @@ pub async fn check(desired: &Desired) -> Vec<Finding> {
 /// Mounts and system paths that a sandbox would be refused.
 pub fn paths(desired: &Desired) -> Vec<Finding> {
     let (checker, mut findings) = (Checker::new(desired), Vec::new());
-    findings.extend(
-        checker
-            .system_paths(desired)
-            .err()
-            .map(|error| finding(&["sandbox", "system_paths"], format!("{error:#}"), true)),
-    );
+    if let Err(error) = checker.system_paths(desired) {
+        findings.push(finding(&["sandbox", "system_paths"], format!("{error:#}"), true));
+    }
     for group in desired.groups.values() {
         let (uid, gid) = user_for(group.mounts.iter().filter(|mount| mount.write).map(|mount| &*mount.host));
         for mount in &group.mounts {
@@ -125,7 +122,7 @@ pub fn paths(desired: &Desired) -> Vec<Finding> {
 /// Each call of a mapping needs its tool. Those whose arguments can be worked out here must fit it.
 async fn mapping(line: &Line, tools: &[Value]) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (table, tool, arguments) in line.sample_calls().await {
+    for Sample { table, tool, arguments } in line.sample_calls().await {
         let mut problem = |key: &str, message: String| {
             let path: Vec<_> = ["skills", &line.bridge.id].into_iter().chain(table.split('.')).chain([key]).collect();
             findings.push(finding(&path, message, true));
@@ -143,9 +140,9 @@ async fn mapping(line: &Line, tools: &[Value]) -> Vec<Finding> {
                     problem("args", format!("`{tool}` takes no argument `{unknown}`; it takes {declared:?}"));
                 }
                 let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-                required
-                    .filter(|name| !given.contains_key(*name))
-                    .for_each(|name| problem("args", format!("`{tool}` needs the argument `{name}`")));
+                for missing in required.filter(|name| !given.contains_key(*name)) {
+                    problem("args", format!("`{tool}` needs the argument `{missing}`"));
+                }
             }
             None => {}
         }
@@ -164,10 +161,12 @@ pub async fn lock(desired: &Desired) -> Result<Lock> {
                 None => continue,
             };
             let granted = scope.policy.grant(&tools, None).tools;
-            let locked = tools
-                .iter()
-                .filter_map(|tool| Some((granted.get_key_value(tool["name"].as_str()?)?.0.clone(), Locked::of(tool))));
-            lock.entry(scope.bridge.clone()).or_default().extend(locked);
+            let locked = lock.entry(scope.bridge.clone()).or_default();
+            for tool in tools.iter() {
+                if let Some(name) = tool["name"].as_str().filter(|name| granted.contains_key(*name)) {
+                    locked.insert(name.into(), Locked::of(tool));
+                }
+            }
         }
         Ok(lock)
     })

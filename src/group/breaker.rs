@@ -15,10 +15,17 @@ const PROMPT: i64 = 30_000;
 #[derive(Default)]
 pub struct Breaker {
     starts: VecDeque<i64>,
-    /// Who was last replied to, when, and how many times in a row.
-    exchange: Option<(ChatId, String, i64, u32)>,
+    exchange: Option<Exchange>,
     /// Until then, that sender's messages start no turn.
     silent_until: i64,
+}
+
+/// Who was last replied to, when, and how many times in a row.
+struct Exchange {
+    chat: ChatId,
+    sender: String,
+    replied: i64,
+    count: u32,
 }
 
 #[derive(Debug, PartialEq)]
@@ -37,12 +44,13 @@ impl Breaker {
         if row.message.chat.is_terminal() && row.message.task.is_none() {
             return Verdict::Go;
         }
-        if let Some((_, _, _, count)) = self.exchange.as_mut().filter(|exchange| continues(exchange, row, i64::MAX)) {
+        if let Some(exchange) = self.exchange.as_mut().filter(|exchange| exchange.continues(row, i64::MAX)) {
             if now < self.silent_until {
                 return Verdict::Hush { notice: false };
             }
-            if *count >= ENDLESS {
-                (*count, self.silent_until) = (0, now + MINUTE);
+            if exchange.count >= ENDLESS {
+                exchange.count = 0;
+                self.silent_until = now + MINUTE;
                 return Verdict::Hush { notice: true };
             }
         }
@@ -59,21 +67,21 @@ impl Breaker {
     /// Notes that the turn for `row` ended with a reply.
     pub fn replied(&mut self, row: &Stored, now: i64) {
         if row.message.task.is_none() && now >= self.silent_until {
-            let before = self.exchange.as_ref().filter(|exchange| continues(exchange, row, PROMPT));
-            self.exchange = Some((
-                row.message.chat.clone(),
-                row.message.sender.clone(),
-                now,
-                before.map_or(1, |exchange| exchange.3 + 1),
-            ));
+            let before = self.exchange.as_ref().filter(|exchange| exchange.continues(row, PROMPT));
+            let count = before.map_or(1, |exchange| exchange.count + 1);
+            let (chat, sender) = (row.message.chat.clone(), row.message.sender.clone());
+            self.exchange = Some(Exchange { chat, sender, replied: now, count });
         }
     }
 }
 
-fn continues((chat, sender, replied, _): &(ChatId, String, i64, u32), row: &Stored, within: i64) -> bool {
-    row.message.task.is_none()
-        && (chat, sender) == (&row.message.chat, &row.message.sender)
-        && (0..within).contains(&(row.received - replied))
+impl Exchange {
+    fn continues(&self, row: &Stored, within: i64) -> bool {
+        row.message.task.is_none()
+            && self.chat == row.message.chat
+            && self.sender == row.message.sender
+            && (0..within).contains(&(row.received - self.replied))
+    }
 }
 
 #[cfg(test)]

@@ -79,14 +79,16 @@ impl Ending {
                 if !settle(Outcome::Answered)? {
                     return Ok(false);
                 }
-                job.context.last().map(|newest| db.settle_context(newest)).transpose()?;
+                if let Some(newest) = job.context.last() {
+                    db.settle_context(newest)?;
+                }
                 if !head.message.body.isolated {
                     db.save_conversation(&group.name, &redact::text(conversation.get()), job.fresh)?;
                 }
                 let replied = say(&without_internal(reply))?.is_some();
-                notices[notices.len().saturating_sub(3)..]
-                    .iter()
-                    .try_for_each(|notice| say(&clip(notice, 500)).map(drop))?;
+                for notice in &notices[notices.len().saturating_sub(3)..] {
+                    say(&clip(notice, 500))?;
+                }
                 return Ok(replied);
             }
             Self::Passed(_) => settle(Outcome::Passed).map(drop)?,
@@ -101,12 +103,8 @@ impl Ending {
                 let midnight = jiff::Timestamp::now().to_zoned_datetime(zone.clone()).tomorrow()?.start_of_day()?;
                 // The budget may have been raised during this turn.
                 let raised = desired.groups.get(&group.name).is_some_and(|now| now.daily_tokens > group.daily_tokens);
-                db.defer(
-                    head.id,
-                    if raised { 0 } else { midnight.timestamp().as_millisecond() },
-                    head.attempts,
-                    head.noticed,
-                )?;
+                let until = if raised { 0 } else { midnight.timestamp().as_millisecond() };
+                db.defer(head.id, until, head.attempts, head.noticed)?;
             }
             Self::NoSandbox(_) => {
                 // A runtime that is only restarting is not worth a word.
@@ -126,11 +124,10 @@ impl Ending {
             // Alone, the first row may yet succeed, or else fail without taking the others along.
             _ if job.rows.len() > 1 => db.defer(head.id, 0, MAX_ATTEMPTS - 1, head.noticed)?,
             _ => {
-                let what = head
-                    .message
-                    .task
-                    .as_ref()
-                    .map_or("answer that message".into(), |task| format!("run the schedule {task}"));
+                let what = match &head.message.task {
+                    Some(task) => format!("run the schedule {task}"),
+                    None => "answer that message".into(),
+                };
                 let repeated = db.failed_likewise(head, error)?;
                 if settle(Outcome::SetAside(error))? && !repeated {
                     say(&format!("I could not {what}, and have set it aside: {error}"))?;

@@ -29,8 +29,14 @@ impl Job {
         let (name, chat) = (&group.name, &head.message.chat);
         // New text may fill about a third of the model's window, at three bytes a token.
         let mut room = group.model.as_ref().map_or(0, |model| model.shown.context_tokens as usize);
-        let mut fits =
-            |row: &Stored| room.checked_sub(row.message.body.text.len() + 100).map(|left| room = left).is_some();
+        let mut fits = |row: &Stored| {
+            let size = row.message.body.text.len() + 100;
+            let fits = size <= room;
+            if fits {
+                room -= size;
+            }
+            fits
+        };
         let (mut rows, mut context) = (vec![head.clone()], Vec::new());
         if head.message.task.is_none() {
             // A last try is made alone, so that a message that always fails takes no other with it.

@@ -35,20 +35,20 @@ impl Groups {
                     continue;
                 }
                 let breaker = breakers.entry(group.name.clone()).or_default();
-                match if row.not_before > now() { Verdict::Wait(row.not_before) } else { breaker.judge(&row, now()) } {
+                let verdict =
+                    if row.not_before > now() { Verdict::Wait(row.not_before) } else { breaker.judge(&row, now()) };
+                match verdict {
                     Verdict::Wait(until) => wake.push(until),
                     Verdict::Hush { notice } => self.hush(desired.clone(), row, notice).await,
                     Verdict::Go => {
-                        let (deadline, chat) = (Instant::now() + group.turn_timeout, row.message.chat.clone());
-                        let turn = Turn {
+                        let turn = Arc::new(Turn {
                             id: random_id(),
                             job: row.id,
-                            chat,
-                            deadline,
+                            chat: row.message.chat.clone(),
+                            deadline: Instant::now() + group.turn_timeout,
                             over: Default::default(),
                             earlier: Default::default(),
-                        };
-                        let turn = Arc::new(turn);
+                        });
                         lock(&self.turns).insert(group.name.clone(), turn.clone());
                         running.spawn(self.clone().take_turn(desired.clone(), group.clone(), turn, row));
                     }
@@ -83,9 +83,10 @@ impl Groups {
         let mut next = None;
         for (unused, group, suits) in idle {
             if suits && room > 0 && unused < settings.idle.0 {
-                (room, next) = (room - 1, Some(now() + 1 + millis(settings.idle.0 - unused)));
-            } else {
-                warm.remove(&group).inspect(|warm| warm.end());
+                room -= 1;
+                next = Some(now() + 1 + millis(settings.idle.0 - unused));
+            } else if let Some(evicted) = warm.remove(&group) {
+                evicted.end();
             }
         }
         next
@@ -104,9 +105,9 @@ impl Groups {
             "This exchange does not seem to end, so I will stay out of it for a minute. I keep what is said meanwhile.";
         self.store
             .insist(move |db| {
-                notice
-                    .then(|| db.post(&desired, &row.message.chat, text, row.message.body.reply.as_deref()))
-                    .transpose()?;
+                if notice {
+                    db.post(&desired, &row.message.chat, text, row.message.body.reply.as_deref())?;
+                }
                 db.keep_as_context(row.id)
             })
             .await;

@@ -27,8 +27,12 @@ impl Groups {
         head: Stored,
     ) -> (Stored, Option<i64>) {
         let _over = turn.over.clone().drop_guard();
-        let (for_job, began) = ((desired.clone(), group.clone(), head.clone()), Instant::now());
-        let mut job = self.store.insist(move |db| Job::gather(db, &for_job.0, &for_job.1, &for_job.2)).await;
+        let began = Instant::now();
+        let gather = {
+            let (desired, group, head) = (desired.clone(), group.clone(), head.clone());
+            self.store.insist(move |db| Job::gather(db, &desired, &group, &head))
+        };
+        let mut job = gather.await;
         lock(&turn.earlier).clone_from(&job.earlier);
         let ending = turn
             .over

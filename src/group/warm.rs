@@ -74,15 +74,19 @@ impl Groups {
         if let Some(warm) = lock(&self.warm).get(&group.name).filter(|warm| warm.suits(desired)) {
             return Ok(warm.clone());
         }
-        lock(&self.warm).remove(&group.name).inspect(|stale| stale.end());
+        if let Some(stale) = lock(&self.warm).remove(&group.name) {
+            stale.end();
+        }
         let made_for = (desired.clone(), group.clone());
         let (for_spec, name) = (made_for.clone(), &group.name);
         let spec = tokio::task::spawn_blocking(move || Spec::prepare(&for_spec.0, &for_spec.1)).await??;
 
         let (container, ended) = (self.runtime.name_for(name), self.with.shutdown.child_token());
         let end = ended.clone().drop_guard();
-        let ((orders, to_send), (received, reports)) = (mpsc::channel(16), mpsc::channel(1));
-        let ((give, given), (started, outcome)) = (oneshot::channel(), oneshot::channel());
+        let (orders, to_send) = mpsc::channel(16);
+        let (received, reports) = mpsc::channel(1);
+        let (give, given) = oneshot::channel();
+        let (started, outcome) = oneshot::channel();
         self.expect_link(name, wire::AGENT_LINK, give);
         let life = Life { groups: self.clone(), container: container.clone(), ended: ended.clone() };
         self.with.tasks.spawn(life.run(spec, given, started, to_send, received));
