@@ -115,7 +115,7 @@ impl Connection {
         lock(&self.to_rmcp).take();
     }
 
-    pub fn why_closed(&self) -> String {
+    fn why_closed(&self) -> String {
         lock(&self.why_closed).clone().unwrap_or_default()
     }
 
@@ -173,9 +173,10 @@ impl Connection {
         }
         let Ok(message) = serde_json::from_slice::<Incoming>(&line) else {
             let why = if redacted { "its answer held a secret" } else { "its answer was not valid JSON" };
-            return if !self.fail_by_scanning(&line, why) {
-                self.log.write(&line)
-            };
+            if !self.fail_by_scanning(&line, why) {
+                self.log.write(&line);
+            }
+            return;
         };
         let json = |raw: &RawValue| Json(line.slice_ref(raw.get().as_bytes()));
         let params =

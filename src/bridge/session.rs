@@ -34,7 +34,12 @@ pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const MAX_LISTED: usize = 10_000;
 
 /// Grants, with all that they were worked out from.
-type Cached = (Arc<Scope>, Arc<Settings>, Arc<Vec<Value>>, Arc<Grants>);
+struct Cached {
+    scope: Arc<Scope>,
+    settings: Arc<Settings>,
+    tools: Arc<Vec<Value>>,
+    grants: Arc<Grants>,
+}
 
 pub struct Session {
     pub pid: Option<u32>,
@@ -206,19 +211,20 @@ impl Session {
     /// A scope held against this server's tools and the lock file.
     pub fn grants(&self, name: &Name, scope: &Arc<Scope>, settings: &Arc<Settings>) -> Arc<Grants> {
         let (tools, mut cache) = (self.tools(), lock(&self.grants));
-        if let Some((for_scope, for_settings, for_tools, grants)) = cache.get(name)
-            && (Arc::ptr_eq(for_scope, scope) || for_scope == scope)
-            && Arc::ptr_eq(for_settings, settings)
-            && Arc::ptr_eq(for_tools, &tools)
+        if let Some(cached) = cache.get(name)
+            && (Arc::ptr_eq(&cached.scope, scope) || cached.scope == *scope)
+            && Arc::ptr_eq(&cached.settings, settings)
+            && Arc::ptr_eq(&cached.tools, &tools)
         {
-            return grants.clone();
+            return cached.grants.clone();
         }
         let unlocked = Default::default();
         // `lock` has no sandbox to ask, and what runs in one is no more trusted than the agent.
         let file = settings.lock.as_ref().filter(|_| !matches!(scope.server.transport, Transport::Sandbox { .. }));
         let locked = file.map(|lock| lock.get(&scope.bridge).unwrap_or(&unlocked));
         let grants = Arc::new(scope.policy.grant(&tools, locked));
-        cache.insert(name.clone(), (scope.clone(), settings.clone(), tools, grants.clone()));
+        let cached = Cached { scope: scope.clone(), settings: settings.clone(), tools, grants: grants.clone() };
+        cache.insert(name.clone(), cached);
         grants
     }
 }

@@ -106,13 +106,8 @@ impl Supervisor {
             }
             Transport::Sandbox { .. } => {
                 let (give, given) = oneshot::channel();
-                self.tunnel
-                    .as_ref()
-                    .context("it runs only in a sandbox")?
-                    .send(give)
-                    .await
-                    .ok()
-                    .context("its sandbox is gone")?;
+                let tunnel = self.tunnel.as_ref().context("it runs only in a sandbox")?;
+                tunnel.send(give).await.ok().context("its sandbox is gone")?;
                 let (input, output) = tokio::io::split(given.await.context("its sandbox did not start it")?);
                 lines::carry(input, output, queue, connection).boxed()
             }

@@ -87,9 +87,13 @@ async fn talk(mut client: Client, args: Args, global: &Global) -> Result<()> {
         let line = loop {
             tokio::select! {
                 line = prompt.lines.recv() => break line,
-                event = chat.client.reader.next() => if let (ChatEvent::Say(text) | ChatEvent::Notice(text), Some(printer)) = (event?, &mut prompt.printer) {
-                    printer.print(format!("{}> {}\n", chat.assistant, printable(&text)))?;
-                },
+                event = chat.client.reader.next() => {
+                    if let ChatEvent::Say(text) | ChatEvent::Notice(text) = event?
+                        && let Some(printer) = &mut prompt.printer
+                    {
+                        printer.print(format!("{}> {}\n", chat.assistant, printable(&text)))?;
+                    }
+                }
             }
         };
         match line {
@@ -97,8 +101,10 @@ async fn talk(mut client: Client, args: Args, global: &Global) -> Result<()> {
             None => return Ok(()),
             Some(line) if line.trim().is_empty() => {}
             Some(line) => {
-                failed |=
-                    chat.exchange(&line).await?.inspect(|error| output::note(&format!("error: {error}"))).is_some()
+                if let Some(error) = chat.exchange(&line).await? {
+                    output::note(&format!("error: {error}"));
+                    failed = true;
+                }
             }
         }
     }

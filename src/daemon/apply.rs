@@ -13,7 +13,7 @@ use super::{
 use crate::{
     bridge::{Bridge, Snapshot, service::Service},
     channel::Runner,
-    config::desired::{Desired, Server},
+    config::desired::Desired,
     gateway::Door,
     host::{lock, redact},
     rules::names::Name,
@@ -25,14 +25,21 @@ pub struct Reconciler {
     pub channel_tasks: TaskTracker,
     doors: BTreeMap<Name, Door>,
     port: Option<(SocketAddr, Door)>,
-    /// Whether the store has yet to hear of the declared chats, and of the schedules.
-    behind: Option<(bool, bool)>,
+    behind: Option<Behind>,
+}
+
+/// The store has yet to hear of a new config, and these say what of it must be declared again.
+#[derive(Clone, Copy, Default)]
+struct Behind {
+    chats: bool,
+    schedules: bool,
 }
 
 impl Reconciler {
     pub fn new(parts: Arc<Parts>, snapshots: watch::Sender<Snapshot>, channel_tasks: TaskTracker) -> Self {
         // The store may hold those of an earlier run.
-        Self { parts, snapshots, channel_tasks, doors: BTreeMap::new(), port: None, behind: Some((true, true)) }
+        let behind = Some(Behind { chats: true, schedules: true });
+        Self { parts, snapshots, channel_tasks, doors: BTreeMap::new(), port: None, behind }
     }
 
     /// On an error, nothing has changed.
@@ -53,21 +60,23 @@ impl Reconciler {
         for (id, change) in &changes.services {
             let mut services = lock(&parts.services);
             let previous = services.remove(id);
-            services.extend(
-                change.after().map(|process| (id.clone(), Service::start(id, process.clone(), &parts.with, previous))),
-            );
+            if let Some(process) = change.after() {
+                services.insert(id.clone(), Service::start(id, process.clone(), &parts.with, previous));
+            }
         }
         if changes.count() > 0 {
             let mut bridges = self.snapshots.borrow().bridges.clone();
             for (id, change) in &changes.bridges {
                 let previous = bridges.remove(id);
-                let start =
-                    |server: &Arc<Server>| Bridge::start(id, server.clone(), &parts.with, previous.as_deref(), None);
-                bridges.extend(change.after().map(|server| (id.clone(), start(server))));
+                if let Some(server) = change.after() {
+                    let bridge = Bridge::start(id, server.clone(), &parts.with, previous.as_deref(), None);
+                    bridges.insert(id.clone(), bridge);
+                }
             }
             self.snapshots.send_replace(Snapshot { desired: Arc::new(changes.apply_to(&old)), bridges });
-            let (chats, schedules) = self.behind.unwrap_or_default();
-            self.behind = Some((chats || !changes.channels.is_empty(), schedules || !changes.schedules.is_empty()));
+            let behind = self.behind.get_or_insert_default();
+            behind.chats |= !changes.channels.is_empty();
+            behind.schedules |= !changes.schedules.is_empty();
         }
         self.sync_store().await;
         Ok(changes)
@@ -106,7 +115,7 @@ impl Reconciler {
     /// Tells the store of the config, and then the channels. A full disk delays this, but never the
     /// snapshot, so a revocation holds even then.
     pub async fn sync_store(&mut self) {
-        let Some((chats, schedules)) = self.behind else { return };
+        let Some(Behind { chats, schedules }) = self.behind else { return };
         let (parts, desired) = (&self.parts, self.parts.desired());
         let for_store = desired.clone();
         let synced = parts.store.run(move |db| {
@@ -124,7 +133,9 @@ impl Reconciler {
         }
         self.behind = None;
         let mut runners = lock(&parts.channels);
-        runners.extract_if(.., |name, _| !desired.channels.contains_key(name)).for_each(|(_, runner)| runner.stop());
+        for (_, unwanted) in runners.extract_if(.., |name, _| !desired.channels.contains_key(name)) {
+            unwanted.stop();
+        }
         for name in desired.channels.keys().filter(|_| chats) {
             let start = || {
                 Runner::start(

@@ -33,7 +33,9 @@ pub async fn run(parts: Arc<Parts>) {
             parts.store.audit(&message.group, "command", &message.chat, &format!("from {}: {reply}", message.sender));
             let afresh = matches!(command, Some((_, Command::New)));
             let done = parts.store.insist(move |db| {
-                afresh.then(|| db.start_afresh(&row.message.group)).transpose()?;
+                if afresh {
+                    db.start_afresh(&row.message.group)?;
+                }
                 db.post(&desired, &row.message.chat, &reply, row.message.body.reply.as_deref())?;
                 db.settle(&row, Outcome::Passed)
             });
@@ -52,8 +54,8 @@ async fn obey(parts: &Parts, desired: &Desired, group: &Group, row: &Stored, com
             let waiting = depths.into_iter().find(|(name, _)| **name == *group.name).map_or(0, |(_, depth)| depth);
             let used =
                 usage.iter().find(|usage| *usage.group == *group.name && usage.day == today(&desired.settings.zone));
-            let (used, state) =
-                (used.map_or(0, |usage| usage.input + usage.output), if turn.is_some() { "working" } else { "idle" });
+            let used = used.map_or(0, |usage| usage.input + usage.output);
+            let state = if turn.is_some() { "working" } else { "idle" };
             format!("Group {}: {state}, {waiting} waiting. Tokens today: {used} of {}.", group.name, group.daily_tokens)
         }
         // The config lets only an admin group's listed, verified senders get this far.
@@ -72,16 +74,21 @@ async fn stop(parts: &Parts, command: Stored, turn: Option<Arc<Turn>>) -> &'stat
         let withdrawn = parts.store.insist(move |db| {
             let mut waiting = db.waiting_messages(&command.message.group, &command.message.chat, 1000)?;
             waiting.retain(|row| row.id < command.id);
-            waiting.iter().try_for_each(|row| db.settle(row, Outcome::Stopped).map(drop))?;
-            let interrupted = elsewhere.as_ref().filter(|_| waiting.is_empty());
-            interrupted
-                .map(|chat| db.post(&desired, chat, "I was told to stop, from another chat.", None))
-                .transpose()?;
+            for row in &waiting {
+                db.settle(row, Outcome::Stopped)?;
+            }
+            if waiting.is_empty()
+                && let Some(chat) = &elsewhere
+            {
+                db.post(&desired, chat, "I was told to stop, from another chat.", None)?;
+            }
             Ok(!waiting.is_empty())
         });
         if withdrawn.await {
             return "Stopped.";
         }
     }
-    turn.inspect(|turn| turn.over.cancel()).map_or("Nothing is running.", |_| "Stopped.")
+    let Some(turn) = turn else { return "Nothing is running." };
+    turn.over.cancel();
+    "Stopped."
 }

@@ -106,17 +106,17 @@ impl Daemon {
             Runtime::new(&desired.settings.sandbox, layout.clone()),
             with.clone(),
         );
-        let ((ask, asks), (reload, reloads)) = (mpsc::channel(16), mpsc::channel(16));
+        let (ask, asks) = mpsc::channel(16);
+        let (reload, reloads) = mpsc::channel(16);
         let dispatcher = Dispatcher::new(current, store.clone(), groups, ask);
-        let (gateway, (channels, services)) = (Gateway::new(dispatcher.clone(), with.clone()), Default::default());
         let parts = Arc::new(Parts {
             source,
-            gateway,
+            gateway: Gateway::new(dispatcher.clone(), with.clone()),
             dispatcher,
             store,
             with,
-            channels,
-            services,
+            channels: Mutex::default(),
+            services: Mutex::default(),
             config: state.into(),
             reloads: reload,
             terminals: TaskTracker::new(),
@@ -189,7 +189,9 @@ impl Daemon {
                     Ask::Register { name, chats, done } => drop(done.send(self.register(name, chats).await)),
                     Ask::Metrics(answer) => drop(answer.send(status::metrics(&self.parts).await)),
                 },
-                () = tokio::time::sleep(Duration::from_secs(1)), if self.reconciler.store_is_behind() => self.reconciler.sync_store().await,
+                () = tokio::time::sleep(Duration::from_secs(1)), if self.reconciler.store_is_behind() => {
+                    self.reconciler.sync_store().await;
+                }
             }
         }
     }
@@ -199,8 +201,6 @@ impl Daemon {
 fn raise_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit { current: current.map(|now| now.max(maximum.unwrap_or(u64::MAX).min(65_536))), maximum },
-    );
+    let wanted = maximum.unwrap_or(u64::MAX).min(65_536);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|now| now.max(wanted)), maximum });
 }

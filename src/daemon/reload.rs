@@ -43,7 +43,9 @@ impl ConfigState {
 
 impl Daemon {
     pub(super) async fn reload(&mut self) -> Result<Reloaded> {
-        NotifyState::monotonic_usec_now().into_iter().for_each(|now| notify(&[NotifyState::Reloading, now]));
+        if let Ok(now) = NotifyState::monotonic_usec_now() {
+            notify(&[NotifyState::Reloading, now]);
+        }
         let outcome = self.try_reload().await;
         if let Err(error) = &outcome {
             let error = redact::text(&format!("{error:#}")).into_owned();
@@ -85,11 +87,9 @@ impl Daemon {
         let reloaded =
             Reloaded { changes, warnings: state.warnings.clone(), needs_restart: state.needs_restart.clone() };
         let mut config = lock(&self.parts.config);
-        state
-            .warnings
-            .iter()
-            .filter(|warning| !config.warnings.contains(warning))
-            .for_each(|warning| tracing::warn!("{warning}"));
+        for warning in state.warnings.iter().filter(|warning| !config.warnings.contains(warning)) {
+            tracing::warn!("{warning}");
+        }
         if state.needs_restart != config.needs_restart && !state.needs_restart.is_empty() {
             tracing::warn!(keys = state.needs_restart.join(", "), "these settings apply only after a restart");
         }

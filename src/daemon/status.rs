@@ -48,8 +48,8 @@ pub async fn report(parts: &Parts) -> Result<Value> {
         let container = groups.container(name);
         let state = if groups.turn(name).is_some() { "working" } else { container.as_ref().map_or("idle", |_| "warm") };
         let report = json!({
-            "state": state, "admin": group.admin, "registered": group.registered, "chats": group.chats, "container": container,
-            "waiting": depths.get(&**name).unwrap_or(&0), "error": groups.error(name),
+            "state": state, "admin": group.admin, "registered": group.registered, "chats": group.chats,
+            "container": container, "waiting": depths.get(&**name).unwrap_or(&0), "error": groups.error(name),
             "tokens_today": used.get(&**name).unwrap_or(&0), "daily_tokens": group.daily_tokens,
         });
         (name.to_string(), report)
@@ -60,6 +60,7 @@ pub async fn report(parts: &Parts) -> Result<Value> {
     let failing = heads.iter().filter_map(|piece| {
         Some(json!({"chat": piece.chat, "attempts": piece.attempts, "error": piece.error.as_ref()?}))
     });
+    let undeclared = chats.iter().filter(|chat| !chat.declared && chat.last_message.is_some()).take(100);
     Ok(json!({
         "ready": ready,
         "version": env!("CARGO_PKG_VERSION"),
@@ -67,7 +68,8 @@ pub async fn report(parts: &Parts) -> Result<Value> {
         "config": *lock(&parts.config),
         "store": {"error": parts.store.fault()},
         "sandbox": {
-            "runtime": groups.runtime.kind, "version": facts.map(|facts| &facts.version), "rootless": facts.map(|facts| facts.rootless),
+            "runtime": groups.runtime.kind, "version": facts.map(|facts| &facts.version),
+            "rootless": facts.map(|facts| facts.rootless),
             "unenforced": facts.map(|facts| facts.unenforced()).unwrap_or_default(), "error": sandbox_error,
             "running": group_reports.values().filter(|group| !group["container"].is_null()).count(),
         },
@@ -79,7 +81,7 @@ pub async fn report(parts: &Parts) -> Result<Value> {
             "set_aside": {"messages": messages, "replies": replies},
         },
         "approvals": parts.dispatcher.approvals.waiting(),
-        "undeclared_chats": chats.iter().filter(|chat| !chat.declared && chat.last_message.is_some()).take(100).collect::<Vec<_>>(),
+        "undeclared_chats": undeclared.collect::<Vec<_>>(),
         "usage": usage,
     }))
 }

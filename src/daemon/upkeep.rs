@@ -62,11 +62,14 @@ async fn prune(parts: &Parts, retention: Duration) -> anyhow::Result<()> {
             let _ = Workspace::open(&folder).and_then(|workspace| workspace.prune(retention));
         }
         // Copies that a crash left behind. The outbox gives up on a file after one day.
-        let copies = desired.channels.values().flat_map(|channel| fs::read_dir(channel.outgoing())).flatten().flatten();
         let age = |copy: &fs::DirEntry| copy.metadata().ok()?.modified().ok()?.elapsed().ok();
-        copies
-            .filter(|copy| age(copy) > Some(retention.max(Duration::from_secs(2 * 86_400))))
-            .try_for_each(|copy| fs::remove_dir_all(copy.path()))
+        let longest = retention.max(Duration::from_secs(2 * 86_400));
+        for copies in desired.channels.values().filter_map(|channel| fs::read_dir(channel.outgoing()).ok()) {
+            for copy in copies.flatten().filter(|copy| age(copy) > Some(longest)) {
+                fs::remove_dir_all(copy.path())?;
+            }
+        }
+        std::io::Result::Ok(())
     })
     .await??;
     Ok(())

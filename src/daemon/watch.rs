@@ -42,7 +42,9 @@ struct Interest {
 pub struct Watcher {
     inner: RecommendedWatcher,
     folders: HashSet<(PathBuf, u64)>,
-    interest: Arc<(Mutex<Interest>, Notify)>,
+    interest: Arc<Mutex<Interest>>,
+    /// Rung at each event that matters.
+    heard: Arc<Notify>,
 }
 
 impl Interest {
@@ -73,17 +75,17 @@ impl Interest {
 
 impl Watcher {
     pub fn new() -> notify::Result<Self> {
-        let interest = Arc::<(Mutex<Interest>, Notify)>::default();
-        let shared = interest.clone();
+        let (interest, heard) = (Arc::<Mutex<Interest>>::default(), Arc::new(Notify::new()));
+        let (shared, bell) = (interest.clone(), heard.clone());
         let handler = move |event: notify::Result<Event>| {
-            let mut interest = lock(&shared.0);
+            let mut interest = lock(&shared);
             if event.is_ok_and(|event| interest.hear(&event)) {
                 interest.note();
-                shared.1.notify_one();
+                bell.notify_one();
             }
         };
         let kinds = notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
-        Ok(Self { inner: RecommendedWatcher::new(handler, kinds)?, folders: HashSet::new(), interest })
+        Ok(Self { inner: RecommendedWatcher::new(handler, kinds)?, folders: HashSet::new(), interest, heard })
     }
 
     /// Watches what a load that `began` then has read.
@@ -99,16 +101,10 @@ impl Watcher {
             for level in glob.ancestors().filter(|level| crate::rules::names::is_glob(&level.to_string_lossy())) {
                 let (Some(parent), Some(name)) = (level.parent(), level.file_name()) else { continue };
                 let matched = glob::glob(&parent.to_string_lossy()).into_iter().flatten().flatten();
-                for folder in matched
-                    .chain([parent.to_owned()])
-                    .filter_map(|folder| trace(&folder, &mut paths))
-                    .collect::<Vec<_>>()
-                {
-                    let name = name.to_string_lossy().replace("**", "*");
-                    patterns.extend(glob::Pattern::new(&format!(
-                        "{}/{name}",
-                        glob::Pattern::escape(&folder.to_string_lossy())
-                    )));
+                let name = name.to_string_lossy().replace("**", "*");
+                for folder in matched.chain([parent.to_owned()]).filter_map(|folder| trace(&folder, &mut paths)) {
+                    let literal = glob::Pattern::escape(&folder.to_string_lossy());
+                    patterns.extend(glob::Pattern::new(&format!("{literal}/{name}")));
                     folders.insert(folder);
                 }
             }
@@ -119,12 +115,12 @@ impl Watcher {
         };
         let folders: HashSet<_> =
             folders.into_iter().filter_map(|folder| Some((folder.clone(), folder.metadata().ok()?.ino()))).collect();
-        let known = std::mem::take(&mut lock(&self.interest.0).paths);
+        let known = std::mem::take(&mut lock(&self.interest).paths);
         let mut unheard: Vec<_> = paths.difference(&known).cloned().collect();
         // A folder's own removal is an event too.
         paths.extend(folders.iter().map(|(folder, _)| folder.clone()));
         {
-            let mut interest = lock(&self.interest.0);
+            let mut interest = lock(&self.interest);
             (interest.paths, interest.patterns) = (paths, patterns);
         }
         for (folder, _) in self.folders.difference(&folders) {
@@ -140,7 +136,7 @@ impl Watcher {
         self.folders = folders;
         // What changed between its reading and its watching made no event.
         if unheard.iter().any(changed_since) {
-            lock(&self.interest.0).note();
+            lock(&self.interest).note();
         }
     }
 
@@ -148,7 +144,7 @@ impl Watcher {
     pub async fn changed(&self) {
         loop {
             let due = {
-                let mut interest = lock(&self.interest.0);
+                let mut interest = lock(&self.interest);
                 let whole = interest.being_written.is_empty();
                 let due = interest
                     .pending
@@ -160,7 +156,7 @@ impl Watcher {
                 due
             };
             tokio::select! {
-                () = self.interest.1.notified() => {}
+                () = self.heard.notified() => {}
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             }
         }

@@ -47,7 +47,8 @@ impl Request {
         // In a code block, so that no markup in the arguments can hide any of them.
         let arguments = one_line(arguments).replace('`', "\\u0060");
         format!(
-            "The group {group} wants to call {} with:\n```\n{arguments}\n```\nAnswer \"approve {code}\" or \"deny {code}\".",
+            "The group {group} wants to call {} with:\n```\n{arguments}\n```\n\
+             Answer \"approve {code}\" or \"deny {code}\".",
             one_line(tool)
         )
     }

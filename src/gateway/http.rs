@@ -26,6 +26,9 @@ const MAX_VALUES: usize = 250_000;
 pub type Body = Either<Full<Bytes>, UnsyncBoxBody<Bytes, io::Error>>;
 pub type Response = hyper::Response<Body>;
 
+/// Why a request is not served, and with what status.
+pub type Refusal = (StatusCode, String);
+
 pub fn whole(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Either::Left(Full::new(body.into())));
     *response.status_mut() = status;
@@ -48,10 +51,7 @@ pub fn with_headers<const N: usize>(mut response: Response, headers: [(HeaderNam
 }
 
 /// Reads a body within the group's `budget` of bytes in memory. Keep the permit as long as the bytes.
-pub async fn read(
-    mut body: Incoming,
-    budget: &Arc<Semaphore>,
-) -> Result<(Vec<u8>, OwnedSemaphorePermit), (StatusCode, String)> {
+pub async fn read(mut body: Incoming, budget: &Arc<Semaphore>) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
     let too_large =
         || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than the limit of {} MiB", MAX_BODY >> 20));
     let declared = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{
     Gateway, Request,
-    http::{self, Response},
+    http::{self, Refusal, Response},
 };
 use crate::{
     config::desired::Model,
@@ -52,7 +52,7 @@ impl Gateway {
         })
     }
 
-    async fn infer(&self, name: &Name, path: &str, request: Request) -> Result<Response, (StatusCode, String)> {
+    async fn infer(&self, name: &Name, path: &str, request: Request) -> Result<Response, Refusal> {
         let refuse = |why: String| (StatusCode::FORBIDDEN, why);
         let (quota, (head, body)) = (self.quota(name), request.into_parts());
         let slot = quota.model_calls.clone().acquire_owned().await;
@@ -186,8 +186,8 @@ impl Bill {
     /// The write is queued at once, ahead of the group's next budget check.
     fn settle(&mut self, end: End) {
         if std::mem::take(&mut self.due) {
-            let ((input, output), zone, group) =
-                (self.meter.total(self.sent, end == End::Whole), self.zone.clone(), self.group.clone());
+            let (input, output) = self.meter.total(self.sent, end == End::Whole);
+            let (zone, group) = (self.zone.clone(), self.group.clone());
             let output = if end == End::Abandoned && !self.meter.finished { output.max(self.cap) } else { output };
             self.store.audit(&group, "tokens", &self.model.shown.name, &format!("{input} in, {output} out"));
             drop(self.store.run(move |db| db.add_usage(&zone, &group, input, output)));

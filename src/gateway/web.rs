@@ -15,7 +15,7 @@ use url::Host;
 
 use super::{
     Gateway, Request, Seat,
-    http::{Response, plain, streamed},
+    http::{Refusal, Response, plain, streamed},
 };
 use crate::rules::{
     address::{Reach, is_public, parse_host},
@@ -24,8 +24,6 @@ use crate::rules::{
 
 const DEADLINE: Duration = Duration::from_secs(20);
 const BUFFER: usize = 64 << 10;
-
-type Refusal = (StatusCode, String);
 
 impl Gateway {
     pub(super) async fn proxy_web(self: Arc<Self>, group: Name, request: Request, seat: Seat) -> Response {

@@ -34,8 +34,10 @@ pub async fn import(api: &Api, image: &HostTools) -> Result<()> {
 
 pub async fn run(api: &Api, name: &str, instance: &str, spec: &Spec, facts: &Facts) -> Result<()> {
     let mounts = spec.binds.iter().map(|bind| {
-        let options = json!({"NonRecursive": !bind.recursive});
-        json!({"Type": "bind", "Source": bind.source, "Target": bind.target, "ReadOnly": !bind.write, "BindOptions": options})
+        json!({
+            "Type": "bind", "Source": bind.source, "Target": bind.target, "ReadOnly": !bind.write,
+            "BindOptions": {"NonRecursive": !bind.recursive},
+        })
     });
     let limits = &spec.limits;
     let body = json!({

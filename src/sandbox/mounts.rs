@@ -19,7 +19,8 @@ use crate::{
 const MAX_ENTRIES: usize = 1_000_000;
 
 const SYSTEM_PATHS: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc/alternatives /etc/ld.so.cache /etc/ssl/certs
-    /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates /etc/pki/ca-trust /etc/pki/tls/certs /etc/fonts /etc/os-release";
+    /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates /etc/pki/ca-trust /etc/pki/tls/certs
+    /etc/fonts /etc/os-release";
 
 pub struct Checker {
     private: Vec<PathBuf>,

@@ -59,7 +59,10 @@ pub async fn import(api: &Api, image: &HostTools) -> Result<()> {
 }
 
 pub async fn run(api: &Api, name: &str, instance: &str, spec: &Spec, facts: &Facts) -> Result<()> {
-    let mount = |kind: &str, source: &Path, target: &Path, options: &str| json!({"type": kind, "source": source, "destination": target, "options": options.split(',').collect::<Vec<_>>()});
+    let mount = |kind: &str, source: &Path, target: &Path, options: &str| {
+        let options: Vec<_> = options.split(',').collect();
+        json!({"type": kind, "source": source, "destination": target, "options": options})
+    };
     let binds = spec.binds.iter().map(|bind| {
         let options = format!(
             "{},{},nosuid,nodev",

@@ -102,7 +102,9 @@ impl Db<'_> {
             Kind::Command => ("command", Some(Topic::Commands)),
             Kind::Context => ("context", None),
         };
-        topic.inspect(|topic| self.wake(*topic));
+        if let Some(topic) = topic {
+            self.wake(topic);
+        }
         let Message { group, chat, task, sender, time, body } = message;
         let sql =
             "INSERT INTO inbox (grp, chat, kind, task, sender, time, body, received) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
@@ -188,7 +190,8 @@ impl Db<'_> {
                 params![task, row.id],
             ),
             None => {
-                let sql = "SELECT error FROM inbox WHERE outcome = 'set aside' AND chat = ? AND handled >= ? ORDER BY id DESC LIMIT 1";
+                let sql = "SELECT error FROM inbox WHERE outcome = 'set aside' AND chat = ? AND handled >= ?
+                           ORDER BY id DESC LIMIT 1";
                 self.value(sql, params![&*row.message.chat, row.received])
             }
         };
@@ -208,11 +211,12 @@ impl Db<'_> {
         self.wake(Topic::Inbox);
         self.exec("UPDATE inbox SET not_before = 0 WHERE handled IS NULL AND kind = 'turn' AND not_before > 0", [])?;
         // A run that waits for a group which is gone would keep its schedule from running in the new one.
-        let moved = "handled IS NULL AND kind = 'turn' AND task NOT NULL AND grp IS NOT (SELECT grp FROM tasks WHERE name = task)";
+        let moved = "handled IS NULL AND kind = 'turn' AND task NOT NULL
+                     AND grp IS NOT (SELECT grp FROM tasks WHERE name = task)";
         for row in self.all(&format!("SELECT {COLUMNS} FROM inbox WHERE {moved}"), [], stored)? {
-            (!desired.groups.contains_key(&row.message.group))
-                .then(|| self.settle(&row, Outcome::Passed))
-                .transpose()?;
+            if !desired.groups.contains_key(&row.message.group) {
+                self.settle(&row, Outcome::Passed)?;
+            }
         }
         let sql = "SELECT DISTINCT grp, chat, sender FROM inbox WHERE handled IS NULL AND task IS NULL";
         let waiting = self

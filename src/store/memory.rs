@@ -16,7 +16,8 @@ impl Db<'_> {
 
     /// `was_fresh` is what the turn began with; a request made during the turn still stands.
     pub fn save_conversation(&self, group: &str, body: &str, was_fresh: bool) -> Result<()> {
-        let sql = "INSERT INTO conversations VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE SET body = ?2, fresh = fresh AND NOT ?3";
+        let sql = "INSERT INTO conversations VALUES (?1, 0, ?2)
+                   ON CONFLICT DO UPDATE SET body = ?2, fresh = fresh AND NOT ?3";
         self.exec(sql, rusqlite::params![group, body, was_fresh]).map(drop)
     }
 

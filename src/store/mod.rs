@@ -79,9 +79,12 @@ impl Store {
             let (mut changes, mut writes) = (0, 0u64);
             for job in queue {
                 job(&mut connection);
-                if std::mem::replace(&mut changes, connection.total_changes()) != changes {
+                if connection.total_changes() != changes {
+                    changes = connection.total_changes();
                     writes += 1;
-                    (writes % 64 == 1).then(|| reserve.top_up());
+                    if writes % 64 == 1 {
+                        reserve.top_up();
+                    }
                 }
             }
             drop(connection);
@@ -136,11 +139,11 @@ impl Shared {
             let db = Db { sql: &transaction, woken: Default::default() };
             let (value, woken) = (work(&db)?, db.woken);
             transaction.commit()?;
-            self.topics
-                .iter()
-                .zip(woken)
-                .filter(|(_, woken)| woken.get())
-                .for_each(|(topic, _)| topic.send_replace(()));
+            for (topic, woken) in self.topics.iter().zip(woken) {
+                if woken.get() {
+                    topic.send_replace(());
+                }
+            }
             anyhow::Ok(value)
         })();
         match outcome.as_ref().map_err(|error| error.downcast_ref::<rusqlite::Error>()) {
@@ -166,10 +169,9 @@ fn connect(path: &Path) -> Result<Connection> {
     // Reading all of it would take too long for a start; `doctor` and `backup` do.
     let db = Db { sql: &connection, woken: Default::default() };
     let tables = db.all("SELECT name FROM sqlite_schema WHERE type = 'table'", [], |row| row.get::<_, String>(0))?;
-    tables
-        .iter()
-        .try_for_each(|table| db.first(&format!("SELECT * FROM {table}"), [], |_| Ok(())).map(drop))
-        .context(DAMAGED)?;
+    for table in tables {
+        db.first(&format!("SELECT * FROM {table}"), [], |_| Ok(())).context(DAMAGED)?;
+    }
     Ok(connection)
 }
 

@@ -44,18 +44,16 @@ pub enum Fate {
 const COLUMNS: &str = "id, chat, text, reply, file, created, attempts, not_before, error";
 
 fn piece(row: &Row) -> rusqlite::Result<Piece> {
-    let (chat, file) = (parsed(row, 1)?, row.get::<_, Option<String>>(4)?.map(Into::into));
-    let (created, attempts, not_before, error) = (row.get(5)?, row.get(6)?, row.get(7)?, row.get(8)?);
     Ok(Piece {
         id: row.get(0)?,
-        chat,
+        chat: parsed(row, 1)?,
         text: row.get(2)?,
         reply: row.get(3)?,
-        file,
-        created,
-        attempts,
-        not_before,
-        error,
+        file: row.get::<_, Option<String>>(4)?.map(Into::into),
+        created: row.get(5)?,
+        attempts: row.get(6)?,
+        not_before: row.get(7)?,
+        error: row.get(8)?,
     })
 }
 
@@ -66,8 +64,11 @@ impl Db<'_> {
         let max =
             channel.and_then(|channel| channel.outbound.as_ref()).map_or(usize::MAX, |out| out.max_chars as usize);
         let prefix = channel.and_then(|channel| channel.prefix.as_deref());
-        let pieces = split(&clip(&redact::text(text), MAX_REPLY), prefix, max);
-        pieces.iter().try_fold(None, |_, text| self.queue(chat, text, reply, None).map(Some))
+        let mut last = None;
+        for piece in split(&clip(&redact::text(text), MAX_REPLY), prefix, max) {
+            last = Some(self.queue(chat, &piece, reply, None)?);
+        }
+        Ok(last)
     }
 
     /// Queues the host's copy of a file, with a caption that is cut to one piece.

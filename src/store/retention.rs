@@ -21,7 +21,8 @@ const EXPIRED: &[&str] = &[
     "DELETE FROM outbox WHERE id IN (SELECT id FROM outbox WHERE created < ?1 - 600000
      AND (outcome NOT NULL OR created < ?1 - 86400000)
      AND id < coalesce((SELECT id FROM outbox WHERE created >= ?1 ORDER BY id LIMIT 1), 1 << 62) LIMIT 5000)",
-    "DELETE FROM tasks WHERE NOT declared AND next IS NULL AND start < ?1 AND NOT EXISTS (SELECT 1 FROM inbox WHERE task = name)",
+    "DELETE FROM tasks WHERE NOT declared AND next IS NULL AND start < ?1
+     AND NOT EXISTS (SELECT 1 FROM inbox WHERE task = name)",
     "DELETE FROM usage WHERE day < date(?1 / 1000, 'unixepoch', '-1 year')",
 ];
 
@@ -64,7 +65,8 @@ impl Db<'_> {
     /// Forgets old messages, and notes how far, so that a poll that lists one again cannot revive it.
     fn forget_seen(&self, chat: &str, cutoff: i64) -> Result<()> {
         let sql = "DELETE FROM seen WHERE chat = ?1 AND at < ?2
-                   AND at < (SELECT at FROM seen WHERE chat = ?1 ORDER BY at DESC LIMIT 1 OFFSET ?3) RETURNING min(time, at)";
+                   AND at < (SELECT at FROM seen WHERE chat = ?1 ORDER BY at DESC LIMIT 1 OFFSET ?3)
+                   RETURNING min(time, at)";
         let times =
             self.all(sql, rusqlite::params![chat, cutoff, SEEN_PER_CHAT], |row| row.get::<_, Option<i64>>(0))?;
         if let Some(newest) = times.into_iter().flatten().max() {

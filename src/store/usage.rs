@@ -35,7 +35,8 @@ impl Db<'_> {
 
     /// True the first time in a day.
     pub fn warn_of_budget(&self, zone: &TimeZone, group: &str) -> Result<bool> {
-        let sql = "INSERT INTO usage (day, grp, warned) VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET warned = 1 WHERE NOT warned";
+        let sql = "INSERT INTO usage (day, grp, warned) VALUES (?, ?, 1)
+                   ON CONFLICT DO UPDATE SET warned = 1 WHERE NOT warned";
         Ok(self.exec(sql, [&today(zone), group])? > 0)
     }
 

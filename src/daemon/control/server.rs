@@ -139,15 +139,14 @@ async fn log(parts: &Parts, mut filter: Filter, follow: bool, mut reader: Reader
     }
 }
 
+fn ensure_declared(parts: &Parts, group: &Name, scope: Option<&Name>) -> Result<()> {
+    let found = parts.dispatcher.group(group).with_context(|| format!("there is no group `{group}`"))?;
+    ensure!(scope.is_none_or(|scope| found.scopes.contains_key(scope)), "the group `{group}` has no such scope");
+    Ok(())
+}
+
 async fn connect(parts: &Parts, group: Name, scope: Option<Name>, reader: Reader, mut writer: Writer) -> Result<()> {
-    let found =
-        parts.dispatcher.group(&group).with_context(|| format!("there is no group `{group}`")).and_then(|found| {
-            ensure!(
-                scope.as_ref().is_none_or(|scope| found.scopes.contains_key(scope)),
-                "the group `{group}` has no such scope"
-            );
-            Ok(())
-        });
+    let found = ensure_declared(parts, &group, scope.as_ref());
     let served = found.is_ok();
     writer.answer(found).await?;
     let caller = Caller { group, inside: false, scope: scope.map(|scope| scope.to_string()) };

@@ -50,14 +50,18 @@ pub async fn serve(
         });
         let (said, done) = news.await.unwrap_or_default();
         open.drain(..done.len());
-        for event in said.into_iter().map(ChatEvent::Say).chain(done.into_iter().map(|error| ChatEvent::Done { error }))
-        {
-            writer.send(&event).await?;
+        for text in said {
+            writer.send(&ChatEvent::Say(text)).await?;
+        }
+        for error in done {
+            writer.send(&ChatEvent::Done { error }).await?;
         }
         tokio::select! {
             biased;
             Ok(event) = events.recv() => match event {
-                Event::Tool { chat: of, name, summary } if of == chat => writer.send(&ChatEvent::Tool { name, summary }).await?,
+                Event::Tool { chat: of, name, summary } if of == chat => {
+                    writer.send(&ChatEvent::Tool { name, summary }).await?;
+                }
                 Event::Notice(text) => writer.send(&ChatEvent::Notice(text)).await?,
                 Event::Tool { .. } => {}
             },
@@ -67,7 +71,10 @@ pub async fn serve(
             },
             _ = inbox.changed() => {}
             _ = outbox.changed() => {}
-            () = gone(parts, &group) => return writer.send(&ChatEvent::Done { error: Some(format!("the group `{group}` has left the config")) }).await,
+            () = gone(parts, &group) => {
+                let error = Some(format!("the group `{group}` has left the config"));
+                return writer.send(&ChatEvent::Done { error }).await;
+            }
         }
     }
 }

@@ -91,9 +91,9 @@ impl Client {
         };
         let outcome = self.handle(method, message, notes);
         // With no session, an id may be any client's. Such a client cancels by hanging up.
-        let mut in_flight = None;
-        let cancelled = (!self.session.is_empty()).then(|| {
-            let (cancelled, key) = (CancellationToken::new(), &in_flight.insert(InFlight(sessions, key(id.get()))).1);
+        let in_flight = (!self.session.is_empty()).then(|| InFlight(sessions, key(id.get())));
+        let cancelled = in_flight.as_ref().map(|InFlight(_, key)| {
+            let cancelled = CancellationToken::new();
             lock(&sessions.calls).insert(key.clone(), cancelled.clone());
             cancelled
         });
