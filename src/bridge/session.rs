@@ -24,7 +24,7 @@ use super::{
     rpc,
 };
 use crate::{
-    config::desired::{Scope, Settings, Transport},
+    config::desired::{Scope, Settings},
     host::{backoff::Restarts, lock},
     rules::{names::Name, scope::Grants},
 };
@@ -220,7 +220,7 @@ impl Session {
         }
         let unlocked = Default::default();
         // `lock` has no sandbox to ask, and what runs in one is no more trusted than the agent.
-        let file = settings.lock.as_ref().filter(|_| !matches!(scope.server.transport, Transport::Sandbox { .. }));
+        let file = settings.lock.as_ref().filter(|_| !scope.runs_in_sandbox());
         let locked = file.map(|lock| lock.get(&scope.bridge).unwrap_or(&unlocked));
         let grants = Arc::new(scope.policy.grant(&tools, locked));
         let cached = Cached { scope: scope.clone(), settings: settings.clone(), tools, grants: grants.clone() };

@@ -1,7 +1,7 @@
 //! All that a group can see and do, in words. `explain` lists it, and `plan` compares two lists.
 
 use super::{
-    desired::{Desired, Group, Scope, Server, Text, Transport},
+    desired::{Desired, Group, Scope, Server},
     key::{self, Key},
 };
 use crate::{
@@ -111,13 +111,6 @@ fn terms(policy: &Policy, tool: &str) -> String {
 
 /// Whose secrets a server acts with.
 fn account(server: &Server) -> Option<String> {
-    let table = match &server.transport {
-        Transport::Stdio(process) => &process.env,
-        Transport::Http { headers, .. } => headers,
-        Transport::Sandbox { .. } => return None,
-    };
-    let sources = table
-        .values()
-        .filter_map(|text| if let Text::Secret(secret) = text { Some(secret.source.to_string()) } else { None });
-    Some(sources.collect::<Vec<_>>().join(" and ")).filter(|sources| !sources.is_empty())
+    let sources: Vec<_> = server.transport.secrets().map(|secret| secret.source.to_string()).collect();
+    (!sources.is_empty()).then(|| sources.join(" and "))
 }

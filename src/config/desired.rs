@@ -213,12 +213,40 @@ pub struct Schedule {
 }
 
 impl Text {
+    fn secret(&self) -> Option<&Secret> {
+        if let Self::Secret(secret) = self { Some(secret) } else { None }
+    }
+
     /// The value, or why it could not be read.
     pub fn expose(&self) -> Result<&str, String> {
         match self {
             Self::Plain(text) => Ok(text),
             Self::Secret(secret) => secret.expose(),
         }
+    }
+}
+
+impl Transport {
+    /// The secrets in its variables or headers. A server in a sandbox has none.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let table = match self {
+            Self::Stdio(process) => Some(&process.env),
+            Self::Http { headers, .. } => Some(headers),
+            Self::Sandbox { .. } => None,
+        };
+        table.into_iter().flat_map(BTreeMap::values).filter_map(Text::secret)
+    }
+}
+
+impl Process {
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.env.values().filter_map(Text::secret)
+    }
+}
+
+impl Scope {
+    pub fn runs_in_sandbox(&self) -> bool {
+        matches!(self.server.transport, Transport::Sandbox { .. })
     }
 }
 
@@ -269,25 +297,21 @@ impl Desired {
         self.groups.get(self.channels.get(chat.skill())?.chats.get(chat)?)
     }
 
-    /// Every program that runs on the host.
-    pub fn processes(&self) -> impl Iterator<Item = &Process> {
-        let servers = self.bridges.values().filter_map(|server| match &server.transport {
-            Transport::Stdio(process) => Some(process),
+    /// Every program that runs on the host, with its bridge's or service's id.
+    pub fn processes(&self) -> impl Iterator<Item = (&String, &Process)> {
+        let servers = self.bridges.iter().filter_map(|(id, server)| match &server.transport {
+            Transport::Stdio(process) => Some((id, process)),
             _ => None,
         });
-        servers.chain(self.services.values().map(|process| &**process))
+        servers.chain(self.services.iter().map(|(id, process)| (id, &**process)))
     }
 
     /// Every secret in use, some more than once.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        let tables = self.bridges.values().filter_map(|server| match &server.transport {
-            Transport::Stdio(process) => Some(&process.env),
-            Transport::Http { headers, .. } => Some(headers),
-            Transport::Sandbox { .. } => None,
-        });
-        let texts = tables.chain(self.services.values().map(|process| &process.env)).flat_map(BTreeMap::values);
-        let of_skills = texts.filter_map(|text| if let Text::Secret(secret) = text { Some(secret) } else { None });
+        let of_servers = self.bridges.values().flat_map(|server| server.transport.secrets());
+        let of_services = self.services.values().flat_map(|process| process.secrets());
         let keys = self.groups.values().filter_map(|group| group.model.as_ref()?.key.as_ref());
-        of_skills.chain(keys).chain(self.groups.values().filter_map(|group| group.token.as_ref()))
+        let tokens = self.groups.values().filter_map(|group| group.token.as_ref());
+        of_servers.chain(of_services).chain(keys).chain(tokens)
     }
 }

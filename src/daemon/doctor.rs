@@ -8,7 +8,7 @@ use super::live;
 use crate::{
     config::{
         self, Source,
-        desired::{Desired, Process, Transport},
+        desired::{Desired, Process},
     },
     host::{
         layout::{Layout, private_dir},
@@ -89,12 +89,7 @@ pub async fn examine(source: &Source, in_daemon: bool) -> Vec<Check> {
 }
 
 fn programs(desired: &Desired) -> impl Iterator<Item = Check> {
-    let servers = desired.bridges.iter().filter_map(|(id, server)| match &server.transport {
-        Transport::Stdio(process) => Some((id, process)),
-        _ => None,
-    });
-    let services = desired.services.iter().map(|(id, process)| (id, &**process));
-    servers.chain(services).map(|(id, process)| {
+    desired.processes().map(|(id, process)| {
         check(&format!("skill {id}"), locate(process), Level::Failed, "install it, or set `command` to its path")
     })
 }

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::{Caller, Dispatcher, Reach, SEPARATOR, host_tools::HostTool};
-use crate::{bridge::Session, config::desired::Transport};
+use crate::bridge::Session;
 
 /// How long a list of all scopes waits for one server on the host that is still starting.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -64,7 +64,7 @@ impl Dispatcher {
         let Some(group) = self.group(&caller.group) else { return vec![] };
         let names = group.scopes.keys().filter(|name| caller.sees(name));
         let open = async |reach: Reach| {
-            let awaited = caller.scope.is_some() || matches!(reach.scope.server.transport, Transport::Sandbox { .. });
+            let awaited = caller.scope.is_some() || reach.scope.runs_in_sandbox();
             let patience = if awaited { reach.scope.server.start_timeout } else { PATIENCE };
             let session = tokio::time::timeout(patience, reach.bridge.session()).await.ok()?.ok()?;
             (!reach.grants(&session).closed).then_some((reach, session))

@@ -40,7 +40,7 @@ pub struct Warm {
 }
 
 fn inner_servers(group: &Group) -> BTreeMap<&BridgeId, &Arc<Server>> {
-    let inside = group.scopes.values().filter(|scope| matches!(scope.server.transport, Transport::Sandbox { .. }));
+    let inside = group.scopes.values().filter(|scope| scope.runs_in_sandbox());
     inside.map(|scope| (&scope.bridge, &scope.server)).collect()
 }
 

@@ -44,7 +44,7 @@ fn whereabouts<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf>
 fn programs(desired: &Desired) -> BTreeSet<PathBuf> {
     let mut paths: BTreeSet<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     paths.insert(own_binary().into());
-    for process in desired.processes() {
+    for (_, process) in desired.processes() {
         let files = process.args.iter().chain([&process.command]).map(|word| process.cwd.join(word));
         paths.extend(files.filter(|file| file.is_file()).chain([process.cwd.clone()]));
     }

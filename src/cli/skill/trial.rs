@@ -10,7 +10,7 @@ use super::{Global, declared, output};
 use crate::{
     bridge::{Bridge, Json, Supervision, service::Service},
     channel::{Line, Page},
-    config::desired::{Settings, Skill, Text, Transport},
+    config::desired::{Settings, Skill, Transport},
     host::{layout::Layout, now, redact},
     rules::{
         names::{ChatId, Name},
@@ -56,16 +56,11 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         let prefix = format!("{}:", args.name);
         chats = args.chat.iter().map(|id| ChatId::new(&args.name, id.strip_prefix(&prefix).unwrap_or(id))).collect();
     }
-    let texts = match &skill.server.transport {
-        Transport::Stdio(process) => &process.env,
-        Transport::Http { headers, .. } => headers,
-        Transport::Sandbox { .. } => bail!("`{}` runs only inside a group's sandbox", args.name),
-    };
-    let texts = texts.values().chain(skill.services.values().flat_map(|service| service.env.values()));
-    redact::learn(
-        texts.filter(|text| matches!(text, Text::Secret(_))).filter_map(|text| text.expose().ok()),
-        &chats.iter().map(ChatId::id).collect::<String>(),
-    );
+    if matches!(skill.server.transport, Transport::Sandbox { .. }) {
+        bail!("`{}` runs only inside a group's sandbox", args.name);
+    }
+    let secrets = skill.server.transport.secrets().chain(skill.services.values().flat_map(|service| service.secrets()));
+    redact::learn(secrets.filter_map(|secret| secret.expose().ok()), &chats.iter().map(ChatId::id).collect::<String>());
     ensure!(
         args.consume || skill.server.push.is_none(),
         "`{}` pushes each message once, to whoever started it; stop the daemon, and pass --consume",

@@ -23,7 +23,7 @@ pub use self::mapping::Mappings;
 use self::secrets::Secrets;
 use super::{
     Source, absolute,
-    desired::{Desired, Group, Settings, Skill, Transport},
+    desired::{Desired, Group, Settings, Skill},
     lock,
     problem::{Problems, did_you_mean},
     registered,
@@ -94,8 +94,7 @@ fn running(settings: Settings, skills: &BTreeMap<Name, Skill>, groups: BTreeMap<
         for chat in &group.chats {
             channels.get_mut(chat.skill()).map(|channel| channel.chats.insert(chat.clone(), group.name.clone()));
         }
-        for scope in group.scopes.values().filter(|scope| !matches!(scope.server.transport, Transport::Sandbox { .. }))
-        {
+        for scope in group.scopes.values().filter(|scope| !scope.runs_in_sandbox()) {
             desired.bridges.insert(scope.bridge.clone(), scope.server.clone());
             used.insert(scope.skill.clone());
         }
