@@ -47,9 +47,13 @@ pub fn refuse(layers: &mut Layers, merged: &mut Value, problems: &mut Problems) 
             layer.hidden.push(key);
         }
     }
-    let any = layers.all.iter().any(|layer| !layer.hidden.is_empty());
-    for key in if any { find(merged, merged) } else { vec![] } {
-        key::get_mut(merged, &key).into_iter().for_each(|secret| *secret = HIDDEN.into());
+    if layers.all.iter().all(|layer| layer.hidden.is_empty()) {
+        return;
+    }
+    for key in find(merged, merged) {
+        if let Some(secret) = key::get_mut(merged, &key) {
+            *secret = HIDDEN.into();
+        }
         problems.hidden.insert(key);
     }
 }

@@ -121,8 +121,9 @@ fn finish(mut layers: Layers, source: &Source) -> Loaded {
     // With a layer missing or garbled, all that it declares would be reported as missing too.
     if layers.faults.is_empty() {
         let config = shape::typed(&merged, &mut problems);
-        let resolved = resolve::resolve(&config, source, &layers.globs, &mut files, &mut problems);
-        (desired, skills) = (Some(resolved.0), resolved.1);
+        let (resolved, enabled) = resolve::resolve(&config, source, &layers.globs, &mut files, &mut problems);
+        desired = Some(resolved);
+        skills = enabled;
     } else {
         // Nor can its secrets be told from the rest.
         merged = Value::Null;

@@ -122,7 +122,13 @@ impl Misfits<'_> {
         let Err(error) = Config::deserialize(key::nest(key, value.clone())) else { return false };
         let parts = value.as_object().into_iter().flatten();
         let alone = Config::deserialize(key::nest(key, Value::Object(Default::default()))).is_ok();
-        if !alone || parts.filter(|(name, part)| self.unreadable(&key::join(key, &[name]), part)).count() == 0 {
+        let mut in_a_part = false;
+        if alone {
+            for (name, part) in parts {
+                in_a_part |= self.unreadable(&key::join(key, &[name]), part);
+            }
+        }
+        if !in_a_part {
             let fix =
                 if key == ["daemon", "listen"] { "write one such as \"127.0.0.1:19700\"" } else { "correct the value" };
             self.problems.error(key, error.to_string()).fix(fix);

@@ -13,7 +13,7 @@ pub mod vars {
     pub const POLL: &[&str] = &["$vars", "$chat", "$cursor", "$since"];
     /// `inbound.messages` and `inbound.older`
     pub const PAGE: &[&str] = &["$vars", "$chat", "$args"];
-    /// `inbound.detail.*` and `inbound.ack.args`
+    /// `inbound.detail.*` and `inbound.ack.*`
     pub const MESSAGE: &[&str] = &["$vars", "$chat", "$message"];
     /// `inbound.download.*`
     pub const DOWNLOAD: &[&str] = &["$vars", "$chat", "$message", "$file"];

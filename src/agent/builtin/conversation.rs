@@ -134,7 +134,8 @@ impl Conversation {
 
 impl Call {
     pub fn outcome(&self, result: Result<Content, Content>) -> Outcome {
-        let (failed, Ok(content) | Err(content)) = (result.is_err(), result);
+        let failed = result.is_err();
+        let (Ok(content) | Err(content)) = result;
         Outcome { id: self.id.clone(), name: self.name.clone(), failed, content }
     }
 

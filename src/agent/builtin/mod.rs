@@ -60,7 +60,9 @@ pub async fn run(turn: &Turn, gateway: &Gateway, reporter: &Reporter) -> Result<
 
     run.add_prompt();
     let (reply, cap) = match tokio::time::timeout_at(deadline, run.steps()).await {
-        Ok(reply) => reply?.map_or_else(|| (String::new(), Some(super::out_of_steps(turn))), |reply| (reply, None)),
+        Ok(Ok(Some(reply))) => (reply, None),
+        Ok(Ok(None)) => (String::new(), Some(super::out_of_steps(turn))),
+        Ok(Err(failed)) => return Err(failed),
         Err(_) => (String::new(), Some(super::OUT_OF_TIME.into())),
     };
     if let Some(cap) = cap {

@@ -50,7 +50,6 @@ pub struct Launch {
     model: Model,
     web: Web,
     max_steps: u32,
-
     isolated: bool,
     pub system: String,
     tools: Vec<Tool>,
@@ -67,7 +66,6 @@ impl Launch {
             model: turn.model.clone(),
             web: turn.web,
             max_steps: turn.max_steps,
-
             isolated: turn.isolated,
             system: prompt::system(turn, turn.model.tools),
             tools,

@@ -62,7 +62,9 @@ impl Layer {
             _ => (Syntax::Toml, parse::toml(&text)),
         };
         // This is how a JSON file names its schema to an editor.
-        value.as_object_mut().map(|table| table.shift_remove("$schema"));
+        if let Some(table) = value.as_object_mut() {
+            table.shift_remove("$schema");
+        }
         let dir = file.parent().filter(|_| file.is_absolute()).map(Into::into);
         let layer = Self::new(file.display().to_string(), dir, text, syntax, root, value);
         (Self { garbled: !faults.is_empty(), ..layer }, faults)

@@ -99,7 +99,8 @@ impl Layers {
     }
 
     fn push(&mut self, file: &Path, text: String, root: Key) -> usize {
-        let (at, (layer, mut faults)) = (self.all.len(), Layer::parse(file, text, root));
+        let at = self.all.len();
+        let (layer, mut faults) = Layer::parse(file, text, root);
         faults.truncate(MAX_SYNTAX_FAULTS);
         faults.sort_by_key(|(span, _)| span.start);
         faults.dedup_by_key(|(span, _)| layer.place(span.clone()).line);
@@ -190,7 +191,9 @@ impl Layers {
             let unfit = |error| (format!("{} is not a manifest: {error}", file.display()), "correct it".into());
             *keys = original::translate(keys.take()).map_err(unfit)?;
         }
-        keys.as_object_mut().map(|keys| keys.entry("cwd").or_insert(".".into()));
+        if let Some(keys) = keys.as_object_mut() {
+            keys.entry("cwd").or_insert(".".into());
+        }
         Ok(())
     }
 

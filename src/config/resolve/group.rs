@@ -54,7 +54,9 @@ impl<'a> Resolver<'a> {
         // One that is not registered yet is checked too, so that registering it cannot break the config.
         let newcomer = "registration".parse().ok().filter(|_| config.registration != GroupSettings::default());
         let newcomer = newcomer.map(|name| self.group(&name, config.registration.clone(), models, scopes));
-        newcomer.iter().for_each(|group| self.check_engine(&["registration"], group));
+        if let Some(group) = &newcomer {
+            self.check_engine(&["registration"], group);
+        }
         groups.extend(self.registered(models, scopes));
         self.check_asserts(&groups, newcomer.as_ref());
         self.warn_of_approvals(&groups, scopes);

@@ -26,8 +26,12 @@ struct Check<'a> {
 impl Mappings {
     pub fn check(&mut self, skill: &str, keys: &Skill, problems: &mut Problems) {
         let mut check = Check { skill, verdicts: self, problems };
-        keys.inbound.iter().for_each(|inbound| check.inbound(inbound));
-        keys.outbound.iter().for_each(|outbound| check.outbound(outbound));
+        if let Some(inbound) = &keys.inbound {
+            check.inbound(inbound);
+        }
+        if let Some(outbound) = &keys.outbound {
+            check.outbound(outbound);
+        }
     }
 }
 

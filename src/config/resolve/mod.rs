@@ -92,7 +92,9 @@ fn running(settings: Settings, skills: &BTreeMap<Name, Skill>, groups: BTreeMap<
     let mut used: BTreeSet<Name> = channels.keys().cloned().collect();
     for group in groups.values() {
         for chat in &group.chats {
-            channels.get_mut(chat.skill()).map(|channel| channel.chats.insert(chat.clone(), group.name.clone()));
+            if let Some(channel) = channels.get_mut(chat.skill()) {
+                channel.chats.insert(chat.clone(), group.name.clone());
+            }
         }
         for scope in group.scopes.values().filter(|scope| !scope.runs_in_sandbox()) {
             desired.bridges.insert(scope.bridge.clone(), scope.server.clone());

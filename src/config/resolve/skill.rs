@@ -93,13 +93,16 @@ impl Resolver<'_> {
         let mut inbound = keys.inbound.clone();
         inbound.iter_mut().flat_map(|inbound| &mut inbound.file_roots).for_each(|root| *root = under(root, &home));
         let named = inbound.as_ref().map(|inbound| &inbound.file_roots).filter(|roots| !roots.is_empty());
-        let roots = named.into_iter().flatten().chain([&home].into_iter().chain(&keys.cwd).filter(|_| named.is_none()));
+        let roots: Vec<_> = match named {
+            Some(roots) => roots.iter().collect(),
+            None => [&home].into_iter().chain(&keys.cwd).collect(),
+        };
         let prefix = || keys.outbound.as_ref().and_then(|outbound| outbound.prefix.clone());
         Channel {
             polls_each_chat: inbound
                 .as_ref()
                 .is_some_and(|inbound| inbound.tool.is_some() && jq::polls_each_chat(&inbound.args)),
-            file_roots: roots.map(|root| under(root, &home)).collect(),
+            file_roots: roots.into_iter().map(|root| under(root, &home)).collect(),
             prefix: keys.shared_account.then(|| prefix().unwrap_or_else(|| format!("{assistant}: "))),
             outbound: keys.outbound.clone(),
             chats: HashMap::new(),
@@ -111,7 +114,9 @@ impl Resolver<'_> {
 
     fn check_skill(&mut self, name: &str, keys: &types::Skill) {
         let mut report = |error: bool, when: bool, at: &[&str], message: &str, fix: &str| {
-            when.then(|| self.problems.add(error, &key::join(&["skills", name], at), message.into()).fix(fix));
+            if when {
+                self.problems.add(error, &key::join(&["skills", name], at), message.into()).fix(fix);
+            }
         };
         let (remote, runs) = (keys.url.is_some(), keys.command.as_ref().is_some_and(|command| !command.is_empty()));
         let prefix = keys.outbound.as_ref().and_then(|outbound| outbound.prefix.as_deref());

@@ -52,7 +52,7 @@ pub struct Policy {
     pub rules: BTreeMap<String, Rule>,
     /// The skill's ceiling, if it has one.
     pub ceiling: Option<BTreeMap<String, Ceiling>>,
-    /// Tools that no scope gets: on a shared account, those that send.
+    /// Tools that no scope gets: on a shared account those that send, and a poll that consumes messages.
     pub reserved: Vec<String>,
 }
 
