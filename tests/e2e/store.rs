@@ -140,7 +140,10 @@ fn state_files_and_sockets_are_private() {
     let rig = Rig::start(&format!("{HOME}scopes = ['s']\n[scopes.s]\nskill = 'tools'\ntools = ['*']"));
     rig.ask("main", "call: s__environment");
     // The global memory is shared among sandboxes, behind the state directory's own mode.
-    let open =
-        Command::new("find").arg(rig.path("state")).args(["-perm", "/077", "!", "-name", "global"]).output().unwrap();
+    let open = Command::new("find")
+        .arg(rig.path("state"))
+        .args(["-perm", "/077", "!", "-type", "l", "!", "-name", "global"])
+        .output()
+        .unwrap();
     assert_eq!(String::from_utf8(open.stdout).unwrap(), "");
 }
