@@ -27,7 +27,7 @@ use crate::{
     sized,
 };
 
-pub const PEER: &str = "crates.io mcp-proxy 0.6.0";
+pub const PEER: &str = "Rust mcp-proxy 0.6.0";
 
 /// supergateway has no option for its address, and would listen on every interface.
 const NODE_ON_LOOPBACK: &str = "const server = require('net').Server.prototype, listen = server.listen;
@@ -124,7 +124,7 @@ impl Relay {
         let args = ["--require", "./loopback.cjs", main.to_str().unwrap(), "--stdio", &server, "--port", &number];
         let args = [&args[..], &["--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none"]].concat();
         Self::peer(
-            "npm supergateway 4.0.0",
+            "supergateway 4.0.0",
             (port, "/mcp"),
             which::which("node").unwrap(),
             &args,
@@ -139,7 +139,7 @@ impl Relay {
         let (number, file) = (port.to_string(), ["servers.json", &servers.to_string()]);
         let args = ["--host", "127.0.0.1", "--port", &number, "--log-level", "ERROR", "--named-server-config", file[0]];
         Self::peer(
-            "PyPI mcp-proxy 0.13.0",
+            "Python mcp-proxy 0.13.0",
             (port, "/servers/site/mcp"),
             test_tool("bench-py/bin/mcp-proxy"),
             &args,

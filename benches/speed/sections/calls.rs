@@ -30,7 +30,7 @@ pub fn run() {
     };
     table(&[&Speed::HEAD[..], &["RSS before", "RSS after"]].concat(), relays.iter().zip(&speeds).zip(before).map(row));
     note(
-        "nonnaclaw checks a token, an allowlist and the arguments, pins one, and audits each call. crates.io mcp-proxy \
+        "nonnaclaw checks a token, an allowlist and the arguments, pins one, and audits each call. The Rust mcp-proxy \
          has the allowlist and the pin. The others only relay, and supergateway starts a server for each client.",
     );
 
