@@ -139,6 +139,10 @@ fn hand_over(dir: &Dir, owner: (u32, u32), depth: usize) -> io::Result<()> {
 }
 
 fn give(dir: &Dir, name: &Path, (uid, gid): (u32, u32)) -> io::Result<()> {
+    // Any other daemon is the agent's user already, and a hardened unit forbids it the call.
+    if !rustix::process::geteuid().is_root() {
+        return Ok(());
+    }
     let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
     Ok(rustix::fs::chownat(dir, name, Some(uid), Some(gid), AtFlags::SYMLINK_NOFOLLOW)?)
 }
