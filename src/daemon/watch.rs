@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::MetadataExt,
     path::PathBuf,
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use notify::{
@@ -41,7 +41,8 @@ struct Interest {
 
 pub struct Watcher {
     inner: RecommendedWatcher,
-    folders: HashSet<(PathBuf, u64)>,
+    /// Each with its inode and birth: a directory made anew may get its old inode back.
+    folders: HashSet<(PathBuf, (u64, Option<SystemTime>))>,
     interest: Arc<Mutex<Interest>>,
     /// Rung at each event that matters.
     heard: Arc<Notify>,
@@ -113,8 +114,9 @@ impl Watcher {
         let changed_since = |path: &PathBuf| {
             fs::symlink_metadata(path).is_ok_and(|m| m.ctime() * 1000 + m.ctime_nsec() / 1_000_000 >= began - 10)
         };
+        let identity = |folder: &PathBuf| folder.metadata().ok().map(|found| (found.ino(), found.created().ok()));
         let folders: HashSet<_> =
-            folders.into_iter().filter_map(|folder| Some((folder.clone(), folder.metadata().ok()?.ino()))).collect();
+            folders.into_iter().filter_map(|folder| Some((folder.clone(), identity(&folder)?))).collect();
         let known = std::mem::take(&mut lock(&self.interest).paths);
         let mut unheard: Vec<_> = paths.difference(&known).cloned().collect();
         // A folder's own removal is an event too.
@@ -126,8 +128,10 @@ impl Watcher {
         for (folder, _) in self.folders.difference(&folders) {
             let _ = self.inner.unwatch(folder);
         }
-        for (folder, _) in &folders {
-            // Also those that seem the same: a directory made anew may get its old inode back.
+        // Adding a watch waits until all events so far are read, which in a busy directory takes long.
+        let watched =
+            |entry: &&(PathBuf, (u64, Option<SystemTime>))| entry.1.1.is_some() && self.folders.contains(*entry);
+        for (folder, _) in folders.iter().filter(|entry| !watched(entry)) {
             if let Err(error) = self.inner.watch(folder, RecursiveMode::NonRecursive) {
                 tracing::debug!(folder = %folder.display(), %error, "cannot watch for changes");
             }
