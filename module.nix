@@ -37,7 +37,7 @@ in
         {
           models.default = {
             api = "anthropic";
-            model = "claude-sonnet-4-5";
+            model = "claude-sonnet-5-6";
             key.credential = "anthropic";
           };
           groups.main.admin = true;

@@ -8,7 +8,7 @@ let
     enable = true;
     credentials.anthropic = "/run/secrets/anthropic";
     settings.models.default = {
-      model = "claude-sonnet-4-5";
+      model = "claude-sonnet-5-6";
       key.credential = "anthropic";
     };
   };

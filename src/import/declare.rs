@@ -86,7 +86,7 @@ fn common(install: &Install, report: &mut Report) -> Result<Value> {
         "assistant": {"name": install.assistant(), "timezone": install.zone.iana_name()},
         "daemon": {"state_dir": report.state_dir, "env_file": env_file},
         "sandbox": {"runtime": only_docker.then_some("docker")},
-        "models": {"default": {"model": "claude-sonnet-4-5", key: {"env": variable}}},
+        "models": {"default": {"model": "claude-sonnet-5-6", key: {"env": variable}}},
         "defaults": settings, "registration": settings, "skills": {}, "scopes": {}, "groups": {},
     });
     for Skill { old_name, name, dir, .. } in &install.skills {

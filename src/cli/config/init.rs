@@ -37,8 +37,8 @@ pub struct Args {
 
 /// Each API, with the variable that usually holds its key, and a model to start with.
 const USUAL: [(&str, Option<&str>, &str); 3] = [
-    ("anthropic", Some("ANTHROPIC_API_KEY"), "claude-sonnet-4-5"),
-    ("openai", Some("OPENAI_API_KEY"), "gpt-5"),
+    ("anthropic", Some("ANTHROPIC_API_KEY"), "claude-sonnet-5-6"),
+    ("openai", Some("OPENAI_API_KEY"), "gpt-6.2-sol"),
     ("ollama", None, "qwen3:4b-instruct"),
 ];
 
