@@ -18,7 +18,11 @@ use std::{panic, path::PathBuf, process::ExitCode, sync::LazyLock, time::Instant
 use clap::{Parser, Subcommand, builder::PossibleValuesParser};
 
 #[derive(Parser)]
-#[command(name = "scripts/bench", bin_name = "scripts/bench", about = "Measures nonnaclaw and prints Markdown tables")]
+#[command(
+    name = "scripts/bench",
+    bin_name = "scripts/bench",
+    about = "Measures nonnaclaw and prints Markdown tables"
+)]
 struct Options {
     /// The sections to run [default: all]
     #[arg(value_parser = PossibleValuesParser::new(sections::ALL.map(|(name, _)| name)))]
@@ -67,7 +71,9 @@ fn main() -> ExitCode {
 /// A missed goal is a result. Only a section that breaks, as on a wrong answer, is a failure.
 fn measure() -> ExitCode {
     report::hardware();
-    let wanted = |name: &str| OPTIONS.sections.is_empty() || OPTIONS.sections.iter().any(|wanted| wanted == name);
+    let wanted = |name: &str| {
+        OPTIONS.sections.is_empty() || OPTIONS.sections.iter().any(|wanted| wanted == name)
+    };
     let mut broken = Vec::new();
     for (name, section) in sections::ALL.into_iter().filter(|(name, _)| wanted(name)) {
         let began = Instant::now();
@@ -81,6 +87,9 @@ fn measure() -> ExitCode {
     if broken.is_empty() {
         return ExitCode::SUCCESS;
     }
-    println!("\nThese sections broke, and their figures are missing: {}.", broken.join(", "));
+    println!(
+        "\nThese sections broke, and their figures are missing: {}.",
+        broken.join(", ")
+    );
     ExitCode::FAILURE
 }

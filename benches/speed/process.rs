@@ -11,13 +11,24 @@ fn read(pid: u64, file: &str) -> String {
 
 /// The number after `name` at the start of a line.
 pub fn field(text: &str, name: &str) -> u64 {
-    text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok()).unwrap_or(0)
+    text.lines()
+        .find_map(|line| {
+            line.strip_prefix(name)?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        })
+        .unwrap_or(0)
 }
 
 fn memory(pid: u64, kinds: &[&str]) -> f64 {
     let sums = read(pid, "smaps_rollup");
     assert!(!sums.is_empty(), "cannot read the memory of process {pid}");
-    kinds.iter().map(|kind| field(&sums, kind) as f64 * 1024.0).sum()
+    kinds
+        .iter()
+        .map(|kind| field(&sums, kind) as f64 * 1024.0)
+        .sum()
 }
 
 pub fn rss(pid: u64) -> f64 {
@@ -39,33 +50,50 @@ pub fn command_line(pid: u64) -> String {
 }
 
 fn numbered(directory: &str) -> impl Iterator<Item = u64> + use<> {
-    fs::read_dir(directory).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+    fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
 /// Its living children.
 pub fn children(parent: u64) -> Vec<u64> {
-    let is_child = |pid: &u64| field(&read(*pid, "status"), "PPid:") == parent && !command_line(*pid).is_empty();
+    let is_child = |pid: &u64| {
+        field(&read(*pid, "status"), "PPid:") == parent && !command_line(*pid).is_empty()
+    };
     numbered("/proc").filter(is_child).collect()
 }
 
 pub fn has_podman_service(daemon: u64) -> bool {
-    children(daemon).into_iter().any(|child| command_line(child).contains(" system service "))
+    children(daemon)
+        .into_iter()
+        .any(|child| command_line(child).contains(" system service "))
 }
 
 /// Each thread's context switches so far. They are unchanged only if no thread ran, began or ended.
 pub fn switches(pid: u64) -> HashMap<u64, u64> {
     let of_thread = |thread| {
         let status = read(pid, &format!("task/{thread}/status"));
-        (thread, field(&status, "voluntary_ctxt_switches:") + field(&status, "nonvoluntary_ctxt_switches:"))
+        (
+            thread,
+            field(&status, "voluntary_ctxt_switches:")
+                + field(&status, "nonvoluntary_ctxt_switches:"),
+        )
     };
-    numbered(&format!("/proc/{pid}/task")).map(of_thread).collect()
+    numbered(&format!("/proc/{pid}/task"))
+        .map(of_thread)
+        .collect()
 }
 
 /// In user and kernel mode, to a hundredth of a second.
 pub fn cpu_seconds(pid: u64) -> f64 {
     let stat = read(pid, "stat");
     let after_name = stat.rsplit(") ").next().unwrap_or_default().split(' ');
-    after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+    after_name
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
+        .sum()
 }
 
 /// Waits until work that a process put off is done, so that it is not charged to the next timing.

@@ -49,7 +49,10 @@ pub struct Relay {
     _peer: Option<Peer>,
 }
 
-struct Peer(Child, #[expect(dead_code, reason = "it holds the peer's files")] TempDir);
+struct Peer(
+    Child,
+    #[expect(dead_code, reason = "it holds the peer's files")] TempDir,
+);
 
 impl Drop for Peer {
     fn drop(&mut self) {
@@ -63,16 +66,38 @@ impl Drop for Peer {
 impl Relay {
     /// A way into a daemon that runs `setup::SCOPED`.
     pub fn ours(name: &'static str, rig: &Rig, link: Link) -> Self {
-        Self { name, pid: Some(rig.pid()), calls: 0, link, tool: "echo", owner: "acme", _peer: None }
+        Self {
+            name,
+            pid: Some(rig.pid()),
+            calls: 0,
+            link,
+            tool: "echo",
+            owner: "acme",
+            _peer: None,
+        }
     }
 
     pub fn listen(name: &'static str, rig: &Rig) -> Self {
-        Self::ours(name, rig, Link::Http(Clients::new(Address::Port(rig.port), "/mcp/main/site")))
+        Self::ours(
+            name,
+            rig,
+            Link::Http(Clients::new(Address::Port(rig.port), "/mcp/main/site")),
+        )
     }
 
     pub fn pipe() -> Self {
-        let link = Link::Pipe(Pipe::open(Command::new(own_path()).args(["echo-server", "1"])));
-        Self { name: "no relay (a pipe)", pid: None, calls: 0, link, tool: "echo", owner: UNPINNED, _peer: None }
+        let link = Link::Pipe(Pipe::open(
+            Command::new(own_path()).args(["echo-server", "1"]),
+        ));
+        Self {
+            name: "no relay (a pipe)",
+            pid: None,
+            calls: 0,
+            link,
+            tool: "echo",
+            owner: UNPINNED,
+            _peer: None,
+        }
     }
 
     /// Runs `program` in a new directory that holds `file`, until it listens on `port`.
@@ -86,17 +111,43 @@ impl Relay {
         let home = tempfile::tempdir().unwrap();
         fs::write(home.path().join(file[0]), file[1]).unwrap();
         let mut command = Command::new(program);
-        command.args(args).current_dir(&home).env_clear().env("HOME", home.path());
+        command
+            .args(args)
+            .current_dir(&home)
+            .env_clear()
+            .env("HOME", home.path());
         let errors = home.path().join("stderr");
         command.stderr(fs::File::create(&errors).unwrap());
         // supergateway leaves when its stdin closes.
-        let mut peer = Peer(command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap(), home);
+        let mut peer = Peer(
+            command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap(),
+            home,
+        );
         until(name, || {
-            assert!(peer.0.try_wait().unwrap().is_none(), "{name} has exited: {:?}", fs::read_to_string(&errors));
+            assert!(
+                peer.0.try_wait().unwrap().is_none(),
+                "{name} has exited: {:?}",
+                fs::read_to_string(&errors)
+            );
             TcpStream::connect(("127.0.0.1", port)).is_ok()
         });
-        let (link, pid) = (Link::Http(Clients::new(Address::Port(port), path)), Some(peer.0.id().into()));
-        Self { name, pid, calls: 0, link, tool: "echo", owner: UNPINNED, _peer: Some(peer) }
+        let (link, pid) = (
+            Link::Http(Clients::new(Address::Port(port), path)),
+            Some(peer.0.id().into()),
+        );
+        Self {
+            name,
+            pid,
+            calls: 0,
+            link,
+            tool: "echo",
+            owner: UNPINNED,
+            _peer: Some(peer),
+        }
     }
 
     /// With an allowlist and a pinned argument, as ours has, but with no audit trail.
@@ -113,16 +164,50 @@ impl Relay {
             expose_tools = ['echo']
             inject_args = [{{ tool = 'echo', args = {{ owner = 'acme' }}, overwrite = true }}]"
         );
-        let peer = Self::peer(PEER, (port, "/"), test_tool("bench-rust/bin/mcp-proxy"), &[], ["proxy.toml", &config]);
-        Self { tool: "site/echo", owner: "acme", ..peer }
+        let peer = Self::peer(
+            PEER,
+            (port, "/"),
+            test_tool("bench-rust/bin/mcp-proxy"),
+            &[],
+            ["proxy.toml", &config],
+        );
+        Self {
+            tool: "site/echo",
+            owner: "acme",
+            ..peer
+        }
     }
 
     /// Stateful, since otherwise it starts the server anew for each call.
     pub fn supergateway() -> Self {
-        let (port, main) = (free_port(), test_tool("bench-npm/node_modules/supergateway/dist/index.js"));
-        let (number, server) = (port.to_string(), format!("exec '{}' echo-server 1", own_path()));
-        let args = ["--require", "./loopback.cjs", main.to_str().unwrap(), "--stdio", &server, "--port", &number];
-        let args = [&args[..], &["--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none"]].concat();
+        let (port, main) = (
+            free_port(),
+            test_tool("bench-npm/node_modules/supergateway/dist/index.js"),
+        );
+        let (number, server) = (
+            port.to_string(),
+            format!("exec '{}' echo-server 1", own_path()),
+        );
+        let args = [
+            "--require",
+            "./loopback.cjs",
+            main.to_str().unwrap(),
+            "--stdio",
+            &server,
+            "--port",
+            &number,
+        ];
+        let args = [
+            &args[..],
+            &[
+                "--outputTransport",
+                "streamableHttp",
+                "--stateful",
+                "--logLevel",
+                "none",
+            ],
+        ]
+        .concat();
         Self::peer(
             "supergateway 4.0.0",
             (port, "/mcp"),
@@ -134,10 +219,18 @@ impl Relay {
 
     pub fn python_peer() -> Self {
         let port = free_port();
-        let servers =
-            serde_json::json!({"mcpServers": {"site": {"command": own_path(), "args": ["echo-server", "1"]}}});
+        let servers = serde_json::json!({"mcpServers": {"site": {"command": own_path(), "args": ["echo-server", "1"]}}});
         let (number, file) = (port.to_string(), ["servers.json", &servers.to_string()]);
-        let args = ["--host", "127.0.0.1", "--port", &number, "--log-level", "ERROR", "--named-server-config", file[0]];
+        let args = [
+            "--host",
+            "127.0.0.1",
+            "--port",
+            &number,
+            "--log-level",
+            "ERROR",
+            "--named-server-config",
+            file[0],
+        ];
         Self::peer(
             "Python mcp-proxy 0.13.0",
             (port, "/servers/site/mcp"),
@@ -148,7 +241,10 @@ impl Relay {
     }
 
     pub fn load(&mut self, clients: usize, bytes: usize, span: Duration) -> Result<Sample> {
-        let (echo, load) = (Echo::new(self.tool, self.owner, bytes), Load { clients, span });
+        let (echo, load) = (
+            Echo::new(self.tool, self.owner, bytes),
+            Load { clients, span },
+        );
         let sample = match &mut self.link {
             Link::Http(clients) => clients.load(&echo, load),
             Link::Pipe(pipe) => pipe.load(&echo, load),
@@ -168,12 +264,22 @@ pub struct Speed {
 }
 
 impl Speed {
-    pub const HEAD: [&str; 4] =
-        ["Way", "Calls/s, 16 clients (range of rounds)", "One client, 100 bytes", "One client, 1 MB"];
+    pub const HEAD: [&str; 4] = [
+        "Way",
+        "Calls/s, 16 clients (range of rounds)",
+        "One client, 100 bytes",
+        "One client, 1 MB",
+    ];
 
     pub fn row(&self, name: &str) -> Vec<String> {
-        let rate = format!("{:.0} ({:.0}–{:.0})", self.per_second, self.spread[0], self.spread[1]);
-        let large = self.large.as_ref().map_or_else(ToString::to_string, |seconds| time(*seconds));
+        let rate = format!(
+            "{:.0} ({:.0}–{:.0})",
+            self.per_second, self.spread[0], self.spread[1]
+        );
+        let large = self
+            .large
+            .as_ref()
+            .map_or_else(ToString::to_string, |seconds| time(*seconds));
         vec![name.into(), rate, time(self.small), large]
     }
 }
@@ -203,7 +309,11 @@ pub fn race<const N: usize>(relays: &mut [Relay; N], rounds: usize) -> [Speed; N
             per_second: median(samples.iter().map(|sample| sample.0)),
             spread: [samples[0].0, samples[samples.len() - 1].0],
             small: median(samples.iter().map(|sample| sample.1)),
-            large: samples.into_iter().map(|sample| sample.2).collect::<Result<Vec<_>, _>>().map(median),
+            large: samples
+                .into_iter()
+                .map(|sample| sample.2)
+                .collect::<Result<Vec<_>, _>>()
+                .map(median),
         }
     })
 }

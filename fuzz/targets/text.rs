@@ -10,77 +10,158 @@ use nonnaclaw::rules::{
 };
 
 /// With a clock change of an hour, of half an hour and at midnight, and with a skipped day.
-const ZONES: [&str; 5] = ["UTC", "Europe/Rome", "Australia/Lord_Howe", "America/Santiago", "Pacific/Apia"];
+const ZONES: [&str; 5] = [
+    "UTC",
+    "Europe/Rome",
+    "Australia/Lord_Howe",
+    "America/Santiago",
+    "Pacific/Apia",
+];
 
 pub fn calendar([zone, after, schedule]: [&str; 3]) {
     let zone = TimeZone::get(ZONES[zone.parse().unwrap_or(0) % ZONES.len()]).unwrap();
     let start = Timestamp::from_second(after.parse::<u32>().unwrap_or(0).into()).unwrap();
     let given = Some(schedule);
-    for (cron, every, at) in [(given, None, None), (None, given, None), (None, None, given)] {
-        let Ok(when) = When::parse(cron, every, at, &zone) else { continue };
-        assert_eq!(when.to_string().parse().as_ref(), Ok(&when), "the store would read back something else");
+    for (cron, every, at) in [
+        (given, None, None),
+        (None, given, None),
+        (None, None, given),
+    ] {
+        let Ok(when) = When::parse(cron, every, at, &zone) else {
+            continue;
+        };
+        assert_eq!(
+            when.to_string().parse().as_ref(),
+            Ok(&when),
+            "the store would read back something else"
+        );
         let mut after = start;
         for _ in 0..3 {
-            let Some(next) = when.next(after, start, &zone) else { break };
+            let Some(next) = when.next(after, start, &zone) else {
+                break;
+            };
             assert!(next > after, "{next} is not after {after}");
             let between = after + after.duration_until(next) / 2;
-            assert_eq!(when.next(between, start, &zone), Some(next), "from {after}, and again from {between}");
+            assert_eq!(
+                when.next(between, start, &zone),
+                Some(next),
+                "from {after}, and again from {between}"
+            );
             after = next;
         }
     }
 }
 
 pub fn hosts([pattern, host, port]: [&str; 3]) {
-    let Ok(pattern) = pattern.parse::<HostPattern>() else { return };
+    let Ok(pattern) = pattern.parse::<HostPattern>() else {
+        return;
+    };
     let shown = pattern.to_string();
-    assert_eq!(shown.parse().as_ref(), Ok(&pattern), "it is shown as another pattern");
-    let (Ok(host), Ok(port)) = (parse_host(host), port.parse()) else { return };
+    assert_eq!(
+        shown.parse().as_ref(),
+        Ok(&pattern),
+        "it is shown as another pattern"
+    );
+    let (Ok(host), Ok(port)) = (parse_host(host), port.parse()) else {
+        return;
+    };
     // Said again on the written forms: the host itself, `*`, or `*` and what follows one of its dots.
     let name = host.to_string();
-    let wild = name.match_indices('.').map(|(at, _)| format!("*{}", &name[at..])).chain(["*".into()]);
-    let fits = wild.chain([name.clone()]).any(|form| shown == form || shown == format!("{form}:{port}"));
+    let wild = name
+        .match_indices('.')
+        .map(|(at, _)| format!("*{}", &name[at..]))
+        .chain(["*".into()]);
+    let fits = wild
+        .chain([name.clone()])
+        .any(|form| shown == form || shown == format!("{form}:{port}"));
     let reach = Network::Hosts(vec![pattern]).reach(&host, port);
-    assert_eq!(reach != Reach::Refused, fits, "{shown} against {name}:{port}");
-    assert!(reach != Reach::AnyAddress || shown == format!("{name}:{port}"), "{shown} opens {name}:{port}");
+    assert_eq!(
+        reach != Reach::Refused,
+        fits,
+        "{shown} against {name}:{port}"
+    );
+    assert!(
+        reach != Reach::AnyAddress || shown == format!("{name}:{port}"),
+        "{shown} opens {name}:{port}"
+    );
 }
 
 pub fn command([trigger, text]: [&str; 2]) {
-    let Some(command) = command::parse(text, Some(trigger).filter(|word| !word.is_empty())) else { return };
+    let Some(command) = command::parse(text, Some(trigger).filter(|word| !word.is_empty())) else {
+        return;
+    };
     let plain = match &command {
         Command::New => "/new".into(),
         Command::Stop => "/stop".into(),
         Command::Status => "/status".into(),
-        Command::Answer { code, approve: true } => code.clone(),
-        Command::Answer { code, approve: false } => format!("no {code}"),
+        Command::Answer {
+            code,
+            approve: true,
+        } => code.clone(),
+        Command::Answer {
+            code,
+            approve: false,
+        } => format!("no {code}"),
     };
-    assert!(text.to_lowercase().contains(&plain.trim_start_matches("no ").to_lowercase()), "{plain} was not typed");
+    assert!(
+        text.to_lowercase()
+            .contains(&plain.trim_start_matches("no ").to_lowercase()),
+        "{plain} was not typed"
+    );
     assert_eq!(command::parse(&plain, None), Some(command));
-    assert_eq!(command::parse(&format!("please never {text}"), None), None, "part of a message is a command");
+    assert_eq!(
+        command::parse(&format!("please never {text}"), None),
+        None,
+        "part of a message is a command"
+    );
 }
 
 pub fn helpers([max, word, text]: [&str; 3]) {
     let max = max.parse().unwrap_or(0);
     let clipped = clip(text, max);
-    let kept = if text.len() <= max { &clipped } else { clipped.strip_suffix('…').unwrap() };
+    let kept = if text.len() <= max {
+        &clipped
+    } else {
+        clipped.strip_suffix('…').unwrap()
+    };
     assert!(text.starts_with(kept) && kept.len() <= max && kept.len() + 3 >= max.min(text.len()));
 
     let (shown, lower) = (without_internal(text), text.to_ascii_lowercase());
     let mut written = text.chars();
-    assert!(shown.chars().all(|c| written.any(|other| other == c)), "text was added or moved");
-    assert!(lower.contains("internal>") || shown == text.trim(), "text with no tag was changed");
+    assert!(
+        shown.chars().all(|c| written.any(|other| other == c)),
+        "text was added or moved"
+    );
+    assert!(
+        lower.contains("internal>") || shown == text.trim(),
+        "text with no tag was changed"
+    );
     if !lower.contains("</internal>") {
-        assert_eq!(without_internal(&format!("{text}<internal>{text}")), shown, "hidden text shows");
+        assert_eq!(
+            without_internal(&format!("{text}<internal>{text}")),
+            shown,
+            "hidden text shows"
+        );
     }
 
     if !word.trim().is_empty() {
-        assert!(mentions(&format!("{text} {word} {text}"), word), "a whole word was missed");
+        assert!(
+            mentions(&format!("{text} {word} {text}"), word),
+            "a whole word was missed"
+        );
         assert!(!mentions(text, word) || text.to_lowercase().contains(&word.to_lowercase()));
-        assert!(!mentions(&format!("{word}_"), word), "part of a word counts");
+        assert!(
+            !mentions(&format!("{word}_"), word),
+            "part of a word counts"
+        );
     }
 }
 
 pub fn splitter([max, prefix, text]: [&str; 3]) {
-    let (max, prefix) = (max.parse::<u8>().map_or(100, usize::from).max(16), (!prefix.is_empty()).then_some("N: "));
+    let (max, prefix) = (
+        max.parse::<u8>().map_or(100, usize::from).max(16),
+        (!prefix.is_empty()).then_some("N: "),
+    );
     let pieces = split(text, prefix, max);
     let prefix = prefix.unwrap_or_default();
     let mut sent = String::new();
@@ -91,9 +172,18 @@ pub fn splitter([max, prefix, text]: [&str; 3]) {
         sent += body;
     }
     let solid = |text: &str| text.replace(char::is_whitespace, "");
-    let (sent, written) = (solid(&sent), solid(text.trim().strip_prefix(prefix).unwrap_or(text)));
+    let (sent, written) = (
+        solid(&sent),
+        solid(text.trim().strip_prefix(prefix).unwrap_or(text)),
+    );
     // Only a fence line may be added.
-    assert!(text.contains("```") || sent == written, "the text changed: {pieces:?}");
+    assert!(
+        text.contains("```") || sent == written,
+        "the text changed: {pieces:?}"
+    );
     let mut sent = sent.chars();
-    assert!(written.chars().all(|c| sent.any(|other| other == c)), "text was lost or moved: {pieces:?}");
+    assert!(
+        written.chars().all(|c| sent.any(|other| other == c)),
+        "text was lost or moved: {pieces:?}"
+    );
 }

@@ -9,8 +9,16 @@ use std::{
 use rustix::fs::{Mode, OFlags};
 
 pub fn open(path: &Path, flags: OFlags) -> io::Result<File> {
-    let file = File::from(rustix::fs::open(path, flags | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::from(0o666))?);
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+    let file = File::from(rustix::fs::open(
+        path,
+        flags | OFlags::NONBLOCK | OFlags::CLOEXEC,
+        Mode::from(0o666),
+    )?);
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("not a regular file"))
+    }
 }
 
 /// At most the first `max` bytes.
@@ -24,7 +32,9 @@ pub fn start(file: &File, max: usize) -> io::Result<Vec<u8>> {
 pub fn read(path: &Path, flags: OFlags, max: usize) -> io::Result<Vec<u8>> {
     let file = open(path, flags)?;
     if file.metadata()?.len() > max as u64 {
-        return Err(io::Error::other(format!("too large: the limit is {max} bytes")));
+        return Err(io::Error::other(format!(
+            "too large: the limit is {max} bytes"
+        )));
     }
     start(&file, max)
 }

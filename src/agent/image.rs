@@ -26,10 +26,27 @@ impl Image {
             [0x89, b'P', b'N', b'G', ..] => "image/png",
             [0xff, 0xd8, 0xff, ..] => "image/jpeg",
             [b'G', b'I', b'F', b'8', ..] => "image/gif",
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+            [
+                b'R',
+                b'I',
+                b'F',
+                b'F',
+                _,
+                _,
+                _,
+                _,
+                b'W',
+                b'E',
+                b'B',
+                b'P',
+                ..,
+            ] => "image/webp",
             _ => return None,
         };
-        (bytes.len() <= MAX_BYTES).then(|| Self { media_type, base64: STANDARD.encode(bytes).into() })
+        (bytes.len() <= MAX_BYTES).then(|| Self {
+            media_type,
+            base64: STANDARD.encode(bytes).into(),
+        })
     }
 
     pub fn from_base64(text: &str) -> Option<Self> {
@@ -37,7 +54,8 @@ impl Image {
     }
 
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        Self::new(&file::read(path, OFlags::RDONLY, MAX_BYTES)?).context("not a PNG, JPEG, GIF or WebP image")
+        Self::new(&file::read(path, OFlags::RDONLY, MAX_BYTES)?)
+            .context("not a PNG, JPEG, GIF or WebP image")
     }
 
     /// A content block of Anthropic's API, which Claude Code takes too.
@@ -49,7 +67,9 @@ impl Image {
 /// The images that can be shown. `prompt` gains a line for each of the others.
 pub fn attached(paths: &[String], prompt: &mut String) -> Vec<Image> {
     let read = |path: &String| {
-        Image::read(path.as_ref()).map_err(|error| *prompt += &format!("\n[An image cannot be shown: {error:#}]")).ok()
+        Image::read(path.as_ref())
+            .map_err(|error| *prompt += &format!("\n[An image cannot be shown: {error:#}]"))
+            .ok()
     };
     paths.iter().filter_map(read).collect()
 }

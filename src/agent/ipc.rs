@@ -46,7 +46,9 @@ fn results() -> PathBuf {
 }
 
 pub fn start(gateway: Gateway) -> anyhow::Result<()> {
-    let group: Arc<str> = std::env::var("NONNACLAW_GROUP").context("NONNACLAW_GROUP")?.into();
+    let group: Arc<str> = std::env::var("NONNACLAW_GROUP")
+        .context("NONNACLAW_GROUP")?
+        .into();
     let changed = Arc::new(Notify::new());
     let wake = changed.clone();
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
@@ -57,7 +59,9 @@ pub fn start(gateway: Gateway) -> anyhow::Result<()> {
     })?;
     let mut watched = None;
     watch(&mut watcher, &mut watched)?;
-    tokio::spawn(serve(gateway, group, changed, move || drop(watch(&mut watcher, &mut watched))));
+    tokio::spawn(serve(gateway, group, changed, move || {
+        drop(watch(&mut watcher, &mut watched))
+    }));
     Ok(())
 }
 
@@ -84,8 +88,16 @@ async fn serve(gateway: Gateway, group: Arc<str>, changed: Arc<Notify>, mut repa
                 break;
             }
             let hidden = name.as_encoded_bytes().starts_with(b".");
-            if !hidden && name.as_encoded_bytes().ends_with(b".json") && !taken.values().any(|other| *other == name) {
-                taken.insert(calls.spawn(answer(gateway.clone(), group.clone(), name.clone())).id(), name);
+            if !hidden
+                && name.as_encoded_bytes().ends_with(b".json")
+                && !taken.values().any(|other| *other == name)
+            {
+                taken.insert(
+                    calls
+                        .spawn(answer(gateway.clone(), group.clone(), name.clone()))
+                        .id(),
+                    name,
+                );
             }
         }
         tokio::select! {
@@ -112,7 +124,8 @@ async fn answer(gateway: Gateway, group: Arc<str>, name: OsString) -> bool {
         publish(&name, result.get()).context("the tool ran, but its result cannot be written")
     };
     if let Err(error) = call.await {
-        let result = json!({"content": [{"type": "text", "text": format!("{error:#}")}], "isError": true});
+        let result =
+            json!({"content": [{"type": "text", "text": format!("{error:#}")}], "isError": true});
         if let Err(error) = publish(&name, &result.to_string()) {
             eprintln!("cannot write a file IPC result: {error:#}");
         }
@@ -145,7 +158,9 @@ fn publish(name: &OsStr, result: &str) -> anyhow::Result<()> {
 
 fn prune() {
     let entries = fs::read_dir(results()).into_iter().flatten().flatten();
-    let mut kept: Vec<_> = entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();
+    let mut kept: Vec<_> = entries
+        .filter_map(|entry| Some((entry.metadata().ok()?, entry.path())))
+        .collect();
     kept.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
     let mut bytes = 0u64;
     for (newer, (metadata, path)) in kept.iter().enumerate() {

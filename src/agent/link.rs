@@ -28,7 +28,8 @@ impl Orders {
         if self.0.read_until(b'\n', &mut line).await? == 0 {
             return Ok(None);
         }
-        serde_json::from_slice(&line).context("the host sent an order that this agent does not know")
+        serde_json::from_slice(&line)
+            .context("the host sent an order that this agent does not know")
     }
 }
 
@@ -41,8 +42,17 @@ impl Reporter {
 
     /// Says that a tool is about to run.
     pub async fn tool(&self, name: &str, arguments: &Value, local: bool) -> anyhow::Result<()> {
-        let subject = ["command", "path", "file_path", "url"].iter().find_map(|key| arguments[key].as_str());
-        let summary = subject.filter(|_| local).map_or_else(|| arguments.to_string(), Into::into);
-        self.send(&Report::Tool { name: clip(name, 200), summary: clip(&summary, 300), local }).await
+        let subject = ["command", "path", "file_path", "url"]
+            .iter()
+            .find_map(|key| arguments[key].as_str());
+        let summary = subject
+            .filter(|_| local)
+            .map_or_else(|| arguments.to_string(), Into::into);
+        self.send(&Report::Tool {
+            name: clip(name, 200),
+            summary: clip(&summary, 300),
+            local,
+        })
+        .await
     }
 }

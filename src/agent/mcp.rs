@@ -19,12 +19,19 @@ pub async fn list(gateway: &Gateway, group: &str) -> anyhow::Result<Vec<Tool>> {
     struct List {
         tools: Vec<Tool>,
     }
-    let list: List = request(gateway, group, "tools/list", json!({})).await.context("cannot list the group's tools")?;
+    let list: List = request(gateway, group, "tools/list", json!({}))
+        .await
+        .context("cannot list the group's tools")?;
     Ok(list.tools)
 }
 
 /// The arguments and the result stay raw, so that no number or field changes on the way.
-pub async fn call(gateway: &Gateway, group: &str, name: &str, arguments: &RawValue) -> anyhow::Result<Box<RawValue>> {
+pub async fn call(
+    gateway: &Gateway,
+    group: &str,
+    name: &str,
+    arguments: &RawValue,
+) -> anyhow::Result<Box<RawValue>> {
     #[derive(Serialize)]
     struct Params<'a> {
         name: &'a str,
@@ -55,12 +62,27 @@ async fn request<P: Serialize, R: DeserializeOwned>(
     struct Error {
         message: String,
     }
-    let request = Request { jsonrpc: "2.0", id: 1, method, params };
-    let response = gateway.post(&format!("mcp/{group}")).json(&request).send().await?;
+    let request = Request {
+        jsonrpc: "2.0",
+        id: 1,
+        method,
+        params,
+    };
+    let response = gateway
+        .post(&format!("mcp/{group}"))
+        .json(&request)
+        .send()
+        .await?;
     let (status, body) = (response.status(), response.text().await?);
     match serde_json::from_str(&body) {
-        Ok(Response { result: Some(result), .. }) => Ok(result),
-        Ok(Response { error: Some(Error { message }), .. }) => bail!(message),
+        Ok(Response {
+            result: Some(result),
+            ..
+        }) => Ok(result),
+        Ok(Response {
+            error: Some(Error { message }),
+            ..
+        }) => bail!(message),
         _ => bail!("the host answered {status}: {}", clip(&body, 500)),
     }
 }

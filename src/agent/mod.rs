@@ -31,7 +31,8 @@ use crate::wire::{AGENT_LINK, Engine, Order, Report, Turn, paths};
 const GATE_TIME: Duration = Duration::from_secs(60);
 const GATE_OUTPUT: usize = 16 << 10;
 
-const OUT_OF_TIME: &str = "I ran out of time without finishing (turn_timeout). Ask me to go on if you want more.";
+const OUT_OF_TIME: &str =
+    "I ran out of time without finishing (turn_timeout). Ask me to go on if you want more.";
 
 /// What an engine makes of a turn that it finished or stopped at a cap.
 struct Done {
@@ -48,7 +49,10 @@ struct Failed {
 
 impl From<anyhow::Error> for Failed {
     fn from(error: anyhow::Error) -> Self {
-        Self { reason: format!("{error:#}"), retry: true }
+        Self {
+            reason: format!("{error:#}"),
+            retry: true,
+        }
     }
 }
 
@@ -58,7 +62,9 @@ pub async fn run() -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::spawn(process::reap(signal(SignalKind::child())?));
     let gateway = Gateway::new()?;
-    let port = TcpListener::bind(paths::GATEWAY).await.context("cannot open the gateway's loopback port")?;
+    let port = TcpListener::bind(paths::GATEWAY)
+        .await
+        .context("cannot open the gateway's loopback port")?;
     tokio::spawn(gateway::forward(port));
     // A host that has run out of file watches can still chat.
     if let Err(error) = ipc::start(gateway.clone()) {
@@ -84,7 +90,11 @@ pub async fn run() -> anyhow::Result<()> {
 }
 
 /// Runs turns and gates, one at a time.
-async fn work(mut orders: mpsc::Receiver<Order>, gateway: &Gateway, reporter: &Reporter) -> anyhow::Result<()> {
+async fn work(
+    mut orders: mpsc::Receiver<Order>,
+    gateway: &Gateway,
+    reporter: &Reporter,
+) -> anyhow::Result<()> {
     let mut claude = Claude::default();
     while let Some(order) = orders.recv().await {
         let report = match order {
@@ -93,9 +103,18 @@ async fn work(mut orders: mpsc::Receiver<Order>, gateway: &Gateway, reporter: &R
                 Engine::ClaudeCode => claude.run(&turn, gateway, reporter).await,
             }),
             Order::Gate { command } => match shell::run(&command, GATE_TIME, GATE_OUTPUT).await {
-                Ok(ran) if ran.status().is_some() => Report::Gate { status: ran.status(), output: ran.output },
-                Ok(ran) => Report::Gate { status: None, output: format!("[{}] {}", ran.end, ran.output) },
-                Err(error) => Report::Gate { status: None, output: format!("{error:#}") },
+                Ok(ran) if ran.status().is_some() => Report::Gate {
+                    status: ran.status(),
+                    output: ran.output,
+                },
+                Ok(ran) => Report::Gate {
+                    status: None,
+                    output: format!("[{}] {}", ran.end, ran.output),
+                },
+                Err(error) => Report::Gate {
+                    status: None,
+                    output: format!("{error:#}"),
+                },
             },
             Order::Serve(_) => continue,
         };
@@ -106,11 +125,22 @@ async fn work(mut orders: mpsc::Receiver<Order>, gateway: &Gateway, reporter: &R
 
 fn report(outcome: Result<Done, Failed>) -> Report {
     match outcome {
-        Ok(Done { reply, notices, conversation }) => Report::Done { reply, notices, conversation },
+        Ok(Done {
+            reply,
+            notices,
+            conversation,
+        }) => Report::Done {
+            reply,
+            notices,
+            conversation,
+        },
         Err(Failed { reason, retry }) => Report::Failed { reason, retry },
     }
 }
 
 fn out_of_steps(turn: &Turn) -> String {
-    format!("I stopped after {} steps without finishing (max_steps). Ask me to go on if you want more.", turn.max_steps)
+    format!(
+        "I stopped after {} steps without finishing (max_steps). Ask me to go on if you want more.",
+        turn.max_steps
+    )
 }

@@ -63,7 +63,12 @@ impl Child {
     }
 
     pub async fn wait(&mut self) -> ExitStatus {
-        self.status.wait_for(Option::is_some).await.ok().and_then(|status| *status).unwrap_or_default()
+        self.status
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|status| *status)
+            .unwrap_or_default()
     }
 
     pub fn running(&self) -> bool {

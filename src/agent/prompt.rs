@@ -21,11 +21,16 @@ const BROWSER: &str = " For pages that need JavaScript, drive Chromium from the 
 pub fn system(turn: &Turn, tools: bool) -> String {
     let mounts = mounts();
     let mut parts = vec![turn.system.clone()];
-    parts.push(if tools { layout(turn.web, &mounts) } else { "You have no tools here. Answer in words.".into() });
+    parts.push(if tools {
+        layout(turn.web, &mounts)
+    } else {
+        "You have no tools here. Answer in words.".into()
+    });
     // A quarter of the context, at about three bytes a token.
     let mut room = turn.model.context_tokens as usize * 3 / 4;
     for folder in [GROUP.into(), GLOBAL.into()].iter().chain(&mounts) {
-        let memory = memory(&folder.join("CLAUDE.md"), room.min(MAX_MEMORY_FILE)).unwrap_or_default();
+        let memory =
+            memory(&folder.join("CLAUDE.md"), room.min(MAX_MEMORY_FILE)).unwrap_or_default();
         room = room.saturating_sub(memory.len());
         parts.push(memory);
     }
@@ -34,7 +39,12 @@ pub fn system(turn: &Turn, tools: bool) -> String {
 }
 
 fn mounts() -> Vec<PathBuf> {
-    let mut mounts: Vec<_> = std::fs::read_dir(EXTRA).into_iter().flatten().flatten().map(|e| e.path()).collect();
+    let mut mounts: Vec<_> = std::fs::read_dir(EXTRA)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|e| e.path())
+        .collect();
     mounts.sort();
     mounts
 }
@@ -44,8 +54,16 @@ fn layout(web: Web, mounts: &[PathBuf]) -> String {
         Ok(()) => "writable",
         Err(_) => "read-only",
     };
-    let mounts: String =
-        mounts.iter().map(|path| format!("- {}: the owner's files ({}).\n", path.display(), access(path))).collect();
+    let mounts: String = mounts
+        .iter()
+        .map(|path| {
+            format!(
+                "- {}: the owner's files ({}).\n",
+                path.display(),
+                access(path)
+            )
+        })
+        .collect();
     let global = access(GLOBAL.as_ref());
     let web = match web {
         Web::None => "There is no network.",
@@ -67,8 +85,15 @@ fn layout(web: Web, mounts: &[PathBuf]) -> String {
 
 fn memory(path: &Path, max: usize) -> Option<String> {
     let bytes = file::start(&file::open(path, OFlags::RDONLY).ok()?, max + 1).ok()?;
-    let more = if bytes.len() > max { "\n[Too long to show in full. Read the file for the rest.]" } else { "" };
+    let more = if bytes.len() > max {
+        "\n[Too long to show in full. Read the file for the rest.]"
+    } else {
+        ""
+    };
     let text = String::from_utf8_lossy(&bytes);
     let text = Some(text.trim()).filter(|text| !text.is_empty())?;
-    Some(format!("<memory file=\"{}\">\n{text}{more}\n</memory>", path.display()))
+    Some(format!(
+        "<memory file=\"{}\">\n{text}{more}\n</memory>",
+        path.display()
+    ))
 }

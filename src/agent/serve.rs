@@ -17,9 +17,17 @@ async fn relay(gateway: &Gateway, server: &Server) -> anyhow::Result<()> {
     // The link comes first, so that the host sees it close if the server cannot start.
     let (mut from_host, mut to_host) = tokio::io::split(gateway.link(&server.link).await?);
     let mut command = Command::new(&server.command);
-    command.args(&server.args).envs(&server.env).stdin(Stdio::piped()).stdout(Stdio::piped());
+    command
+        .args(&server.args)
+        .envs(&server.env)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
     let mut child = Child::spawn(&mut command).context("cannot start")?;
-    let (mut stdin, mut stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
+    let (mut stdin, mut stdout) = child
+        .stdin
+        .take()
+        .zip(child.stdout.take())
+        .context("no pipes")?;
     let copied = tokio::select! {
         copied = tokio::io::copy(&mut from_host, &mut stdin) => copied,
         copied = tokio::io::copy(&mut stdout, &mut to_host) => copied,

@@ -28,7 +28,11 @@ pub enum End {
 
 impl Ran {
     pub fn status(&self) -> Option<i32> {
-        if let End::Exited(status) = self.end { status.code() } else { None }
+        if let End::Exited(status) = self.end {
+            status.code()
+        } else {
+            None
+        }
     }
 }
 
@@ -36,7 +40,9 @@ impl fmt::Display for End {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Exited(status) => status.fmt(f),
-            Self::TimedOut(limit) => write!(f, "timed out after {} s, and was killed", limit.as_secs()),
+            Self::TimedOut(limit) => {
+                write!(f, "timed out after {} s, and was killed", limit.as_secs())
+            }
             Self::Flooded => write!(f, "wrote more than {} MiB, and was killed", FLOOD >> 20),
         }
     }
@@ -47,7 +53,11 @@ pub async fn run(script: &str, time: Duration, max_output: usize) -> anyhow::Res
     let (reader, writer) = std::io::pipe()?;
     // Small images have only sh.
     let mut command = Command::new(which::which("bash").unwrap_or_else(|_| "sh".into()));
-    command.args(["-c", "--", script]).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    command
+        .args(["-c", "--", script])
+        .stdin(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer);
     let mut shell = Child::spawn(&mut command).context("cannot start a shell")?;
     drop(command);
 
@@ -78,6 +88,11 @@ pub async fn run(script: &str, time: Duration, max_output: usize) -> anyhow::Res
         unread = unread.saturating_sub(count);
     }
     // Such a job would die of SIGPIPE if nobody read on.
-    tokio::spawn(async move { tokio::io::copy(&mut reader.take(FLOOD as u64), &mut tokio::io::sink()).await });
-    Ok(Ran { output: output.into_text(), end })
+    tokio::spawn(async move {
+        tokio::io::copy(&mut reader.take(FLOOD as u64), &mut tokio::io::sink()).await
+    });
+    Ok(Ran {
+        output: output.into_text(),
+        end,
+    })
 }

@@ -12,14 +12,20 @@ pub struct Ends {
 
 impl Ends {
     pub fn new(max: usize) -> Self {
-        Self { half: max.div_ceil(2), head: Vec::new(), tail: VecDeque::new(), seen: 0 }
+        Self {
+            half: max.div_ceil(2),
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            seen: 0,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
         self.seen += bytes.len();
         let (head, rest) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
         self.head.extend(head);
-        self.tail.extend(&rest[rest.len().saturating_sub(self.half)..]);
+        self.tail
+            .extend(&rest[rest.len().saturating_sub(self.half)..]);
         self.tail.drain(..self.tail.len().saturating_sub(self.half));
     }
 
@@ -30,7 +36,8 @@ impl Ends {
     pub fn into_text(mut self) -> String {
         let cut = self.seen - self.head.len() - self.tail.len();
         if cut > 0 {
-            self.head.extend(format!("\n[… {cut} bytes cut …]\n").bytes());
+            self.head
+                .extend(format!("\n[… {cut} bytes cut …]\n").bytes());
         }
         self.head.extend(self.tail);
         String::from_utf8_lossy(&self.head).into()
@@ -42,8 +49,16 @@ pub fn clip(text: &str, max: usize) -> String {
     if text.len() <= max {
         return text.into();
     }
-    let (head, tail) = (text.floor_char_boundary(max / 2), text.ceil_char_boundary(text.len() - max / 2));
-    format!("{}[… {} bytes cut …]{}", &text[..head], tail - head, &text[tail..])
+    let (head, tail) = (
+        text.floor_char_boundary(max / 2),
+        text.ceil_char_boundary(text.len() - max / 2),
+    );
+    format!(
+        "{}[… {} bytes cut …]{}",
+        &text[..head],
+        tail - head,
+        &text[tail..]
+    )
 }
 
 #[cfg(test)]
@@ -53,7 +68,9 @@ mod tests {
     #[test]
     fn a_long_stream_keeps_both_ends_and_counts_the_rest() {
         let mut ends = Ends::new(6);
-        ["a", "bcdefgh", "ij"].iter().for_each(|part| ends.push(part.as_bytes()));
+        ["a", "bcdefgh", "ij"]
+            .iter()
+            .for_each(|part| ends.push(part.as_bytes()));
         assert_eq!(ends.into_text(), "abc\n[… 4 bytes cut …]\nhij");
     }
 

@@ -30,10 +30,16 @@ pub async fn carry(
         ended = read(input, connection) => ended,
         ended = write(output, outgoing) => ended,
     };
-    ended.map_or_else(|error| format!("its pipe broke ({error})"), |()| "it closed its output".into())
+    ended.map_or_else(
+        |error| format!("its pipe broke ({error})"),
+        |()| "it closed its output".into(),
+    )
 }
 
-async fn write(mut output: impl AsyncWrite + Unpin, mut outgoing: mpsc::Receiver<String>) -> io::Result<()> {
+async fn write(
+    mut output: impl AsyncWrite + Unpin,
+    mut outgoing: mpsc::Receiver<String>,
+) -> io::Result<()> {
     while let Some(mut batch) = outgoing.recv().await {
         while batch.len() < READ_SIZE
             && let Ok(line) = outgoing.try_recv()
@@ -64,8 +70,10 @@ async fn read(mut input: impl AsyncRead + Unpin, connection: &Connection) -> io:
                 buffer = BytesMut::from(&buffer[..]);
             }
             if std::mem::take(&mut oversized) || line.len() > MAX_MESSAGE {
-                connection
-                    .fail_by_scanning(&line, &format!("it is larger than the limit of {} MiB", MAX_MESSAGE >> 20));
+                connection.fail_by_scanning(
+                    &line,
+                    &format!("it is larger than the limit of {} MiB", MAX_MESSAGE >> 20),
+                );
             } else {
                 connection.receive(line).await;
             }

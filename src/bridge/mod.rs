@@ -131,8 +131,14 @@ impl Bridge {
         });
         match state.await.as_deref() {
             Ok(State::Ready(session)) => Ok(session.clone()),
-            Ok(State::Failed(why)) => Err(CallError::NotSent(format!("the skill `{}` is down: {why}", self.id))),
-            _ => Err(CallError::NotSent(format!("the skill `{}` has stopped", self.id))),
+            Ok(State::Failed(why)) => Err(CallError::NotSent(format!(
+                "the skill `{}` is down: {why}",
+                self.id
+            ))),
+            _ => Err(CallError::NotSent(format!(
+                "the skill `{}` has stopped",
+                self.id
+            ))),
         }
     }
 

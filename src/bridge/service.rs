@@ -31,7 +31,12 @@ pub struct Service {
 
 impl Service {
     /// The service that it `replaces` ends first, since both would want the same port or files.
-    pub fn start(id: &str, process: Arc<Process>, with: &Supervision, replaces: Option<Self>) -> Self {
+    pub fn start(
+        id: &str,
+        process: Arc<Process>,
+        with: &Supervision,
+        replaces: Option<Self>,
+    ) -> Self {
         let (state, watcher) = watch::channel(State::Starting);
         let stop = with.shutdown.child_token();
         let (log, id, stopped) = (LogFile::new(&with.layout, id), id.to_owned(), stop.clone());
@@ -43,14 +48,21 @@ impl Service {
             let mut restarts = Restarts::default();
             while !stopped.is_cancelled() {
                 let began = Instant::now();
-                let Err(error) = run(&process, &log, &state, &stopped).await else { break };
+                let Err(error) = run(&process, &log, &state, &stopped).await else {
+                    break;
+                };
                 let why = log.explain(&format!("{error:#}"));
                 tracing::warn!(service = id, why, "the service is down");
                 state.send_replace(State::Failed(why));
-                stopped.run_until_cancelled(tokio::time::sleep(restarts.pause(began.elapsed()))).await;
+                stopped
+                    .run_until_cancelled(tokio::time::sleep(restarts.pause(began.elapsed())))
+                    .await;
             }
         });
-        Self { state: watcher, _stop: stop.drop_guard() }
+        Self {
+            state: watcher,
+            _stop: stop.drop_guard(),
+        }
     }
 
     pub fn state(&self) -> State {
@@ -59,14 +71,39 @@ impl Service {
 }
 
 /// Ends well only when it is told to.
-async fn run(process: &Process, log: &LogFile, state: &watch::Sender<State>, stop: &CancellationToken) -> Result<()> {
-    let output = if process.log_stdout { Stdio::piped() } else { Stdio::null() };
-    let mut child =
-        Child::spawn(process::command(process)?.stdin(Stdio::null()).stdout(output).stderr(Stdio::piped()))?;
+async fn run(
+    process: &Process,
+    log: &LogFile,
+    state: &watch::Sender<State>,
+    stop: &CancellationToken,
+) -> Result<()> {
+    let output = if process.log_stdout {
+        Stdio::piped()
+    } else {
+        Stdio::null()
+    };
+    let mut child = Child::spawn(
+        process::command(process)?
+            .stdin(Stdio::null())
+            .stdout(output)
+            .stderr(Stdio::piped()),
+    )?;
     state.send_replace(State::Running(child.process.id()));
     let mut followers = tokio::task::JoinSet::new();
-    followers.extend(child.process.stdout.take().map(|output| log.clone().follow(output)));
-    followers.extend(child.process.stderr.take().map(|errors| log.clone().follow(errors)));
+    followers.extend(
+        child
+            .process
+            .stdout
+            .take()
+            .map(|output| log.clone().follow(output)),
+    );
+    followers.extend(
+        child
+            .process
+            .stderr
+            .take()
+            .map(|errors| log.clone().follow(errors)),
+    );
     let status = stop.run_until_cancelled(child.process.wait()).await;
     child.stop().await;
     let _ = tokio::time::timeout(std::time::Duration::from_millis(200), followers.join_all()).await;

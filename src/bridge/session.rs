@@ -11,7 +11,10 @@ use anyhow::{Context, Result, bail};
 use futures::{SinkExt, channel::mpsc};
 use rmcp::{
     RoleClient,
-    model::{ClientCapabilities, ClientJsonRpcMessage, Implementation, InitializeRequestParams, ProtocolVersion},
+    model::{
+        ClientCapabilities, ClientJsonRpcMessage, Implementation, InitializeRequestParams,
+        ProtocolVersion,
+    },
     service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
 };
 use serde_json::{Value, json};
@@ -64,20 +67,28 @@ impl Session {
         // Most servers are older ones, and some of those never answer `server/discover`.
         let rmcp = match handshake(&connection, ClientLifecycleMode::Initialize).await {
             Err(refusal @ ClientInitializeError::JsonRpcError(_)) => {
-                let newest = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+                let newest = ClientLifecycleMode::Discover {
+                    preferred_versions: vec![ProtocolVersion::LATEST],
+                };
                 handshake(&connection, newest).await.map_err(|_| refusal)
             }
             outcome => outcome,
         };
         let rmcp = rmcp.context("the MCP handshake failed")?;
-        let server = rmcp.peer_info().context("the server did not describe itself")?;
+        let server = rmcp
+            .peer_info()
+            .context("the server did not describe itself")?;
         let protocol = server.protocol_version.clone();
         let meta = json!({
             VERSION_KEY: protocol,
             "io.modelcontextprotocol/clientInfo": client().client_info,
             "io.modelcontextprotocol/clientCapabilities": {},
         });
-        let meta = if protocol.has_initialize() { String::new() } else { members(&meta) };
+        let meta = if protocol.has_initialize() {
+            String::new()
+        } else {
+            members(&meta)
+        };
         let capabilities = serde_json::to_value(&server.capabilities)?;
         let session = Self {
             pid,
@@ -113,9 +124,12 @@ impl Session {
 
     /// Hears of changed lists, for as long as it is polled.
     pub(super) async fn subscribe(&self) {
-        let kinds =
-            ["tools", "prompts", "resources"].into_iter().filter(|kind| self.capabilities[kind]["listChanged"] == true);
-        let wanted: Value = kinds.map(|kind| (format!("{kind}ListChanged"), true)).collect();
+        let kinds = ["tools", "prompts", "resources"]
+            .into_iter()
+            .filter(|kind| self.capabilities[kind]["listChanged"] == true);
+        let wanted: Value = kinds
+            .map(|kind| (format!("{kind}ListChanged"), true))
+            .collect();
         if !self.protocol.has_initialize() && wanted != json!({}) {
             self.listen(wanted).await;
         }
@@ -128,8 +142,16 @@ impl Session {
         let mut restarts = Restarts::default();
         while self.is_open() {
             let began = Instant::now();
-            let ended =
-                self.connection.request("subscriptions/listen", &[&fields], &self.meta, None, Duration::MAX).await;
+            let ended = self
+                .connection
+                .request(
+                    "subscriptions/listen",
+                    &[&fields],
+                    &self.meta,
+                    None,
+                    Duration::MAX,
+                )
+                .await;
             if matches!(ended, Err(CallError::Rpc(error)) if error["code"] != rpc::INTERNAL_ERROR) {
                 break;
             }
@@ -141,10 +163,19 @@ impl Session {
     /// Fails if the server will not tell of changes to a resource. We never unsubscribe, since the
     /// server has one subscription for all of our clients.
     pub async fn subscribe_to(&self, uri: &Value) -> Result<Json, CallError> {
-        match (self.capabilities["resources"]["subscribe"] == true, self.protocol.has_initialize()) {
-            (true, true) => self.request("resources/subscribe", &json!({"uri": uri})).await,
+        match (
+            self.capabilities["resources"]["subscribe"] == true,
+            self.protocol.has_initialize(),
+        ) {
+            (true, true) => {
+                self.request("resources/subscribe", &json!({"uri": uri}))
+                    .await
+            }
             (true, false) => Ok(json!({}).into()),
-            (false, _) => Err(CallError::Rpc(rpc::error(rpc::METHOD_NOT_FOUND, "the server has no subscriptions"))),
+            (false, _) => Err(CallError::Rpc(rpc::error(
+                rpc::METHOD_NOT_FOUND,
+                "the server has no subscriptions",
+            ))),
         }
     }
 
@@ -170,12 +201,21 @@ impl Session {
 
     /// The headers in which a call of `tool` repeats arguments from 2026-07-28, with their values.
     pub fn header_arguments(tool: &Value, arguments: &str) -> Vec<(String, Value)> {
-        super::remote::header_arguments(tool, &LazyCell::new(|| serde_json::from_str(arguments).unwrap_or_default()))
+        super::remote::header_arguments(
+            tool,
+            &LazyCell::new(|| serde_json::from_str(arguments).unwrap_or_default()),
+        )
     }
 
     /// Any answer will do, even an error.
     pub async fn answers(&self) -> bool {
-        let ping = self.connection.request("ping", &[], &self.meta, None, self.timeout.min(Duration::from_secs(10)));
+        let ping = self.connection.request(
+            "ping",
+            &[],
+            &self.meta,
+            None,
+            self.timeout.min(Duration::from_secs(10)),
+        );
         !matches!(ping.await, Err(CallError::Lost(_)))
     }
 
@@ -188,7 +228,10 @@ impl Session {
                 bail!("its answer has no `{key}` list")
             };
             items.extend(listed.into_iter().filter(Value::is_object));
-            match page.get("nextCursor").filter(|next| next.as_str().is_some_and(|next| !next.is_empty())) {
+            match page
+                .get("nextCursor")
+                .filter(|next| next.as_str().is_some_and(|next| !next.is_empty()))
+            {
                 Some(_) if items.len() > MAX_LISTED => break,
                 Some(next) => params = json!({"cursor": next}),
                 None => return Ok(items),
@@ -199,13 +242,27 @@ impl Session {
 
     /// `params` is an object.
     pub async fn request(&self, method: &str, params: &Value) -> Result<Json, CallError> {
-        self.connection.request(method, &[&members(params)], &self.meta, None, self.timeout).await
+        self.connection
+            .request(method, &[&members(params)], &self.meta, None, self.timeout)
+            .await
     }
 
     /// `arguments` is one line of JSON.
-    pub async fn call(&self, tool: &str, arguments: &str, progress: Option<Progress>) -> Result<Json, CallError> {
-        let fields = [r#""name":"#, &Value::from(tool).to_string(), r#","arguments":"#, arguments];
-        self.connection.request("tools/call", &fields, &self.meta, progress, self.timeout).await
+    pub async fn call(
+        &self,
+        tool: &str,
+        arguments: &str,
+        progress: Option<Progress>,
+    ) -> Result<Json, CallError> {
+        let fields = [
+            r#""name":"#,
+            &Value::from(tool).to_string(),
+            r#","arguments":"#,
+            arguments,
+        ];
+        self.connection
+            .request("tools/call", &fields, &self.meta, progress, self.timeout)
+            .await
     }
 
     /// A scope held against this server's tools and the lock file.
@@ -223,7 +280,12 @@ impl Session {
         let file = settings.lock.as_ref().filter(|_| !scope.runs_in_sandbox());
         let locked = file.map(|lock| lock.get(&scope.bridge).unwrap_or(&unlocked));
         let grants = Arc::new(scope.policy.grant(&tools, locked));
-        let cached = Cached { scope: scope.clone(), settings: settings.clone(), tools, grants: grants.clone() };
+        let cached = Cached {
+            scope: scope.clone(),
+            settings: settings.clone(),
+            tools,
+            grants: grants.clone(),
+        };
         cache.insert(name.clone(), cached);
         grants
     }
@@ -248,10 +310,16 @@ async fn handshake(
 ) -> Result<RunningService<RoleClient, InitializeRequestParams>, ClientInitializeError> {
     let (to_rmcp, incoming) = mpsc::channel(64);
     *lock(&connection.to_rmcp) = Some(to_rmcp);
-    let lines =
-        PollSender::new(connection.outgoing.clone()).sink_map_err(|_| std::io::Error::other("the server is gone"));
+    let lines = PollSender::new(connection.outgoing.clone())
+        .sink_map_err(|_| std::io::Error::other("the server is gone"));
     let outgoing = lines.with(|message: ClientJsonRpcMessage| {
-        std::future::ready(serde_json::to_string(&message).map(|line| line + "\n").map_err(std::io::Error::from))
+        std::future::ready(
+            serde_json::to_string(&message)
+                .map(|line| line + "\n")
+                .map_err(std::io::Error::from),
+        )
     });
-    client().serve_with_lifecycle((outgoing, incoming), mode).await
+    client()
+        .serve_with_lifecycle((outgoing, incoming), mode)
+        .await
 }

@@ -61,7 +61,9 @@ impl Feed {
         let mut poller = Poller::new(&self, &runner);
         let (mut failures, mut edition) = (0, 0);
         while let Some(line) = runner.line().filter(|_| !self.stop.is_cancelled()) {
-            let Ok(inbound) = line.inbound().cloned() else { break };
+            let Ok(inbound) = line.inbound().cloned() else {
+                break;
+            };
             let latest = self.health.borrow().edition;
             if latest != edition {
                 edition = latest;
@@ -83,10 +85,17 @@ impl Feed {
                 Ok(Some(taken)) => self.pause_after(&inbound, taken, clock.elapsed()),
             };
             if let Some(outcome) = outcome.transpose() {
-                self.report(&runner, began, outcome, poller.primed && self.health.borrow().edition == edition);
+                self.report(
+                    &runner,
+                    began,
+                    outcome,
+                    poller.primed && self.health.borrow().edition == edition,
+                );
             }
             if !pause.is_zero() {
-                self.stop.run_until_cancelled(timeout(pause, self.poke.notified())).await;
+                self.stop
+                    .run_until_cancelled(timeout(pause, self.poke.notified()))
+                    .await;
             }
         }
     }
@@ -108,12 +117,20 @@ impl Feed {
             self.last_activity.store(now(), Ordering::Relaxed);
         }
         let worked = outcome.is_ok();
-        let error = outcome.map_or_else(|error| Some(format!("{error:#}")), |taken| taken.problems.into_iter().next());
+        let error = outcome.map_or_else(
+            |error| Some(format!("{error:#}")),
+            |taken| taken.problems.into_iter().next(),
+        );
         self.health.send_modify(|health| {
             if error.is_some() && health.error.is_none() && !self.stop.is_cancelled() {
                 // The cause may quote a message of an undeclared chat, so it stays out of logs.
-                tracing::warn!(skill = &*runner.skill, "reading messages fails; `nonnaclaw status` says why");
-                runner.store.audit("", "error", &self.key, "reading messages fails");
+                tracing::warn!(
+                    skill = &*runner.skill,
+                    "reading messages fails; `nonnaclaw status` says why"
+                );
+                runner
+                    .store
+                    .audit("", "error", &self.key, "reading messages fails");
             }
             health.ready |= ready || error.is_some();
             health.error = error;
@@ -137,7 +154,9 @@ impl Feed {
                 _ = pushes.recv_many(&mut batch, 256) => {}
                 () = self.stop.cancelled() => return,
             };
-            let Some(line) = runner.line().filter(|_| !batch.is_empty()) else { return sleep(FASTEST).await };
+            let Some(line) = runner.line().filter(|_| !batch.is_empty()) else {
+                return sleep(FASTEST).await;
+            };
             let mut all = Page::default();
             for params in &batch {
                 match line.read_push(params).await {
@@ -148,8 +167,15 @@ impl Feed {
                     Err(error) => all.problems.push(format!("{error:#}")),
                 }
             }
-            let how = Circumstances { awaited: true, once: true, looked: now(), ..Circumstances::default() };
-            let mut taken = Intake::new(&line, runner, &self.key, how).take(all.items).await;
+            let how = Circumstances {
+                awaited: true,
+                once: true,
+                looked: now(),
+                ..Circumstances::default()
+            };
+            let mut taken = Intake::new(&line, runner, &self.key, how)
+                .take(all.items)
+                .await;
             taken.problems.extend(all.problems);
             self.report(runner, now(), Ok(taken), true);
         }

@@ -47,19 +47,32 @@ pub struct Runner {
 impl Runner {
     pub fn start(skill: Name, current: Current, store: Store, tasks: TaskTracker) -> Arc<Self> {
         let (mapper, feeds, stop) = Default::default();
-        let runner = Arc::new(Self { skill, current, store, mapper, feeds, tasks, stop });
+        let runner = Arc::new(Self {
+            skill,
+            current,
+            store,
+            mapper,
+            feeds,
+            tasks,
+            stop,
+        });
         runner.tasks.spawn(runner.clone().send_all());
         runner
     }
 
     /// Gives each chat that needs one a feed, and stops the others.
     pub fn follow_config(self: &Arc<Self>) {
-        let channel = self.line().map(|line| line.channel).filter(|channel| channel.inbound.is_some());
+        let channel = self
+            .line()
+            .map(|line| line.channel)
+            .filter(|channel| channel.inbound.is_some());
         let polled = self.line().is_some_and(|line| line.polls_on_demand());
         let wanted: HashMap<String, Option<ChatId>> = match channel {
-            Some(channel) if channel.polls_each_chat => {
-                channel.chats.keys().map(|chat| (chat.to_string(), Some(chat.clone()))).collect()
-            }
+            Some(channel) if channel.polls_each_chat => channel
+                .chats
+                .keys()
+                .map(|chat| (chat.to_string(), Some(chat.clone())))
+                .collect(),
             Some(_) => [(self.skill.to_string(), None)].into(),
             None => HashMap::new(),
         };
@@ -70,7 +83,14 @@ impl Runner {
         for (key, chat) in wanted {
             let feed = feeds.entry(key.clone()).or_insert_with(|| {
                 let (health, poke, last_activity) = Default::default();
-                let feed = Arc::new(Feed { key, chat, health, poke, last_activity, stop: self.stop.child_token() });
+                let feed = Arc::new(Feed {
+                    key,
+                    chat,
+                    health,
+                    poke,
+                    last_activity,
+                    stop: self.stop.child_token(),
+                });
                 self.tasks.spawn(feed.clone().run(self.clone()));
                 feed
             });
@@ -93,10 +113,19 @@ impl Runner {
     /// Whether every feed is ready, and what is wrong with any.
     pub fn health(&self) -> (bool, Vec<String>) {
         let feeds = lock(&self.feeds);
-        let error = |feed: &Arc<Feed>| Some(format!("{}: {}", feed.key, feed.health.borrow().error.as_ref()?));
+        let error = |feed: &Arc<Feed>| {
+            Some(format!(
+                "{}: {}",
+                feed.key,
+                feed.health.borrow().error.as_ref()?
+            ))
+        };
         let mut errors: Vec<_> = feeds.values().filter_map(error).collect();
         errors.sort();
-        (feeds.values().all(|feed| feed.health.borrow().ready), errors)
+        (
+            feeds.values().all(|feed| feed.health.borrow().ready),
+            errors,
+        )
     }
 
     fn line(&self) -> Option<Line> {
@@ -105,6 +134,9 @@ impl Runner {
 
     fn feed_of(&self, chat: &ChatId) -> Option<Arc<Feed>> {
         let feeds = lock(&self.feeds);
-        feeds.get(&**chat).or_else(|| feeds.get(&*self.skill)).cloned()
+        feeds
+            .get(&**chat)
+            .or_else(|| feeds.get(&*self.skill))
+            .cloned()
     }
 }

@@ -45,7 +45,11 @@ impl Runner {
                 .filter(|piece| !busy.contains(&piece.chat))
                 .filter(|piece| !stopping || piece.attempts == 0);
             let (due, later): (Vec<_>, Vec<_>) = idle.partition(|piece| piece.not_before <= now());
-            for piece in due.into_iter().take(CHATS_AT_ONCE - busy.len()).filter(|_| self.line().is_some()) {
+            for piece in due
+                .into_iter()
+                .take(CHATS_AT_ONCE - busy.len())
+                .filter(|_| self.line().is_some())
+            {
                 busy.insert(piece.chat.clone());
                 sends.spawn(self.clone().deliver(piece));
             }
@@ -63,26 +67,44 @@ impl Runner {
 
     async fn deliver(self: Arc<Self>, piece: Piece) -> ChatId {
         let Piece { id, attempts, .. } = piece;
-        let hopeless = self.line().is_some_and(|line| line.channel.outbound.is_none());
+        let hopeless = self
+            .line()
+            .is_some_and(|line| line.channel.outbound.is_none());
         let fate = match self.attempt(&piece).await {
             Ok(()) => Fate::Sent,
-            Err(error) if hopeless || now() - piece.created > GIVE_UP_AFTER => Fate::SetAside(format!("{error:#}")),
+            Err(error) if hopeless || now() - piece.created > GIVE_UP_AFTER => {
+                Fate::SetAside(format!("{error:#}"))
+            }
             Err(error) => Fate::Waiting(Some(format!("{error:#}"))),
         };
-        let group =
-            self.current.borrow().desired.group_of(&piece.chat).map(|group| group.name.to_string()).unwrap_or_default();
+        let group = self
+            .current
+            .borrow()
+            .desired
+            .group_of(&piece.chat)
+            .map(|group| group.name.to_string())
+            .unwrap_or_default();
         let audit = |kind, detail: String| self.store.audit(&group, kind, &piece.chat, &detail);
         match &fate {
             Fate::Sent => audit("sent", format!("{} characters", piece.text.chars().count())),
             Fate::Waiting(error) if *error == piece.error => {}
-            Fate::Waiting(error) => audit("error", format!("will retry: {}", error.as_deref().unwrap_or(""))),
+            Fate::Waiting(error) => audit(
+                "error",
+                format!("will retry: {}", error.as_deref().unwrap_or("")),
+            ),
             Fate::SetAside(error) => audit("error", format!("a reply was set aside: {error}")),
         }
-        let copy = piece.file.as_deref().and_then(Path::parent).filter(|_| !matches!(fate, Fate::Waiting(_)));
+        let copy = piece
+            .file
+            .as_deref()
+            .and_then(Path::parent)
+            .filter(|_| !matches!(fate, Fate::Waiting(_)));
         // While the server is down there are no tries to count, so the piece's age counts too.
         let pause = millis(backoff::after(attempts + 2, Duration::from_secs(300)));
         let retry_at = now() + pause.max(((now() - piece.created) / 10).min(30_000));
-        self.store.insist(move |db| db.end_send(id, &fate, retry_at)).await;
+        self.store
+            .insist(move |db| db.end_send(id, &fate, retry_at))
+            .await;
         if let Some(copy) = copy {
             let _ = tokio::fs::remove_dir_all(copy).await;
         }
@@ -91,7 +113,11 @@ impl Runner {
 
     async fn attempt(&self, piece: &Piece) -> Result<()> {
         // A server that is down has seen nothing, so that is no try.
-        self.line().context("the skill is gone")?.bridge.session().await?;
+        self.line()
+            .context("the skill is gone")?
+            .bridge
+            .session()
+            .await?;
         let feed = self.feed_of(&piece.chat);
         if let Some(feed) = feed.as_ref().filter(|_| piece.attempts > 0) {
             self.stop
@@ -120,12 +146,25 @@ impl Runner {
             sleep(pause).await;
             let (asked, mut health) = (now(), feed.health.subscribe());
             feed.poke.notify_one();
-            let polled =
-                timeout(Duration::from_secs(10), health.wait_for(|health| health.polled >= asked || health.holding));
-            let polled = polled.await.ok().and_then(|health| Some(health.ok()?.polled >= asked));
+            let polled = timeout(
+                Duration::from_secs(10),
+                health.wait_for(|health| health.polled >= asked || health.holding),
+            );
+            let polled = polled
+                .await
+                .ok()
+                .and_then(|health| Some(health.ok()?.polled >= asked));
             let looked = match polled {
                 // A poll that is held would have returned with the echo, unless the server hangs.
-                Some(false) => self.line().context("the skill is gone")?.bridge.session().await?.answers().await,
+                Some(false) => {
+                    self.line()
+                        .context("the skill is gone")?
+                        .bridge
+                        .session()
+                        .await?
+                        .answers()
+                        .await
+                }
                 polled => polled.is_some(),
             };
             ensure!(
@@ -139,17 +178,42 @@ impl Runner {
 
 impl Line {
     async fn send(&self, piece: &Piece) -> Result<()> {
-        let outbound = self.channel.outbound.as_ref().context("the skill has no `outbound`")?;
-        let (text, reply) = (Value::from(&*piece.text).to_string(), piece.reply.as_deref().unwrap_or("null"));
+        let outbound = self
+            .channel
+            .outbound
+            .as_ref()
+            .context("the skill has no `outbound`")?;
+        let (text, reply) = (
+            Value::from(&*piece.text).to_string(),
+            piece.reply.as_deref().unwrap_or("null"),
+        );
         let Some(file) = &piece.file else {
             let vars = self.vars(vars::SEND, Some(&piece.chat), &[&text, reply]);
-            return self.perform("outbound", &route(outbound, piece.chat.id())?, &vars).await;
+            return self
+                .perform("outbound", &route(outbound, piece.chat.id())?, &vars)
+                .await;
         };
         let mime = mime_guess::from_path(file).first_or_octet_stream();
-        let about = [file.to_str(), file.file_name().and_then(|name| name.to_str()), Some(mime.as_ref())];
+        let about = [
+            file.to_str(),
+            file.file_name().and_then(|name| name.to_str()),
+            Some(mime.as_ref()),
+        ];
         let [path, name, mime] = about.map(|text| Value::from(text).to_string());
-        let vars = self.vars(vars::SEND_FILE, Some(&piece.chat), &[&text, reply, &path, &name, &mime]);
-        self.perform("outbound.file", outbound.file.as_ref().context("the skill has no `outbound.file`")?, &vars).await
+        let vars = self.vars(
+            vars::SEND_FILE,
+            Some(&piece.chat),
+            &[&text, reply, &path, &name, &mime],
+        );
+        self.perform(
+            "outbound.file",
+            outbound
+                .file
+                .as_ref()
+                .context("the skill has no `outbound.file`")?,
+            &vars,
+        )
+        .await
     }
 }
 
@@ -163,5 +227,9 @@ fn route(outbound: &Outbound, chat: &str) -> Result<Call> {
             });
         }
     }
-    Ok(Call { tool: outbound.tool.clone(), args: outbound.args.clone(), ok: outbound.ok.clone() })
+    Ok(Call {
+        tool: outbound.tool.clone(),
+        args: outbound.args.clone(),
+        ok: outbound.ok.clone(),
+    })
 }

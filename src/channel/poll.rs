@@ -78,12 +78,26 @@ pub struct Poller<'a> {
 impl<'a> Poller<'a> {
     pub fn new(feed: &'a Feed, runner: &'a Runner) -> Self {
         let (primed, settled, ordered, bare_polls, overlap, fullest, looked) = Default::default();
-        Self { feed, runner, primed, settled, habit: Habit::Unknown, ordered, bare_polls, overlap, fullest, looked }
+        Self {
+            feed,
+            runner,
+            primed,
+            settled,
+            habit: Habit::Unknown,
+            ordered,
+            bare_polls,
+            overlap,
+            fullest,
+            looked,
+        }
     }
 
     /// Forgets what it has learnt, since the mapping or its chats have changed.
     pub fn start_over(&mut self) {
-        *self = Self { looked: self.looked, ..Self::new(self.feed, self.runner) };
+        *self = Self {
+            looked: self.looked,
+            ..Self::new(self.feed, self.runner)
+        };
     }
 
     /// Nothing, if the poll was given up for a reload or a stop.
@@ -104,17 +118,29 @@ impl<'a> Poller<'a> {
             self.overlap = 0;
         }
         let since = newest / 1000 - OVERLAPS[self.overlap];
-        let arguments = line.poll_arguments(feed.chat.as_ref(), stored.cursor.as_deref(), since).await?;
+        let arguments = line
+            .poll_arguments(feed.chat.as_ref(), stored.cursor.as_deref(), since)
+            .await?;
 
         let began = now();
         let result = tokio::select! {
             result = line.poll(&arguments) => result?,
             () = self.outwait(line) => return Ok(None),
         };
-        let same = |settled: &&Settled| settled.arguments == arguments && settled.result == result.0;
-        if let Some(Settled { problem, listed, .. }) = self.settled.as_ref().filter(same) {
+        let same =
+            |settled: &&Settled| settled.arguments == arguments && settled.result == result.0;
+        if let Some(Settled {
+            problem, listed, ..
+        }) = self.settled.as_ref().filter(same)
+        {
             let (problems, listed) = (problem.iter().cloned().collect(), *listed);
-            let taken = Taken { problems, listed, known: listed, caught_up: true, ..Taken::default() };
+            let taken = Taken {
+                problems,
+                listed,
+                known: listed,
+                caught_up: true,
+                ..Taken::default()
+            };
             self.learn(&taken, began);
             return Ok(Some(taken));
         }
@@ -131,20 +157,34 @@ impl<'a> Poller<'a> {
         };
         let mut intake = Intake::new(line, self.runner, &feed.key, how);
         intake.began = began;
-        intake.before = Position { newest: Some(newest), ..stored };
+        intake.before = Position {
+            newest: Some(newest),
+            ..stored
+        };
         intake.may_prime = !self.primed;
         intake.patient = self.bare_polls < MAX_BARE_POLLS;
         let (items, mut problems) = self.gather(&intake, arguments.clone(), page, first).await?;
         // With nothing readable, this was no first poll: the history is still to come.
-        ensure!(!items.is_empty() || problems.is_empty(), problems.swap_remove(0));
+        ensure!(
+            !items.is_empty() || problems.is_empty(),
+            problems.swap_remove(0)
+        );
         let mut taken = intake.take(items).await;
         self.learn(&taken, began);
 
-        let repeatable = self.primed && taken.problems.is_empty() && !inbound.consumes && result.0.len() < 256 << 10;
+        let repeatable = self.primed
+            && taken.problems.is_empty()
+            && !inbound.consumes
+            && result.0.len() < 256 << 10;
         self.settled = repeatable.then(|| {
             // A copy, so that the read buffer that the result lies in is let go.
             let result = bytes::Bytes::copy_from_slice(&result.0);
-            Settled { arguments, result, problem: problems.first().cloned(), listed: taken.listed }
+            Settled {
+                arguments,
+                result,
+                problem: problems.first().cloned(),
+                listed: taken.listed,
+            }
         });
         taken.problems.append(&mut problems);
         Ok(Some(taken))
@@ -154,20 +194,29 @@ impl<'a> Poller<'a> {
     /// always finished: its server may not hand the same messages over again.
     async fn outwait(&self, line: &Line) {
         let (feed, mut current) = (self.feed, self.runner.current.clone());
-        let flags = line.inbound().map(|inbound| (inbound.long_poll, inbound.consumes));
+        let flags = line
+            .inbound()
+            .map(|inbound| (inbound.long_poll, inbound.consumes));
         let (long_poll, consumes) = flags.unwrap_or_default();
         let noting = async {
             if line.bridge.session().await.is_ok() {
                 sleep(HELD).await;
                 feed.health.send_modify(|health| health.holding = true);
-                sleep(if long_poll { Duration::ZERO } else { SURELY_HELD - HELD }).await;
+                sleep(if long_poll {
+                    Duration::ZERO
+                } else {
+                    SURELY_HELD - HELD
+                })
+                .await;
                 feed.health.send_modify(|health| health.ready = true);
             }
             std::future::pending().await
         };
         let replaced = async {
             let is_ours = |bridge: &Arc<Bridge>| Arc::ptr_eq(bridge, &line.bridge);
-            let _ = current.wait_for(|snapshot| !snapshot.bridges.get(&line.bridge.id).is_some_and(is_ours)).await;
+            let _ = current
+                .wait_for(|snapshot| !snapshot.bridges.get(&line.bridge.id).is_some_and(is_ours))
+                .await;
         };
         let unwanted = async {
             feed.stop.run_until_cancelled(replaced).await;
@@ -194,7 +243,8 @@ impl<'a> Poller<'a> {
             let go_on = line.inbound()?.older.is_some() && {
                 let sifted = intake.sift(page.items.clone()).await.items;
                 let recent = |time: Option<i64>| {
-                    time.zip(intake.before.newest).is_none_or(|(time, newest)| time >= newest - STALE)
+                    time.zip(intake.before.newest)
+                        .is_none_or(|(time, newest)| time >= newest - STALE)
                 };
                 barren = if sifted.is_empty() { barren + 1 } else { 0 };
                 match &sifted[..] {
@@ -202,18 +252,28 @@ impl<'a> Poller<'a> {
                     [] => !first && barren <= 5,
                     all if first => all.iter().all(|one| one.verdict == Verdict::New),
                     all if all.iter().any(|one| one.is_known()) => false,
-                    all => all.iter().any(|one| one.verdict == Verdict::New || recent(one.item.time)),
+                    all => all
+                        .iter()
+                        .any(|one| one.verdict == Verdict::New || recent(one.item.time)),
                 }
             };
-            let older = if go_on { line.older(chat, &arguments, &page).await? } else { None };
+            let older = if go_on {
+                line.older(chat, &arguments, &page).await?
+            } else {
+                None
+            };
             pages.push(page.items);
             let Some(older) = older else { break };
             if pages.len() == MAX_PAGES {
-                problems.push(format!("{MAX_PAGES} pages were all new; any message before them was left unread"));
+                problems.push(format!(
+                    "{MAX_PAGES} pages were all new; any message before them was left unread"
+                ));
                 break;
             }
             arguments = older;
-            page = line.read(chat, &arguments, &line.poll(&arguments).await?).await?;
+            page = line
+                .read(chat, &arguments, &line.poll(&arguments).await?)
+                .await?;
         }
         Ok((pages.into_iter().rev().flatten().collect(), problems))
     }
@@ -230,7 +290,11 @@ impl<'a> Poller<'a> {
         };
         self.fullest = self.fullest.max(taken.listed);
         let stuck = taken.known == self.fullest && taken.known > 1;
-        self.overlap = if stuck { (self.overlap + 1) % OVERLAPS.len() } else { 0 };
+        self.overlap = if stuck {
+            (self.overlap + 1) % OVERLAPS.len()
+        } else {
+            0
+        };
         self.looked = began;
     }
 }

@@ -67,7 +67,9 @@ pub fn sift(db: &Db, items: Vec<Item>, how: Circumstances) -> Result<Sieve> {
     let (mut counts, mut keys) = (HashMap::new(), HashSet::new());
     let mut bare: BTreeMap<ChatId, Vec<usize>> = BTreeMap::new();
     for item in items {
-        let Some(chat) = item.chat.clone() else { continue };
+        let Some(chat) = item.chat.clone() else {
+            continue;
+        };
         if !chats.contains_key(&chat) {
             chats.insert(chat.clone(), db.chat(&chat)?);
         }
@@ -76,7 +78,10 @@ pub fn sift(db: &Db, items: Vec<Item>, how: Circumstances) -> Result<Sieve> {
             _ if how.once => Some(format!("once:{}", random_id())),
             (None, None) if item.cursor().is_none() => None,
             _ => {
-                let count = counts.entry((chat.clone(), item.digest())).and_modify(|count| *count += 1).or_insert(1);
+                let count = counts
+                    .entry((chat.clone(), item.digest()))
+                    .and_modify(|count| *count += 1)
+                    .or_insert(1);
                 Some(format!("text:{}:{count}", item.digest()))
             }
         };
@@ -84,17 +89,38 @@ pub fn sift(db: &Db, items: Vec<Item>, how: Circumstances) -> Result<Sieve> {
             Some(key) if !keys.insert((chat.clone(), key.clone())) => continue,
             Some(key) => db.seen(&chat, key)?,
             None => {
-                bare.entry(chat.clone()).or_default().push(sieve.items.len());
+                bare.entry(chat.clone())
+                    .or_default()
+                    .push(sieve.items.len());
                 None
             }
         };
-        let verdict = seen.map_or_else(|| judge(item.time, &chats[&chat], how), |ack_due| Verdict::Known { ack_due });
-        sieve.items.push(Sifted { item, chat, key, verdict });
+        let verdict = seen.map_or_else(
+            || judge(item.time, &chats[&chat], how),
+            |ack_due| Verdict::Known { ack_due },
+        );
+        sieve.items.push(Sifted {
+            item,
+            chat,
+            key,
+            verdict,
+        });
     }
     for (chat, places) in bare {
-        let before = if how.drained { &[][..] } else { &chats[&chat].recent };
-        let window: Vec<_> = places.iter().map(|at| sieve.items[*at].item.digest()).collect();
-        for (at, _) in places.iter().zip(already_listed(before, &window)).filter(|(_, listed)| *listed) {
+        let before = if how.drained {
+            &[][..]
+        } else {
+            &chats[&chat].recent
+        };
+        let window: Vec<_> = places
+            .iter()
+            .map(|at| sieve.items[*at].item.digest())
+            .collect();
+        for (at, _) in places
+            .iter()
+            .zip(already_listed(before, &window))
+            .filter(|(_, listed)| *listed)
+        {
             sieve.items[*at].verdict = Verdict::Known { ack_due: false };
         }
         // A list that only got shorter may be a hiccup, so it does not make us forget.
@@ -104,7 +130,12 @@ pub fn sift(db: &Db, items: Vec<Item>, how: Circumstances) -> Result<Sieve> {
     }
     // When a message is deleted, an old one comes into view. With no time, only its place gives it away.
     let mut known_later = HashSet::new();
-    for sifted in sieve.items.iter_mut().rev().filter(|sifted| how.ordered && sifted.item.time.is_none()) {
+    for sifted in sieve
+        .items
+        .iter_mut()
+        .rev()
+        .filter(|sifted| how.ordered && sifted.item.time.is_none())
+    {
         if sifted.is_known() && !how.once {
             known_later.insert(sifted.chat.clone());
         } else if sifted.verdict == Verdict::New && known_later.contains(&sifted.chat) {
@@ -115,7 +146,9 @@ pub fn sift(db: &Db, items: Vec<Item>, how: Circumstances) -> Result<Sieve> {
 }
 
 fn judge(time: Option<i64>, chat: &Chat, how: Circumstances) -> Verdict {
-    let Some(declared) = chat.declared_at else { return Verdict::Undeclared };
+    let Some(declared) = chat.declared_at else {
+        return Verdict::Undeclared;
+    };
     match time {
         Some(time) if time < declared - WELL_BEFORE || time <= chat.pruned_to => Verdict::History,
         _ if chat.primed || how.awaited => Verdict::New,
@@ -151,7 +184,12 @@ mod tests {
     fn new_ones(before: &str, window: &str) -> String {
         let list = |text: &str| text.chars().map(String::from).collect::<Vec<_>>();
         let listed = already_listed(&list(before), &list(window));
-        window.chars().zip(listed).filter(|(_, listed)| !listed).map(|(c, _)| c).collect()
+        window
+            .chars()
+            .zip(listed)
+            .filter(|(_, listed)| !listed)
+            .map(|(c, _)| c)
+            .collect()
     }
 
     #[test]

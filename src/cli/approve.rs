@@ -18,13 +18,22 @@ pub struct Args {
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let mut daemon = global.daemon().await?;
     if let Some(code) = args.code {
-        return output::line(&daemon.ask::<String>(&Request::Approve { code, approve: !args.deny }).await?);
+        return output::line(
+            &daemon
+                .ask::<String>(&Request::Approve {
+                    code,
+                    approve: !args.deny,
+                })
+                .await?,
+        );
     }
     let waiting: Vec<approval::Request> =
         serde_json::from_value(daemon.ask::<Value>(&Request::Status).await?["approvals"].take())?;
     match &waiting[..] {
         _ if global.json => output::json(&waiting),
         [] => output::line("No call is waiting for approval."),
-        _ => waiting.iter().try_for_each(|request| output::line(&request.text())),
+        _ => waiting
+            .iter()
+            .try_for_each(|request| output::line(&request.text())),
     }
 }

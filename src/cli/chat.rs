@@ -70,10 +70,23 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
 
 async fn talk(mut client: Client, args: Args, global: &Global) -> Result<()> {
     let interactive = args.message.is_none() && io::stdin().is_terminal();
-    let greeting: Greeting = client.ask(&Request::Chat { group: args.group, interactive }).await?;
-    let mut chat = Chat { client, assistant: one_line(&greeting.assistant), interactive, json: global.json };
+    let greeting: Greeting = client
+        .ask(&Request::Chat {
+            group: args.group,
+            interactive,
+        })
+        .await?;
+    let mut chat = Chat {
+        client,
+        assistant: one_line(&greeting.assistant),
+        interactive,
+        json: global.json,
+    };
     if let Some(text) = args.message {
-        return chat.exchange(&text).await?.map_or(Ok(()), |error| Err(anyhow!(error)));
+        return chat
+            .exchange(&text)
+            .await?
+            .map_or(Ok(()), |error| Err(anyhow!(error)));
     }
     if interactive {
         output::note(&format!(
@@ -81,7 +94,10 @@ async fn talk(mut client: Client, args: Args, global: &Global) -> Result<()> {
             chat.assistant, greeting.group
         ));
     }
-    let (mut prompt, mut failed) = (Prompt::new(interactive.then(|| global.layout().0.join("chat-history")))?, false);
+    let (mut prompt, mut failed) = (
+        Prompt::new(interactive.then(|| global.layout().0.join("chat-history")))?,
+        false,
+    );
     loop {
         prompt.ask.send(()).await?;
         let line = loop {
@@ -120,8 +136,9 @@ struct Chat {
 impl Chat {
     /// Sends a text and shows what happens until it is dealt with. Returns its error, if any.
     async fn exchange(&mut self, text: &str) -> Result<Option<String>> {
-        let spinner =
-            ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {msg} {elapsed:.dim}")?);
+        let spinner = ProgressBar::new_spinner().with_style(ProgressStyle::with_template(
+            "{spinner} {msg} {elapsed:.dim}",
+        )?);
         let spinner = spinner
             .with_message(format!("{} is working", self.assistant))
             .with_finish(indicatif::ProgressFinish::AndClear);
@@ -149,11 +166,18 @@ impl Chat {
                     spinner.suspend(|| output::line(&format!("{}> {text}\n", self.assistant)))?
                 }
                 ChatEvent::Say(text) => spinner.suspend(|| output::line(&text))?,
-                ChatEvent::Tool { name, summary } => spinner
-                    .suspend(|| output::note(&format!("  · {} {}", one_line(&name), clip(&one_line(&summary), 100)))),
+                ChatEvent::Tool { name, summary } => spinner.suspend(|| {
+                    output::note(&format!(
+                        "  · {} {}",
+                        one_line(&name),
+                        clip(&one_line(&summary), 100)
+                    ))
+                }),
                 ChatEvent::Notice(text) => {
                     spinner.suspend(|| {
-                        output::note(&format!("{text}\n(From another terminal: `nonnaclaw approve CODE`.)"))
+                        output::note(&format!(
+                            "{text}\n(From another terminal: `nonnaclaw approve CODE`.)"
+                        ))
                     });
                 }
             }
@@ -171,11 +195,18 @@ struct Prompt {
 
 impl Prompt {
     fn new(history: Option<PathBuf>) -> Result<Self> {
-        let mut editor = DefaultEditor::with_config(rustyline::Config::builder().auto_add_history(true).build())?;
-        let printer = editor.create_external_printer().ok().map(|printer| Box::new(printer) as _);
+        let mut editor = DefaultEditor::with_config(
+            rustyline::Config::builder().auto_add_history(true).build(),
+        )?;
+        let printer = editor
+            .create_external_printer()
+            .ok()
+            .map(|printer| Box::new(printer) as _);
         // An operator cannot write to the system daemon's directory, and then has no history.
         let history = history.filter(|file| private_file().append(true).open(file).is_ok());
-        history.iter().for_each(|file| drop(editor.load_history(file)));
+        history
+            .iter()
+            .for_each(|file| drop(editor.load_history(file)));
         let ((ask, mut asked), (entered, lines)) = (mpsc::channel(1), mpsc::channel(1));
         std::thread::spawn(move || {
             while asked.blocking_recv().is_some() {
@@ -184,10 +215,16 @@ impl Prompt {
                     Err(_) => break,
                     Ok(line) => line,
                 };
-                history.iter().for_each(|file| drop(editor.append_history(file)));
+                history
+                    .iter()
+                    .for_each(|file| drop(editor.append_history(file)));
                 let _ = entered.blocking_send(line);
             }
         });
-        Ok(Self { ask, lines, printer })
+        Ok(Self {
+            ask,
+            lines,
+            printer,
+        })
     }
 }

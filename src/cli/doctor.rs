@@ -25,7 +25,14 @@ pub async fn run(global: &Global) -> Result<ExitCode> {
             Level::Failed => "FAILED ",
         };
         output::line(&format!("{mark}  {}: {}", check.name, check.detail))?;
-        check.fix.iter().try_for_each(|fix| output::line(&format!("         fix: {fix}")))?;
+        check
+            .fix
+            .iter()
+            .try_for_each(|fix| output::line(&format!("         fix: {fix}")))?;
     }
-    Ok(if checks.iter().any(|check| check.level == Level::Failed) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if checks.iter().any(|check| check.level == Level::Failed) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }

@@ -21,8 +21,15 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     if global.json {
         output::json(&report)?;
     } else {
-        let (tasks, state, files, to) = (report.tasks, report.state, report.files, one_line(&report.state_dir));
-        output::note(&format!("Brought into {to}: tasks {tasks}, saved values {state}, files {files}."));
+        let (tasks, state, files, to) = (
+            report.tasks,
+            report.state,
+            report.files,
+            one_line(&report.state_dir),
+        );
+        output::note(&format!(
+            "Brought into {to}: tasks {tasks}, saved values {state}, files {files}."
+        ));
         let lists = [
             ("Not carried over", &report.left_behind),
             ("To review", &report.review),
@@ -34,6 +41,9 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         }
         output::write(report.config.trim_end())?;
     }
-    ensure!(report.errors.0.is_empty(), "the data was imported, but the config needs an edit before it is valid");
+    ensure!(
+        report.errors.0.is_empty(),
+        "the data was imported, but the config needs an edit before it is valid"
+    );
     Ok(())
 }

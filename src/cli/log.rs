@@ -18,8 +18,8 @@ use crate::{
 };
 
 const KINDS: [&str; 13] = [
-    "message", "turn", "sent", "tool", "refusal", "approval", "web", "tokens", "schedule", "command", "reload",
-    "daemon", "error",
+    "message", "turn", "sent", "tool", "refusal", "approval", "web", "tokens", "schedule",
+    "command", "reload", "daemon", "error",
 ];
 
 #[derive(clap::Args)]
@@ -50,24 +50,48 @@ fn since(text: &str) -> Result<i64, String> {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let filter = Filter { group: args.group.clone(), kind: args.kind, since: args.since, after: 0, limit: args.lines };
-    let daemon = if args.follow { Some(global.daemon().await?) } else { global.find_daemon().await? };
+    let filter = Filter {
+        group: args.group.clone(),
+        kind: args.kind,
+        since: args.since,
+        after: 0,
+        limit: args.lines,
+    };
+    let daemon = if args.follow {
+        Some(global.daemon().await?)
+    } else {
+        global.find_daemon().await?
+    };
     let stored = || {
         let database = global.layout().database();
-        ensure!(database.exists(), "no daemon has run on {} yet", global.layout().0.display());
+        ensure!(
+            database.exists(),
+            "no daemon has run on {} yet",
+            global.layout().0.display()
+        );
         Store::open(&database)
     };
     if args.usage {
         let mut usage: Vec<crate::store::usage::Usage> = match daemon {
-            Some(mut daemon) => {
-                serde_json::from_value(daemon.ask::<serde_json::Value>(&Request::Status).await?["usage"].take())?
-            }
+            Some(mut daemon) => serde_json::from_value(
+                daemon.ask::<serde_json::Value>(&Request::Status).await?["usage"].take(),
+            )?,
             None => stored()?.run(|db| db.usage()).await?,
         };
-        usage.retain(|usage| args.group.as_ref().is_none_or(|group| *group == usage.group));
-        let rows = usage
-            .iter()
-            .map(|u| [u.day.clone(), u.group.clone(), u.calls.to_string(), u.input.to_string(), u.output.to_string()]);
+        usage.retain(|usage| {
+            args.group
+                .as_ref()
+                .is_none_or(|group| *group == usage.group)
+        });
+        let rows = usage.iter().map(|u| {
+            [
+                u.day.clone(),
+                u.group.clone(),
+                u.calls.to_string(),
+                u.input.to_string(),
+                u.output.to_string(),
+            ]
+        });
         return if global.json {
             output::json(&usage)
         } else {
@@ -75,15 +99,27 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         };
     }
     let Some(mut daemon) = daemon else {
-        return print(&stored()?.run(move |db| db.audit_trail(&filter)).await?, global.json);
+        return print(
+            &stored()?.run(move |db| db.audit_trail(&filter)).await?,
+            global.json,
+        );
     };
-    let mut entries: Vec<Entry> = daemon.ask(&Request::Log { filter, follow: args.follow }).await?;
+    let mut entries: Vec<Entry> = daemon
+        .ask(&Request::Log {
+            filter,
+            follow: args.follow,
+        })
+        .await?;
     loop {
         print(&entries, global.json)?;
         if !args.follow || output::is_closed() {
             return Ok(());
         }
-        entries = daemon.reader.next::<Result<_, String>>().await?.map_err(|why| anyhow!(why))?;
+        entries = daemon
+            .reader
+            .next::<Result<_, String>>()
+            .await?
+            .map_err(|why| anyhow!(why))?;
     }
 }
 
@@ -91,16 +127,33 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
 fn print(entries: &[Entry], json: bool) -> Result<()> {
     let zone = TimeZone::system();
     let line = |entry: &Entry| {
-        let Entry { time, group, kind, subject, detail, .. } = entry;
-        let (time, group) =
-            (zone.to_datetime(*time).strftime("%Y-%m-%d %H:%M:%S"), if group.is_empty() { "-" } else { group });
+        let Entry {
+            time,
+            group,
+            kind,
+            subject,
+            detail,
+            ..
+        } = entry;
+        let (time, group) = (
+            zone.to_datetime(*time).strftime("%Y-%m-%d %H:%M:%S"),
+            if group.is_empty() { "-" } else { group },
+        );
         if json {
             serde_json::to_string(entry)
         } else {
-            Ok(one_line(format!("{time}  {group:<10} {kind:<8} {subject}  {detail}").trim_end()))
+            Ok(one_line(
+                format!("{time}  {group:<10} {kind:<8} {subject}  {detail}").trim_end(),
+            ))
         }
     };
-    entries
-        .chunks(1000)
-        .try_for_each(|batch| output::write(&batch.iter().map(line).collect::<Result<Vec<_>, _>>()?.join("\n")))
+    entries.chunks(1000).try_for_each(|batch| {
+        output::write(
+            &batch
+                .iter()
+                .map(line)
+                .collect::<Result<Vec<_>, _>>()?
+                .join("\n"),
+        )
+    })
 }

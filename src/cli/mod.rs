@@ -39,7 +39,13 @@ struct Cli {
 #[derive(Args)]
 struct Global {
     /// The config file [default: ./config.toml, then the XDG config directory, then /etc/nonnaclaw]
-    #[arg(short, long, global = true, env = "NONNACLAW_CONFIG", value_name = "FILE")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "NONNACLAW_CONFIG",
+        value_name = "FILE"
+    )]
     config: Option<PathBuf>,
     /// Set a config key, over every other layer
     #[arg(long, global = true, value_name = "KEY=VALUE")]
@@ -95,7 +101,11 @@ enum Command {
 impl Global {
     /// The config, to be read with its secrets or without.
     fn source(&self, secrets: bool) -> Source {
-        Source { file: crate::config::locate(self.config.as_deref()), set: self.set.clone(), secrets }
+        Source {
+            file: crate::config::locate(self.config.as_deref()),
+            set: self.set.clone(),
+            secrets,
+        }
     }
 
     fn layout(&self) -> Layout {
@@ -108,16 +118,21 @@ impl Global {
 
     async fn daemon(&self) -> Result<Client> {
         let file = self.source(false).file;
-        self.find_daemon()
-            .await?
-            .with_context(|| format!("no daemon is running for {}; start one with `nonnaclaw run`", file.display()))
+        self.find_daemon().await?.with_context(|| {
+            format!(
+                "no daemon is running for {}; start one with `nonnaclaw run`",
+                file.display()
+            )
+        })
     }
 }
 
 pub fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
     // One thread: the work is nearly all waiting, and handing it between threads costs more than it gains.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(perform(command, &global));
         // A read of stdin would hold it up for ever.
@@ -146,12 +161,26 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Reload => reload::run(global).await?,
         Command::Approve(args) => approve::run(args, global).await?,
         Command::Connect(args) => connect::run(args, global).await?,
-        Command::Unregister { group } => global.daemon().await?.ask(&Request::Unregister { name: group }).await?,
+        Command::Unregister { group } => {
+            global
+                .daemon()
+                .await?
+                .ask(&Request::Unregister { name: group })
+                .await?
+        }
         Command::Backup { directory } => {
             let (file, state) = (global.source(false).file, global.layout());
-            ensure!(global.config.is_none() || file.exists(), "there is no config {}", file.display());
+            ensure!(
+                global.config.is_none() || file.exists(),
+                "there is no config {}",
+                file.display()
+            );
             crate::daemon::backup::backup(&state, &directory)?;
-            output::note(&format!("Copied {} to {}.", state.0.display(), directory.display()));
+            output::note(&format!(
+                "Copied {} to {}.",
+                state.0.display(),
+                directory.display()
+            ));
         }
         Command::Import(args) => import::run(args, global).await?,
         Command::Completions { shell } => {

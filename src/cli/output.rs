@@ -43,11 +43,21 @@ pub fn write(text: &str) -> Result<()> {
 }
 
 /// Prints nothing when there are no rows.
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<()> {
     let mut table = Table::new();
-    table.load_preset(NOTHING).set_header(header).add_rows(rows.into_iter().map(|row| row.map(|cell| one_line(&cell))));
+    table
+        .load_preset(NOTHING)
+        .set_header(header)
+        .add_rows(rows.into_iter().map(|row| row.map(|cell| one_line(&cell))));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
-    if table.is_empty() { Ok(()) } else { write(&format!("{}\n", table.trim_fmt())) }
+    if table.is_empty() {
+        Ok(())
+    } else {
+        write(&format!("{}\n", table.trim_fmt()))
+    }
 }

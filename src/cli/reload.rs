@@ -10,10 +10,14 @@ pub async fn run(global: &Global) -> Result<()> {
     if global.json {
         return output::json(&reloaded);
     }
-    reloaded.warnings.iter().try_for_each(|warning| output::line(warning))?;
     reloaded
-        .needs_restart
+        .warnings
         .iter()
-        .try_for_each(|key| output::line(&format!("{key} keeps its old value until the daemon restarts")))?;
+        .try_for_each(|warning| output::line(warning))?;
+    reloaded.needs_restart.iter().try_for_each(|key| {
+        output::line(&format!(
+            "{key} keeps its old value until the daemon restarts"
+        ))
+    })?;
     output::line("The daemon runs the current config.")
 }

@@ -29,14 +29,20 @@ pub async fn run(global: &Global) -> Result<()> {
         return output::json(&status);
     }
     let (sandbox, queues) = (&status["sandbox"], &status["queues"]);
-    let state = if status["ready"] == true { "ready" } else { "starting" };
+    let state = if status["ready"] == true {
+        "ready"
+    } else {
+        "starting"
+    };
     output::line(&format!(
         "nonnaclaw {}, {state}, process {}, config {}",
         text(&status["version"]),
         status["pid"],
         text(&status["config"]["file"])
     ))?;
-    let runtime = [&sandbox["runtime"], &sandbox["version"]].map(text).join(" ");
+    let runtime = [&sandbox["runtime"], &sandbox["version"]]
+        .map(text)
+        .join(" ");
     output::line(&format!(
         "sandboxes: {} ({}); waiting: {} in, {} out\n",
         sandbox["running"],
@@ -46,13 +52,21 @@ pub async fn run(global: &Global) -> Result<()> {
     ))?;
 
     let skills = named(&status["skills"]).flat_map(|(name, skill)| {
-        let services = named(&skill["services"]).map(move |(service, report)| (format!("{name}/{service}"), report));
+        let services = named(&skill["services"])
+            .map(move |(service, report)| (format!("{name}/{service}"), report));
         [(name.clone(), skill)].into_iter().chain(services)
     });
     let skills: Vec<_> = skills.collect();
     output::table(
         ["SKILL", "STATE", "PID", "TOOLS"],
-        skills.iter().map(|(name, s)| [name.clone(), text(&s["state"]), text(&s["pid"]), text(&s["tools"])]),
+        skills.iter().map(|(name, s)| {
+            [
+                name.clone(),
+                text(&s["state"]),
+                text(&s["pid"]),
+                text(&s["tools"]),
+            ]
+        }),
     )?;
     let group = |(name, g): (&String, &Value)| {
         [
@@ -63,26 +77,61 @@ pub async fn run(global: &Global) -> Result<()> {
             text(&g["chats"]),
         ]
     };
-    output::table(["GROUP", "STATE", "WAITING", "TOKENS TODAY", "CHATS"], named(&status["groups"]).map(group))?;
-    let columns =
-        |list: &Value, keys: [&str; 3]| listed(list).map(|item| keys.map(|key| text(&item[key]))).collect::<Vec<_>>();
+    output::table(
+        ["GROUP", "STATE", "WAITING", "TOKENS TODAY", "CHATS"],
+        named(&status["groups"]).map(group),
+    )?;
+    let columns = |list: &Value, keys: [&str; 3]| {
+        listed(list)
+            .map(|item| keys.map(|key| text(&item[key])))
+            .collect::<Vec<_>>()
+    };
     output::table(
         ["UNDECLARED CHAT", "NAME", "LAST MESSAGE"],
-        columns(&status["undeclared_chats"], ["chat", "name", "last_message"]),
+        columns(
+            &status["undeclared_chats"],
+            ["chat", "name", "last_message"],
+        ),
     )?;
-    output::table(["APPROVAL", "GROUP", "TOOL"], columns(&status["approvals"], ["code", "group", "tool"]))?;
+    output::table(
+        ["APPROVAL", "GROUP", "TOOL"],
+        columns(&status["approvals"], ["code", "group", "tool"]),
+    )?;
 
     let mut problems = Vec::new();
     let mut note = |about: String, cause: &Value, fix: &str| {
-        problems
-            .extend(Some(text(cause)).filter(|cause| !cause.is_empty()).map(|cause| format!("{about}: {cause}{fix}")))
+        problems.extend(
+            Some(text(cause))
+                .filter(|cause| !cause.is_empty())
+                .map(|cause| format!("{about}: {cause}{fix}")),
+        )
     };
-    note("the last reload was refused".into(), &status["config"]["error"], "");
-    note("changed, but waiting for a restart".into(), &status["config"]["needs_restart"], "");
+    note(
+        "the last reload was refused".into(),
+        &status["config"]["error"],
+        "",
+    );
+    note(
+        "changed, but waiting for a restart".into(),
+        &status["config"]["needs_restart"],
+        "",
+    );
     listed(&status["config"]["warnings"]).for_each(|warning| note("config".into(), warning, ""));
-    note("the store".into(), &status["store"]["error"], "\n  fix: free some disk space, or see `nonnaclaw doctor`");
-    note("the container runtime".into(), &sandbox["error"], "\n  fix: see `nonnaclaw doctor`");
-    note("limits that the runtime cannot enforce".into(), &sandbox["unenforced"], "\n  fix: see `nonnaclaw doctor`");
+    note(
+        "the store".into(),
+        &status["store"]["error"],
+        "\n  fix: free some disk space, or see `nonnaclaw doctor`",
+    );
+    note(
+        "the container runtime".into(),
+        &sandbox["error"],
+        "\n  fix: see `nonnaclaw doctor`",
+    );
+    note(
+        "limits that the runtime cannot enforce".into(),
+        &sandbox["unenforced"],
+        "\n  fix: see `nonnaclaw doctor`",
+    );
     for (name, skill) in &skills {
         let own = name.split('/').next().unwrap_or(name);
         note(
@@ -99,14 +148,23 @@ pub async fn run(global: &Global) -> Result<()> {
             "\n  fix: name them in `tools` to grant them",
         );
     }
-    named(&status["groups"]).for_each(|(name, group)| note(format!("group {name}"), &group["error"], ""));
+    named(&status["groups"])
+        .for_each(|(name, group)| note(format!("group {name}"), &group["error"], ""));
     let set_aside = &queues["set_aside"];
     for (list, what) in [
         (&queues["failing"], "sending fails"),
         (&set_aside["messages"], "a message was set aside"),
         (&set_aside["replies"], "a reply was set aside"),
     ] {
-        listed(list).for_each(|item| note(format!("{what} in {}", text(&item["chat"])), &item["error"], ""));
+        listed(list).for_each(|item| {
+            note(
+                format!("{what} in {}", text(&item["chat"])),
+                &item["error"],
+                "",
+            )
+        });
     }
-    problems.iter().try_for_each(|problem| output::line(&format!("! {problem}")))
+    problems
+        .iter()
+        .try_for_each(|problem| output::line(&format!("! {problem}")))
 }

@@ -39,8 +39,19 @@ enum Command {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let act = async |name, action| global.daemon().await?.ask(&Request::Task { name, action }).await;
-    let mut query = Query { group: args.group, from: None, next: args.next.into(), history: 5 };
+    let act = async |name, action| {
+        global
+            .daemon()
+            .await?
+            .ask(&Request::Task { name, action })
+            .await
+    };
+    let mut query = Query {
+        group: args.group,
+        from: None,
+        next: args.next.into(),
+        history: 5,
+    };
     match args.command {
         Some(Command::Run { name }) => act(name, Action::Run).await,
         Some(Command::Pause { name }) => act(name, Action::Pause).await,
@@ -48,39 +59,61 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         Some(Command::Cancel { name }) => act(name, Action::Cancel).await,
         Some(Command::History { name }) => {
             query.history = 100;
-            let task = list(global, query, None).await?.into_iter().find(|task| task.name == name);
-            let history = task.ok_or_else(|| anyhow!("there is no task `{name}`"))?.history;
-            let rows = history
-                .iter()
-                .map(|run| [format!("{:.0}", run.due), outcome(run), run.error.clone().unwrap_or_default()]);
-            if global.json { output::json(&history) } else { output::table(["DUE", "OUTCOME", "ERROR"], rows) }
+            let task = list(global, query, None)
+                .await?
+                .into_iter()
+                .find(|task| task.name == name);
+            let history = task
+                .ok_or_else(|| anyhow!("there is no task `{name}`"))?
+                .history;
+            let rows = history.iter().map(|run| {
+                [
+                    format!("{:.0}", run.due),
+                    outcome(run),
+                    run.error.clone().unwrap_or_default(),
+                ]
+            });
+            if global.json {
+                output::json(&history)
+            } else {
+                output::table(["DUE", "OUTCOME", "ERROR"], rows)
+            }
         }
         None => match list(global, query, args.from).await? {
             tasks if global.json => output::json(&tasks),
             tasks if tasks.is_empty() => output::line("There are no schedules or tasks."),
-            tasks => {
-                output::table(["NAME", "GROUP", "WHEN", "NEXT", "LAST RUN", "PROMPT"], tasks.into_iter().flat_map(rows))
-            }
+            tasks => output::table(
+                ["NAME", "GROUP", "WHEN", "NEXT", "LAST RUN", "PROMPT"],
+                tasks.into_iter().flat_map(rows),
+            ),
         },
     }
 }
 
 async fn list(global: &Global, mut query: Query, from: Option<String>) -> Result<Vec<Listed>> {
     let daemon = global.find_daemon().await?;
-    let desired =
-        (daemon.is_none() || from.is_some()).then(|| crate::config::load(&global.source(false)).into_desired());
+    let desired = (daemon.is_none() || from.is_some())
+        .then(|| crate::config::load(&global.source(false)).into_desired());
     let zone = desired
         .iter()
         .flatten()
         .next()
-        .map_or_else(jiff::tz::TimeZone::system, |desired| desired.settings.zone.clone());
+        .map_or_else(jiff::tz::TimeZone::system, |desired| {
+            desired.settings.zone.clone()
+        });
     query.from = from
         .map(|time| parse_time(&time, &zone).map_err(|why| anyhow!(why)))
         .transpose()?
         .map(|time| time.as_millisecond());
     match (daemon, desired) {
         (Some(mut daemon), _) => daemon.ask(&Request::Tasks(query)).await,
-        (None, desired) => schedule::list_offline(&desired.ok_or_else(|| anyhow!("there is no config"))??, query).await,
+        (None, desired) => {
+            schedule::list_offline(
+                &desired.ok_or_else(|| anyhow!("there is no config"))??,
+                query,
+            )
+            .await
+        }
     }
 }
 
@@ -91,9 +124,18 @@ fn outcome(run: &crate::store::tasks::Run) -> String {
 /// Runs after the first get a row each.
 fn rows(task: Listed) -> Vec<[String; 6]> {
     let mut next = task.next.into_iter();
-    let first = next.next().unwrap_or_else(|| if task.paused { "paused" } else { "never" }.into());
+    let first = next
+        .next()
+        .unwrap_or_else(|| if task.paused { "paused" } else { "never" }.into());
     let last = task.history.first().map(outcome).unwrap_or_default();
-    let head = [task.name, task.group, task.when, first, last, clip(&task.prompt, 50)];
+    let head = [
+        task.name,
+        task.group,
+        task.when,
+        first,
+        last,
+        clip(&task.prompt, 50),
+    ];
     let more = next.map(|time| ["", "", "", &time, "", ""].map(String::from));
     [head].into_iter().chain(more).collect()
 }

@@ -214,7 +214,11 @@ pub struct Schedule {
 
 impl Text {
     fn secret(&self) -> Option<&Secret> {
-        if let Self::Secret(secret) = self { Some(secret) } else { None }
+        if let Self::Secret(secret) = self {
+            Some(secret)
+        } else {
+            None
+        }
     }
 
     /// The value, or why it could not be read.
@@ -234,7 +238,10 @@ impl Transport {
             Self::Http { headers, .. } => Some(headers),
             Self::Sandbox { .. } => None,
         };
-        table.into_iter().flat_map(BTreeMap::values).filter_map(Text::secret)
+        table
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .filter_map(Text::secret)
     }
 }
 
@@ -265,19 +272,27 @@ impl Group {
 
     /// Whether `sender` may start a turn.
     pub fn may_start(&self, sender: &ChatId) -> bool {
-        self.senders.as_ref().is_none_or(|senders| senders.contains(sender))
+        self.senders
+            .as_ref()
+            .is_none_or(|senders| senders.contains(sender))
     }
 
     /// Where the group speaks when it answers nobody.
     pub fn home_chat(&self) -> ChatId {
-        self.chats.first().cloned().unwrap_or_else(|| ChatId::new(TERMINAL, &self.name))
+        self.chats
+            .first()
+            .cloned()
+            .unwrap_or_else(|| ChatId::new(TERMINAL, &self.name))
     }
 }
 
 impl Desired {
     /// The scopes that any group has.
     pub fn scopes(&self) -> BTreeMap<&Name, &Arc<Scope>> {
-        self.groups.values().flat_map(|group| &group.scopes).collect()
+        self.groups
+            .values()
+            .flat_map(|group| &group.scopes)
+            .collect()
     }
 
     /// The same settings with nothing running: where start-up begins.
@@ -294,24 +309,37 @@ impl Desired {
 
     /// The group that a chat is declared in.
     pub fn group_of(&self, chat: &ChatId) -> Option<&Arc<Group>> {
-        self.groups.get(self.channels.get(chat.skill())?.chats.get(chat)?)
+        self.groups
+            .get(self.channels.get(chat.skill())?.chats.get(chat)?)
     }
 
     /// Every program that runs on the host, with its bridge's or service's id.
     pub fn processes(&self) -> impl Iterator<Item = (&String, &Process)> {
-        let servers = self.bridges.iter().filter_map(|(id, server)| match &server.transport {
-            Transport::Stdio(process) => Some((id, process)),
-            _ => None,
-        });
+        let servers = self
+            .bridges
+            .iter()
+            .filter_map(|(id, server)| match &server.transport {
+                Transport::Stdio(process) => Some((id, process)),
+                _ => None,
+            });
         servers.chain(self.services.iter().map(|(id, process)| (id, &**process)))
     }
 
     /// Every secret in use, some more than once.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        let of_servers = self.bridges.values().flat_map(|server| server.transport.secrets());
+        let of_servers = self
+            .bridges
+            .values()
+            .flat_map(|server| server.transport.secrets());
         let of_services = self.services.values().flat_map(|process| process.secrets());
-        let keys = self.groups.values().filter_map(|group| group.model.as_ref()?.key.as_ref());
-        let tokens = self.groups.values().filter_map(|group| group.token.as_ref());
+        let keys = self
+            .groups
+            .values()
+            .filter_map(|group| group.model.as_ref()?.key.as_ref());
+        let tokens = self
+            .groups
+            .values()
+            .filter_map(|group| group.token.as_ref());
         of_servers.chain(of_services).chain(keys).chain(tokens)
     }
 }

@@ -47,12 +47,17 @@ impl Diagnostics {
     }
 
     pub fn of(&self, severity: Severity) -> impl Iterator<Item = &Diagnostic> {
-        self.0.iter().filter(move |diagnostic| diagnostic.severity == severity)
+        self.0
+            .iter()
+            .filter(move |diagnostic| diagnostic.severity == severity)
     }
 
     /// Every error, with its source line and its fix.
     pub fn errors(&self) -> String {
-        self.of(Severity::Error).map(ToString::to_string).collect::<Vec<_>>().join("\n\n")
+        self.of(Severity::Error)
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join("\n\n")
     }
 
     pub fn refusal(&self) -> anyhow::Error {
@@ -61,7 +66,9 @@ impl Diagnostics {
 
     /// Every warning, one line each.
     pub fn warnings(&self) -> Vec<String> {
-        self.of(Severity::Warning).map(|warning| format!("{}: {}", warning.place, warning.summary())).collect()
+        self.of(Severity::Warning)
+            .map(|warning| format!("{}: {}", warning.place, warning.summary()))
+            .collect()
     }
 }
 
@@ -73,33 +80,55 @@ impl Diagnostic {
     }
 
     fn headline(&self) -> String {
-        one_line(&format!("{}{}{}", self.key, if self.key.is_empty() { "" } else { ": " }, self.message))
+        one_line(&format!(
+            "{}{}{}",
+            self.key,
+            if self.key.is_empty() { "" } else { ": " },
+            self.message
+        ))
     }
 }
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Place { line, source, marked, .. } = &self.place;
+        let Place {
+            line,
+            source,
+            marked,
+            ..
+        } = &self.place;
         write!(f, "{}: {}: {}", self.place, self.severity, self.headline())?;
         if !source.is_empty() {
             let marks = " ".repeat(marked.start) + &"^".repeat(marked.len().max(1));
             write!(f, "\n{line:>6} | {source}\n       | {marks}")?;
         }
-        self.fix.iter().try_for_each(|fix| write!(f, "\n   fix : {}", one_line(fix)))
+        self.fix
+            .iter()
+            .try_for_each(|fix| write!(f, "\n   fix : {}", one_line(fix)))
     }
 }
 
 impl fmt::Display for Severity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Error { "error" } else { "warning" })
+        f.write_str(if *self == Self::Error {
+            "error"
+        } else {
+            "warning"
+        })
     }
 }
 
 impl Place {
     /// The file as it is named from the working directory.
     pub fn short_file(&self) -> String {
-        let (file, here) = (PathBuf::from(&self.file), std::env::current_dir().unwrap_or_default());
-        let inside = file.strip_prefix(&here).ok().filter(|_| here.parent().is_some());
+        let (file, here) = (
+            PathBuf::from(&self.file),
+            std::env::current_dir().unwrap_or_default(),
+        );
+        let inside = file
+            .strip_prefix(&here)
+            .ok()
+            .filter(|_| here.parent().is_some());
         one_line(&inside.unwrap_or(&file).to_string_lossy())
     }
 }

@@ -19,7 +19,10 @@ pub const REFERENCE: &str = "{ env = \"NAME\" }, { file = \"PATH\" } or { creden
 const NAME: &str = "(token|secret|password|passwd|passphrase|authorization|cookie|(api|access|secret|private)[-_]?key)";
 
 fn regex(pattern: &str) -> Regex {
-    RegexBuilder::new(pattern).unicode(false).build().expect("the pattern is a constant")
+    RegexBuilder::new(pattern)
+        .unicode(false)
+        .build()
+        .expect("the pattern is a constant")
 }
 
 static NAMED: LazyLock<Regex> = LazyLock::new(|| regex(&format!("(?i)({NAME}|[-_]pass)$")));
@@ -31,8 +34,11 @@ static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 /// A credential within an argument or an address.
-static ASSIGNED: LazyLock<Regex> =
-    LazyLock::new(|| regex(&format!(r"(?i)({NAME}|[?&]key)(=|: ?)(basic )?[^\s/~{{$&]\S*$|\bbearer [\w.~+/-]{{8}}")));
+static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
+    regex(&format!(
+        r"(?i)({NAME}|[?&]key)(=|: ?)(basic )?[^\s/~{{$&]\S*$|\bbearer [\w.~+/-]{{8}}"
+    ))
+});
 
 /// Reports each secret in any layer, even one that a higher layer replaces, and hides it.
 pub fn refuse(layers: &mut Layers, merged: &mut Value, problems: &mut Problems) {
@@ -43,7 +49,10 @@ pub fn refuse(layers: &mut Layers, merged: &mut Value, problems: &mut Problems) 
                 Some("args") => "pass it in `env`, as a reference",
                 _ => &format!("write a reference: {REFERENCE}"),
             };
-            problems.error(&key, "a secret is written in the config").fix(fix).layer = Some(at);
+            problems
+                .error(&key, "a secret is written in the config")
+                .fix(fix)
+                .layer = Some(at);
             layer.hidden.push(key);
         }
     }
@@ -67,15 +76,24 @@ fn find(layer: &Value, merged: &Value) -> Vec<Key> {
 }
 
 /// Visits each text and number, with the item before it in its list.
-fn walk(value: &Value, before: Option<&Value>, key: &mut Key, visit: &mut impl FnMut(&Key, &Value, Option<&Value>)) {
+fn walk(
+    value: &Value,
+    before: Option<&Value>,
+    key: &mut Key,
+    visit: &mut impl FnMut(&Key, &Value, Option<&Value>),
+) {
     let mut enter = |part: String, item, before| {
         key.push(part);
         walk(item, before, key, visit);
         key.pop();
     };
     match value {
-        Value::Object(table) => table.iter().for_each(|(name, item)| enter(name.clone(), item, None)),
-        Value::Array(items) => (0..items.len()).for_each(|at| enter(at.to_string(), &items[at], items[..at].last())),
+        Value::Object(table) => table
+            .iter()
+            .for_each(|(name, item)| enter(name.clone(), item, None)),
+        Value::Array(items) => {
+            (0..items.len()).for_each(|at| enter(at.to_string(), &items[at], items[..at].last()))
+        }
         Value::String(_) | Value::Number(_) => visit(key, value, before),
         Value::Bool(_) | Value::Null => {}
     }
@@ -83,21 +101,37 @@ fn walk(value: &Value, before: Option<&Value>, key: &mut Key, visit: &mut impl F
 
 /// Whether the loader would refuse this as the value of a skill's variable.
 pub fn looks_secret(name: &str, value: &str) -> bool {
-    is_secret(&["skills", "any", "env", name].map(String::from), &value.into(), None, &Value::Null)
+    is_secret(
+        &["skills", "any", "env", name].map(String::from),
+        &value.into(),
+        None,
+        &Value::Null,
+    )
 }
 
 fn is_secret(key: &[String], value: &Value, before: Option<&Value>, merged: &Value) -> bool {
     let text = value.as_str().unwrap_or("0");
     let key: Vec<_> = key.iter().map(String::as_str).collect();
     // A pin and a var have no way to be a reference, and often have such names.
-    if text.is_empty() || key.iter().skip(2).any(|table| ["pin", "vars"].contains(table)) {
+    if text.is_empty()
+        || key
+            .iter()
+            .skip(2)
+            .any(|table| ["pin", "vars"].contains(table))
+    {
         return false;
     }
-    let is_setting = text.starts_with(['/', '~']) || text.starts_with("{state}") || ["true", "false"].contains(&text);
+    let is_setting = text.starts_with(['/', '~'])
+        || text.starts_with("{state}")
+        || ["true", "false"].contains(&text);
     let named = |name: &str| !is_setting && NAMED.is_match(name.as_bytes());
     let assigned = || ASSIGNED.is_match(text.as_bytes());
     let listed = |name: &str| {
-        let skill = if key[0] == "scopes" { merged["scopes"][key[1]]["skill"].as_str() } else { Some(key[1]) };
+        let skill = if key[0] == "scopes" {
+            merged["scopes"][key[1]]["skill"].as_str()
+        } else {
+            Some(key[1])
+        };
         let secrets = merged["skills"][skill.unwrap_or_default()]["secrets"].as_array();
         secrets.is_some_and(|secrets| secrets.iter().any(|secret| secret == name))
     };
@@ -107,11 +141,20 @@ fn is_secret(key: &[String], value: &Value, before: Option<&Value>, merged: &Val
             ["models" | "groups", _, _, "env" | "file" | "credential"] => false,
             ["models", _, name, ..] if closest(name, ["key", "oauth_token"]).is_some() => true,
             ["groups", _, name, ..] if closest(name, ["token"]).is_some() => true,
-            [_, _, .., "env" | "headers", _, "env" | "file" | "credential"] => false,
+            [
+                _,
+                _,
+                ..,
+                "env" | "headers",
+                _,
+                "env" | "file" | "credential",
+            ] => false,
             [_, _, .., "env" | "headers", name] => listed(name) || named(name) || assigned(),
             [_, _, .., "env" | "headers", name, _] => listed(name) || named(name),
             ["skills", _, .., "args", _] => {
-                let flag = before.and_then(Value::as_str).filter(|flag| flag.starts_with('-'));
+                let flag = before
+                    .and_then(Value::as_str)
+                    .filter(|flag| flag.starts_with('-'));
                 assigned() || (!text.starts_with(['-', '$']) && flag.is_some_and(named))
             }
             [_, _, "args" | "env" | "headers"] | [.., "url" | "command"] => assigned(),
@@ -123,7 +166,9 @@ fn is_secret(key: &[String], value: &Value, before: Option<&Value>, merged: &Val
 
 /// Where a line has evident credentials, such as in a comment or a pin.
 pub fn evident(text: &str, line: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    SHAPED.find_iter(text[line.clone()].as_bytes()).map(move |hit| line.start + hit.start()..line.start + hit.end())
+    SHAPED
+        .find_iter(text[line.clone()].as_bytes())
+        .map(move |hit| line.start + hit.start()..line.start + hit.end())
 }
 
 /// `text` without its evident credentials, for a message that quotes a key or a value.
@@ -135,12 +180,21 @@ pub fn masked(text: &str) -> String {
 /// and its table's header.
 pub fn doubtful(text: &str, line: Range<usize>) -> Option<Range<usize>> {
     let mut before = text[..line.start].lines().rev();
-    let open =
-        before.clone().next().filter(|last| !last.contains(['=', ':']) || last.trim_end().ends_with([',', '[', '{']));
-    let context = [Some(&text[line.clone()]), open, before.find(|line| line.trim_start().starts_with('['))];
+    let open = before
+        .clone()
+        .next()
+        .filter(|last| !last.contains(['=', ':']) || last.trim_end().ends_with([',', '[', '{']));
+    let context = [
+        Some(&text[line.clone()]),
+        open,
+        before.find(|line| line.trim_start().starts_with('[')),
+    ];
     let suspect = regex(&format!("(?i){NAME}|key|pass|env|header|url|args"));
-    let doubt =
-        context.iter().flatten().any(|text| suspect.is_match(text.as_bytes()) || SHAPED.is_match(text.as_bytes()));
-    let name = regex(r#"^\s*(\[[\w.-]*\]?|[\w.-]+\s*=|"[\w.-]+"\s*:)"#).find(text[line.clone()].as_bytes());
+    let doubt = context
+        .iter()
+        .flatten()
+        .any(|text| suspect.is_match(text.as_bytes()) || SHAPED.is_match(text.as_bytes()));
+    let name = regex(r#"^\s*(\[[\w.-]*\]?|[\w.-]+\s*=|"[\w.-]+"\s*:)"#)
+        .find(text[line.clone()].as_bytes());
     doubt.then(|| line.start + name.map_or(0, |name| name.end())..line.end)
 }

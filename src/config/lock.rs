@@ -17,13 +17,19 @@ struct File {
 /// Absent when there is no lock file.
 pub fn read(file: &Path) -> io::Result<Option<Lock>> {
     match store::read(file)? {
-        Some(File { version, .. }) if version != VERSION => {
-            Err(io::Error::other(format!("it has format {version}, and this program reads format {VERSION}")))
-        }
+        Some(File { version, .. }) if version != VERSION => Err(io::Error::other(format!(
+            "it has format {version}, and this program reads format {VERSION}"
+        ))),
         read => Ok(read.map(|file| file.bridges)),
     }
 }
 
 pub fn write(file: &Path, bridges: Lock) -> io::Result<()> {
-    store::write(file, &File { version: VERSION, bridges })
+    store::write(
+        file,
+        &File {
+            version: VERSION,
+            bridges,
+        },
+    )
 }

@@ -65,13 +65,27 @@ pub fn locate(given: Option<&Path>) -> PathBuf {
     let here = PathBuf::from("config.toml");
     let usual = || {
         let dirs = [xdg("XDG_CONFIG_HOME", ".config"), Some("/etc".into())];
-        let others = dirs.into_iter().flatten().map(|dir| dir.join("nonnaclaw/config.toml"));
-        [here.clone()].into_iter().chain(others).find(|file| file.exists())
+        let others = dirs
+            .into_iter()
+            .flatten()
+            .map(|dir| dir.join("nonnaclaw/config.toml"));
+        [here.clone()]
+            .into_iter()
+            .chain(others)
+            .find(|file| file.exists())
     };
     let file = absolute(&given.map(Into::into).or_else(usual).unwrap_or(here));
     // One config has one name, wherever it is named from: only what ends in `..` is resolved.
     let climbed = file.ancestors().find(|part| part.ends_with(".."));
-    climbed.and_then(|part| Some(part.canonicalize().ok()?.join(file.strip_prefix(part).ok()?))).unwrap_or(file)
+    climbed
+        .and_then(|part| {
+            Some(
+                part.canonicalize()
+                    .ok()?
+                    .join(file.strip_prefix(part).ok()?),
+            )
+        })
+        .unwrap_or(file)
 }
 
 pub fn load(source: &Source) -> Loaded {
@@ -86,7 +100,9 @@ pub fn load_merged(merged: Value, source: &Source) -> Loaded {
 /// The state directory, as well as a broken config still tells it.
 pub fn state_dir(source: &Source) -> PathBuf {
     let merged = Layers::read(source).merge();
-    merged["daemon"]["state_dir"].as_str().map_or_else(default_state_dir, Into::into)
+    merged["daemon"]["state_dir"]
+        .as_str()
+        .map_or_else(default_state_dir, Into::into)
 }
 
 impl Loaded {
@@ -108,7 +124,8 @@ impl Loaded {
 
     /// [`Self::merged`], as if the config stood at `file`.
     pub fn moved_to(&self, file: &Path) -> Value {
-        self.layers.moved(self.merged.clone(), file.parent().unwrap_or(file))
+        self.layers
+            .moved(self.merged.clone(), file.parent().unwrap_or(file))
     }
 }
 
@@ -121,7 +138,8 @@ fn finish(mut layers: Layers, source: &Source) -> Loaded {
     // With a layer missing or garbled, all that it declares would be reported as missing too.
     if layers.faults.is_empty() {
         let config = shape::typed(&merged, &mut problems);
-        let (resolved, enabled) = resolve::resolve(&config, source, &layers.globs, &mut files, &mut problems);
+        let (resolved, enabled) =
+            resolve::resolve(&config, source, &layers.globs, &mut files, &mut problems);
         desired = Some(resolved);
         skills = enabled;
     } else {
@@ -130,17 +148,29 @@ fn finish(mut layers: Layers, source: &Source) -> Loaded {
     }
     let diagnostics = layers.diagnostics(problems);
     let desired = desired.filter(|_| !diagnostics.has_errors());
-    Loaded { desired, merged, files, globs: layers.globs.clone(), diagnostics, skills, layers }
+    Loaded {
+        desired,
+        merged,
+        files,
+        globs: layers.globs.clone(),
+        diagnostics,
+        skills,
+        layers,
+    }
 }
 
 fn default_state_dir() -> PathBuf {
     let of_systemd = env::var_os("STATE_DIRECTORY").and_then(|dirs| env::split_paths(&dirs).next());
     let shared = || xdg("XDG_STATE_HOME", ".local/state").unwrap_or_else(|| "/var/lib".into());
-    of_systemd.filter(|dir| dir.is_absolute()).unwrap_or_else(|| shared().join("nonnaclaw"))
+    of_systemd
+        .filter(|dir| dir.is_absolute())
+        .unwrap_or_else(|| shared().join("nonnaclaw"))
 }
 
 fn xdg(variable: &str, under_home: &str) -> Option<PathBuf> {
-    let given = env::var_os(variable).map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let given = env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|dir| dir.is_absolute());
     given.or_else(|| Some(env::home_dir()?.join(under_home)))
 }
 

@@ -42,17 +42,32 @@ impl Problems {
 
     pub fn add(&mut self, error: bool, key: &[impl AsRef<str>], message: String) -> &mut Problem {
         let (key, at) = (self.as_written(key::of(key)), self.found.len());
-        self.found.push(Problem { error, key, message, fix: None, in_name: false, layer: None });
+        self.found.push(Problem {
+            error,
+            key,
+            message,
+            fix: None,
+            in_name: false,
+            layer: None,
+        });
         &mut self.found[at]
     }
 
     /// Leaving an item out of a list moved the later ones up.
     fn as_written(&self, mut key: Key) -> Key {
         for depth in 0..key.len() {
-            let Some(index) = key[depth].parse().ok().filter(|_| self.shortened.contains(&key[..depth])) else {
+            let Some(index) = key[depth]
+                .parse()
+                .ok()
+                .filter(|_| self.shortened.contains(&key[..depth]))
+            else {
                 continue;
             };
-            let kept = |at: &usize| !self.left_out.contains(&key::join(&key[..depth], &[&at.to_string()]));
+            let kept = |at: &usize| {
+                !self
+                    .left_out
+                    .contains(&key::join(&key[..depth], &[&at.to_string()]))
+            };
             key[depth] = (0..).filter(kept).nth(index).unwrap_or(index).to_string();
         }
         key
@@ -60,21 +75,39 @@ impl Problems {
 
     /// Each problem once, without those that only follow from a value having been left out.
     pub fn into_causes(self) -> impl Iterator<Item = Problem> {
-        let Self { found, left_out, hidden, of_shape, .. } = self;
+        let Self {
+            found,
+            left_out,
+            hidden,
+            of_shape,
+            ..
+        } = self;
         let follows = move |problem: &Problem| {
-            let within = (1..=problem.key.len()).any(|depth| left_out.contains(&problem.key[..depth]));
-            let holds = left_out.range(problem.key.clone()..).next().is_some_and(|key| key.starts_with(&problem.key));
+            let within =
+                (1..=problem.key.len()).any(|depth| left_out.contains(&problem.key[..depth]));
+            let holds = left_out
+                .range(problem.key.clone()..)
+                .next()
+                .is_some_and(|key| key.starts_with(&problem.key));
             // What is said to have no effect may well have one, once the shape is right.
             within || holds || (!problem.error && !left_out.is_empty())
         };
-        let causes = found.into_iter().enumerate().filter(|(at, problem)| *at < of_shape || !follows(problem));
-        let causes = causes.filter(|(_, problem)| problem.layer.is_some() || !hidden.contains(&problem.key));
-        causes.map(|(_, problem)| problem).collect::<IndexSet<_>>().into_iter()
+        let causes = found
+            .into_iter()
+            .enumerate()
+            .filter(|(at, problem)| *at < of_shape || !follows(problem));
+        let causes =
+            causes.filter(|(_, problem)| problem.layer.is_some() || !hidden.contains(&problem.key));
+        causes
+            .map(|(_, problem)| problem)
+            .collect::<IndexSet<_>>()
+            .into_iter()
     }
 
     /// Reports a key that has no default.
     pub fn missing(&mut self, table: &[impl AsRef<str>], name: &str, example: &str) {
-        self.error(&key::join(table, &[name]), "this key is required").fix(format!("add `{name} = {example}`"));
+        self.error(&key::join(table, &[name]), "this key is required")
+            .fix(format!("add `{name} = {example}`"));
     }
 
     /// Reports a name that nothing declares.
@@ -100,7 +133,9 @@ impl Problem {
 
 pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = crate::rules::text::clip(typed, 64).to_lowercase();
-    let scored = known.into_iter().map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name));
+    let scored = known
+        .into_iter()
+        .map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name));
     let (distance, name) = scored.min()?;
     (distance < typed.len() && distance <= (name.len().max(typed.len()) / 3).max(1)).then_some(name)
 }

@@ -14,11 +14,17 @@ pub struct Secret {
 impl Secret {
     /// `value` is the secret, or why it could not be read.
     pub fn new(source: SecretRef, value: Result<String, String>) -> Self {
-        Self { source, value: value.map(Into::into) }
+        Self {
+            source,
+            value: value.map(Into::into),
+        }
     }
 
     pub fn expose(&self) -> Result<&str, String> {
-        let value = self.value.as_ref().map_err(|why| format!("cannot read {}: {why}", self.source))?;
+        let value = self
+            .value
+            .as_ref()
+            .map_err(|why| format!("cannot read {}: {why}", self.source))?;
         Ok(value.expose_secret())
     }
 }

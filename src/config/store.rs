@@ -20,7 +20,9 @@ pub fn read<T: DeserializeOwned>(file: &Path) -> io::Result<Option<T>> {
 /// A reader sees the old file or the new one, also after a crash.
 pub fn write(file: &Path, value: &impl Serialize) -> io::Result<()> {
     let dir = file.parent().unwrap_or(file);
-    let mut new = tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(dir)?;
+    let mut new = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o644))
+        .tempfile_in(dir)?;
     new.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())?;
     new.as_file().sync_all()?;
     new.persist(file)?;

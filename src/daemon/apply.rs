@@ -36,10 +36,24 @@ struct Behind {
 }
 
 impl Reconciler {
-    pub fn new(parts: Arc<Parts>, snapshots: watch::Sender<Snapshot>, channel_tasks: TaskTracker) -> Self {
+    pub fn new(
+        parts: Arc<Parts>,
+        snapshots: watch::Sender<Snapshot>,
+        channel_tasks: TaskTracker,
+    ) -> Self {
         // The store may hold those of an earlier run.
-        let behind = Some(Behind { chats: true, schedules: true });
-        Self { parts, snapshots, channel_tasks, doors: BTreeMap::new(), port: None, behind }
+        let behind = Some(Behind {
+            chats: true,
+            schedules: true,
+        });
+        Self {
+            parts,
+            snapshots,
+            channel_tasks,
+            doors: BTreeMap::new(),
+            port: None,
+            behind,
+        }
     }
 
     /// On an error, nothing has changed.
@@ -47,11 +61,19 @@ impl Reconciler {
         let (parts, old) = (self.parts.clone(), self.parts.desired());
         let changes = diff(&old, new);
 
-        let added = changes.groups.iter().filter(|(_, change)| matches!(change, Change::Start(_)));
+        let added = changes
+            .groups
+            .iter()
+            .filter(|(_, change)| matches!(change, Change::Start(_)));
         let open = |name: &Name| {
-            parts.gateway.open_socket(name).with_context(|| format!("cannot open the socket of the group {name}"))
+            parts
+                .gateway
+                .open_socket(name)
+                .with_context(|| format!("cannot open the socket of the group {name}"))
         };
-        let doors = added.map(|(name, _)| Ok((name.clone(), open(name)?))).collect::<Result<Vec<_>>>()?;
+        let doors = added
+            .map(|(name, _)| Ok((name.clone(), open(name)?)))
+            .collect::<Result<Vec<_>>>()?;
         self.listen(new.settings.listen).await?;
         self.doors.retain(|name, _| new.groups.contains_key(name));
         self.doors.extend(doors);
@@ -61,7 +83,10 @@ impl Reconciler {
             let mut services = lock(&parts.services);
             let previous = services.remove(id);
             if let Some(process) = change.after() {
-                services.insert(id.clone(), Service::start(id, process.clone(), &parts.with, previous));
+                services.insert(
+                    id.clone(),
+                    Service::start(id, process.clone(), &parts.with, previous),
+                );
             }
         }
         if changes.count() > 0 {
@@ -69,11 +94,15 @@ impl Reconciler {
             for (id, change) in &changes.bridges {
                 let previous = bridges.remove(id);
                 if let Some(server) = change.after() {
-                    let bridge = Bridge::start(id, server.clone(), &parts.with, previous.as_deref(), None);
+                    let bridge =
+                        Bridge::start(id, server.clone(), &parts.with, previous.as_deref(), None);
                     bridges.insert(id.clone(), bridge);
                 }
             }
-            self.snapshots.send_replace(Snapshot { desired: Arc::new(changes.apply_to(&old)), bridges });
+            self.snapshots.send_replace(Snapshot {
+                desired: Arc::new(changes.apply_to(&old)),
+                bridges,
+            });
             let behind = self.behind.get_or_insert_default();
             behind.chats |= !changes.channels.is_empty();
             behind.schedules |= !changes.schedules.is_empty();
@@ -94,7 +123,9 @@ impl Reconciler {
             let _ = door.await;
         }
         let open = async |address| {
-            TcpListener::bind(address).await.map(|listener| (address, self.parts.gateway.open_port(listener)))
+            TcpListener::bind(address)
+                .await
+                .map(|listener| (address, self.parts.gateway.open_port(listener)))
         };
         match (open(address).await, old) {
             (Ok(port), _) => self.port = Some(port),
@@ -102,7 +133,8 @@ impl Reconciler {
                 if let Some(old) = old.filter(|_| self.port.is_none()) {
                     self.port = open(old).await.ok();
                 }
-                return Err(error).with_context(|| format!("cannot listen on {address} (`daemon.listen`)"));
+                return Err(error)
+                    .with_context(|| format!("cannot listen on {address} (`daemon.listen`)"));
             }
         }
         Ok(())
@@ -115,12 +147,20 @@ impl Reconciler {
     /// Tells the store of the config, and then the channels. A full disk delays this, but never the
     /// snapshot, so a revocation holds even then.
     pub async fn sync_store(&mut self) {
-        let Some(Behind { chats, schedules }) = self.behind else { return };
+        let Some(Behind { chats, schedules }) = self.behind else {
+            return;
+        };
         let (parts, desired) = (&self.parts, self.parts.desired());
         let for_store = desired.clone();
         let synced = parts.store.run(move |db| {
             if chats {
-                db.declare_chats(&for_store.groups.values().flat_map(|group| &group.chats).collect())?;
+                db.declare_chats(
+                    &for_store
+                        .groups
+                        .values()
+                        .flat_map(|group| &group.chats)
+                        .collect(),
+                )?;
             }
             if schedules {
                 db.declare_schedules(&for_store.schedules)?;
@@ -133,7 +173,8 @@ impl Reconciler {
         }
         self.behind = None;
         let mut runners = lock(&parts.channels);
-        for (_, unwanted) in runners.extract_if(.., |name, _| !desired.channels.contains_key(name)) {
+        for (_, unwanted) in runners.extract_if(.., |name, _| !desired.channels.contains_key(name))
+        {
             unwanted.stop();
         }
         for name in desired.channels.keys().filter(|_| chats) {
@@ -145,7 +186,10 @@ impl Reconciler {
                     self.channel_tasks.clone(),
                 )
             };
-            runners.entry(name.clone()).or_insert_with(start).follow_config();
+            runners
+                .entry(name.clone())
+                .or_insert_with(start)
+                .follow_config();
         }
     }
 }

@@ -14,25 +14,44 @@ use crate::{
 };
 
 /// What is worth keeping besides the database. Sockets and logs are not.
-const KEPT: [&str; 6] = ["groups", "homes", "global", "skills", "scopes", crate::config::registered::FILE];
+const KEPT: [&str; 6] = [
+    "groups",
+    "homes",
+    "global",
+    "skills",
+    "scopes",
+    crate::config::registered::FILE,
+];
 
 /// The database is copied as of one moment, even under a running daemon; other files one by one.
 pub fn backup(state: &Layout, to: &Path) -> Result<()> {
-    ensure!(state.database().exists(), "there is no database in {}", state.0.display());
     ensure!(
-        !to.exists() || to.read_dir().is_ok_and(|mut entries| entries.next().is_none()),
+        state.database().exists(),
+        "there is no database in {}",
+        state.0.display()
+    );
+    ensure!(
+        !to.exists()
+            || to
+                .read_dir()
+                .is_ok_and(|mut entries| entries.next().is_none()),
         "{} exists, and is not an empty directory",
         to.display()
     );
     private_dir(to).with_context(|| format!("cannot create {}", to.display()))?;
     let (real, state_dir) = (to.canonicalize()?, state.0.canonicalize()?);
     ensure!(
-        !KEPT.iter().any(|kept| real.starts_with(state_dir.join(kept))),
+        !KEPT
+            .iter()
+            .any(|kept| real.starts_with(state_dir.join(kept))),
         "a backup cannot lie inside what it copies"
     );
     std::fs::set_permissions(to, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-    store::backup(&state.database(), &Layout(to.into()).database()).context("cannot copy the database")?;
+    store::backup(&state.database(), &Layout(to.into()).database())
+        .context("cannot copy the database")?;
     let open = |path| -> io::Result<Dir> { Dir::open_ambient_dir(path, ambient_authority()) };
-    copy_tree(&open(&*state.0)?, &open(to)?, &|name| KEPT.iter().any(|kept| name == *kept))?;
+    copy_tree(&open(&*state.0)?, &open(to)?, &|name| {
+        KEPT.iter().any(|kept| name == *kept)
+    })?;
     Ok(rustix::fs::syncfs(std::fs::File::open(to)?)?)
 }

@@ -41,10 +41,16 @@ impl<T> Change<T> {
 pub fn needs_restart(old: &Settings, new: &Settings) -> Vec<&'static str> {
     let fixed = [
         ("daemon.state_dir", old.state_dir != new.state_dir),
-        ("sandbox.runtime", old.sandbox.runtime != new.sandbox.runtime),
+        (
+            "sandbox.runtime",
+            old.sandbox.runtime != new.sandbox.runtime,
+        ),
         ("sandbox.socket", old.sandbox.socket != new.sandbox.socket),
     ];
-    fixed.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()
+    fixed
+        .into_iter()
+        .filter_map(|(key, changed)| changed.then_some(key))
+        .collect()
 }
 
 pub fn diff(old: &Desired, new: &Desired) -> Diff {
@@ -62,8 +68,13 @@ pub fn diff(old: &Desired, new: &Desired) -> Diff {
 impl Diff {
     /// How many things change.
     pub fn count(&self) -> usize {
-        let maps =
-            [self.services.len(), self.bridges.len(), self.channels.len(), self.groups.len(), self.schedules.len()];
+        let maps = [
+            self.services.len(),
+            self.bridges.len(),
+            self.channels.len(),
+            self.groups.len(),
+            self.schedules.len(),
+        ];
         usize::from(self.settings.is_some()) + maps.iter().sum::<usize>()
     }
 
@@ -80,17 +91,31 @@ impl Diff {
     }
 }
 
-fn changes<K: Ord + Clone, T: PartialEq>(old: &BTreeMap<K, Arc<T>>, new: &BTreeMap<K, Arc<T>>) -> Changes<K, T> {
+fn changes<K: Ord + Clone, T: PartialEq>(
+    old: &BTreeMap<K, Arc<T>>,
+    new: &BTreeMap<K, Arc<T>>,
+) -> Changes<K, T> {
     let stopped = old.iter().filter(|(key, _)| !new.contains_key(key));
     let stopped = stopped.map(|(key, old)| (key.clone(), Change::Stop(old.clone())));
     let changed = new.iter().filter_map(|(key, new)| match old.get(key) {
         None => Some((key.clone(), Change::Start(new.clone()))),
-        Some(old) => (old != new).then(|| (key.clone(), Change::Restart { old: old.clone(), new: new.clone() })),
+        Some(old) => (old != new).then(|| {
+            (
+                key.clone(),
+                Change::Restart {
+                    old: old.clone(),
+                    new: new.clone(),
+                },
+            )
+        }),
     });
     stopped.chain(changed).collect()
 }
 
-fn patched<K: Ord + Clone, T>(old: &BTreeMap<K, Arc<T>>, changes: &Changes<K, T>) -> BTreeMap<K, Arc<T>> {
+fn patched<K: Ord + Clone, T>(
+    old: &BTreeMap<K, Arc<T>>,
+    changes: &Changes<K, T>,
+) -> BTreeMap<K, Arc<T>> {
     let mut map = old.clone();
     for (key, change) in changes {
         match change.after() {

@@ -27,7 +27,11 @@ pub struct Finding {
 }
 
 fn finding(key: &[&str], message: String, error: bool) -> Finding {
-    Finding { key: key.iter().map(|part| String::from(*part)).collect(), message, error }
+    Finding {
+        key: key.iter().map(|part| String::from(*part)).collect(),
+        message,
+        error,
+    }
 }
 
 type Started = BTreeMap<BridgeId, (Arc<Bridge>, Result<Arc<Session>, CallError>)>;
@@ -40,7 +44,10 @@ async fn with_servers<T>(desired: &Desired, work: impl AsyncFnOnce(&Started) -> 
         let bridge = Bridge::start(id, server.clone(), &with, None, None);
         (id.clone(), (bridge.clone(), bridge.session().await))
     };
-    let started = futures::future::join_all(desired.bridges.iter().map(start)).await.into_iter().collect();
+    let started = futures::future::join_all(desired.bridges.iter().map(start))
+        .await
+        .into_iter()
+        .collect();
     let value = work(&started).await;
     with.stop().await;
     value
@@ -94,21 +101,42 @@ pub async fn check(desired: &Desired) -> Vec<Finding> {
 pub fn paths(desired: &Desired) -> Vec<Finding> {
     let (checker, mut findings) = (Checker::new(desired), Vec::new());
     if let Err(error) = checker.system_paths(desired) {
-        findings.push(finding(&["sandbox", "system_paths"], format!("{error:#}"), true));
+        findings.push(finding(
+            &["sandbox", "system_paths"],
+            format!("{error:#}"),
+            true,
+        ));
     }
     for group in desired.groups.values() {
-        let (uid, gid) = user_for(group.mounts.iter().filter(|mount| mount.write).map(|mount| &*mount.host));
+        let (uid, gid) = user_for(
+            group
+                .mounts
+                .iter()
+                .filter(|mount| mount.write)
+                .map(|mount| &*mount.host),
+        );
         for mount in &group.mounts {
             let key = ["groups", &group.name, "mounts"];
             match checker.mount(mount).and_then(|real| Ok(real.metadata()?)) {
                 Err(error) => findings.push(finding(&key, format!("{error:#}"), true)),
                 Ok(metadata) => {
-                    let shift = if metadata.uid() == uid { 6 } else { 3 * u32::from(metadata.gid() == gid) };
-                    let (needed, verb) = if mount.write { (6, "write") } else { (4, "read") };
+                    let shift = if metadata.uid() == uid {
+                        6
+                    } else {
+                        3 * u32::from(metadata.gid() == gid)
+                    };
+                    let (needed, verb) = if mount.write {
+                        (6, "write")
+                    } else {
+                        (4, "read")
+                    };
                     if (metadata.mode() >> shift) & needed != needed {
                         findings.push(finding(
                             &key,
-                            format!("the agent (user {uid}) has no right to {verb} {}", mount.host.display()),
+                            format!(
+                                "the agent (user {uid}) has no right to {verb} {}",
+                                mount.host.display()
+                            ),
                             false,
                         ));
                     }
@@ -122,9 +150,18 @@ pub fn paths(desired: &Desired) -> Vec<Finding> {
 /// Each call of a mapping needs its tool. Those whose arguments can be worked out here must fit it.
 async fn mapping(line: &Line, tools: &[Value]) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for Sample { table, tool, arguments } in line.sample_calls().await {
+    for Sample {
+        table,
+        tool,
+        arguments,
+    } in line.sample_calls().await
+    {
         let mut problem = |key: &str, message: String| {
-            let path: Vec<_> = ["skills", &line.bridge.id].into_iter().chain(table.split('.')).chain([key]).collect();
+            let path: Vec<_> = ["skills", &line.bridge.id]
+                .into_iter()
+                .chain(table.split('.'))
+                .chain([key])
+                .collect();
             findings.push(finding(&path, message, true));
         };
         let Some(listed) = tools.iter().find(|listed| listed["name"] == tool) else {
@@ -132,14 +169,26 @@ async fn mapping(line: &Line, tools: &[Value]) -> Vec<Finding> {
             continue;
         };
         let schema = &listed["inputSchema"];
-        match arguments.map(|arguments| Ok(serde_json::from_str::<serde_json::Map<_, _>>(&arguments?)?)) {
+        match arguments
+            .map(|arguments| Ok(serde_json::from_str::<serde_json::Map<_, _>>(&arguments?)?))
+        {
             Some(Err::<_, anyhow::Error>(error)) => problem("args", format!("{error:#}")),
             Some(Ok(given)) => {
                 let declared: BTreeSet<_> = declared_arguments(schema).collect();
-                for unknown in given.keys().filter(|name| !declared.is_empty() && !declared.contains(name)) {
-                    problem("args", format!("`{tool}` takes no argument `{unknown}`; it takes {declared:?}"));
+                for unknown in given
+                    .keys()
+                    .filter(|name| !declared.is_empty() && !declared.contains(name))
+                {
+                    problem(
+                        "args",
+                        format!("`{tool}` takes no argument `{unknown}`; it takes {declared:?}"),
+                    );
                 }
-                let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                let required = schema["required"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Value::as_str);
                 for missing in required.filter(|name| !given.contains_key(*name)) {
                     problem("args", format!("`{tool}` needs the argument `{missing}`"));
                 }
@@ -163,7 +212,10 @@ pub async fn lock(desired: &Desired) -> Result<Lock> {
             let granted = scope.policy.grant(&tools, None).tools;
             let locked = lock.entry(scope.bridge.clone()).or_default();
             for tool in tools.iter() {
-                if let Some(name) = tool["name"].as_str().filter(|name| granted.contains_key(*name)) {
+                if let Some(name) = tool["name"]
+                    .as_str()
+                    .filter(|name| granted.contains_key(*name))
+                {
                     locked.insert(name.into(), Locked::of(tool));
                 }
             }

@@ -90,15 +90,20 @@ impl Daemon {
         let mut watcher = watch::Watcher::new().context("cannot watch the config for changes")?;
         watcher.follow(&loaded, began);
         let state = ConfigState::of(&source, &loaded);
-        state.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        state
+            .warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
         let desired = loaded.into_desired()?;
 
         let layout = Layout::of(&desired.settings);
         let claim = layout.claim()?;
         let store = Store::open(&layout.database())?;
         let with = Supervision::new(layout.clone());
-        let nothing =
-            Snapshot { desired: Arc::new(Desired::nothing(desired.settings.clone())), bridges: BTreeMap::new() };
+        let nothing = Snapshot {
+            desired: Arc::new(Desired::nothing(desired.settings.clone())),
+            bridges: BTreeMap::new(),
+        };
         let (snapshots, current) = tokio::sync::watch::channel(nothing);
         let groups = Groups::new(
             current.clone(),
@@ -125,8 +130,18 @@ impl Daemon {
         let mut reconciler = Reconciler::new(parts.clone(), snapshots, TaskTracker::new());
         reconciler.apply(&desired).await?;
         let control = control::Socket::open(&parts)?;
-        parts.store.audit("", "daemon", "started", env!("CARGO_PKG_VERSION"));
-        Ok(Self { parts, reconciler, watcher, reloads, asks, control, _claim: claim })
+        parts
+            .store
+            .audit("", "daemon", "started", env!("CARGO_PKG_VERSION"));
+        Ok(Self {
+            parts,
+            reconciler,
+            watcher,
+            reloads,
+            asks,
+            control,
+            _claim: claim,
+        })
     }
 
     /// The terminals that are chatting.
@@ -144,14 +159,22 @@ impl Daemon {
     pub async fn run(mut self, stop: CancellationToken) -> Result<()> {
         let (parts, groups) = (self.parts.clone(), self.parts.dispatcher.groups.clone());
         let no_more_turns = stop.child_token();
-        let turns = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(groups.clone().run(no_more_turns.clone())));
+        let turns = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(
+            groups.clone().run(no_more_turns.clone()),
+        ));
         let mut chores = JoinSet::new();
         chores.spawn(desk::run(parts.clone()));
         chores.spawn(upkeep::run(parts.clone()));
-        let mut scheduler = Box::pin(schedule::run(parts.store.clone(), parts.dispatcher.current.clone()));
+        let mut scheduler = Box::pin(schedule::run(
+            parts.store.clone(),
+            parts.dispatcher.current.clone(),
+        ));
         host::release_memory();
         tracing::info!(config = %parts.source.file.display(), "running");
-        notify(&[NotifyState::Ready, NotifyState::Status(&status::line(&parts))]);
+        notify(&[
+            NotifyState::Ready,
+            NotifyState::Status(&status::line(&parts)),
+        ]);
 
         let outcome = tokio::select! {
             () = self.attend(&stop) => Ok(()),
@@ -165,10 +188,15 @@ impl Daemon {
         // A turn that the deadline cuts short is run again at the next start.
         let deadline = Instant::now() + parts.desired().settings.drain;
         let _ = timeout_at(deadline, turns).await;
-        lock(&parts.channels).values().for_each(|runner| runner.stop());
+        lock(&parts.channels)
+            .values()
+            .for_each(|runner| runner.stop());
         self.reconciler.channel_tasks.close();
-        let _ = timeout_at(deadline.max(Instant::now() + Duration::from_secs(2)), self.reconciler.channel_tasks.wait())
-            .await;
+        let _ = timeout_at(
+            deadline.max(Instant::now() + Duration::from_secs(2)),
+            self.reconciler.channel_tasks.wait(),
+        )
+        .await;
         chores.shutdown().await;
         let _ = timeout(Duration::from_secs(15), parts.with.stop()).await;
         groups.runtime.stop().await;
@@ -202,5 +230,11 @@ fn raise_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(u64::MAX).min(65_536);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|now| now.max(wanted)), maximum });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: current.map(|now| now.max(wanted)),
+            maximum,
+        },
+    );
 }

@@ -37,7 +37,14 @@ pub struct ConfigState {
 impl ConfigState {
     pub fn of(source: &Source, loaded: &Loaded) -> Self {
         let (warnings, merged) = (loaded.diagnostics.warnings(), loaded.merged.to_string());
-        Self { file: source.file.clone(), error: None, warnings, needs_restart: vec![], reloads: 0, merged }
+        Self {
+            file: source.file.clone(),
+            error: None,
+            warnings,
+            needs_restart: vec![],
+            reloads: 0,
+            merged,
+        }
     }
 }
 
@@ -49,29 +56,47 @@ impl Daemon {
         let outcome = self.try_reload().await;
         if let Err(error) = &outcome {
             let error = redact::text(&format!("{error:#}")).into_owned();
-            if lock(&self.parts.config).error.replace(error.clone()).as_ref() != Some(&error) {
+            if lock(&self.parts.config)
+                .error
+                .replace(error.clone())
+                .as_ref()
+                != Some(&error)
+            {
                 tracing::error!(error, "the reload was refused, and nothing changed");
                 self.parts.store.audit("", "reload", "refused", &error);
             }
         }
         host::release_memory();
-        notify(&[NotifyState::Ready, NotifyState::Status(&status::line(&self.parts))]);
+        notify(&[
+            NotifyState::Ready,
+            NotifyState::Status(&status::line(&self.parts)),
+        ]);
         outcome
     }
 
     async fn try_reload(&mut self) -> Result<Reloaded> {
-        let (mut source, running, began) = (self.parts.source.clone(), self.parts.desired(), host::now());
+        let (mut source, running, began) =
+            (self.parts.source.clone(), self.parts.desired(), host::now());
         let (loaded, mut state) = tokio::task::spawn_blocking(move || {
             let mut loaded = config::load(&source);
-            let fixed = loaded.desired.as_ref().map(|desired| needs_restart(&running.settings, &desired.settings));
+            let fixed = loaded
+                .desired
+                .as_ref()
+                .map(|desired| needs_restart(&running.settings, &desired.settings));
             let fixed = fixed.unwrap_or_default();
             if fixed.contains(&"daemon.state_dir") {
                 // Skills' homes and registered groups follow from it, so it is put back at the root.
-                source.set.push(format!("daemon.state_dir={}", serde_json::json!(running.settings.state_dir)));
+                source.set.push(format!(
+                    "daemon.state_dir={}",
+                    serde_json::json!(running.settings.state_dir)
+                ));
                 loaded = config::load(&source);
             }
             if let Some(desired) = &mut loaded.desired {
-                let (sandbox, old) = (&mut Arc::make_mut(&mut desired.settings).sandbox, &running.settings.sandbox);
+                let (sandbox, old) = (
+                    &mut Arc::make_mut(&mut desired.settings).sandbox,
+                    &running.settings.sandbox,
+                );
                 (sandbox.runtime, sandbox.socket) = (old.runtime, old.socket.clone());
             }
             let state = ConfigState {
@@ -82,20 +107,36 @@ impl Daemon {
         })
         .await?;
         self.watcher.follow(&loaded, began);
-        let changes = self.reconciler.apply(&loaded.into_desired()?).await?.count();
+        let changes = self
+            .reconciler
+            .apply(&loaded.into_desired()?)
+            .await?
+            .count();
 
-        let reloaded =
-            Reloaded { changes, warnings: state.warnings.clone(), needs_restart: state.needs_restart.clone() };
+        let reloaded = Reloaded {
+            changes,
+            warnings: state.warnings.clone(),
+            needs_restart: state.needs_restart.clone(),
+        };
         let mut config = lock(&self.parts.config);
-        for warning in state.warnings.iter().filter(|warning| !config.warnings.contains(warning)) {
+        for warning in state
+            .warnings
+            .iter()
+            .filter(|warning| !config.warnings.contains(warning))
+        {
             tracing::warn!("{warning}");
         }
         if state.needs_restart != config.needs_restart && !state.needs_restart.is_empty() {
-            tracing::warn!(keys = state.needs_restart.join(", "), "these settings apply only after a restart");
+            tracing::warn!(
+                keys = state.needs_restart.join(", "),
+                "these settings apply only after a restart"
+            );
         }
         if changes > 0 {
             tracing::info!(changes, "reloaded");
-            self.parts.store.audit("", "reload", "applied", &format!("{changes} changed"));
+            self.parts
+                .store
+                .audit("", "reload", "applied", &format!("{changes} changed"));
         }
         state.reloads = config.reloads + u64::from(changes > 0);
         *config = state;

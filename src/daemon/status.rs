@@ -14,7 +14,11 @@ use crate::{
 
 pub fn line(parts: &Parts) -> String {
     let desired = parts.desired();
-    let refused = if lock(&parts.config).error.is_some() { "; the last reload was refused" } else { "" };
+    let refused = if lock(&parts.config).error.is_some() {
+        "; the last reload was refused"
+    } else {
+        ""
+    };
     format!(
         "{} groups, {} servers, {} schedules{refused}",
         desired.groups.len(),
@@ -27,7 +31,10 @@ pub async fn report(parts: &Parts) -> Result<Value> {
     let (desired, groups) = (parts.desired(), &parts.dispatcher.groups);
     let channels: Vec<_> = desired.channels.keys().cloned().collect();
     let stored = parts.store.run(move |db| {
-        let heads = channels.iter().map(|skill| db.outbox_heads(skill)).collect::<Result<Vec<_>>>()?;
+        let heads = channels
+            .iter()
+            .map(|skill| db.outbox_heads(skill))
+            .collect::<Result<Vec<_>>>()?;
         Ok((
             db.inbox_depths()?,
             db.outbox_depth(None)?,
@@ -38,7 +45,8 @@ pub async fn report(parts: &Parts) -> Result<Value> {
         ))
     });
     let (depths, outbox, heads, [messages, replies], usage, chats) = stored.await?;
-    let (depths, day): (HashMap<_, _>, _) = (depths.into_iter().collect(), today(&desired.settings.zone));
+    let (depths, day): (HashMap<_, _>, _) =
+        (depths.into_iter().collect(), today(&desired.settings.zone));
     let used: HashMap<_, _> = usage
         .iter()
         .filter(|usage| usage.day == day)
@@ -58,9 +66,14 @@ pub async fn report(parts: &Parts) -> Result<Value> {
     let (ready, skills) = skills(parts);
     let (facts, sandbox_error) = groups.runtime.health();
     let failing = heads.iter().filter_map(|piece| {
-        Some(json!({"chat": piece.chat, "attempts": piece.attempts, "error": piece.error.as_ref()?}))
+        Some(
+            json!({"chat": piece.chat, "attempts": piece.attempts, "error": piece.error.as_ref()?}),
+        )
     });
-    let undeclared = chats.iter().filter(|chat| !chat.declared && chat.last_message.is_some()).take(100);
+    let undeclared = chats
+        .iter()
+        .filter(|chat| !chat.declared && chat.last_message.is_some())
+        .take(100);
     Ok(json!({
         "ready": ready,
         "version": env!("CARGO_PKG_VERSION"),
@@ -93,16 +106,21 @@ fn skills(parts: &Parts) -> (bool, Value) {
     let snapshot = parts.dispatcher.current.borrow();
     for (id, bridge) in &snapshot.bridges {
         let unstarted = (!snapshot.desired.channels.contains_key(&**id), vec![]);
-        let (polled, problems) = channels.get(&**id).map_or(unstarted, |runner| runner.health());
+        let (polled, problems) = channels
+            .get(&**id)
+            .map_or(unstarted, |runner| runner.health());
         let state = bridge.state();
-        all_ready &= matches!(state, State::Failed(_)) || (polled && matches!(state, State::Ready(_)));
+        all_ready &=
+            matches!(state, State::Failed(_)) || (polled && matches!(state, State::Ready(_)));
         reports[id] = match state {
             State::Ready(session) => json!({
                 "state": "running", "pid": session.pid, "error": problems.first(), "failing_feeds": problems.len(),
                 "tools": session.tools().len(), "protocol": session.protocol,
             }),
             State::Failed(why) => json!({"state": "failed", "pid": null, "error": why}),
-            State::Starting | State::Stopped => json!({"state": "starting", "pid": null, "error": null}),
+            State::Starting | State::Stopped => {
+                json!({"state": "starting", "pid": null, "error": null})
+            }
         };
     }
     for (id, service) in &*lock(&parts.services) {
@@ -120,7 +138,11 @@ fn scopes(parts: &Parts) -> Value {
     let snapshot = parts.dispatcher.current.borrow();
     let mut reports = json!({});
     for (name, scope) in snapshot.desired.scopes() {
-        let grants = match snapshot.bridges.get(&scope.bridge).map(|bridge| bridge.state()) {
+        let grants = match snapshot
+            .bridges
+            .get(&scope.bridge)
+            .map(|bridge| bridge.state())
+        {
             Some(State::Ready(session)) => session.grants(name, scope, &snapshot.desired.settings),
             _ => Default::default(),
         };
@@ -138,37 +160,105 @@ fn scopes(parts: &Parts) -> Value {
 pub async fn metrics(parts: &Parts) -> String {
     let report = report(parts).await.unwrap_or_default();
     let each = |key: &str| report[key].as_object().into_iter().flatten();
-    let sum = |key: &str| each("groups").filter_map(|(_, group)| group[key].as_u64()).sum::<u64>();
+    let sum = |key: &str| {
+        each("groups")
+            .filter_map(|(_, group)| group[key].as_u64())
+            .sum::<u64>()
+    };
     let number = |value: &Value| value.as_u64().unwrap_or(0);
     let mut text = String::new();
     let mut metric = |name: &str, help: &str, samples: Vec<(String, u64)>| {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let _ = writeln!(text, "# HELP nonnaclaw_{name} {help}\n# TYPE nonnaclaw_{name} {kind}");
-        text.extend(samples.iter().map(|(labels, value)| format!("nonnaclaw_{name}{labels} {value}\n")));
+        let kind = if name.ends_with("_total") {
+            "counter"
+        } else {
+            "gauge"
+        };
+        let _ = writeln!(
+            text,
+            "# HELP nonnaclaw_{name} {help}\n# TYPE nonnaclaw_{name} {kind}"
+        );
+        text.extend(
+            samples
+                .iter()
+                .map(|(labels, value)| format!("nonnaclaw_{name}{labels} {value}\n")),
+        );
     };
     for (name, help, value) in [
-        ("ready", "Whether every bridge has started, or failed once.", u64::from(report["ready"] == true)),
-        ("config_valid", "Whether the last reload was accepted.", u64::from(report["config"]["error"].is_null())),
-        ("reloads_total", "Reloads that changed anything.", number(&report["config"]["reloads"])),
-        ("groups", "Groups in the config.", each("groups").count() as u64),
+        (
+            "ready",
+            "Whether every bridge has started, or failed once.",
+            u64::from(report["ready"] == true),
+        ),
+        (
+            "config_valid",
+            "Whether the last reload was accepted.",
+            u64::from(report["config"]["error"].is_null()),
+        ),
+        (
+            "reloads_total",
+            "Reloads that changed anything.",
+            number(&report["config"]["reloads"]),
+        ),
+        (
+            "groups",
+            "Groups in the config.",
+            each("groups").count() as u64,
+        ),
         (
             "turns_running",
             "Turns in flight.",
-            each("groups").filter(|(_, group)| group["state"] == "working").count() as u64,
+            each("groups")
+                .filter(|(_, group)| group["state"] == "working")
+                .count() as u64,
         ),
-        ("sandboxes", "Running sandboxes.", number(&report["sandbox"]["running"])),
-        ("inbox_waiting", "Messages that wait for a turn.", number(&report["queues"]["inbox"])),
-        ("outbox_waiting", "Replies not sent yet.", number(&report["queues"]["outbox"])),
-        ("approvals_waiting", "Calls that wait for an admin.", parts.dispatcher.approvals.waiting().len() as u64),
-        ("tokens_today", "Model tokens used today by all groups.", sum("tokens_today")),
+        (
+            "sandboxes",
+            "Running sandboxes.",
+            number(&report["sandbox"]["running"]),
+        ),
+        (
+            "inbox_waiting",
+            "Messages that wait for a turn.",
+            number(&report["queues"]["inbox"]),
+        ),
+        (
+            "outbox_waiting",
+            "Replies not sent yet.",
+            number(&report["queues"]["outbox"]),
+        ),
+        (
+            "approvals_waiting",
+            "Calls that wait for an admin.",
+            parts.dispatcher.approvals.waiting().len() as u64,
+        ),
+        (
+            "tokens_today",
+            "Model tokens used today by all groups.",
+            sum("tokens_today"),
+        ),
     ] {
         metric(name, help, vec![(String::new(), value)]);
     }
     let up = each("skills").map(|(name, skill)| {
-        (format!("{{skill=\"{name}\"}}"), u64::from(skill["state"] == "running" && skill["error"].is_null()))
+        (
+            format!("{{skill=\"{name}\"}}"),
+            u64::from(skill["state"] == "running" && skill["error"].is_null()),
+        )
     });
-    metric("skill_up", "Whether a skill's server runs and its polls work.", up.collect());
-    let counts = parts.store.audit_counts().into_iter().map(|(kind, count)| (format!("{{kind=\"{kind}\"}}"), count));
-    metric("events_total", "Entries of the audit trail since the daemon started.", counts.collect());
+    metric(
+        "skill_up",
+        "Whether a skill's server runs and its polls work.",
+        up.collect(),
+    );
+    let counts = parts
+        .store
+        .audit_counts()
+        .into_iter()
+        .map(|(kind, count)| (format!("{{kind=\"{kind}\"}}"), count));
+    metric(
+        "events_total",
+        "Entries of the audit trail since the daemon started.",
+        counts.collect(),
+    );
     text
 }

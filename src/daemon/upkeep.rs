@@ -14,9 +14,16 @@ pub async fn run(parts: Arc<Parts>) {
     let prepare = async {
         // Reaps what a crash left. A daemon that has never run a sandbox has left none.
         let used = parts.with.layout.0.join("homes").exists()
-            || parts.desired().groups.values().any(|group| group.model.is_some());
+            || parts
+                .desired()
+                .groups
+                .values()
+                .any(|group| group.model.is_some());
         if used && let Err(error) = runtime.prepare().await {
-            tracing::warn!(error = format!("{error:#}"), "the container runtime is not usable");
+            tracing::warn!(
+                error = format!("{error:#}"),
+                "the container runtime is not usable"
+            );
         }
         runtime.tend().await;
     };
@@ -48,7 +55,9 @@ pub async fn run(parts: Arc<Parts>) {
             } else {
                 continue;
             };
-            outcome.unwrap_or_else(|error| tracing::warn!(error = format!("{error:#}"), "cannot prune"));
+            outcome.unwrap_or_else(|error| {
+                tracing::warn!(error = format!("{error:#}"), "cannot prune")
+            });
         }
     };
     tokio::join!(prepare, watchdog, audit, pruning);
@@ -58,13 +67,22 @@ async fn prune(parts: &Parts, retention: Duration) -> anyhow::Result<()> {
     parts.store.prune(now() - millis(retention)).await?;
     let (desired, layout) = (parts.desired(), parts.with.layout.clone());
     tokio::task::spawn_blocking(move || {
-        for folder in desired.groups.keys().map(|group| layout.workspace(group)).filter(|folder| folder.exists()) {
+        for folder in desired
+            .groups
+            .keys()
+            .map(|group| layout.workspace(group))
+            .filter(|folder| folder.exists())
+        {
             let _ = Workspace::open(&folder).and_then(|workspace| workspace.prune(retention));
         }
         // Copies that a crash left behind. The outbox gives up on a file after one day.
         let age = |copy: &fs::DirEntry| copy.metadata().ok()?.modified().ok()?.elapsed().ok();
         let longest = retention.max(Duration::from_secs(2 * 86_400));
-        for copies in desired.channels.values().filter_map(|channel| fs::read_dir(channel.outgoing()).ok()) {
+        for copies in desired
+            .channels
+            .values()
+            .filter_map(|channel| fs::read_dir(channel.outgoing()).ok())
+        {
             for copy in copies.flatten().filter(|copy| age(copy) > Some(longest)) {
                 fs::remove_dir_all(copy.path())?;
             }

@@ -43,7 +43,12 @@ struct Open {
 
 impl Request {
     pub fn text(&self) -> String {
-        let Self { code, group, tool, arguments } = self;
+        let Self {
+            code,
+            group,
+            tool,
+            arguments,
+        } = self;
         // In a code block, so that no markup in the arguments can hide any of them.
         let arguments = one_line(arguments).replace('`', "\\u0060");
         format!(
@@ -56,18 +61,36 @@ impl Request {
 
 impl Approvals {
     pub fn waiting(&self) -> Vec<Request> {
-        lock(&self.0).values().filter(|open| !open.answer.is_closed()).map(|open| open.request.clone()).collect()
+        lock(&self.0)
+            .values()
+            .filter(|open| !open.answer.is_closed())
+            .map(|open| open.request.clone())
+            .collect()
     }
 
     /// A request whose caller has left still counts until it expires: its message was sent.
     fn open(&self, request: Request, expiry: Instant) -> Result<oneshot::Receiver<bool>, String> {
         let mut all = lock(&self.0);
         all.retain(|_, open| open.expiry > Instant::now());
-        if all.values().filter(|open| open.request.group == request.group).count() >= MAX_PER_GROUP {
-            return Err(format!("refused: {MAX_PER_GROUP} of this group's requests for approval are still unanswered"));
+        if all
+            .values()
+            .filter(|open| open.request.group == request.group)
+            .count()
+            >= MAX_PER_GROUP
+        {
+            return Err(format!(
+                "refused: {MAX_PER_GROUP} of this group's requests for approval are still unanswered"
+            ));
         }
         let (answer, answered) = oneshot::channel();
-        all.insert(request.code.clone(), Open { request, answer, expiry });
+        all.insert(
+            request.code.clone(),
+            Open {
+                request,
+                answer,
+                expiry,
+            },
+        );
         Ok(answered)
     }
 
@@ -86,7 +109,12 @@ impl Approvals {
 }
 
 fn admin_chats(desired: &Desired) -> Vec<ChatId> {
-    desired.groups.values().filter(|group| group.admin).filter_map(|group| group.chats.first().cloned()).collect()
+    desired
+        .groups
+        .values()
+        .filter(|group| group.admin)
+        .filter_map(|group| group.chats.first().cloned())
+        .collect()
 }
 
 impl Dispatcher {
@@ -101,25 +129,44 @@ impl Dispatcher {
         permit: impl Fn() -> F,
     ) -> Result<T, String> {
         if arguments.len() > MAX_SHOWN {
-            return Err(format!("refused: a call that needs approval may have at most {MAX_SHOWN} bytes of arguments"));
+            return Err(format!(
+                "refused: a call that needs approval may have at most {MAX_SHOWN} bytes of arguments"
+            ));
         }
         let mut current = self.current.clone();
         let desired = current.borrow_and_update().desired.clone();
         // The agent needs time left to hear the answer and to say so.
-        let left =
-            turn.map_or(Duration::MAX, |turn| turn.deadline.saturating_duration_since(Instant::now()).mul_f32(0.8));
+        let left = turn.map_or(Duration::MAX, |turn| {
+            turn.deadline
+                .saturating_duration_since(Instant::now())
+                .mul_f32(0.8)
+        });
         let expiry = Instant::now() + desired.settings.approval_timeout.min(left);
         let random = uuid::Uuid::new_v4().as_u64_pair();
         let code = approval_code((random.0 ^ random.1).to_le_bytes());
-        let request = Request { code, group: caller.group.clone(), tool: tool.into(), arguments: arguments.into() };
+        let request = Request {
+            code,
+            group: caller.group.clone(),
+            tool: tool.into(),
+            arguments: arguments.into(),
+        };
         let text = request.text();
         let mut answered = self.approvals.open(request, expiry)?;
-        self.store.audit(&caller.group, "approval", tool, &format!("asked: {arguments}"));
+        self.store.audit(
+            &caller.group,
+            "approval",
+            tool,
+            &format!("asked: {arguments}"),
+        );
         let _ = self.groups.events.send(Event::Notice(text.clone()));
         let posted = self.store.run(move |db| {
-            admin_chats(&desired).iter().try_for_each(|chat| db.post(&desired, chat, &text, None).map(drop))
+            admin_chats(&desired)
+                .iter()
+                .try_for_each(|chat| db.post(&desired, chat, &text, None).map(drop))
         });
-        posted.await.map_err(|error| format!("refused: the admin could not be asked: {error}"))?;
+        posted
+            .await
+            .map_err(|error| format!("refused: the admin could not be asked: {error}"))?;
 
         let revoked = "refused: the config changed while this call waited for approval";
         let over = turn.map(|turn| turn.over.clone()).unwrap_or_default();

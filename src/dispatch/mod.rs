@@ -95,8 +95,20 @@ pub fn failure(text: &str) -> Json {
 }
 
 impl Dispatcher {
-    pub fn new(current: Current, store: Store, groups: Arc<Groups>, daemon: mpsc::Sender<Ask>) -> Arc<Self> {
-        Arc::new(Self { current, store, groups, daemon, approvals: Approvals::default(), slots: Mutex::default() })
+    pub fn new(
+        current: Current,
+        store: Store,
+        groups: Arc<Groups>,
+        daemon: mpsc::Sender<Ask>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            current,
+            store,
+            groups,
+            daemon,
+            approvals: Approvals::default(),
+            slots: Mutex::default(),
+        })
     }
 
     pub fn group(&self, name: &str) -> Option<Arc<Group>> {
@@ -116,17 +128,31 @@ impl Dispatcher {
             .or_insert_with(|| Arc::new(Semaphore::new(CALLS_AT_ONCE)))
             .clone();
         let _slot = slots.acquire().await;
-        let turn = caller.inside.then(|| self.groups.turn(&caller.group)).flatten();
+        let turn = caller
+            .inside
+            .then(|| self.groups.turn(&caller.group))
+            .flatten();
         let turn = turn.as_deref();
-        let full_name = caller.scope.as_ref().map_or_else(|| name.into(), |scope| [scope, SEPARATOR, name].concat());
+        let full_name = caller
+            .scope
+            .as_ref()
+            .map_or_else(|| name.into(), |scope| [scope, SEPARATOR, name].concat());
         let outcome = match full_name.split_once(SEPARATOR) {
-            Some((scope, tool)) => self.call_scoped(caller, turn, &full_name, (scope, tool), arguments, progress).await,
+            Some((scope, tool)) => {
+                self.call_scoped(caller, turn, &full_name, (scope, tool), arguments, progress)
+                    .await
+            }
             None => self.call_host(caller, turn, name, arguments).await,
         };
         let (kind, why) = match outcome {
             Ok(result) => return Ok(result),
             Err(CallError::Rpc(error)) => {
-                self.store.audit(&caller.group, "error", &full_name, &error["message"].to_string());
+                self.store.audit(
+                    &caller.group,
+                    "error",
+                    &full_name,
+                    &error["message"].to_string(),
+                );
                 return Err(error);
             }
             Err(CallError::NotSent(why)) => ("refusal", why),
@@ -155,7 +181,9 @@ impl Dispatcher {
             drop(permit);
             let unchanged = || {
                 authorize().map(|permit| {
-                    permit.ok().filter(|permit| permit.arguments == shown && permit.bridge.server == server)
+                    permit.ok().filter(|permit| {
+                        permit.arguments == shown && permit.bridge.server == server
+                    })
                 })
             };
             permit = Box::pin(self.ask_approval(caller, turn, full_name, &shown, unchanged))
@@ -163,7 +191,9 @@ impl Dispatcher {
                 .map_err(CallError::NotSent)?;
         }
         let call = permit.session.call(tool, &permit.arguments, progress);
-        self.journalled(caller, turn, full_name, &permit.arguments, call).await.and_then(only_final)
+        self.journalled(caller, turn, full_name, &permit.arguments, call)
+            .await
+            .and_then(only_final)
     }
 
     /// The policy. Every scoped call passes here, and reads one snapshot.
@@ -182,22 +212,38 @@ impl Dispatcher {
         }
         let session = reach.bridge.session().await?;
         let grants = reach.grants(&session);
-        let grant =
-            grants.tools.get(tool).ok_or_else(|| refuse(format!("{}; `nonnaclaw status` says why", not_granted())))?;
+        let grant = grants
+            .tools
+            .get(tool)
+            .ok_or_else(|| refuse(format!("{}; `nonnaclaw status` says why", not_granted())))?;
         let arguments = grant.rebuild(arguments, reach.chat(turn)).map_err(refuse)?;
-        Ok(Permit { session, arguments, approve: grant.approve, bridge: reach.bridge })
+        Ok(Permit {
+            session,
+            arguments,
+            approve: grant.approve,
+            bridge: reach.bridge,
+        })
     }
 
     fn reach(&self, group: &Name, scope: &str) -> Result<Reach, CallError> {
         let snapshot = self.current.borrow();
-        let found =
-            snapshot.desired.groups.get(group).and_then(|group| Some((group, group.scopes.get_key_value(scope)?)));
-        let (group, (name, scope)) =
-            found.ok_or_else(|| refuse(format!("this group has no scope `{}`", clip(scope, 100))))?;
-        let bridge =
-            snapshot.bridges.get(&scope.bridge).cloned().or_else(|| self.groups.server(&group.name, &scope.bridge));
+        let found = snapshot
+            .desired
+            .groups
+            .get(group)
+            .and_then(|group| Some((group, group.scopes.get_key_value(scope)?)));
+        let (group, (name, scope)) = found
+            .ok_or_else(|| refuse(format!("this group has no scope `{}`", clip(scope, 100))))?;
+        let bridge = snapshot
+            .bridges
+            .get(&scope.bridge)
+            .cloned()
+            .or_else(|| self.groups.server(&group.name, &scope.bridge));
         let bridge = bridge.ok_or_else(|| {
-            CallError::NotSent(format!("the skill `{}` runs only while the group's sandbox does", scope.skill))
+            CallError::NotSent(format!(
+                "the skill `{}` runs only while the group's sandbox does",
+                scope.skill
+            ))
         })?;
         Ok(Reach {
             name: name.clone(),
@@ -215,7 +261,9 @@ impl Dispatcher {
         name: &str,
         arguments: Option<&str>,
     ) -> Result<Json, CallError> {
-        let group = self.group(&caller.group).ok_or_else(|| refuse("this group is no longer in the config"))?;
+        let group = self
+            .group(&caller.group)
+            .ok_or_else(|| refuse("this group is no longer in the config"))?;
         let tool = HostTool::parse(name, arguments, group.admin).map_err(refuse)?;
         let (arguments, only_reads) = (arguments.unwrap_or("{}"), tool.only_reads());
         let journal = turn.filter(|_| !only_reads);
@@ -223,10 +271,14 @@ impl Dispatcher {
             return Ok(result);
         }
         let call = Box::pin(async {
-            let text = tool.run(self, &group, turn).await.map_err(|error| CallError::NotSent(format!("{error:#}")))?;
+            let text = tool
+                .run(self, &group, turn)
+                .await
+                .map_err(|error| CallError::NotSent(format!("{error:#}")))?;
             Ok(json!({"content": [{"type": "text", "text": text}], "isError": false}).into())
         });
-        self.journalled(caller, journal, name, arguments, call).await
+        self.journalled(caller, journal, name, arguments, call)
+            .await
     }
 
     /// Makes a call, with a record of it on disk first if it is part of a turn.
@@ -241,9 +293,14 @@ impl Dispatcher {
         self.store.audit(&caller.group, "tool", name, arguments);
         let Some(turn) = turn else { return call.await };
         let (job, name, arguments) = (turn.job, name.to_owned(), arguments.to_owned());
-        let entry = self.store.run(move |db| db.journal_call(job, &name, &arguments)).await;
+        let entry = self
+            .store
+            .run(move |db| db.journal_call(job, &name, &arguments))
+            .await;
         let entry = entry.map_err(|error| {
-            CallError::NotSent(format!("the call could not be recorded, so it was not made: {error}"))
+            CallError::NotSent(format!(
+                "the call could not be recorded, so it was not made: {error}"
+            ))
         })?;
         let outcome = call.await;
         let result = match &outcome {
@@ -252,7 +309,10 @@ impl Dispatcher {
             Err(_) => None,
         };
         if let Some(entry) = entry {
-            let _ = self.store.run(move |db| db.journal_result(entry, result.as_ref().map(|json| &json.0[..]))).await;
+            let _ = self
+                .store
+                .run(move |db| db.journal_result(entry, result.as_ref().map(|json| &json.0[..])))
+                .await;
         }
         outcome
     }
@@ -265,18 +325,31 @@ impl Reach {
 
     /// What `{chat}` stands for.
     fn chat<'a>(&'a self, turn: Option<&'a Turn>) -> Option<&'a str> {
-        let of_turn = turn.map(|turn| &turn.chat).filter(|chat| self.group.chats.contains(chat));
-        of_turn.into_iter().chain(&self.group.chats).find(|chat| chat.skill() == &*self.scope.skill).map(ChatId::id)
+        let of_turn = turn
+            .map(|turn| &turn.chat)
+            .filter(|chat| self.group.chats.contains(chat));
+        of_turn
+            .into_iter()
+            .chain(&self.group.chats)
+            .find(|chat| chat.skill() == &*self.scope.skill)
+            .map(ChatId::id)
     }
 }
 
 /// For a call that an earlier try of this turn made, its result in place of a second effect.
 fn repeated(turn: &Turn, tool: &str, arguments: &str) -> Option<Json> {
     let mut earlier = lock(&turn.earlier);
-    let at = earlier.iter().position(|call| call.tool == tool && call.digest == digest(arguments))?;
+    let at = earlier
+        .iter()
+        .position(|call| call.tool == tool && call.digest == digest(arguments))?;
     let unknown = "Not repeated: this very call was made before an interruption, and its result is not known. \
                    Check whether it took effect; if it did not, call again.";
-    Some(earlier.remove(at).result.map_or_else(|| failure(unknown), |result| Json(result.into())))
+    Some(
+        earlier
+            .remove(at)
+            .result
+            .map_or_else(|| failure(unknown), |result| Json(result.into())),
+    )
 }
 
 /// Refuses a result that asks for more input: the state that it wants sent back could carry arguments
@@ -288,8 +361,14 @@ fn only_final(result: Json) -> Result<Json, CallError> {
         kind: String,
     }
     static HINT: LazyLock<Finder> = LazyLock::new(|| Finder::new("input_required"));
-    if HINT.find(&result.0).is_some() && result.parse::<Typed>().is_ok_and(|typed| typed.kind == "input_required") {
-        return Err(CallError::Lost("the server asked for more input, which a scope does not relay".into()));
+    if HINT.find(&result.0).is_some()
+        && result
+            .parse::<Typed>()
+            .is_ok_and(|typed| typed.kind == "input_required")
+    {
+        return Err(CallError::Lost(
+            "the server asked for more input, which a scope does not relay".into(),
+        ));
     }
     Ok(result)
 }

@@ -36,30 +36,67 @@ pub fn whole(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> 
 }
 
 pub fn plain(status: StatusCode, text: &str) -> Response {
-    whole(status, "text/plain; charset=utf-8", if text.is_empty() { String::new() } else { format!("{text}\n") })
+    whole(
+        status,
+        "text/plain; charset=utf-8",
+        if text.is_empty() {
+            String::new()
+        } else {
+            format!("{text}\n")
+        },
+    )
 }
 
 pub fn streamed(chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static) -> Body {
     Either::Right(StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync())
 }
 
-pub fn with_headers<const N: usize>(mut response: Response, headers: [(HeaderName, &'static str); N]) -> Response {
+pub fn with_headers<const N: usize>(
+    mut response: Response,
+    headers: [(HeaderName, &'static str); N],
+) -> Response {
     for (name, value) in headers {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }
 
 /// Reads a body within the group's `budget` of bytes in memory. Keep the permit as long as the bytes.
-pub async fn read(mut body: Incoming, budget: &Arc<Semaphore>) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
-    let too_large =
-        || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than the limit of {} MiB", MAX_BODY >> 20));
-    let declared = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
-    let size = Some(declared.unwrap_or(MAX_BODY)).filter(|size| *size <= MAX_BODY).ok_or_else(too_large)?;
-    let mut permit = budget.clone().acquire_many_owned(size as u32).await.map_err(|_| too_large())?;
+pub async fn read(
+    mut body: Incoming,
+    budget: &Arc<Semaphore>,
+) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
+    let too_large = || {
+        (
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!(
+                "the body is larger than the limit of {} MiB",
+                MAX_BODY >> 20
+            ),
+        )
+    };
+    let declared = body
+        .size_hint()
+        .exact()
+        .map(|size| usize::try_from(size).unwrap_or(usize::MAX));
+    let size = Some(declared.unwrap_or(MAX_BODY))
+        .filter(|size| *size <= MAX_BODY)
+        .ok_or_else(too_large)?;
+    let mut permit = budget
+        .clone()
+        .acquire_many_owned(size as u32)
+        .await
+        .map_err(|_| too_large())?;
     let mut bytes = Vec::with_capacity(declared.unwrap_or(0));
     while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|error| (StatusCode::BAD_REQUEST, format!("the body broke off: {error}")))?;
+        let frame = frame.map_err(|error| {
+            (
+                StatusCode::BAD_REQUEST,
+                format!("the body broke off: {error}"),
+            )
+        })?;
         let data = frame.into_data().unwrap_or_default();
         if bytes.len() + data.len() > size {
             return Err(too_large());
@@ -75,7 +112,14 @@ pub async fn read(mut body: Incoming, budget: &Arc<Semaphore>) -> Result<(Vec<u8
         ));
     }
     // Waiting here, with bytes in hand, could wait for ever on others that do the same.
-    let parsed = budget.clone().try_acquire_many_owned((values.saturating_sub(FREE_VALUES) * VALUE_SIZE) as u32);
-    permit.merge(parsed.map_err(|_| (StatusCode::TOO_MANY_REQUESTS, "this group has too much in flight".into()))?);
+    let parsed = budget
+        .clone()
+        .try_acquire_many_owned((values.saturating_sub(FREE_VALUES) * VALUE_SIZE) as u32);
+    permit.merge(parsed.map_err(|_| {
+        (
+            StatusCode::TOO_MANY_REQUESTS,
+            "this group has too much in flight".into(),
+        )
+    })?);
     Ok((bytes, permit))
 }

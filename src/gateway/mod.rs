@@ -86,7 +86,10 @@ impl Gateway {
                 model_calls: Semaphore::new(8).into(),
             })
         };
-        lock(&self.quotas).entry(group.clone()).or_insert_with(new).clone()
+        lock(&self.quotas)
+            .entry(group.clone())
+            .or_insert_with(new)
+            .clone()
     }
 
     /// Opens a group's socket. Whoever connects to it is that group.
@@ -95,33 +98,50 @@ impl Gateway {
         layout::private_dir(&folder)?;
         let listener = socket::listen(&folder.join(paths::SOCKET), 0o600)?;
         let (gateway, group) = (self.clone(), group.clone());
-        Ok(serve(listener, CONNECTIONS_PER_GROUP, None, move |request, seat| {
-            gateway.clone().inside(group.clone(), request, seat)
-        }))
+        Ok(serve(
+            listener,
+            CONNECTIONS_PER_GROUP,
+            None,
+            move |request, seat| gateway.clone().inside(group.clone(), request, seat),
+        ))
     }
 
     pub fn open_port(self: &Arc<Self>, listener: TcpListener) -> Door {
         // Its connections inherit this.
         let _ = rustix::net::sockopt::set_tcp_nodelay(&listener, true);
         let gateway = self.clone();
-        serve(listener, CONNECTIONS_OUTSIDE, Some(Duration::from_secs(120)), move |request, _| {
-            gateway.clone().outside(request)
-        })
+        serve(
+            listener,
+            CONNECTIONS_OUTSIDE,
+            Some(Duration::from_secs(120)),
+            move |request, _| gateway.clone().outside(request),
+        )
     }
 
     async fn inside(self: Arc<Self>, group: Name, mut request: Request, seat: Seat) -> Response {
         // A client that ignores NO_PROXY asks the proxy for the gateway itself.
-        if request.method() == Method::CONNECT || request.uri().authority().is_some_and(|to| to != paths::GATEWAY) {
+        if request.method() == Method::CONNECT
+            || request
+                .uri()
+                .authority()
+                .is_some_and(|to| to != paths::GATEWAY)
+        {
             return Box::pin(self.proxy_web(group, request, seat)).await;
         }
         let path = request.uri().path().to_owned();
         if let Some(path) = path.strip_prefix("/model/") {
             return Box::pin(self.proxy_model(&group, path, request)).await;
         }
-        if let Some(give) = path.strip_prefix("/link/").and_then(|link| self.dispatcher.groups.claim_link(&group, link))
+        if let Some(give) = path
+            .strip_prefix("/link/")
+            .and_then(|link| self.dispatcher.groups.claim_link(&group, link))
         {
             let upgrade = hyper::upgrade::on(&mut request);
-            tokio::spawn(async move { upgrade.await.map(|stream| give.send(Box::new(TokioIo::new(stream))).is_ok()) });
+            tokio::spawn(async move {
+                upgrade
+                    .await
+                    .map(|stream| give.send(Box::new(TokioIo::new(stream))).is_ok())
+            });
             return http::with_headers(
                 plain(StatusCode::SWITCHING_PROTOCOLS, ""),
                 [(CONNECTION, "upgrade"), (UPGRADE, "nonnaclaw")],
@@ -129,11 +149,24 @@ impl Gateway {
         }
         match mcp::route(&path) {
             Some((named, scope)) if named == &*group => {
-                self.serve_mcp(Caller { group, inside: true, scope }, request).await
+                self.serve_mcp(
+                    Caller {
+                        group,
+                        inside: true,
+                        scope,
+                    },
+                    request,
+                )
+                .await
             }
             Some(_) => {
-                self.dispatcher.store.audit(&group, "refusal", &path, "not this group's path");
-                plain(StatusCode::FORBIDDEN, "this socket serves only its own group")
+                self.dispatcher
+                    .store
+                    .audit(&group, "refusal", &path, "not this group's path");
+                plain(
+                    StatusCode::FORBIDDEN,
+                    "this socket serves only its own group",
+                )
             }
             None => plain(StatusCode::NOT_FOUND, "not found"),
         }
@@ -161,11 +194,20 @@ where
             };
             while connections.try_join_next().is_some() {}
             let (handle, seat) = (handle.clone(), Arc::new(seat));
-            let service =
-                service_fn(move |request| futures::FutureExt::map(handle(request, seat.clone()), Ok::<_, Infallible>));
+            let service = service_fn(move |request| {
+                futures::FutureExt::map(handle(request, seat.clone()), Ok::<_, Infallible>)
+            });
             let mut builder = http1::Builder::new();
-            builder.timer(TokioTimer::new()).header_read_timeout(idle).max_buf_size(256 << 10).auto_date_header(false);
-            connections.spawn(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
+            builder
+                .timer(TokioTimer::new())
+                .header_read_timeout(idle)
+                .max_buf_size(256 << 10)
+                .auto_date_header(false);
+            connections.spawn(
+                builder
+                    .serve_connection(TokioIo::new(stream), service)
+                    .with_upgrades(),
+            );
         }
     }))
 }

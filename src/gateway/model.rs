@@ -25,8 +25,20 @@ use crate::{
     wire::{Api, REFUSAL_HEADER},
 };
 
-const PASSED_UP: [&str; 5] = ["accept", "user-agent", "x-app", "anthropic-version", "anthropic-beta"];
-const PASSED_DOWN: [&str; 5] = ["content-type", "retry-after", "retry-after-ms", "x-should-retry", "request-id"];
+const PASSED_UP: [&str; 5] = [
+    "accept",
+    "user-agent",
+    "x-app",
+    "anthropic-version",
+    "anthropic-beta",
+];
+const PASSED_DOWN: [&str; 5] = [
+    "content-type",
+    "retry-after",
+    "retry-after-ms",
+    "x-should-retry",
+    "request-id",
+];
 
 /// An error in a shape that the clients of all three protocols can read.
 fn error(status: StatusCode, message: &str) -> Response {
@@ -44,12 +56,16 @@ fn only(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
 
 impl Gateway {
     pub(super) async fn proxy_model(&self, group: &Name, path: &str, request: Request) -> Response {
-        self.infer(group, path, request).await.unwrap_or_else(|(status, why)| {
-            self.dispatcher.store.audit(group, "refusal", "model", &why);
-            let last_word =
-                [(HeaderName::from_static(REFUSAL_HEADER), "1"), (HeaderName::from_static("x-should-retry"), "false")];
-            http::with_headers(error(status, &why), last_word)
-        })
+        self.infer(group, path, request)
+            .await
+            .unwrap_or_else(|(status, why)| {
+                self.dispatcher.store.audit(group, "refusal", "model", &why);
+                let last_word = [
+                    (HeaderName::from_static(REFUSAL_HEADER), "1"),
+                    (HeaderName::from_static("x-should-retry"), "false"),
+                ];
+                http::with_headers(error(status, &why), last_word)
+            })
     }
 
     async fn infer(&self, name: &Name, path: &str, request: Request) -> Result<Response, Refusal> {
@@ -59,25 +75,47 @@ impl Gateway {
         let (body, _bytes) = http::read(body, &quota.body_bytes).await?;
 
         let desired = self.dispatcher.current.borrow().desired.clone();
-        let found = desired.groups.get(name).and_then(|group| Some((group.clone(), group.model.clone()?)));
+        let found = desired
+            .groups
+            .get(name)
+            .and_then(|group| Some((group.clone(), group.model.clone()?)));
         let (group, model) = found.ok_or_else(|| refuse("this group has no model".into()))?;
-        let protocol = inference::protocol(model.shown.api, path).filter(|_| head.method == Method::POST);
-        let protocol = protocol.ok_or_else(|| refuse("the model proxy serves only inference".into()))?;
-        let body = inference::judge(protocol, &model.shown, group.network == Network::Public, &body)
-            .map_err(refuse)?
-            .unwrap_or(body);
+        let protocol =
+            inference::protocol(model.shown.api, path).filter(|_| head.method == Method::POST);
+        let protocol =
+            protocol.ok_or_else(|| refuse("the model proxy serves only inference".into()))?;
+        let body = inference::judge(
+            protocol,
+            &model.shown,
+            group.network == Network::Public,
+            &body,
+        )
+        .map_err(refuse)?
+        .unwrap_or(body);
         let (store, zone) = (self.dispatcher.store.clone(), desired.settings.zone.clone());
         let (in_zone, budget) = (zone.clone(), group.clone());
-        match store.run(move |db| db.budget_spent(&in_zone, &budget.name, budget.daily_tokens)).await {
+        match store
+            .run(move |db| db.budget_spent(&in_zone, &budget.name, budget.daily_tokens))
+            .await
+        {
             Ok(false) => {}
             Ok(true) => return Err(refuse("the group's token budget for today is spent".into())),
             Err(fault) => {
-                return Ok(error(StatusCode::SERVICE_UNAVAILABLE, &format!("cannot read the budget: {fault}")));
+                return Ok(error(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    &format!("cannot read the budget: {fault}"),
+                ));
             }
         }
 
-        let upstream =
-            self.signed(&model, path, head.uri.query() == Some("beta=true"), &head.headers).map_err(refuse)?;
+        let upstream = self
+            .signed(
+                &model,
+                path,
+                head.uri.query() == Some("beta=true"),
+                &head.headers,
+            )
+            .map_err(refuse)?;
         let billed = !path.ends_with("count_tokens");
         let cap = inference::output_cap(&body).unwrap_or(model.shown.max_output_tokens);
         let mut bill = Bill {
@@ -104,18 +142,25 @@ impl Gateway {
         };
         bill.due &= answer.status().is_success();
         let (status, headers) = (answer.status(), only(answer.headers(), &PASSED_DOWN));
-        let chunks = futures::stream::try_unfold(Some((answer, BytesMut::new(), bill, slot)), |state| async move {
-            let Some((mut answer, mut rest, mut bill, slot)) = state else { return Ok(None) };
-            let (lines, last) = next_lines(&mut answer, &mut rest).await.inspect_err(|_| bill.settle(End::Broken))?;
-            bill.meter.read(&lines);
-            // A provider may quote the key in an error.
-            let lines = Bytes::from(redact::bytes(&lines).into_owned());
-            if last {
-                bill.settle(End::Whole);
-                return Ok(Some((lines, None)));
-            }
-            Ok(Some((lines, Some((answer, rest, bill, slot)))))
-        });
+        let chunks = futures::stream::try_unfold(
+            Some((answer, BytesMut::new(), bill, slot)),
+            |state| async move {
+                let Some((mut answer, mut rest, mut bill, slot)) = state else {
+                    return Ok(None);
+                };
+                let (lines, last) = next_lines(&mut answer, &mut rest)
+                    .await
+                    .inspect_err(|_| bill.settle(End::Broken))?;
+                bill.meter.read(&lines);
+                // A provider may quote the key in an error.
+                let lines = Bytes::from(redact::bytes(&lines).into_owned());
+                if last {
+                    bill.settle(End::Whole);
+                    return Ok(Some((lines, None)));
+                }
+                Ok(Some((lines, Some((answer, rest, bill, slot)))))
+            },
+        );
         let mut response = Response::new(http::streamed(chunks));
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         Ok(response)
@@ -130,31 +175,54 @@ impl Gateway {
     ) -> Result<reqwest::RequestBuilder, String> {
         let mut clients = lock(&self.clients);
         if !clients.contains_key(&model.url) {
-            let client = host::http_client(&model.url).redirect(reqwest::redirect::Policy::none()).build();
-            clients.insert(model.url.clone(), client.map_err(|error| format!("cannot set up TLS: {error}"))?);
+            let client = host::http_client(&model.url)
+                .redirect(reqwest::redirect::Policy::none())
+                .build();
+            clients.insert(
+                model.url.clone(),
+                client.map_err(|error| format!("cannot set up TLS: {error}"))?,
+            );
         }
         let mut url = model.url.clone();
-        url.set_path(&format!("{}/{path}", model.url.path().trim_end_matches('/')));
+        url.set_path(&format!(
+            "{}/{path}",
+            model.url.path().trim_end_matches('/')
+        ));
         if beta {
             url.query_pairs_mut().append_pair("beta", "true");
         }
-        let request =
-            clients[&model.url].post(url).headers(only(headers, &PASSED_UP)).header(CONTENT_TYPE, "application/json");
-        Ok(match model.key.as_ref().map(|key| key.expose()).transpose()? {
-            Some(key) if model.shown.api == Api::Anthropic && !model.shown.oauth => request.header("x-api-key", key),
-            Some(key) => request.bearer_auth(key),
-            None => request,
-        })
+        let request = clients[&model.url]
+            .post(url)
+            .headers(only(headers, &PASSED_UP))
+            .header(CONTENT_TYPE, "application/json");
+        Ok(
+            match model.key.as_ref().map(|key| key.expose()).transpose()? {
+                Some(key) if model.shown.api == Api::Anthropic && !model.shown.oauth => {
+                    request.header("x-api-key", key)
+                }
+                Some(key) => request.bearer_auth(key),
+                None => request,
+            },
+        )
     }
 }
 
 /// Whole lines, so that no count or secret lies across two chunks, and whether they are the last.
-async fn next_lines(answer: &mut reqwest::Response, rest: &mut BytesMut) -> io::Result<(BytesMut, bool)> {
-    while let Some(chunk) = answer.chunk().await.map_err(|error| io::Error::other(error.without_url()))? {
+async fn next_lines(
+    answer: &mut reqwest::Response,
+    rest: &mut BytesMut,
+) -> io::Result<(BytesMut, bool)> {
+    while let Some(chunk) = answer
+        .chunk()
+        .await
+        .map_err(|error| io::Error::other(error.without_url()))?
+    {
         rest.extend_from_slice(&chunk);
         match memchr::memrchr(b'\n', &chunk) {
             Some(end) => return Ok((rest.split_to(rest.len() - chunk.len() + end + 1), false)),
-            None if rest.len() > http::MAX_BODY => return Err(io::Error::other("the model's answer is too large")),
+            None if rest.len() > http::MAX_BODY => {
+                return Err(io::Error::other("the model's answer is too large"));
+            }
             None => {}
         }
     }
@@ -188,9 +256,21 @@ impl Bill {
         if std::mem::take(&mut self.due) {
             let (input, output) = self.meter.total(self.sent, end == End::Whole);
             let (zone, group) = (self.zone.clone(), self.group.clone());
-            let output = if end == End::Abandoned && !self.meter.finished { output.max(self.cap) } else { output };
-            self.store.audit(&group, "tokens", &self.model.shown.name, &format!("{input} in, {output} out"));
-            drop(self.store.run(move |db| db.add_usage(&zone, &group, input, output)));
+            let output = if end == End::Abandoned && !self.meter.finished {
+                output.max(self.cap)
+            } else {
+                output
+            };
+            self.store.audit(
+                &group,
+                "tokens",
+                &self.model.shown.name,
+                &format!("{input} in, {output} out"),
+            );
+            drop(
+                self.store
+                    .run(move |db| db.add_usage(&zone, &group, input, output)),
+            );
         }
     }
 }

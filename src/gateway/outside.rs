@@ -8,7 +8,8 @@ use hyper::{
     Method, StatusCode,
     header::{
         ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-        ACCESS_CONTROL_EXPOSE_HEADERS, AUTHORIZATION, HOST, HeaderName, HeaderValue, ORIGIN, VARY, WWW_AUTHENTICATE,
+        ACCESS_CONTROL_EXPOSE_HEADERS, AUTHORIZATION, HOST, HeaderName, HeaderValue, ORIGIN, VARY,
+        WWW_AUTHENTICATE,
     },
     http::uri::Authority,
 };
@@ -26,13 +27,17 @@ use crate::{
 };
 
 fn header(request: &Request, name: HeaderName) -> Option<&str> {
-    request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+    request
+        .headers()
+        .get(name)
+        .map(|value| value.to_str().unwrap_or_default())
 }
 
 /// Localhost or an address: neither can be the name of a site that was rebound to us.
 fn is_local(host: &str, any_address: bool) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| any_address || address.is_loopback())
+    host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|address| any_address || address.is_loopback())
 }
 
 impl Gateway {
@@ -42,13 +47,20 @@ impl Gateway {
         }
         let origin = request.headers().get(ORIGIN).cloned();
         let mut response = self.route_outside(request).await;
-        let Some(origin) = origin else { return response };
+        let Some(origin) = origin else {
+            return response;
+        };
         // The origin has passed the check, and a browser shows its page nothing without these.
-        response.headers_mut().insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+        response
+            .headers_mut()
+            .insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         let cors = [
             (ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
             (ACCESS_CONTROL_ALLOW_HEADERS, "authorization, *"),
-            (ACCESS_CONTROL_EXPOSE_HEADERS, "mcp-session-id, www-authenticate"),
+            (
+                ACCESS_CONTROL_EXPOSE_HEADERS,
+                "mcp-session-id, www-authenticate",
+            ),
             (VARY, "origin"),
         ];
         with_headers(response, cors)
@@ -58,21 +70,43 @@ impl Gateway {
         match (request.uri().path(), mcp::route(request.uri().path())) {
             // A browser's preflight carries no token.
             _ if request.method() == Method::OPTIONS => plain(StatusCode::NO_CONTENT, ""),
-            (_, Some((group, scope))) => match self.authenticate(group, request.headers().get(AUTHORIZATION)) {
-                Some(group) => self.serve_while_authentic(Caller { group, inside: false, scope }, request).await,
-                None => with_headers(
-                    plain(StatusCode::UNAUTHORIZED, "this needs the group's bearer token"),
-                    [(WWW_AUTHENTICATE, "Bearer")],
-                ),
-            },
+            (_, Some((group, scope))) => {
+                match self.authenticate(group, request.headers().get(AUTHORIZATION)) {
+                    Some(group) => {
+                        self.serve_while_authentic(
+                            Caller {
+                                group,
+                                inside: false,
+                                scope,
+                            },
+                            request,
+                        )
+                        .await
+                    }
+                    None => with_headers(
+                        plain(
+                            StatusCode::UNAUTHORIZED,
+                            "this needs the group's bearer token",
+                        ),
+                        [(WWW_AUTHENTICATE, "Bearer")],
+                    ),
+                }
+            }
             ("/healthz", _) => match self.dispatcher.store.fault() {
                 None => plain(StatusCode::OK, "ok"),
-                Some(_) => plain(StatusCode::SERVICE_UNAVAILABLE, "the store cannot be written"),
+                Some(_) => plain(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "the store cannot be written",
+                ),
             },
             ("/metrics", _) => {
                 let (answer, answered) = oneshot::channel();
                 let _ = self.dispatcher.daemon.send(Ask::Metrics(answer)).await;
-                whole(StatusCode::OK, "text/plain; version=0.0.4", answered.await.unwrap_or_default())
+                whole(
+                    StatusCode::OK,
+                    "text/plain; version=0.0.4",
+                    answered.await.unwrap_or_default(),
+                )
             }
             _ => plain(StatusCode::NOT_FOUND, "not found"),
         }
@@ -84,18 +118,31 @@ impl Gateway {
         let settings = &snapshot.desired.settings;
         let host = header(request, HOST).and_then(|host| host.parse::<Authority>().ok());
         let listed = |host: &Authority| {
-            settings.allowed_hosts.iter().any(|name| name.eq_ignore_ascii_case(host.host()) || host == &**name)
+            settings
+                .allowed_hosts
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(host.host()) || host == &**name)
         };
-        if !host.as_ref().is_some_and(|host| is_local(host.host(), true) || listed(host)) {
+        if !host
+            .as_ref()
+            .is_some_and(|host| is_local(host.host(), true) || listed(host))
+        {
             return Err("this Host is not in `daemon.allowed_hosts`");
         }
         let own = |origin: &str| {
             host.as_ref().is_some_and(|host| {
-                is_local(host.host(), false) && origin.strip_prefix("http://") == Some(host.as_str())
+                is_local(host.host(), false)
+                    && origin.strip_prefix("http://") == Some(host.as_str())
             })
         };
         match header(request, ORIGIN) {
-            Some(origin) if !own(origin) && !settings.allowed_origins.iter().any(|listed| listed == origin) => {
+            Some(origin)
+                if !own(origin)
+                    && !settings
+                        .allowed_origins
+                        .iter()
+                        .any(|listed| listed == origin) =>
+            {
                 Err("this Origin is not in `daemon.allowed_origins`")
             }
             _ => Ok(()),
@@ -104,12 +151,19 @@ impl Gateway {
 
     /// An event stream ends when a reload withdraws the token that opened it.
     async fn serve_while_authentic(self: Arc<Self>, caller: Caller, request: Request) -> Response {
-        let (group, credential) = (caller.group.clone(), request.headers().get(AUTHORIZATION).cloned());
+        let (group, credential) = (
+            caller.group.clone(),
+            request.headers().get(AUTHORIZATION).cloned(),
+        );
         self.clone().serve_mcp(caller, request).await.map(|body| {
-            let Either::Right(stream) = body else { return body };
+            let Either::Right(stream) = body else {
+                return body;
+            };
             let mut config = self.dispatcher.current.clone();
             let withdrawn = async move {
-                while self.authenticate(&group, credential.as_ref()).is_some() && config.changed().await.is_ok() {}
+                while self.authenticate(&group, credential.as_ref()).is_some()
+                    && config.changed().await.is_ok()
+                {}
             };
             streamed(stream.into_data_stream().take_until(withdrawn))
         })
@@ -119,8 +173,14 @@ impl Gateway {
     fn authenticate(&self, group: &str, credential: Option<&HeaderValue>) -> Option<Name> {
         let (scheme, given) = credential?.to_str().ok()?.split_once(' ')?;
         let group = self.dispatcher.group(group)?;
-        let token = group.token.as_ref()?.expose().ok().filter(|token| !token.is_empty())?;
-        (scheme.eq_ignore_ascii_case("bearer") && bool::from(token.as_bytes().ct_eq(given.as_bytes())))
-            .then(|| group.name.clone())
+        let token = group
+            .token
+            .as_ref()?
+            .expose()
+            .ok()
+            .filter(|token| !token.is_empty())?;
+        (scheme.eq_ignore_ascii_case("bearer")
+            && bool::from(token.as_bytes().ct_eq(given.as_bytes())))
+        .then(|| group.name.clone())
     }
 }

@@ -44,7 +44,11 @@ impl Breaker {
         if row.message.chat.is_terminal() && row.message.task.is_none() {
             return Verdict::Go;
         }
-        if let Some(exchange) = self.exchange.as_mut().filter(|exchange| exchange.continues(row, i64::MAX)) {
+        if let Some(exchange) = self
+            .exchange
+            .as_mut()
+            .filter(|exchange| exchange.continues(row, i64::MAX))
+        {
             if now < self.silent_until {
                 return Verdict::Hush { notice: false };
             }
@@ -67,10 +71,18 @@ impl Breaker {
     /// Notes that the turn for `row` ended with a reply.
     pub fn replied(&mut self, row: &Stored, now: i64) {
         if row.message.task.is_none() && now >= self.silent_until {
-            let before = self.exchange.as_ref().filter(|exchange| exchange.continues(row, PROMPT));
+            let before = self
+                .exchange
+                .as_ref()
+                .filter(|exchange| exchange.continues(row, PROMPT));
             let count = before.map_or(1, |exchange| exchange.count + 1);
             let (chat, sender) = (row.message.chat.clone(), row.message.sender.clone());
-            self.exchange = Some(Exchange { chat, sender, replied: now, count });
+            self.exchange = Some(Exchange {
+                chat,
+                sender,
+                replied: now,
+                count,
+            });
         }
     }
 }
@@ -91,9 +103,23 @@ mod tests {
 
     fn row(sender: &str, received: i64) -> Stored {
         let (group, chat) = ("g".parse().unwrap(), ChatId::new("chat", "room"));
-        let message =
-            Message { group, chat, task: None, sender: sender.into(), time: received, body: Default::default() };
-        Stored { id: 1, kind: Kind::Turn, received, attempts: 0, noticed: false, not_before: 0, message }
+        let message = Message {
+            group,
+            chat,
+            task: None,
+            sender: sender.into(),
+            time: received,
+            body: Default::default(),
+        };
+        Stored {
+            id: 1,
+            kind: Kind::Turn,
+            received,
+            attempts: 0,
+            noticed: false,
+            not_before: 0,
+            message,
+        }
     }
 
     #[test]
@@ -113,9 +139,18 @@ mod tests {
             breaker.replied(&row("bot", now), now + 1000);
         }
         now += 5000;
-        assert_eq!(breaker.judge(&row("bot", now), now), Verdict::Hush { notice: true });
-        assert_eq!(breaker.judge(&row("bot", now + 1), now + 1), Verdict::Hush { notice: false });
+        assert_eq!(
+            breaker.judge(&row("bot", now), now),
+            Verdict::Hush { notice: true }
+        );
+        assert_eq!(
+            breaker.judge(&row("bot", now + 1), now + 1),
+            Verdict::Hush { notice: false }
+        );
         assert_eq!(breaker.judge(&row("pia", now + 2), now + 2), Verdict::Go);
-        assert_eq!(breaker.judge(&row("bot", now + MINUTE), now + MINUTE), Verdict::Go);
+        assert_eq!(
+            breaker.judge(&row("bot", now + MINUTE), now + MINUTE),
+            Verdict::Go
+        );
     }
 }

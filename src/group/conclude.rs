@@ -17,7 +17,8 @@ use crate::{
 /// A message is set aside when this many turns have failed on it.
 pub const MAX_ATTEMPTS: u32 = 4;
 
-const OVER_BUDGET: &str = "the group's token budget for today is spent; raise `daily_tokens`, or wait until midnight";
+const OVER_BUDGET: &str =
+    "the group's token budget for today is spent; raise `daily_tokens`, or wait until midnight";
 
 pub enum Ending {
     Done {
@@ -58,7 +59,9 @@ impl Ending {
         match self {
             Self::Passed(why) => format!("passed: {why}"),
             Self::Stopped => "stopped".into(),
-            _ => self.error().map_or("answered".into(), |error| format!("failed: {error}")),
+            _ => self
+                .error()
+                .map_or("answered".into(), |error| format!("failed: {error}")),
         }
     }
 
@@ -66,16 +69,34 @@ impl Ending {
     pub fn commit(&self, db: &Db, desired: &Desired, group: &Group, job: &Job) -> Result<bool> {
         let (head, zone) = (job.head(), &desired.settings.zone);
         let newest = job.rows.last().unwrap_or(head);
-        let say = |text: &str| db.post(desired, &head.message.chat, text, newest.message.body.reply.as_deref());
-        let settle =
-            |outcome| job.rows.iter().try_fold(false, |any, row| db.settle(row, outcome).map(|settled| any || settled));
+        let say = |text: &str| {
+            db.post(
+                desired,
+                &head.message.chat,
+                text,
+                newest.message.body.reply.as_deref(),
+            )
+        };
+        let settle = |outcome| {
+            job.rows.iter().try_fold(false, |any, row| {
+                db.settle(row, outcome).map(|settled| any || settled)
+            })
+        };
         // Someone at a terminal is waiting, and would rather hear the cause now.
         let attended = head.message.chat.is_terminal() && head.message.task.is_none();
         let spent = matches!(self, Self::OverBudget | Self::Failed { .. })
             && db.budget_spent(zone, &group.name, group.daily_tokens)?;
-        let error = if spent { OVER_BUDGET } else { self.error().unwrap_or_default() };
+        let error = if spent {
+            OVER_BUDGET
+        } else {
+            self.error().unwrap_or_default()
+        };
         match self {
-            Self::Done { reply, notices, conversation } => {
+            Self::Done {
+                reply,
+                notices,
+                conversation,
+            } => {
                 if !settle(Outcome::Answered)? {
                     return Ok(false);
                 }
@@ -83,7 +104,11 @@ impl Ending {
                     db.settle_context(newest)?;
                 }
                 if !head.message.body.isolated {
-                    db.save_conversation(&group.name, &redact::text(conversation.get()), job.fresh)?;
+                    db.save_conversation(
+                        &group.name,
+                        &redact::text(conversation.get()),
+                        job.fresh,
+                    )?;
                 }
                 let replied = say(&without_internal(reply))?.is_some();
                 for notice in &notices[notices.len().saturating_sub(3)..] {
@@ -98,12 +123,24 @@ impl Ending {
             }
             _ if spent || matches!(self, Self::OverBudget) => {
                 if db.warn_of_budget(zone, &group.name)? {
-                    say("My budget for today is spent. I keep your messages, and will answer them tomorrow.")?;
+                    say(
+                        "My budget for today is spent. I keep your messages, and will answer them tomorrow.",
+                    )?;
                 }
-                let midnight = jiff::Timestamp::now().to_zoned_datetime(zone.clone()).tomorrow()?.start_of_day()?;
+                let midnight = jiff::Timestamp::now()
+                    .to_zoned_datetime(zone.clone())
+                    .tomorrow()?
+                    .start_of_day()?;
                 // The budget may have been raised during this turn.
-                let raised = desired.groups.get(&group.name).is_some_and(|now| now.daily_tokens > group.daily_tokens);
-                let until = if raised { 0 } else { midnight.timestamp().as_millisecond() };
+                let raised = desired
+                    .groups
+                    .get(&group.name)
+                    .is_some_and(|now| now.daily_tokens > group.daily_tokens);
+                let until = if raised {
+                    0
+                } else {
+                    midnight.timestamp().as_millisecond()
+                };
                 db.defer(head.id, until, head.attempts, head.noticed)?;
             }
             Self::NoSandbox(_) => {
@@ -115,11 +152,23 @@ impl Ending {
                         "I cannot start my sandbox, so I cannot answer yet. I keep trying; `nonnaclaw status` says why.",
                     )?;
                 }
-                db.defer(head.id, now() + (waited / 4).clamp(500, 60_000), head.attempts, head.noticed || notice)?;
+                db.defer(
+                    head.id,
+                    now() + (waited / 4).clamp(500, 60_000),
+                    head.attempts,
+                    head.noticed || notice,
+                )?;
             }
-            Self::Failed { retry: true, .. } | Self::Broke(_) if head.attempts + 1 < MAX_ATTEMPTS => {
+            Self::Failed { retry: true, .. } | Self::Broke(_)
+                if head.attempts + 1 < MAX_ATTEMPTS =>
+            {
                 let pause = backoff::after(2 * head.attempts + 1, Duration::from_secs(60));
-                db.defer(head.id, now() + millis(pause), head.attempts + 1, head.noticed)?;
+                db.defer(
+                    head.id,
+                    now() + millis(pause),
+                    head.attempts + 1,
+                    head.noticed,
+                )?;
             }
             // Alone, the first row may yet succeed, or else fail without taking the others along.
             _ if job.rows.len() > 1 => db.defer(head.id, 0, MAX_ATTEMPTS - 1, head.noticed)?,
@@ -130,7 +179,9 @@ impl Ending {
                 };
                 let repeated = db.failed_likewise(head, error)?;
                 if settle(Outcome::SetAside(error))? && !repeated {
-                    say(&format!("I could not {what}, and have set it aside: {error}"))?;
+                    say(&format!(
+                        "I could not {what}, and have set it aside: {error}"
+                    ))?;
                 }
             }
         }

@@ -28,7 +28,10 @@ impl Job {
     pub fn gather(db: &Db, desired: &Desired, group: &Group, head: &Stored) -> Result<Self> {
         let (name, chat) = (&group.name, &head.message.chat);
         // New text may fill about a third of the model's window, at three bytes a token.
-        let mut room = group.model.as_ref().map_or(0, |model| model.shown.context_tokens as usize);
+        let mut room = group
+            .model
+            .as_ref()
+            .map_or(0, |model| model.shown.context_tokens as usize);
         let mut fits = |row: &Stored| {
             let size = row.message.body.text.len() + 100;
             let fits = size <= room;
@@ -40,20 +43,36 @@ impl Job {
         let (mut rows, mut context) = (vec![head.clone()], Vec::new());
         if head.message.task.is_none() {
             // A last try is made alone, so that a message that always fails takes no other with it.
-            let most = if head.attempts + 1 >= super::conclude::MAX_ATTEMPTS { 1 } else { MAX_MESSAGES };
+            let most = if head.attempts + 1 >= super::conclude::MAX_ATTEMPTS {
+                1
+            } else {
+                MAX_MESSAGES
+            };
             let waiting = db.waiting_messages(name, chat, most + 1)?;
             fits(head);
-            let mut later = waiting.into_iter().filter(|row| row.id != head.id).peekable();
+            let mut later = waiting
+                .into_iter()
+                .filter(|row| row.id != head.id)
+                .peekable();
             while let Some(row) = later.next_if(|row| rows.len() < most as usize && fits(row)) {
                 rows.push(row);
             }
             let before = later.next().map_or(i64::MAX, |next| next.id);
-            context = db.waiting_context(name, chat, before, MAX_CONTEXT)?.into_iter().take_while(fits).collect();
+            context = db
+                .waiting_context(name, chat, before, MAX_CONTEXT)?
+                .into_iter()
+                .take_while(fits)
+                .collect();
             context.reverse();
         }
-        let (conversation, fresh) = db.conversation(name)?.filter(|_| !head.message.body.isolated).unzip();
+        let (conversation, fresh) = db
+            .conversation(name)?
+            .filter(|_| !head.message.body.isolated)
+            .unzip();
         let withdrawn = match &head.message.task {
-            Some(task) => db.task(task)?.is_none_or(|task| task.group != *name) || !group.speaks_in(chat),
+            Some(task) => {
+                db.task(task)?.is_none_or(|task| task.group != *name) || !group.speaks_in(chat)
+            }
             None => false,
         };
         let over_budget = db.budget_spent(&desired.settings.zone, name, group.daily_tokens)?;

@@ -89,7 +89,10 @@ impl Groups {
 
     /// The name of the group's container, while it has one.
     pub fn container(&self, group: &str) -> Option<String> {
-        lock(&self.warm).get(group).filter(|warm| warm.is_alive()).map(|warm| warm.container.clone())
+        lock(&self.warm)
+            .get(group)
+            .filter(|warm| warm.is_alive())
+            .map(|warm| warm.container.clone())
     }
 
     pub fn error(&self, group: &str) -> Option<String> {

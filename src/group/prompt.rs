@@ -31,14 +31,23 @@ pub fn system(desired: &Desired, group: &Group, chat: &ChatId) -> String {
              only that when there is nothing to say."
                 .into(),
         );
-        let scopes = group
-            .scopes
-            .iter()
-            .filter_map(|(name, scope)| Some(format!("Tools named {name}__*: {}", scope.description.as_ref()?)));
+        let scopes = group.scopes.iter().filter_map(|(name, scope)| {
+            Some(format!(
+                "Tools named {name}__*: {}",
+                scope.description.as_ref()?
+            ))
+        });
         lines.extend(scopes);
-        lines.extend(group.admin.then(|| "This is the owner's admin group: you may act for other groups.".into()));
+        lines.extend(
+            group
+                .admin
+                .then(|| "This is the owner's admin group: you may act for other groups.".into()),
+        );
     }
-    let outbound = desired.channels.get(chat.skill()).and_then(|channel| channel.outbound.as_ref());
+    let outbound = desired
+        .channels
+        .get(chat.skill())
+        .and_then(|channel| channel.outbound.as_ref());
     lines.extend(outbound.and_then(|outbound| outbound.style.clone()));
     lines.extend(group.instructions.clone());
     lines.join("\n\n")
@@ -46,10 +55,18 @@ pub fn system(desired: &Desired, group: &Group, chat: &ChatId) -> String {
 
 /// `gate` is what the schedule's gate printed.
 pub fn prompt(job: &Job, zone: &TimeZone, now: i64, gate: &str) -> String {
-    let local = |time: i64| zone.to_datetime(timestamp(time)).strftime("%a %Y-%m-%d %H:%M").to_string();
+    let local = |time: i64| {
+        zone.to_datetime(timestamp(time))
+            .strftime("%a %Y-%m-%d %H:%M")
+            .to_string()
+    };
     let attribute = |text: &str| escape(&one_line(text));
     let head = &job.head().message;
-    let chat = if head.chat.is_terminal() { head.chat.skill() } else { &head.chat };
+    let chat = if head.chat.is_terminal() {
+        head.chat.skill()
+    } else {
+        &head.chat
+    };
     let mut text = format!(
         "<chat id=\"{}\" now=\"{}\" zone=\"{}\">\n",
         attribute(chat),
@@ -67,9 +84,21 @@ pub fn prompt(job: &Job, zone: &TimeZone, now: i64, gate: &str) -> String {
             );
             continue;
         }
-        let name = body.name.as_ref().map(|name| format!(" name=\"{}\"", attribute(name))).unwrap_or_default();
-        let context = if *kind == Kind::Context { " context=\"true\"" } else { "" };
-        let files: String = body.files.iter().map(|path| format!("<file path=\"{}\"/>", attribute(path))).collect();
+        let name = body
+            .name
+            .as_ref()
+            .map(|name| format!(" name=\"{}\"", attribute(name)))
+            .unwrap_or_default();
+        let context = if *kind == Kind::Context {
+            " context=\"true\""
+        } else {
+            ""
+        };
+        let files: String = body
+            .files
+            .iter()
+            .map(|path| format!("<file path=\"{}\"/>", attribute(path)))
+            .collect();
         let sender = attribute(&message.sender);
         let _ = writeln!(
             text,
@@ -86,7 +115,12 @@ pub fn prompt(job: &Job, zone: &TimeZone, now: i64, gate: &str) -> String {
             "\n<interrupted>An earlier try at this was cut short after the calls below. Do not repeat their effects.\n",
         );
         for call in job.earlier.iter().rev().take(50).rev() {
-            let _ = writeln!(text, "<call tool=\"{}\">{}</call>", attribute(&call.tool), escape(&call.arguments));
+            let _ = writeln!(
+                text,
+                "<call tool=\"{}\">{}</call>",
+                attribute(&call.tool),
+                escape(&call.arguments)
+            );
         }
         text.push_str("</interrupted>");
     }
@@ -95,9 +129,17 @@ pub fn prompt(job: &Job, zone: &TimeZone, now: i64, gate: &str) -> String {
 
 /// The newest attachments that a model could look at.
 pub fn images(job: &Job) -> Vec<String> {
-    let is_image = |path: &&String| mime_guess::from_path(path).first().is_some_and(|mime| mime.type_() == "image");
-    let mut images: Vec<_> =
-        in_order(job).into_iter().flat_map(|row| &row.message.body.files).filter(is_image).cloned().collect();
+    let is_image = |path: &&String| {
+        mime_guess::from_path(path)
+            .first()
+            .is_some_and(|mime| mime.type_() == "image")
+    };
+    let mut images: Vec<_> = in_order(job)
+        .into_iter()
+        .flat_map(|row| &row.message.body.files)
+        .filter(is_image)
+        .cloned()
+        .collect();
     images.split_off(images.len().saturating_sub(MAX_IMAGES))
 }
 

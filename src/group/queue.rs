@@ -29,14 +29,23 @@ impl Groups {
             let mut wake = Vec::new();
             for row in heads {
                 // A row whose group or chat left the config waits for its return.
-                let ours = |group: &&Arc<Group>| row.message.task.is_some() || group.speaks_in(&row.message.chat);
-                let Some(group) = desired.groups.get(&row.message.group).filter(ours) else { continue };
-                if running.len() >= desired.settings.sandbox.max_running as usize || self.turn(&group.name).is_some() {
+                let ours = |group: &&Arc<Group>| {
+                    row.message.task.is_some() || group.speaks_in(&row.message.chat)
+                };
+                let Some(group) = desired.groups.get(&row.message.group).filter(ours) else {
+                    continue;
+                };
+                if running.len() >= desired.settings.sandbox.max_running as usize
+                    || self.turn(&group.name).is_some()
+                {
                     continue;
                 }
                 let breaker = breakers.entry(group.name.clone()).or_default();
-                let verdict =
-                    if row.not_before > now() { Verdict::Wait(row.not_before) } else { breaker.judge(&row, now()) };
+                let verdict = if row.not_before > now() {
+                    Verdict::Wait(row.not_before)
+                } else {
+                    breaker.judge(&row, now())
+                };
                 match verdict {
                     Verdict::Wait(until) => wake.push(until),
                     Verdict::Hush { notice } => self.hush(desired.clone(), row, notice).await,
@@ -50,7 +59,12 @@ impl Groups {
                             earlier: Default::default(),
                         });
                         lock(&self.turns).insert(group.name.clone(), turn.clone());
-                        running.spawn(self.clone().take_turn(desired.clone(), group.clone(), turn, row));
+                        running.spawn(self.clone().take_turn(
+                            desired.clone(),
+                            group.clone(),
+                            turn,
+                            row,
+                        ));
                     }
                 }
             }
@@ -74,10 +88,21 @@ impl Groups {
 
     /// Ends idle sandboxes that are stale, expired or in the way. Returns when the next one expires.
     fn evict(&self, desired: &Desired) -> Option<i64> {
-        let (turns, mut warm, settings) = (lock(&self.turns), lock(&self.warm), &desired.settings.sandbox);
+        let (turns, mut warm, settings) = (
+            lock(&self.turns),
+            lock(&self.warm),
+            &desired.settings.sandbox,
+        );
         let idle = warm.iter().filter(|(group, _)| !turns.contains_key(*group));
-        let mut idle: Vec<_> =
-            idle.map(|(group, warm)| (lock(&warm.last_used).elapsed(), group.clone(), warm.suits(desired))).collect();
+        let mut idle: Vec<_> = idle
+            .map(|(group, warm)| {
+                (
+                    lock(&warm.last_used).elapsed(),
+                    group.clone(),
+                    warm.suits(desired),
+                )
+            })
+            .collect();
         idle.sort();
         let mut room = (settings.max_running as usize).saturating_sub(turns.len());
         let mut next = None;
@@ -101,12 +126,16 @@ impl Groups {
                 "the breaker stopped an endless exchange",
             );
         }
-        let text =
-            "This exchange does not seem to end, so I will stay out of it for a minute. I keep what is said meanwhile.";
+        let text = "This exchange does not seem to end, so I will stay out of it for a minute. I keep what is said meanwhile.";
         self.store
             .insist(move |db| {
                 if notice {
-                    db.post(&desired, &row.message.chat, text, row.message.body.reply.as_deref())?;
+                    db.post(
+                        &desired,
+                        &row.message.chat,
+                        text,
+                        row.message.body.reply.as_deref(),
+                    )?;
                 }
                 db.keep_as_context(row.id)
             })

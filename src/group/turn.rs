@@ -30,7 +30,8 @@ impl Groups {
         let began = Instant::now();
         let gather = {
             let (desired, group, head) = (desired.clone(), group.clone(), head.clone());
-            self.store.insist(move |db| Job::gather(db, &desired, &group, &head))
+            self.store
+                .insist(move |db| Job::gather(db, &desired, &group, &head))
         };
         let mut job = gather.await;
         lock(&turn.earlier).clone_from(&job.earlier);
@@ -49,13 +50,28 @@ impl Groups {
 
         let summary = ending.summary();
         if let Some(error) = ending.error() {
-            tracing::warn!(group = &*group.name, turn = turn.id, error, "the turn failed");
+            tracing::warn!(
+                group = &*group.name,
+                turn = turn.id,
+                error,
+                "the turn failed"
+            );
             lock(&self.errors).insert(group.name.clone(), error.into());
         } else {
             lock(&self.errors).remove(&group.name);
         }
-        let detail = format!("{summary} ({} in {} ms, turn {})", turn.chat, millis(began.elapsed()), turn.id);
-        self.store.audit(&group.name, "turn", head.message.task.as_deref().unwrap_or(&turn.chat), &detail);
+        let detail = format!(
+            "{summary} ({} in {} ms, turn {})",
+            turn.chat,
+            millis(began.elapsed()),
+            turn.id
+        );
+        self.store.audit(
+            &group.name,
+            "turn",
+            head.message.task.as_deref().unwrap_or(&turn.chat),
+            &detail,
+        );
         let (current, ended) = (self.current.clone(), now());
         let replied = self.store.insist(move |db| {
             let desired = current.borrow().desired.clone();
@@ -89,13 +105,26 @@ impl Groups {
         };
         let mut gate = String::new();
         if let Some(command) = job.head().message.body.gate.clone() {
-            match self.order(&warm, group, turn, Order::Gate { command }).await {
-                Ok(Report::Gate { status: Some(0), output }) => gate = clip(&output, 16 << 10),
-                Ok(Report::Gate { status: Some(1), .. }) => return Ending::Passed("its gate found nothing to do"),
+            match self
+                .order(&warm, group, turn, Order::Gate { command })
+                .await
+            {
+                Ok(Report::Gate {
+                    status: Some(0),
+                    output,
+                }) => gate = clip(&output, 16 << 10),
+                Ok(Report::Gate {
+                    status: Some(1), ..
+                }) => return Ending::Passed("its gate found nothing to do"),
                 Ok(Report::Gate { status, output }) => {
-                    let status = status.map_or("no exit status".into(), |status| format!("exit status {status}"));
+                    let status = status.map_or("no exit status".into(), |status| {
+                        format!("exit status {status}")
+                    });
                     return Ending::Failed {
-                        reason: format!("its gate failed with {status}: {}", clip(output.trim(), 200)),
+                        reason: format!(
+                            "its gate failed with {status}: {}",
+                            clip(output.trim(), 200)
+                        ),
                         retry: false,
                     };
                 }
@@ -110,32 +139,63 @@ impl Groups {
         let order = wire::Turn {
             group: group.name.to_string(),
             engine: group.engine,
-            model: wire::Model { web_search: model.shown.web_search && web == Web::Public, ..model.shown.clone() },
+            model: wire::Model {
+                web_search: model.shown.web_search && web == Web::Public,
+                ..model.shown.clone()
+            },
             system: redact::text(&prompt::system(desired, group, &turn.chat)).into(),
             prompt: redact::text(&prompt::prompt(job, &desired.settings.zone, now(), &gate)).into(),
             images: prompt::images(job),
-            conversation: job.conversation.take().and_then(|json| RawValue::from_string(json).ok()),
+            conversation: job
+                .conversation
+                .take()
+                .and_then(|json| RawValue::from_string(json).ok()),
             fresh: job.fresh,
             isolated: job.head().message.body.isolated,
             web,
             max_steps: group.max_steps,
-            timeout_ms: millis(turn.deadline.saturating_duration_since(Instant::now())).unsigned_abs(),
+            timeout_ms: millis(turn.deadline.saturating_duration_since(Instant::now()))
+                .unsigned_abs(),
         };
-        match self.order(&warm, group, turn, Order::Turn(Box::new(order))).await {
-            Ok(Report::Done { reply, notices, conversation }) => Ending::Done { reply, notices, conversation },
-            Ok(Report::Failed { reason, retry }) => Ending::Failed { reason: clip(&redact::text(&reason), 400), retry },
+        match self
+            .order(&warm, group, turn, Order::Turn(Box::new(order)))
+            .await
+        {
+            Ok(Report::Done {
+                reply,
+                notices,
+                conversation,
+            }) => Ending::Done {
+                reply,
+                notices,
+                conversation,
+            },
+            Ok(Report::Failed { reason, retry }) => Ending::Failed {
+                reason: clip(&redact::text(&reason), 400),
+                retry,
+            },
             other => Ending::broke(other),
         }
     }
 
     /// Gives an order and waits for the report that ends it.
-    async fn order(&self, warm: &Warm, group: &Group, turn: &Turn, order: Order) -> Result<Report, &'static str> {
+    async fn order(
+        &self,
+        warm: &Warm,
+        group: &Group,
+        turn: &Turn,
+        order: Order,
+    ) -> Result<Report, &'static str> {
         let mut reports = warm.reports.lock().await;
         let exchange = async {
             warm.orders.send(order).await.ok()?;
             loop {
                 let (name, summary, local) = match reports.recv().await? {
-                    Report::Tool { name, summary, local } => (clip(&name, 200), clip(&summary, 300), local),
+                    Report::Tool {
+                        name,
+                        summary,
+                        local,
+                    } => (clip(&name, 200), clip(&summary, 300), local),
                     last => return Some(last),
                 };
                 let _ = self.events.send(Event::Tool {
@@ -146,12 +206,16 @@ impl Groups {
                 if local {
                     self.store.audit(&group.name, "tool", &name, &summary);
                     let job = turn.job;
-                    let _ = self.store.run(move |db| db.journal_call(job, &name, &summary)).await;
+                    let _ = self
+                        .store
+                        .run(move |db| db.journal_call(job, &name, &summary))
+                        .await;
                 }
             }
         };
-        let report =
-            timeout_at(turn.deadline + GRACE, exchange).await.map_err(|_| "the turn ran past its time limit")?;
+        let report = timeout_at(turn.deadline + GRACE, exchange)
+            .await
+            .map_err(|_| "the turn ran past its time limit")?;
         report.ok_or("the sandbox died")
     }
 }

@@ -40,16 +40,41 @@ pub struct Warm {
 }
 
 fn inner_servers(group: &Group) -> BTreeMap<&BridgeId, &Arc<Server>> {
-    let inside = group.scopes.values().filter(|scope| scope.runs_in_sandbox());
+    let inside = group
+        .scopes
+        .values()
+        .filter(|scope| scope.runs_in_sandbox());
     inside.map(|scope| (&scope.bridge, &scope.server)).collect()
 }
 
 /// All of the config that is built into a container.
 fn blueprint<'a>(desired: &'a Desired, group: &'a Group) -> impl PartialEq + 'a {
-    let (settings, Group { admin, mounts, image, limits, .. }) = (&desired.settings, group);
-    let system = (&settings.zone, &settings.sandbox.system_paths, &settings.sandbox.path);
+    let (
+        settings,
+        Group {
+            admin,
+            mounts,
+            image,
+            limits,
+            ..
+        },
+    ) = (&desired.settings, group);
+    let system = (
+        &settings.zone,
+        &settings.sandbox.system_paths,
+        &settings.sandbox.path,
+    );
     let hidden = (!mounts.is_empty()).then_some(&settings.private_paths);
-    (admin, mounts, image, limits, group.network == Network::None, inner_servers(group), system, hidden)
+    (
+        admin,
+        mounts,
+        image,
+        limits,
+        group.network == Network::None,
+        inner_servers(group),
+        system,
+        hidden,
+    )
 }
 
 impl Warm {
@@ -60,7 +85,10 @@ impl Warm {
     pub fn suits(&self, desired: &Desired) -> bool {
         let (then, was) = &self.made_for;
         self.is_alive()
-            && desired.groups.get(&was.name).is_some_and(|group| blueprint(desired, group) == blueprint(then, was))
+            && desired
+                .groups
+                .get(&was.name)
+                .is_some_and(|group| blueprint(desired, group) == blueprint(then, was))
     }
 
     pub fn end(&self) {
@@ -70,8 +98,15 @@ impl Warm {
 
 impl Groups {
     /// The group's warm sandbox if it still suits the config, else a new one.
-    pub(super) async fn sandbox(self: &Arc<Self>, desired: &Arc<Desired>, group: &Arc<Group>) -> Result<Arc<Warm>> {
-        if let Some(warm) = lock(&self.warm).get(&group.name).filter(|warm| warm.suits(desired)) {
+    pub(super) async fn sandbox(
+        self: &Arc<Self>,
+        desired: &Arc<Desired>,
+        group: &Arc<Group>,
+    ) -> Result<Arc<Warm>> {
+        if let Some(warm) = lock(&self.warm)
+            .get(&group.name)
+            .filter(|warm| warm.suits(desired))
+        {
             return Ok(warm.clone());
         }
         if let Some(stale) = lock(&self.warm).remove(&group.name) {
@@ -79,17 +114,27 @@ impl Groups {
         }
         let made_for = (desired.clone(), group.clone());
         let (for_spec, name) = (made_for.clone(), &group.name);
-        let spec = tokio::task::spawn_blocking(move || Spec::prepare(&for_spec.0, &for_spec.1)).await??;
+        let spec =
+            tokio::task::spawn_blocking(move || Spec::prepare(&for_spec.0, &for_spec.1)).await??;
 
-        let (container, ended) = (self.runtime.name_for(name), self.with.shutdown.child_token());
+        let (container, ended) = (
+            self.runtime.name_for(name),
+            self.with.shutdown.child_token(),
+        );
         let end = ended.clone().drop_guard();
         let (orders, to_send) = mpsc::channel(16);
         let (received, reports) = mpsc::channel(1);
         let (give, given) = oneshot::channel();
         let (started, outcome) = oneshot::channel();
         self.expect_link(name, wire::AGENT_LINK, give);
-        let life = Life { groups: self.clone(), container: container.clone(), ended: ended.clone() };
-        self.with.tasks.spawn(life.run(spec, given, started, to_send, received));
+        let life = Life {
+            groups: self.clone(),
+            container: container.clone(),
+            ended: ended.clone(),
+        };
+        self.with
+            .tasks
+            .spawn(life.run(spec, given, started, to_send, received));
         outcome.await.context("the daemon is stopping")??;
 
         let mut with = self.with.clone();
@@ -103,7 +148,16 @@ impl Groups {
                 wanted,
                 orders.clone(),
             ));
-            (id.clone(), Bridge::start(&format!("{id}/{name}"), server.clone(), &with, None, Some(tunnel)))
+            (
+                id.clone(),
+                Bridge::start(
+                    &format!("{id}/{name}"),
+                    server.clone(),
+                    &with,
+                    None,
+                    Some(tunnel),
+                ),
+            )
         };
         let servers = inner_servers(group).into_iter().map(start).collect();
         let warm = Arc::new(Warm {
@@ -128,8 +182,15 @@ impl Groups {
         mut wanted: mpsc::Receiver<oneshot::Sender<Stream>>,
         orders: mpsc::Sender<Order>,
     ) {
-        let Transport::Sandbox { command, args, env } = server.transport.clone() else { return };
-        let server = wire::Server { link: format!("server-{id}"), command, args, env };
+        let Transport::Sandbox { command, args, env } = server.transport.clone() else {
+            return;
+        };
+        let server = wire::Server {
+            link: format!("server-{id}"),
+            command,
+            args,
+            env,
+        };
         while let Some(give) = wanted.recv().await {
             self.expect_link(&group.name, &server.link, give);
             let _ = orders.send(Order::Serve(server.clone())).await;
@@ -186,19 +247,36 @@ impl Life {
         });
         // What is left after these tries is reaped when the daemon next starts.
         for failures in 1..=10 {
-            if !self.groups.runtime.has_started() || self.groups.runtime.remove(&self.container, started).await.is_ok()
+            if !self.groups.runtime.has_started()
+                || self
+                    .groups
+                    .runtime
+                    .remove(&self.container, started)
+                    .await
+                    .is_ok()
             {
                 break;
             }
             let pause = sleep(backoff::after(failures, Duration::from_secs(60)));
-            if self.groups.with.shutdown.run_until_cancelled(pause).await.is_none() && failures > 1 {
+            if self
+                .groups
+                .with
+                .shutdown
+                .run_until_cancelled(pause)
+                .await
+                .is_none()
+                && failures > 1
+            {
                 break;
             }
         }
     }
 
     /// Fails when the container does, or if its agent never calls.
-    async fn watch_start(&self, started: oneshot::Receiver<Result<()>>) -> Result<std::convert::Infallible> {
+    async fn watch_start(
+        &self,
+        started: oneshot::Receiver<Result<()>>,
+    ) -> Result<std::convert::Infallible> {
         started.await??;
         for _ in 0..60 {
             sleep(Duration::from_millis(500)).await;
@@ -210,18 +288,30 @@ impl Life {
     }
 }
 
-async fn carry(link: Stream, mut orders: mpsc::Receiver<Order>, reports: mpsc::Sender<Report>) -> Result<()> {
+async fn carry(
+    link: Stream,
+    mut orders: mpsc::Receiver<Order>,
+    reports: mpsc::Sender<Report>,
+) -> Result<()> {
     let (input, mut output) = tokio::io::split(link);
     let reading = async {
         let mut lines = FramedRead::new(input, LinesCodec::new_with_max_length(wire::MAX_LINE));
         while let Some(line) = lines.next().await {
-            reports.send(serde_json::from_str(&line?).ok().context("the agent sent a malformed report")?).await?;
+            reports
+                .send(
+                    serde_json::from_str(&line?)
+                        .ok()
+                        .context("the agent sent a malformed report")?,
+                )
+                .await?;
         }
         Ok(())
     };
     let writing = async {
         while let Some(order) = orders.recv().await {
-            output.write_all((serde_json::to_string(&order)? + "\n").as_bytes()).await?;
+            output
+                .write_all((serde_json::to_string(&order)? + "\n").as_bytes())
+                .await?;
         }
         Ok(())
     };

@@ -14,7 +14,11 @@ pub struct Restarts(u32);
 impl Restarts {
     /// The pause before the next start. A run that lasted forgives those before it.
     pub fn pause(&mut self, ran: Duration) -> Duration {
-        self.0 = if ran > Duration::from_secs(5) { 1 } else { self.0.saturating_add(1) };
+        self.0 = if ran > Duration::from_secs(5) {
+            1
+        } else {
+            self.0.saturating_add(1)
+        };
         after(self.0, Duration::from_secs(30))
     }
 }

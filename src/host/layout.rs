@@ -42,7 +42,9 @@ impl Layout {
 
     /// The output of a skill's processes. `id` is the skill's name, or that and `/` and more.
     pub fn log(&self, id: &str) -> PathBuf {
-        self.0.join("logs").join(format!("{}.log", id.split('/').next().unwrap_or(id)))
+        self.0
+            .join("logs")
+            .join(format!("{}.log", id.split('/').next().unwrap_or(id)))
     }
 
     /// Sockets, and nothing that outlives the daemon.
@@ -60,7 +62,10 @@ impl Layout {
         let context = || format!("cannot use the state directory {}", self.0.display());
         private_dir(&self.run()).with_context(context)?;
         fs::set_permissions(&self.0, fs::Permissions::from_mode(0o700)).with_context(context)?;
-        let file = private_file().write(true).open(self.0.join("daemon.lock")).with_context(context)?;
+        let file = private_file()
+            .write(true)
+            .open(self.0.join("daemon.lock"))
+            .with_context(context)?;
         match file.try_lock() {
             Ok(()) => Ok(file),
             Err(TryLockError::WouldBlock) => Err(Claimed(self.0.clone()).into()),

@@ -30,7 +30,11 @@ pub struct LogFile {
 
 impl LogFile {
     pub fn new(layout: &Layout, id: &str) -> Self {
-        Self { path: layout.log(id), id: id.into(), last: Arc::default() }
+        Self {
+            path: layout.log(id),
+            id: id.into(),
+            last: Arc::default(),
+        }
     }
 
     pub fn write(&self, line: &[u8]) {
@@ -54,7 +58,10 @@ impl LogFile {
 
     /// Copies a process's output here until it ends.
     pub async fn follow(self, output: impl AsyncRead + Unpin) {
-        let mut lines = FramedRead::new(output, AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MAX_LINE));
+        let mut lines = FramedRead::new(
+            output,
+            AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MAX_LINE),
+        );
         loop {
             match lines.next().await {
                 Some(Ok(line)) => self.write(&line),

@@ -20,7 +20,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// A short stable digest, in hex.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(bytes)[..12]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// Twelve random hex digits.
@@ -44,7 +47,12 @@ pub fn timestamp(millis: i64) -> jiff::Timestamp {
 /// Sleeps until a stored time, or for ever.
 pub async fn sleep_until(time: Option<i64>) {
     match time {
-        Some(time) => tokio::time::sleep(std::time::Duration::from_millis((time - now()).max(0).unsigned_abs())).await,
+        Some(time) => {
+            tokio::time::sleep(std::time::Duration::from_millis(
+                (time - now()).max(0).unsigned_abs(),
+            ))
+            .await
+        }
         None => std::future::pending().await,
     }
 }
@@ -52,7 +60,8 @@ pub async fn sleep_until(time: Option<i64>) {
 /// A client for one server. The proxy variables do not apply to loopback, and certificates, which
 /// take time and memory to load, are loaded only for TLS.
 pub fn http_client(url: &url::Url) -> reqwest::ClientBuilder {
-    let mut builder = reqwest::Client::builder().connect_timeout(std::time::Duration::from_secs(20));
+    let mut builder =
+        reqwest::Client::builder().connect_timeout(std::time::Duration::from_secs(20));
     if url.scheme() == "http" {
         builder = builder.tls_certs_only([]);
     }
@@ -61,14 +70,21 @@ pub fn http_client(url: &url::Url) -> reqwest::ClientBuilder {
         Some(url::Host::Ipv6(address)) => address.is_loopback(),
         host => host == Some(url::Host::Domain("localhost")),
     };
-    if loopback { builder.no_proxy() } else { builder }
+    if loopback {
+        builder.no_proxy()
+    } else {
+        builder
+    }
 }
 
 /// Hands freed memory back to the system. Loading a large config takes ten times what it leaves, and
 /// glibc would keep all of that.
 pub fn release_memory() {
     #[cfg(target_env = "gnu")]
-    #[expect(unsafe_code, reason = "malloc_trim takes no pointer, and may be called at any time")]
+    #[expect(
+        unsafe_code,
+        reason = "malloc_trim takes no pointer, and may be called at any time"
+    )]
     unsafe {
         libc::malloc_trim(0);
     }

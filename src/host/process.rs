@@ -37,31 +37,50 @@ const INHERITED: &[&str] = &[
 
 /// This program, as it was found before an upgrade could unlink it.
 pub fn own_binary() -> &'static Path {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| env::current_exe().unwrap_or_else(|_| "nonnaclaw".into()));
+    static PATH: LazyLock<PathBuf> =
+        LazyLock::new(|| env::current_exe().unwrap_or_else(|_| "nonnaclaw".into()));
     &PATH
 }
 
 /// A command with only the variables that `keep` accepts.
 pub fn bare(program: impl AsRef<std::ffi::OsStr>, keep: impl Fn(&str) -> bool) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&keep)));
+    command
+        .env_clear()
+        .envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&keep)));
     command
 }
 
 /// `nonnaclaw` means this very binary, whatever is on the `PATH`.
 pub fn program(process: &Process) -> &Path {
-    if process.command == "nonnaclaw" { own_binary() } else { Path::new(&process.command) }
+    if process.command == "nonnaclaw" {
+        own_binary()
+    } else {
+        Path::new(&process.command)
+    }
 }
 
 /// A skill's program, with its private `HOME` made and none of the daemon's own secrets.
 pub fn command(process: &Process) -> anyhow::Result<Command> {
-    private_dir(&process.home).with_context(|| format!("cannot create {}", process.home.display()))?;
-    anyhow::ensure!(process.cwd.is_dir(), "its working directory {} does not exist", process.cwd.display());
-    let mut command =
-        bare(program(process), |name| name.starts_with("LC_") || INHERITED.contains(&&*name.to_uppercase()));
-    command.args(&process.args).current_dir(&process.cwd).env("HOME", &process.home);
+    private_dir(&process.home)
+        .with_context(|| format!("cannot create {}", process.home.display()))?;
+    anyhow::ensure!(
+        process.cwd.is_dir(),
+        "its working directory {} does not exist",
+        process.cwd.display()
+    );
+    let mut command = bare(program(process), |name| {
+        name.starts_with("LC_") || INHERITED.contains(&&*name.to_uppercase())
+    });
+    command
+        .args(&process.args)
+        .current_dir(&process.cwd)
+        .env("HOME", &process.home);
     for (name, value) in &process.env {
-        command.env(name, value.expose().map_err(|why| anyhow!("{name}: {why}"))?);
+        command.env(
+            name,
+            value.expose().map_err(|why| anyhow!("{name}: {why}"))?,
+        );
     }
     Ok(command)
 }
@@ -78,12 +97,20 @@ pub struct Child {
 impl Child {
     pub fn spawn(command: &mut Command) -> anyhow::Result<Self> {
         let mut guard = bare("/bin/sh", |_| false);
-        guard.args(["-c", "trap '' TERM INT HUP; read _; kill -s KILL 0"]).process_group(0);
-        let guard = guard.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        guard
+            .args(["-c", "trap '' TERM INT HUP; read _; kill -s KILL 0"])
+            .process_group(0);
+        let guard = guard
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
         let guard = guard.context("cannot run /bin/sh")?;
         let group = guard.id().context("/bin/sh ended at once")?;
         let process = command.process_group(group.cast_signed()).spawn();
-        let process = process.with_context(|| format!("cannot run `{}`", command.as_std().get_program().display()))?;
+        let process = process.with_context(|| {
+            format!("cannot run `{}`", command.as_std().get_program().display())
+        })?;
         Ok(Self { process, guard })
     }
 
@@ -96,7 +123,11 @@ impl Child {
     }
 
     fn signal(&self, signal: Signal) {
-        if let Some(group) = self.guard.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+        if let Some(group) = self
+            .guard
+            .id()
+            .and_then(|id| Pid::from_raw(id.cast_signed()))
+        {
             let _ = kill_process_group(group, signal);
         }
     }

@@ -19,28 +19,54 @@ const MARK: &str = "[redacted]";
 /// Anything shorter would be found in innocent text.
 const MIN_LENGTH: usize = 6;
 
-static KNOWN: RwLock<(BTreeSet<String>, Option<AhoCorasick>)> = RwLock::new((BTreeSet::new(), None));
+static KNOWN: RwLock<(BTreeSet<String>, Option<AhoCorasick>)> =
+    RwLock::new((BTreeSet::new(), None));
 
 /// Learns a config's secrets. A value that the config also spells out, such as the account's own
 /// number, is none: redacting it would only spoil chats' and senders' ids. Nor is a word that stands
 /// in for the key of a local model.
 pub fn follow(desired: &Desired) {
-    let ids = desired.groups.values().flat_map(|group| group.chats.iter().chain(group.senders.iter().flatten()));
-    let vars = desired.channels.values().flat_map(|channel| channel.vars.values().filter_map(Value::as_str));
-    let keys = desired.groups.values().filter_map(|group| group.model.as_ref()?.key.as_ref()?.expose().ok());
+    let ids = desired
+        .groups
+        .values()
+        .flat_map(|group| group.chats.iter().chain(group.senders.iter().flatten()));
+    let vars = desired
+        .channels
+        .values()
+        .flat_map(|channel| channel.vars.values().filter_map(Value::as_str));
+    let keys = desired
+        .groups
+        .values()
+        .filter_map(|group| group.model.as_ref()?.key.as_ref()?.expose().ok());
     let words = keys.filter(|key| key.len() < 12 && !key.contains(|c: char| c.is_ascii_digit()));
-    let public = ids.map(|id| id.id()).chain(vars).chain(words).collect::<Vec<_>>().join("\n");
-    learn(desired.secrets().filter_map(|secret| secret.expose().ok()), &public);
+    let public = ids
+        .map(|id| id.id())
+        .chain(vars)
+        .chain(words)
+        .collect::<Vec<_>>()
+        .join("\n");
+    learn(
+        desired.secrets().filter_map(|secret| secret.expose().ok()),
+        &public,
+    );
 }
 
 /// Learns each of `secrets` that is not part of `public`.
 pub fn learn<'a>(secrets: impl Iterator<Item = &'a str>, public: &str) {
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
-    let spelt = secrets.collect::<BTreeSet<_>>().into_iter().flat_map(spellings).chain(known.0.clone());
-    let all: BTreeSet<_> =
-        spelt.filter(|spelling| spelling.len() >= MIN_LENGTH && !public.contains(spelling)).collect();
+    let spelt = secrets
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .flat_map(spellings)
+        .chain(known.0.clone());
+    let all: BTreeSet<_> = spelt
+        .filter(|spelling| spelling.len() >= MIN_LENGTH && !public.contains(spelling))
+        .collect();
     if all != known.0 {
-        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&all).ok();
+        let finder = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(&all)
+            .ok();
         *known = (all, finder);
     }
 }
@@ -54,26 +80,45 @@ fn spellings(secret: &str) -> Vec<String> {
     // Some encoders escape all but ASCII, some what HTML would read, and in either case of hex.
     let escaped = |wanted: fn(u16) -> bool, upper: bool| -> String {
         let spell = |c: char| match (c.encode_utf16(&mut [0; 2]).to_vec(), upper) {
-            (units, true) if wanted(units[0]) => units.iter().map(|unit| format!("\\u{unit:04X}")).collect(),
-            (units, false) if wanted(units[0]) => units.iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+            (units, true) if wanted(units[0]) => {
+                units.iter().map(|unit| format!("\\u{unit:04X}")).collect()
+            }
+            (units, false) if wanted(units[0]) => {
+                units.iter().map(|unit| format!("\\u{unit:04x}")).collect()
+            }
             _ => c.to_string(),
         };
         quoted(secret).chars().map(spell).collect()
     };
-    let kinds: [fn(u16) -> bool; 2] = [|unit| unit > 127, |unit| b"&<>".iter().any(|byte| u16::from(*byte) == unit)];
+    let kinds: [fn(u16) -> bool; 2] = [
+        |unit| unit > 127,
+        |unit| b"&<>".iter().any(|byte| u16::from(*byte) == unit),
+    ];
     let mut json = vec![quoted(secret), quoted(secret).replace('/', "\\/")];
-    json.extend(kinds.into_iter().flat_map(|kind| [escaped(kind, false), escaped(kind, true)]));
+    json.extend(
+        kinds
+            .into_iter()
+            .flat_map(|kind| [escaped(kind, false), escaped(kind, true)]),
+    );
     let nested: Vec<_> = json.iter().map(|text| quoted(text)).collect();
     let in_url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-    let words = secret.split_whitespace().filter(|word| word.len() >= 16).map(String::from);
-    [secret.into(), in_url.replace('+', "%20"), in_url].into_iter().chain(json).chain(nested).chain(words).collect()
+    let words = secret
+        .split_whitespace()
+        .filter(|word| word.len() >= 16)
+        .map(String::from);
+    [secret.into(), in_url.replace('+', "%20"), in_url]
+        .into_iter()
+        .chain(json)
+        .chain(nested)
+        .chain(words)
+        .collect()
 }
 
 pub fn bytes(input: &[u8]) -> Cow<'_, [u8]> {
     match &KNOWN.read().unwrap_or_else(PoisonError::into_inner).1 {
-        Some(finder) if finder.is_match(input) => {
-            finder.replace_all_bytes(input, &vec![MARK; finder.patterns_len()]).into()
-        }
+        Some(finder) if finder.is_match(input) => finder
+            .replace_all_bytes(input, &vec![MARK; finder.patterns_len()])
+            .into(),
         _ => input.into(),
     }
 }
@@ -91,9 +136,26 @@ mod tests {
 
     #[test]
     fn a_secret_is_found_however_json_or_a_url_spells_it() {
-        learn(["pä\"ss/wörd", "Bearer 0123456789abcdef0", "made&up-99", "15550100001"].into_iter(), "15550100001@s");
-        assert_eq!(text(r"made\u0026up-99 of 15550100001"), "[redacted] of 15550100001");
-        for said in ["pä\"ss/wörd", r#"p\u00e4\"ss/w\u00f6rd"#, r#"pä\\\"ss/wörd"#, "p%C3%A4%22ss%2Fw%C3%B6rd"] {
+        learn(
+            [
+                "pä\"ss/wörd",
+                "Bearer 0123456789abcdef0",
+                "made&up-99",
+                "15550100001",
+            ]
+            .into_iter(),
+            "15550100001@s",
+        );
+        assert_eq!(
+            text(r"made\u0026up-99 of 15550100001"),
+            "[redacted] of 15550100001"
+        );
+        for said in [
+            "pä\"ss/wörd",
+            r#"p\u00e4\"ss/w\u00f6rd"#,
+            r#"pä\\\"ss/wörd"#,
+            "p%C3%A4%22ss%2Fw%C3%B6rd",
+        ] {
             assert_eq!(text(&format!("<{said}>")), "<[redacted]>");
         }
         assert_eq!(text("bad token 0123456789abcdef0"), "bad token [redacted]");

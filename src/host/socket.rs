@@ -20,10 +20,17 @@ impl ShortPath {
         match (path.parent(), path.file_name()) {
             (Some(parent), Some(name)) if path.as_os_str().len() > 100 => {
                 let directory = File::open(parent)?;
-                let path = Path::new(&format!("/proc/self/fd/{}", directory.as_raw_fd())).join(name);
-                Ok(Self { path, _directory: Some(directory) })
+                let path =
+                    Path::new(&format!("/proc/self/fd/{}", directory.as_raw_fd())).join(name);
+                Ok(Self {
+                    path,
+                    _directory: Some(directory),
+                })
             }
-            _ => Ok(Self { path: path.into(), _directory: None }),
+            _ => Ok(Self {
+                path: path.into(),
+                _directory: None,
+            }),
         }
     }
 }

@@ -41,20 +41,32 @@ impl Workspace {
         let file = open_without_blocking(&self.0, path)?;
         let metadata = file.metadata()?;
         ensure!(metadata.is_file(), "it is not a regular file");
-        ensure!(metadata.len() <= MAX_FILE, "it is larger than the limit of {} MiB", MAX_FILE >> 20);
+        ensure!(
+            metadata.len() <= MAX_FILE,
+            "it is larger than the limit of {} MiB",
+            MAX_FILE >> 20
+        );
         Ok(file.into_std().take(MAX_FILE))
     }
 
     /// Stores a download under a fresh name, and returns its path inside the sandbox.
     pub fn attach(&self, name: &str, content: &mut dyn Read) -> anyhow::Result<String> {
         self.0.create_dir_all(ATTACHMENTS)?;
-        let folder = self.0.open_dir(ATTACHMENTS).context("cannot open attachments/")?;
+        let folder = self
+            .0
+            .open_dir(ATTACHMENTS)
+            .context("cannot open attachments/")?;
         let name = format!("{}-{}", &super::random_id()[..8], plain_name(name));
         let mut file = folder.open_with(&name, OpenOptions::new().write(true).create_new(true))?;
         io::copy(content, &mut file)?;
         file.sync_all()?;
-        let owner =
-            self.0.dir_metadata().map(|own| if own.uid() == 0 { agent_ids() } else { (own.uid(), own.gid()) })?;
+        let owner = self.0.dir_metadata().map(|own| {
+            if own.uid() == 0 {
+                agent_ids()
+            } else {
+                (own.uid(), own.gid())
+            }
+        })?;
         give(&self.0, ATTACHMENTS.as_ref(), owner)?;
         give(&folder, name.as_ref(), owner)?;
         self.prune(Duration::MAX)?;
@@ -63,10 +75,17 @@ impl Workspace {
 
     /// Removes downloads that are older than `retention`, or past the bound.
     pub fn prune(&self, retention: Duration) -> io::Result<()> {
-        let Ok(entries) = self.0.read_dir(ATTACHMENTS) else { return Ok(()) };
+        let Ok(entries) = self.0.read_dir(ATTACHMENTS) else {
+            return Ok(());
+        };
         let dated = |entry: cap_std::fs::DirEntry| {
-            let metadata = entry.metadata().ok().filter(|metadata| metadata.is_file())?;
-            let age = SystemTime::now().duration_since(metadata.modified().ok()?.into_std()).unwrap_or_default();
+            let metadata = entry
+                .metadata()
+                .ok()
+                .filter(|metadata| metadata.is_file())?;
+            let age = SystemTime::now()
+                .duration_since(metadata.modified().ok()?.into_std())
+                .unwrap_or_default();
             Some((age, metadata.len(), entry))
         };
         let mut files: Vec<_> = entries.flatten().take(100_000).filter_map(dated).collect();
@@ -83,17 +102,28 @@ impl Workspace {
 
     /// Gives the agent whatever root has put here, such as an edited memory or a restored backup.
     pub fn hand_over(&self, owner: (u32, u32)) -> io::Result<()> {
-        if rustix::process::geteuid().is_root() { hand_over(&self.0, owner, 0) } else { Ok(()) }
+        if rustix::process::geteuid().is_root() {
+            hand_over(&self.0, owner, 0)
+        } else {
+            Ok(())
+        }
     }
 }
 
 fn open_without_blocking(dir: &Dir, path: &Path) -> io::Result<cap_std::fs::File> {
-    dir.open_with(path, OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()))
+    dir.open_with(
+        path,
+        OpenOptions::new()
+            .read(true)
+            .custom_flags(OFlags::NONBLOCK.bits().cast_signed()),
+    )
 }
 
 fn subdirectory(dir: &Dir, name: &OsStr) -> io::Result<Dir> {
     let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    Ok(Dir::from_std_file(rustix::fs::openat(dir, name, flags, Mode::empty())?.into()))
+    Ok(Dir::from_std_file(
+        rustix::fs::openat(dir, name, flags, Mode::empty())?.into(),
+    ))
 }
 
 /// Copies the `wanted` entries of a directory. Symlinks stay symlinks; FIFOs and sockets are left out.
@@ -101,23 +131,49 @@ pub fn copy_tree(from: &Dir, to: &Dir, wanted: &dyn Fn(&OsStr) -> bool) -> anyho
     copy_level(from, to, wanted, 0)
 }
 
-fn copy_level(from: &Dir, to: &Dir, wanted: &dyn Fn(&OsStr) -> bool, depth: usize) -> anyhow::Result<()> {
-    ensure!(depth < MAX_DEPTH, "directories are nested more than {MAX_DEPTH} deep");
+fn copy_level(
+    from: &Dir,
+    to: &Dir,
+    wanted: &dyn Fn(&OsStr) -> bool,
+    depth: usize,
+) -> anyhow::Result<()> {
+    ensure!(
+        depth < MAX_DEPTH,
+        "directories are nested more than {MAX_DEPTH} deep"
+    );
     for entry in from.entries()? {
         let name = entry?.file_name();
         // It may have been removed since it was listed.
-        let Some(metadata) = from.symlink_metadata(&name).ok().filter(|_| wanted(&name)) else { continue };
+        let Some(metadata) = from.symlink_metadata(&name).ok().filter(|_| wanted(&name)) else {
+            continue;
+        };
         let copy = || {
             if metadata.is_dir() {
                 to.create_dir_all(&name)?;
-                copy_level(&subdirectory(from, &name)?, &to.open_dir(&name)?, &|_| true, depth + 1)?;
+                copy_level(
+                    &subdirectory(from, &name)?,
+                    &to.open_dir(&name)?,
+                    &|_| true,
+                    depth + 1,
+                )?;
             } else if metadata.is_symlink() {
                 to.symlink_contents(from.read_link_contents(&name)?, &name)?;
             } else if metadata.is_file() {
                 let mut copy = to
-                    .open_with(&name, OpenOptions::new().write(true).create_new(true).mode(metadata.mode() & 0o777))?
+                    .open_with(
+                        &name,
+                        OpenOptions::new()
+                            .write(true)
+                            .create_new(true)
+                            .mode(metadata.mode() & 0o777),
+                    )?
                     .into_std();
-                io::copy(&mut open_without_blocking(from, name.as_ref())?.into_std().take(metadata.len()), &mut copy)?;
+                io::copy(
+                    &mut open_without_blocking(from, name.as_ref())?
+                        .into_std()
+                        .take(metadata.len()),
+                    &mut copy,
+                )?;
             }
             anyhow::Ok(())
         };
@@ -128,7 +184,13 @@ fn copy_level(from: &Dir, to: &Dir, wanted: &dyn Fn(&OsStr) -> bool, depth: usiz
 
 fn hand_over(dir: &Dir, owner: (u32, u32), depth: usize) -> io::Result<()> {
     for entry in dir.entries()?.flatten().take(100_000) {
-        let Some(metadata) = entry.metadata().ok().filter(|metadata| metadata.uid() != owner.0) else { continue };
+        let Some(metadata) = entry
+            .metadata()
+            .ok()
+            .filter(|metadata| metadata.uid() != owner.0)
+        else {
+            continue;
+        };
         if metadata.is_dir() && depth < MAX_DEPTH {
             hand_over(&subdirectory(dir, &entry.file_name())?, owner, depth + 1)?;
         } else {
@@ -144,14 +206,23 @@ fn give(dir: &Dir, name: &Path, (uid, gid): (u32, u32)) -> io::Result<()> {
         return Ok(());
     }
     let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
-    Ok(rustix::fs::chownat(dir, name, Some(uid), Some(gid), AtFlags::SYMLINK_NOFOLLOW)?)
+    Ok(rustix::fs::chownat(
+        dir,
+        name,
+        Some(uid),
+        Some(gid),
+        AtFlags::SYMLINK_NOFOLLOW,
+    )?)
 }
 
 /// The end of a file name, with nothing in it that a shell or a path would read.
 pub fn plain_name(name: &str) -> String {
     let name = name.rsplit(['/', '\\']).next().unwrap_or_default();
     let name = &name[name.ceil_char_boundary(name.len().saturating_sub(120))..];
-    let plain = name.replace(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '-'), "_");
+    let plain = name.replace(
+        |c: char| !c.is_alphanumeric() && !matches!(c, '.' | '-'),
+        "_",
+    );
     let plain = plain.trim_start_matches(['.', '-']);
     if plain.is_empty() { "file" } else { plain }.into()
 }

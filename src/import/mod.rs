@@ -55,13 +55,28 @@ impl Notes {
 type Names = BTreeMap<String, Name>;
 
 pub async fn run(directory: &Path, layout: &Layout, admins: &[ChatId]) -> Result<Report> {
-    let state_dir = layout.0.to_str().context("the state directory's path is not UTF-8")?.into();
-    let mut report = Report { state_dir, ..Report::default() };
+    let state_dir = layout
+        .0
+        .to_str()
+        .context("the state directory's path is not UTF-8")?
+        .into();
+    let mut report = Report {
+        state_dir,
+        ..Report::default()
+    };
     let install = Install::read(directory, &mut report)?;
-    let mut existing = layout.0.ancestors().filter_map(|path| path.canonicalize().ok());
+    let mut existing = layout
+        .0
+        .ancestors()
+        .filter_map(|path| path.canonicalize().ok());
     ensure!(
-        !existing.next().is_some_and(|path| path.starts_with(&install.dir))
-            && !layout.0.canonicalize().is_ok_and(|path| install.dir.starts_with(path)),
+        !existing
+            .next()
+            .is_some_and(|path| path.starts_with(&install.dir))
+            && !layout
+                .0
+                .canonicalize()
+                .is_ok_and(|path| install.dir.starts_with(path)),
         "the state directory {} and the original overlap; name another with --set daemon.state_dir=PATH",
         layout.0.display()
     );
@@ -69,26 +84,48 @@ pub async fn run(directory: &Path, layout: &Layout, admins: &[ChatId]) -> Result
     report.config = print::toml(&keys);
     check(&mut report)?;
 
-    let _claim = layout.claim().context("nothing was imported, because it needs the state directory to itself")?;
+    let _claim = layout
+        .claim()
+        .context("nothing was imported, because it needs the state directory to itself")?;
     let store = Store::open(&layout.database())?;
     files::copy(&install, &names, layout, &mut report)?;
-    store.run(move |db| tasks::save(db, &install, &names, &mut report).map(|()| report)).await
+    store
+        .run(move |db| tasks::save(db, &install, &names, &mut report).map(|()| report))
+        .await
 }
 
 fn check(report: &mut Report) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let file = scratch.path().join("config.toml");
     std::fs::write(&file, &report.config)?;
-    let loaded = config::load(&config::Source { file, set: vec![], secrets: false });
-    loaded.diagnostics.of(Severity::Error).for_each(|error| report.errors.add(error.summary()));
+    let loaded = config::load(&config::Source {
+        file,
+        set: vec![],
+        secrets: false,
+    });
+    loaded
+        .diagnostics
+        .of(Severity::Error)
+        .for_each(|error| report.errors.add(error.summary()));
     Ok(())
 }
 
 /// `text` if it is a name and is free, else a name like it, which is the same on every run.
 fn name(text: &str, taken: impl Fn(&str) -> bool) -> Name {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let stem: String = words.flat_map(|word| word.chars().chain(['-'])).take(40).collect();
-    let others = (0u64..).map(|attempt| format!("{stem}{}", &digest(format!("{attempt}{text}"))[..6]));
-    let mut names = [text.to_owned()].into_iter().chain(others).filter_map(|text| text.parse::<Name>().ok());
-    names.find(|name| !taken(name)).expect("there is no end to the candidates")
+    let words = text
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
+    let stem: String = words
+        .flat_map(|word| word.chars().chain(['-']))
+        .take(40)
+        .collect();
+    let others =
+        (0u64..).map(|attempt| format!("{stem}{}", &digest(format!("{attempt}{text}"))[..6]));
+    let mut names = [text.to_owned()]
+        .into_iter()
+        .chain(others)
+        .filter_map(|text| text.parse::<Name>().ok());
+    names
+        .find(|name| !taken(name))
+        .expect("there is no end to the candidates")
 }

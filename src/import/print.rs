@@ -11,7 +11,9 @@ pub fn toml(config: &Value) -> String {
     let mut text = String::from("# Imported from the TypeScript NonnaClaw.\n");
     for (section, keys) in entries(config) {
         let tables = match NAMED.contains(&&*section) {
-            true => entries(keys).map(|(name, keys)| (format!("{section}.{name}"), keys)).collect(),
+            true => entries(keys)
+                .map(|(name, keys)| (format!("{section}.{name}"), keys))
+                .collect(),
             false => vec![(section, keys)],
         };
         for (header, keys) in tables {
@@ -26,17 +28,30 @@ pub fn toml(config: &Value) -> String {
 
 /// Each key as TOML writes it, less those with nothing to say.
 fn entries(table: &Value) -> impl Iterator<Item = (String, &Value)> {
-    let key = |key: &str| if key.parse::<Name>().is_ok() { key.into() } else { inline(&key.into()) };
-    let says = |value: &Value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty());
-    table.as_object().into_iter().flatten().filter(move |(_, value)| says(value)).map(move |(k, v)| (key(k), v))
+    let key = |key: &str| {
+        if key.parse::<Name>().is_ok() {
+            key.into()
+        } else {
+            inline(&key.into())
+        }
+    };
+    let says =
+        |value: &Value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty());
+    table
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(move |(_, value)| says(value))
+        .map(move |(k, v)| (key(k), v))
 }
 
 /// A table that holds only tables becomes dotted keys.
 fn lines(table: &Value) -> Vec<String> {
     let of_entry = |(key, value): (String, &Value)| match value.as_object() {
-        Some(inner) if inner.values().all(Value::is_object) => {
-            lines(value).into_iter().map(|line| format!("{key}.{line}")).collect()
-        }
+        Some(inner) if inner.values().all(Value::is_object) => lines(value)
+            .into_iter()
+            .map(|line| format!("{key}.{line}"))
+            .collect(),
         _ => vec![format!("{key} = {}\n", inline(value))],
     };
     entries(table).flat_map(of_entry).collect()
@@ -44,9 +59,14 @@ fn lines(table: &Value) -> Vec<String> {
 
 fn inline(value: &Value) -> String {
     match value {
-        Value::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(inline).collect::<Vec<_>>().join(", ")
+        ),
         Value::Object(_) => {
-            let fields: Vec<_> = entries(value).map(|(key, value)| format!("{key} = {}", inline(value))).collect();
+            let fields: Vec<_> = entries(value)
+                .map(|(key, value)| format!("{key} = {}", inline(value)))
+                .collect();
             format!("{{ {} }}", fields.join(", "))
         }
         // JSON's escapes are TOML's too.

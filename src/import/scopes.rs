@@ -29,7 +29,9 @@ pub fn carry(
     let mut names = vec![];
     for (old_name, grant) in grants {
         let Some(skill) = install.skill(&old_name) else {
-            report.left_behind.add(format!("group {group}: the skill {old_name}, which was not imported"));
+            report.left_behind.add(format!(
+                "group {group}: the skill {old_name}, which was not imported"
+            ));
             continue;
         };
         let given = grant.pinned_params.unwrap_or_default();
@@ -40,11 +42,15 @@ pub fn carry(
                     tools.push(tool);
                     rules.extend((!pins.is_empty()).then(|| (tool.clone(), json!({"pin": pins}))));
                 }
-                Err(why) => report.left_behind.add(format!("group {group}: the tool {tool} of {old_name}: {why}")),
+                Err(why) => report.left_behind.add(format!(
+                    "group {group}: the tool {tool} of {old_name}: {why}"
+                )),
             }
         }
         if !tools.is_empty() {
-            let name = name(&format!("{group}-{}", skill.name), |name| scopes.get(name).is_some());
+            let name = name(&format!("{group}-{}", skill.name), |name| {
+                scopes.get(name).is_some()
+            });
             scopes[&*name] = json!({"skill": skill.name, "tools": tools, "rules": rules});
             names.push(name);
         }
@@ -53,18 +59,34 @@ pub fn carry(
 }
 
 /// A tool's pins, or why it cannot be granted.
-fn pins(install: &Install, skill: &Skill, tool: &str, scoped: &[String], given: &PinTable) -> Result<PinTable, String> {
+fn pins(
+    install: &Install,
+    skill: &Skill,
+    tool: &str,
+    scoped: &[String],
+    given: &PinTable,
+) -> Result<PinTable, String> {
     if is_glob(tool) {
         return Err("here its name would be a pattern".into());
     }
-    if skill.keys.shared_account && skill.keys.outbound.as_ref().is_some_and(|outbound| outbound.tool == tool) {
+    if skill.keys.shared_account
+        && skill
+            .keys
+            .outbound
+            .as_ref()
+            .is_some_and(|outbound| outbound.tool == tool)
+    {
         return Err("it would speak as you; the host's own send_message takes its place".into());
     }
     let pin = |argument: &String| {
-        let value = given.get(&format!("{tool}.{argument}")).filter(|value| !pin::is_empty(value));
+        let value = given
+            .get(&format!("{tool}.{argument}"))
+            .filter(|value| !pin::is_empty(value));
         let why = match value {
             None => "has no pin, which the original took to mean any value",
-            Some(Value::String(text)) if install.is_secret(argument, text) => "is pinned to what looks like a secret",
+            Some(Value::String(text)) if install.is_secret(argument, text) => {
+                "is pinned to what looks like a secret"
+            }
             Some(value) if (value.is_string() || value.is_i64()) && !pin::uses_chat(value) => {
                 return Ok((argument.clone(), value.clone()));
             }

@@ -36,7 +36,10 @@ impl Api {
         let builder = Client::builder().connect_timeout(CONNECT);
         // A prompt for a local model must not travel through HTTP_PROXY.
         let builder = if local { builder.no_proxy() } else { builder };
-        Ok(Self { base, client: builder.build().context("cannot make an HTTP client")? })
+        Ok(Self {
+            base,
+            client: builder.build().context("cannot make an HTTP client")?,
+        })
     }
 
     pub async fn models(&self) -> anyhow::Result<Vec<Model>> {
@@ -48,7 +51,12 @@ impl Api {
         Ok(self.send::<Tags>(request).await?.models)
     }
 
-    pub async fn generate(&self, model: &str, prompt: &str, system: Option<&str>) -> anyhow::Result<String> {
+    pub async fn generate(
+        &self,
+        model: &str,
+        prompt: &str,
+        system: Option<&str>,
+    ) -> anyhow::Result<String> {
         #[derive(Serialize)]
         struct Ask<'a> {
             model: &'a str,
@@ -61,8 +69,17 @@ impl Api {
         struct Answer {
             response: String,
         }
-        let ask = Ask { model, prompt, system, stream: false };
-        let request = self.client.post(self.base.join("api/generate")?).json(&ask).timeout(GENERATE);
+        let ask = Ask {
+            model,
+            prompt,
+            system,
+            stream: false,
+        };
+        let request = self
+            .client
+            .post(self.base.join("api/generate")?)
+            .json(&ask)
+            .timeout(GENERATE);
         Ok(self.send::<Answer>(request).await?.response)
     }
 
@@ -79,12 +96,21 @@ impl Api {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.context("Ollama's reply broke off")? {
             body.extend(chunk);
-            ensure!(body.len() <= MAX_REPLY, "Ollama's reply is larger than {} MiB", MAX_REPLY >> 20);
+            ensure!(
+                body.len() <= MAX_REPLY,
+                "Ollama's reply is larger than {} MiB",
+                MAX_REPLY >> 20
+            );
         }
         if let Ok(Failure { error }) = serde_json::from_slice(&body) {
             bail!("Ollama answered {status}: {error}");
         }
-        ensure!(status.is_success(), "{base} answered {status}: {:.500}", String::from_utf8_lossy(&body).trim());
-        serde_json::from_slice(&body).with_context(|| format!("the reply from {base} is not Ollama's"))
+        ensure!(
+            status.is_success(),
+            "{base} answered {status}: {:.500}",
+            String::from_utf8_lossy(&body).trim()
+        );
+        serde_json::from_slice(&body)
+            .with_context(|| format!("the reply from {base} is not Ollama's"))
     }
 }

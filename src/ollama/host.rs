@@ -13,7 +13,9 @@ pub fn parse(value: &str) -> anyhow::Result<Url> {
         None => ("http", text, 11434),
         Some(("http", rest)) => ("http", rest, 80),
         Some(("https", rest)) => ("https", rest, 443),
-        Some((other, _)) => bail!("OLLAMA_HOST has the scheme {other:?}, but Ollama speaks only http and https"),
+        Some((other, _)) => {
+            bail!("OLLAMA_HOST has the scheme {other:?}, but Ollama speaks only http and https")
+        }
     };
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
     if authority.contains('@') {
@@ -25,7 +27,8 @@ pub fn parse(value: &str) -> anyhow::Result<Url> {
     };
     // Given a port that is not one, the server listens on the usual port, so look for it there.
     let port: u16 = port.parse().unwrap_or(usual_port);
-    let host = connectable(host).with_context(|| format!("OLLAMA_HOST has no valid host in {text:?}"))?;
+    let host =
+        connectable(host).with_context(|| format!("OLLAMA_HOST has no valid host in {text:?}"))?;
     let mut url = Url::parse(&format!("{scheme}://{host}:{port}"))?;
     url.set_path(&format!("{}/", path.trim_end_matches('/')));
     Ok(url)
@@ -35,8 +38,16 @@ pub fn parse(value: &str) -> anyhow::Result<Url> {
 fn connectable(host: &str) -> Result<Host, url::ParseError> {
     Ok(match host.trim_matches(['[', ']']).parse() {
         _ if host.is_empty() => Host::Ipv4(Ipv4Addr::LOCALHOST),
-        Ok(IpAddr::V4(ip)) => Host::Ipv4(if ip.is_unspecified() { Ipv4Addr::LOCALHOST } else { ip }),
-        Ok(IpAddr::V6(ip)) => Host::Ipv6(if ip.is_unspecified() { Ipv6Addr::LOCALHOST } else { ip }),
+        Ok(IpAddr::V4(ip)) => Host::Ipv4(if ip.is_unspecified() {
+            Ipv4Addr::LOCALHOST
+        } else {
+            ip
+        }),
+        Ok(IpAddr::V6(ip)) => Host::Ipv6(if ip.is_unspecified() {
+            Ipv6Addr::LOCALHOST
+        } else {
+            ip
+        }),
         Err(_) => Host::parse(host)?,
     })
 }
@@ -67,7 +78,10 @@ mod tests {
             ("\"gpu.example\"\n", "http://gpu.example:11434/"),
             ("http://gpu.example", "http://gpu.example/"),
             ("https://gpu.example", "https://gpu.example/"),
-            ("https://gpu.example:8443/a/b/", "https://gpu.example:8443/a/b/"),
+            (
+                "https://gpu.example:8443/a/b/",
+                "https://gpu.example:8443/a/b/",
+            ),
             ("ollama.com", "https://ollama.com/"),
         ] {
             assert_eq!(parse(value).unwrap().as_str(), url, "{value:?}");
@@ -76,9 +90,18 @@ mod tests {
 
     #[test]
     fn what_names_no_server_is_refused_by_the_variables_name() {
-        for value in ["ftp://gpu.example", "two words", "1:2:3", "gpu?x", "me:hunter2@gpu.example"] {
+        for value in [
+            "ftp://gpu.example",
+            "two words",
+            "1:2:3",
+            "gpu?x",
+            "me:hunter2@gpu.example",
+        ] {
             let error = format!("{:#}", parse(value).unwrap_err());
-            assert!(error.contains("OLLAMA_HOST") && !error.contains("hunter2"), "{error}");
+            assert!(
+                error.contains("OLLAMA_HOST") && !error.contains("hunter2"),
+                "{error}"
+            );
         }
     }
 }

@@ -5,7 +5,8 @@ mod host;
 
 use anyhow::{anyhow, bail, ensure};
 use rmcp::{
-    ServerHandler, ServiceExt, handler::server::wrapper::Parameters, tool, tool_handler, tool_router, transport::stdio,
+    ServerHandler, ServiceExt, handler::server::wrapper::Parameters, tool, tool_handler,
+    tool_router, transport::stdio,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,9 +16,21 @@ use self::api::Api;
 
 /// Serves until stdin closes.
 pub async fn run() -> anyhow::Result<()> {
-    let variable = |name| std::env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
+    let variable = |name| {
+        std::env::var_os(name)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
     let api = host::parse(&variable("OLLAMA_HOST")).and_then(Api::new);
-    Server { api, default_model: variable("DEFAULT_MODEL") }.serve(stdio()).await?.waiting().await?;
+    Server {
+        api,
+        default_model: variable("DEFAULT_MODEL"),
+    }
+    .serve(stdio())
+    .await?
+    .waiting()
+    .await?;
     Ok(())
 }
 
@@ -68,27 +81,52 @@ impl Server {
     async fn generate(&self, ask: Generate) -> anyhow::Result<String> {
         // Ollama takes an empty prompt as a request to load the model, and reports success.
         ensure!(!ask.prompt.is_empty(), "the prompt is empty");
-        let named = [ask.model.as_deref().unwrap_or_default(), &self.default_model];
-        let model = match named.into_iter().map(str::trim).find(|name| !name.is_empty()) {
+        let named = [
+            ask.model.as_deref().unwrap_or_default(),
+            &self.default_model,
+        ];
+        let model = match named
+            .into_iter()
+            .map(str::trim)
+            .find(|name| !name.is_empty())
+        {
             Some(name) => name.to_owned(),
             None => self.only_model().await?,
         };
-        self.api()?.generate(&model, &ask.prompt, ask.system.as_deref()).await
+        self.api()?
+            .generate(&model, &ask.prompt, ask.system.as_deref())
+            .await
     }
 
     async fn only_model(&self) -> anyhow::Result<String> {
-        let names: Vec<_> = self.api()?.models().await?.into_iter().map(|model| model.name).collect();
+        let names: Vec<_> = self
+            .api()?
+            .models()
+            .await?
+            .into_iter()
+            .map(|model| model.name)
+            .collect();
         match names.as_slice() {
             [] => bail!(NO_MODELS),
             [name] => Ok(name.clone()),
-            _ => bail!("give `model` or set DEFAULT_MODEL, to one of: {}", names.join(", ")),
+            _ => bail!(
+                "give `model` or set DEFAULT_MODEL, to one of: {}",
+                names.join(", ")
+            ),
         }
     }
 
     async fn list(&self) -> anyhow::Result<String> {
         let models = self.api()?.models().await?;
-        let lines: Vec<_> = models.iter().map(|m| format!("{} ({:.1} GB)", m.name, m.size as f64 / 1e9)).collect();
-        Ok(if lines.is_empty() { NO_MODELS.into() } else { lines.join("\n") })
+        let lines: Vec<_> = models
+            .iter()
+            .map(|m| format!("{} ({:.1} GB)", m.name, m.size as f64 / 1e9))
+            .collect();
+        Ok(if lines.is_empty() {
+            NO_MODELS.into()
+        } else {
+            lines.join("\n")
+        })
     }
 }
 
@@ -99,5 +137,9 @@ async fn finish(
     cancelled: CancellationToken,
     work: impl Future<Output = anyhow::Result<String>>,
 ) -> Result<String, String> {
-    cancelled.run_until_cancelled(work).await.ok_or("the call was cancelled")?.map_err(|error| format!("{error:#}"))
+    cancelled
+        .run_until_cancelled(work)
+        .await
+        .ok_or("the call was cancelled")?
+        .map_err(|error| format!("{error:#}"))
 }

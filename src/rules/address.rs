@@ -36,9 +36,9 @@ pub enum Reach {
 pub fn parse_host(text: &str) -> Result<Host, String> {
     match Host::parse(text.strip_suffix('.').unwrap_or(text)) {
         // Decoding can bring out either, and then the host would be shown as another.
-        Ok(Host::Domain(name)) if name.contains('*') || name.split('.').any(str::is_empty) => {
-            Err(format!("{text:?} is not a host: it has a `*` or an empty label"))
-        }
+        Ok(Host::Domain(name)) if name.contains('*') || name.split('.').any(str::is_empty) => Err(
+            format!("{text:?} is not a host: it has a `*` or an empty label"),
+        ),
         host => host.map_err(|error| format!("{text:?} is not a host: {error}")),
     }
 }
@@ -47,18 +47,29 @@ impl FromStr for HostPattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let bad =
-            || format!("{text:?} is not a host pattern such as \"example.org\", \"*.example.org\" or \"nas:8080\"");
+        let bad = || {
+            format!(
+                "{text:?} is not a host pattern such as \"example.org\", \"*.example.org\" or \"nas:8080\""
+            )
+        };
         let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
             Some((host, port)) => (host, Some(port.parse().map_err(|_| bad())?)),
             None => (text, None),
         };
         if host == "*" {
-            return Ok(Self { host: None, subdomains: true, port });
+            return Ok(Self {
+                host: None,
+                subdomains: true,
+                port,
+            });
         }
         let bare = host.strip_prefix("*.").unwrap_or(host);
         let parsed = parse_host(bare).map_err(|_| bad())?;
-        Ok(Self { host: Some(parsed), subdomains: bare != host, port })
+        Ok(Self {
+            host: Some(parsed),
+            subdomains: bare != host,
+            port,
+        })
     }
 }
 
@@ -76,9 +87,9 @@ impl HostPattern {
     fn reach(&self, host: &Host, port: u16) -> Reach {
         let fits = match (&self.host, host) {
             (None, _) => true,
-            (Some(Host::Domain(parent)), Host::Domain(name)) if self.subdomains => {
-                name.strip_suffix(parent.as_str()).is_some_and(|front| front.ends_with('.'))
-            }
+            (Some(Host::Domain(parent)), Host::Domain(name)) if self.subdomains => name
+                .strip_suffix(parent.as_str())
+                .is_some_and(|front| front.ends_with('.')),
             (Some(named), _) => !self.subdomains && named == host,
         };
         match self.port {
@@ -95,7 +106,11 @@ impl Network {
         match self {
             Self::None => Reach::Refused,
             Self::Public => Reach::PublicAddress,
-            Self::Hosts(list) => list.iter().map(|pattern| pattern.reach(host, port)).max().unwrap_or(Reach::Refused),
+            Self::Hosts(list) => list
+                .iter()
+                .map(|pattern| pattern.reach(host, port))
+                .max()
+                .unwrap_or(Reach::Refused),
         }
     }
 }
@@ -115,10 +130,15 @@ static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
 pub fn is_public(address: IpAddr, own: &[IpNet]) -> bool {
     let address = match address.to_canonical() {
         // NAT64 reaches the IPv4 address in the last four bytes.
-        IpAddr::V6(v6) if v6.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => IpAddr::V4((v6.to_bits() as u32).into()),
+        IpAddr::V6(v6) if v6.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
+            IpAddr::V4((v6.to_bits() as u32).into())
+        }
         address => address,
     };
-    !SPECIAL.iter().chain(own).any(|range| range.contains(&address))
+    !SPECIAL
+        .iter()
+        .chain(own)
+        .any(|range| range.contains(&address))
 }
 
 #[cfg(test)]
@@ -126,7 +146,10 @@ mod tests {
     use super::*;
 
     fn public(host: &str) -> bool {
-        let own = ["93.184.216.34/32".parse().unwrap(), "2a01:4f8:1:2::5/64".parse().unwrap()];
+        let own = [
+            "93.184.216.34/32".parse().unwrap(),
+            "2a01:4f8:1:2::5/64".parse().unwrap(),
+        ];
         match parse_host(host).unwrap() {
             Host::Ipv4(ip) => is_public(ip.into(), &own),
             Host::Ipv6(ip) => is_public(ip.into(), &own),
@@ -143,14 +166,26 @@ mod tests {
         for host in inner.split_whitespace() {
             assert!(!public(host), "{host}");
         }
-        for host in ["1.1.1.1", "172.32.0.1", "[2606:4700::1111]", "[64:ff9b::101:101]", "[::ffff:8.8.8.8]"] {
+        for host in [
+            "1.1.1.1",
+            "172.32.0.1",
+            "[2606:4700::1111]",
+            "[64:ff9b::101:101]",
+            "[::ffff:8.8.8.8]",
+        ] {
             assert!(public(host), "{host}");
         }
     }
 
     #[test]
     fn only_an_exact_host_and_port_opens_an_inner_address() {
-        let list = ["example.org", "*.docs.test", "nas:8080", "[::1]:81", "*.lan:80"];
+        let list = [
+            "example.org",
+            "*.docs.test",
+            "nas:8080",
+            "[::1]:81",
+            "*.lan:80",
+        ];
         let network = Network::Hosts(list.map(|pattern| pattern.parse().unwrap()).into());
         let reach = |host, port| network.reach(&parse_host(host).unwrap(), port);
         assert_eq!(reach("EXAMPLE.org.", 443), Reach::PublicAddress);
@@ -158,9 +193,17 @@ mod tests {
         assert_eq!(reach("tv.lan", 80), Reach::PublicAddress);
         assert_eq!(reach("nas", 8080), Reach::AnyAddress);
         assert_eq!(reach("[0::1]", 81), Reach::AnyAddress);
-        for (host, port) in [("nas", 22), ("docs.test", 443), ("evildocs.test", 443), ("www.example.org", 443)] {
+        for (host, port) in [
+            ("nas", 22),
+            ("docs.test", 443),
+            ("evildocs.test", 443),
+            ("www.example.org", 443),
+        ] {
             assert_eq!(reach(host, port), Reach::Refused, "{host}");
         }
-        assert_eq!(Network::None.reach(&parse_host("example.org").unwrap(), 443), Reach::Refused);
+        assert_eq!(
+            Network::None.reach(&parse_host("example.org").unwrap(), 443),
+            Reach::Refused
+        );
     }
 }

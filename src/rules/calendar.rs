@@ -36,7 +36,12 @@ pub struct Cron {
 
 impl When {
     /// Reads exactly one of `cron`, `every` and `at`.
-    pub fn parse(cron: Option<&str>, every: Option<&str>, at: Option<&str>, zone: &TimeZone) -> Result<Self, String> {
+    pub fn parse(
+        cron: Option<&str>,
+        every: Option<&str>,
+        at: Option<&str>,
+        zone: &TimeZone,
+    ) -> Result<Self, String> {
         match (cron, every, at) {
             (Some(cron), None, None) => Cron::parse(cron).map(Self::Cron),
             (None, Some(every), None) => match parse_span(every) {
@@ -57,7 +62,12 @@ impl When {
             Self::Every(period) => {
                 let period = i64::try_from(period.as_millis()).ok()?;
                 let passed = (after.as_millisecond() - start.as_millisecond()).max(0) / period;
-                Timestamp::from_millisecond(start.as_millisecond().checked_add(period.checked_mul(passed + 1)?)?).ok()
+                Timestamp::from_millisecond(
+                    start
+                        .as_millisecond()
+                        .checked_add(period.checked_mul(passed + 1)?)?,
+                )
+                .ok()
             }
         }
     }
@@ -79,7 +89,12 @@ impl std::str::FromStr for When {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let after = |word| text.strip_prefix(word);
-        Self::parse(after("cron "), after("every "), after("at "), &TimeZone::UTC)
+        Self::parse(
+            after("cron "),
+            after("every "),
+            after("at "),
+            &TimeZone::UTC,
+        )
     }
 }
 
@@ -89,19 +104,28 @@ pub fn parse_span(text: &str) -> Result<Duration, String> {
     let too_long = || format!("{shown:?} is longer than the limit of 100 years");
     // humantime panics when seconds and their fractions overflow together.
     if text.len() > 100
-        || text.split(|c: char| !c.is_ascii_digit() && !c.is_whitespace()).any(|digits| digits.trim().len() > 11)
+        || text
+            .split(|c: char| !c.is_ascii_digit() && !c.is_whitespace())
+            .any(|digits| digits.trim().len() > 11)
     {
         return Err(too_long());
     }
     let span = humantime::parse_duration(text)
         .map_err(|error| format!("{shown:?} is not a duration such as \"30s\": {error}"))?;
-    if span.as_secs() <= 100 * 366 * 86_400 { Ok(span) } else { Err(too_long()) }
+    if span.as_secs() <= 100 * 366 * 86_400 {
+        Ok(span)
+    } else {
+        Err(too_long())
+    }
 }
 
 /// Reads RFC 3339, or a local time such as `2027-03-01T15:30` in `zone`.
 pub fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
     let local = || resolve(text.parse().ok()?, zone, true).into_iter().next();
-    text.parse().ok().or_else(local).ok_or_else(|| format!("{text:?} is not a time such as \"2027-03-01T15:30\""))
+    text.parse()
+        .ok()
+        .or_else(local)
+        .ok_or_else(|| format!("{text:?} is not a time such as \"2027-03-01T15:30\""))
 }
 
 /// The instants at which a local time runs. A set time that the clock skips runs at the end of the
@@ -113,7 +137,10 @@ fn resolve(local: DateTime, zone: &TimeZone, set_time: bool) -> Vec<Timestamp> {
         AmbiguousOffset::Fold { before, after } => [at(before), at(after).filter(|_| !set_time)],
         AmbiguousOffset::Gap { after, .. } => {
             let change = at(after).and_then(|early| zone.following(early).next());
-            [change.filter(|_| set_time).map(|change| change.timestamp()), None]
+            [
+                change.filter(|_| set_time).map(|change| change.timestamp()),
+                None,
+            ]
         }
     };
     instants.into_iter().flatten().collect()
@@ -133,35 +160,59 @@ impl Cron {
             "@hourly" => "0 * * * *",
             fields => fields,
         };
-        let [minute, hour, day, month, weekday] = text.split_whitespace().collect::<Vec<_>>()[..] else {
-            return Err(format!("{source:?} is not five fields (minute hour day month weekday), nor such as @daily"));
+        let [minute, hour, day, month, weekday] = text.split_whitespace().collect::<Vec<_>>()[..]
+        else {
+            return Err(format!(
+                "{source:?} is not five fields (minute hour day month weekday), nor such as @daily"
+            ));
         };
-        let named =
-            weekdays(weekday).ok_or_else(|| format!("{weekday:?} is not a weekday field: use 0-7 or sun-sat"))?;
+        let named = weekdays(weekday)
+            .ok_or_else(|| format!("{weekday:?} is not a weekday field: use 0-7 or sun-sat"))?;
         let either = !day.starts_with('*') && !weekday.starts_with('*');
-        let days = if either { vec![(day, "*"), ("*", &*named)] } else { vec![(day, &*named)] };
-        let schedules =
-            days.into_iter().map(|(day, weekday)| format!("0 {minute} {hour} {day} {month} {weekday}").parse());
-        let schedules = schedules.collect::<Result<_, cron::error::Error>>().map_err(|error| {
-            let cause = error.to_string();
-            let cause =
-                cause.lines().last().filter(|line| !line.trim_end().ends_with('^')).unwrap_or("a field is malformed");
-            format!("{source:?} is not a crontab line: {cause}")
-        })?;
-        Ok(Self { source: source.into(), schedules, set_times: ![minute, hour].concat().contains(['*', '/']) })
+        let days = if either {
+            vec![(day, "*"), ("*", &*named)]
+        } else {
+            vec![(day, &*named)]
+        };
+        let schedules = days
+            .into_iter()
+            .map(|(day, weekday)| format!("0 {minute} {hour} {day} {month} {weekday}").parse());
+        let schedules = schedules
+            .collect::<Result<_, cron::error::Error>>()
+            .map_err(|error| {
+                let cause = error.to_string();
+                let cause = cause
+                    .lines()
+                    .last()
+                    .filter(|line| !line.trim_end().ends_with('^'))
+                    .unwrap_or("a field is malformed");
+                format!("{source:?} is not a crontab line: {cause}")
+            })?;
+        Ok(Self {
+            source: source.into(),
+            schedules,
+            set_times: ![minute, hour].concat().contains(['*', '/']),
+        })
     }
 
     fn next(&self, after: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         // When the clock is about to go back, local times that have passed come round again.
         let soon = after.checked_add(SignedDuration::from_hours(24)).ok()?;
         let offset = zone.to_offset(after).min(zone.to_offset(soon));
-        let from = chrono::DateTime::from_timestamp(after.as_second() + i64::from(offset.seconds()), 0)?;
+        let from =
+            chrono::DateTime::from_timestamp(after.as_second() + i64::from(offset.seconds()), 0)?;
         let mut best: Option<Timestamp> = None;
         for schedule in &self.schedules {
             for local in schedule.after(&from) {
-                let local = Offset::UTC.to_datetime(Timestamp::from_second(local.timestamp()).ok()?);
+                let local =
+                    Offset::UTC.to_datetime(Timestamp::from_second(local.timestamp()).ok()?);
                 let instants = resolve(local, zone, self.set_times);
-                best = instants.iter().copied().filter(|time| *time > after).chain(best).min();
+                best = instants
+                    .iter()
+                    .copied()
+                    .filter(|time| *time > after)
+                    .chain(best)
+                    .min();
                 if instants.first().is_some_and(|first| *first > after) {
                     break;
                 }
@@ -174,7 +225,9 @@ impl Cron {
 /// A crontab weekday field as a list of names.
 fn weekdays(field: &str) -> Option<String> {
     let number = |day: &str| {
-        let named = DAYS.iter().position(|name| day.starts_with(name) && (day.len() == 3 || day.ends_with("day")));
+        let named = DAYS
+            .iter()
+            .position(|name| day.starts_with(name) && (day.len() == 3 || day.ends_with("day")));
         named.or_else(|| day.parse().ok().filter(|day| *day <= 7))
     };
     let mut days = Vec::new();
@@ -183,10 +236,20 @@ fn weekdays(field: &str) -> Option<String> {
         let (first, last) = match range.split_once('-') {
             Some((first, last)) => (number(first)?, number(last)?),
             None if range == "*" => (0, 6),
-            None => (number(range)?, if part.contains('/') { 7 } else { number(range)? }),
+            None => (
+                number(range)?,
+                if part.contains('/') {
+                    7
+                } else {
+                    number(range)?
+                },
+            ),
         };
         let last = if last == 0 && first > 0 { 7 } else { last };
-        let step = step.parse().ok().filter(|step| *step > 0 && first <= last)?;
+        let step = step
+            .parse()
+            .ok()
+            .filter(|step| *step > 0 && first <= last)?;
         days.extend((first..=last).step_by(step).map(|day| DAYS[day % 7]));
     }
     Some(days.join(","))

@@ -14,12 +14,21 @@ const OLLAMA_KEYS: &str = "model messages tools stream format options think";
 const OUTWARD_KEYS: [&str; 3] = ["mcp_servers", "container", "web_search_options"];
 
 /// Types of tool that the caller runs. The provider runs all others.
-const CLIENT_TOOLS: [&str; 6] = ["custom", "function", "bash_", "text_editor_", "computer_", "memory_"];
+const CLIENT_TOOLS: [&str; 6] = [
+    "custom",
+    "function",
+    "bash_",
+    "text_editor_",
+    "computer_",
+    "memory_",
+];
 
 /// The protocol spoken at `path`, if that is an inference endpoint of a server of this kind.
 pub fn protocol(api: Api, path: &str) -> Option<Api> {
     match (api, path) {
-        (Api::Anthropic | Api::Ollama, "v1/messages" | "v1/messages/count_tokens") => Some(Api::Anthropic),
+        (Api::Anthropic | Api::Ollama, "v1/messages" | "v1/messages/count_tokens") => {
+            Some(Api::Anthropic)
+        }
         (Api::Openai, "chat/completions") | (Api::Ollama, "api/chat") => Some(api),
         _ => None,
     }
@@ -27,33 +36,53 @@ pub fn protocol(api: Api, path: &str) -> Option<Api> {
 
 /// Judges a request. It passes as it is, unless a body comes back to send in its place.
 /// `public` is whether the group has the whole web anyway.
-pub fn judge(protocol: Api, model: &Model, public: bool, body: &[u8]) -> Result<Option<Vec<u8>>, String> {
-    let mut request: Map<String, Value> =
-        serde_json::from_slice(body).map_err(|error| format!("the body is not a JSON object: {error}"))?;
+pub fn judge(
+    protocol: Api,
+    model: &Model,
+    public: bool,
+    body: &[u8],
+) -> Result<Option<Vec<u8>>, String> {
+    let mut request: Map<String, Value> = serde_json::from_slice(body)
+        .map_err(|error| format!("the body is not a JSON object: {error}"))?;
     // The provider might read the other of two values.
-    if super::json::census(body).keys != request.len() + request.values().map(count_keys).sum::<usize>() {
+    if super::json::census(body).keys
+        != request.len() + request.values().map(count_keys).sum::<usize>()
+    {
         return Err("the body repeats a key".into());
     }
     if request.get("model").and_then(Value::as_str) != Some(&model.name) {
-        return Err(format!("this group may use only the model `{}`", model.name));
+        return Err(format!(
+            "this group may use only the model `{}`",
+            model.name
+        ));
     }
     for (key, value) in &request {
         let known = match protocol {
             // Its clients send new keys with each release.
             Api::Anthropic => {
-                key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') && !key.contains("fallback")
+                key.bytes()
+                    .all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+                    && !key.contains("fallback")
             }
             Api::Openai => OPENAI_KEYS.split_whitespace().any(|known| known == key),
             Api::Ollama => OLLAMA_KEYS.split_whitespace().any(|known| known == key),
         };
         match OUTWARD_KEYS.contains(&key.as_str()) {
             true if !public => return Err(needs_web(&format!("`{key}`"))),
-            false if !known => return Err(format!("the key `{}` is not allowed", super::text::clip(key, 60))),
+            false if !known => {
+                return Err(format!(
+                    "the key `{}` is not allowed",
+                    super::text::clip(key, 60)
+                ));
+            }
             _ => inspect(key, value, model, public)?,
         }
     }
     let streams = request.get("stream").is_some_and(|stream| *stream != false);
-    if protocol == Api::Openai && streams && request.get("stream_options") != Some(&json!({"include_usage": true})) {
+    if protocol == Api::Openai
+        && streams
+        && request.get("stream_options") != Some(&json!({"include_usage": true}))
+    {
         request.insert("stream_options".into(), json!({"include_usage": true}));
         return Ok(Some(Value::from(request).to_string().into()));
     }
@@ -67,25 +96,39 @@ fn needs_web(what: &str) -> String {
 /// Looks through `value`, which stands under `parent`. Some servers read keys in any case.
 fn inspect(parent: &str, value: &Value, model: &Model, public: bool) -> Result<(), String> {
     match value {
-        Value::Array(items) => items.iter().try_for_each(|item| inspect(parent, item, model, public)),
+        Value::Array(items) => items
+            .iter()
+            .try_for_each(|item| inspect(parent, item, model, public)),
         Value::String(url) if !public && parent.ends_with("_url") && !url.starts_with("data:") => {
             Err(needs_web("a URL"))
         }
         Value::Object(fields) => fields.iter().try_for_each(|(key, inner)| {
-            let (lower, text) = (key.to_uppercase().to_lowercase(), inner.as_str().unwrap_or_default());
+            let (lower, text) = (
+                key.to_uppercase().to_lowercase(),
+                inner.as_str().unwrap_or_default(),
+            );
             match (parent, lower.as_str()) {
                 // These hold the caller's own data, which the provider does not act on.
-                (_, "input" | "arguments" | "input_schema" | "input_examples" | "parameters" | "schema")
+                (
+                    _,
+                    "input" | "arguments" | "input_schema" | "input_examples" | "parameters"
+                    | "schema",
+                )
                 | ("format", _) => Ok(()),
                 ("tools", "type")
-                    if !public && !inner.is_null() && !CLIENT_TOOLS.iter().any(|kind| text.starts_with(kind)) =>
+                    if !public
+                        && !inner.is_null()
+                        && !CLIENT_TOOLS.iter().any(|kind| text.starts_with(kind)) =>
                 {
                     Err(needs_web("a server-side tool"))
                 }
-                (_, "model") if text != model.name => {
-                    Err(format!("this group may use only the model `{}`", model.name))
-                }
-                ("file" | "input_audio", _) if !public && text.chars().take(16).collect::<String>().contains("://") => {
+                (_, "model") if text != model.name => Err(format!(
+                    "this group may use only the model `{}`",
+                    model.name
+                )),
+                ("file" | "input_audio", _)
+                    if !public && text.chars().take(16).collect::<String>().contains("://") =>
+                {
                     Err(needs_web("a URL"))
                 }
                 (_, "file_id") => Err("files stored at the provider are not this group's".into()),
@@ -114,7 +157,9 @@ pub fn output_cap(body: &[u8]) -> Option<u32> {
         max_tokens: Option<u32>,
         max_completion_tokens: Option<u32>,
     }
-    serde_json::from_slice::<Caps>(body).ok().and_then(|caps| caps.max_tokens.max(caps.max_completion_tokens))
+    serde_json::from_slice::<Caps>(body)
+        .ok()
+        .and_then(|caps| caps.max_tokens.max(caps.max_completion_tokens))
 }
 
 /// Where the three protocols report usage, in a whole response or in one event of a stream.
@@ -126,8 +171,12 @@ struct Report {
     eval_count: Option<Value>,
 }
 
-const INPUT_KEYS: [&str; 4] =
-    ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "prompt_tokens"];
+const INPUT_KEYS: [&str; 4] = [
+    "input_tokens",
+    "cache_creation_input_tokens",
+    "cache_read_input_tokens",
+    "prompt_tokens",
+];
 const OUTPUT_KEYS: [&str; 2] = ["output_tokens", "completion_tokens"];
 
 /// A response that is not a stream of events is kept up to this size, to be read when it is whole.
@@ -150,24 +199,42 @@ impl Meter {
         self.bytes += lines.len();
         for line in lines.split_inclusive(|byte| *byte == b'\n') {
             let json = line.strip_prefix(b"data:").unwrap_or(line);
-            self.finished |= json.trim_ascii() == b"[DONE]" || line.starts_with(b"event: message_stop");
-            if self.whole.is_empty() && json.trim_ascii().starts_with(b"{") && json.trim_ascii().ends_with(b"}") {
+            self.finished |=
+                json.trim_ascii() == b"[DONE]" || line.starts_with(b"event: message_stop");
+            if self.whole.is_empty()
+                && json.trim_ascii().starts_with(b"{")
+                && json.trim_ascii().ends_with(b"}")
+            {
                 self.events = self.events.saturating_add(1);
                 self.note(json);
-            } else if (line.starts_with(b"{") || !self.whole.is_empty()) && self.whole.len() < MAX_WHOLE {
+            } else if (line.starts_with(b"{") || !self.whole.is_empty())
+                && self.whole.len() < MAX_WHOLE
+            {
                 self.whole.extend(line);
             }
         }
     }
 
     fn note(&mut self, json: &[u8]) {
-        let Ok(report) = serde_json::from_slice::<Report>(json) else { return };
+        let Ok(report) = serde_json::from_slice::<Report>(json) else {
+            return;
+        };
         self.finished |= report.eval_count.is_some();
-        let usage = report.usage.or(report.message.and_then(|message| message.usage));
+        let usage = report
+            .usage
+            .or(report.message.and_then(|message| message.usage));
         let usage = usage
             .unwrap_or_else(|| json!({"input_tokens": report.prompt_eval_count, "output_tokens": report.eval_count}));
-        for (count, key) in self.counts.iter_mut().zip(INPUT_KEYS.iter().chain(&OUTPUT_KEYS)) {
-            *count = (*count).max(usage[key].as_u64().map(|tokens| tokens.try_into().unwrap_or(u32::MAX)));
+        for (count, key) in self
+            .counts
+            .iter_mut()
+            .zip(INPUT_KEYS.iter().chain(&OUTPUT_KEYS))
+        {
+            *count = (*count).max(
+                usage[key]
+                    .as_u64()
+                    .map(|tokens| tokens.try_into().unwrap_or(u32::MAX)),
+            );
         }
     }
 
@@ -176,10 +243,21 @@ impl Meter {
     pub fn total(&mut self, request_bytes: usize, complete: bool) -> (u32, u32) {
         let whole = std::mem::take(&mut self.whole);
         self.note(&whole);
-        let sum = |counts: &[Option<u32>]| counts.iter().flatten().copied().reduce(u32::saturating_add);
+        let sum =
+            |counts: &[Option<u32>]| counts.iter().flatten().copied().reduce(u32::saturating_add);
         let (input, output) = self.counts.split_at(INPUT_KEYS.len());
-        let guess = if self.events > 1 { self.events } else { (self.bytes / 4) as u32 };
-        let output = sum(output).map_or(guess, |reported| if complete { reported } else { reported.max(guess) });
+        let guess = if self.events > 1 {
+            self.events
+        } else {
+            (self.bytes / 4) as u32
+        };
+        let output = sum(output).map_or(guess, |reported| {
+            if complete {
+                reported
+            } else {
+                reported.max(guess)
+            }
+        });
         (sum(input).unwrap_or((request_bytes / 4) as u32), output)
     }
 }
@@ -199,7 +277,13 @@ mod tests {
             web_search: true,
             oauth: false,
         };
-        judge(api, &model, public, format!(r#"{{"model":"m",{rest}}}"#).as_bytes()).is_ok()
+        judge(
+            api,
+            &model,
+            public,
+            format!(r#"{{"model":"m",{rest}}}"#).as_bytes(),
+        )
+        .is_ok()
     }
 
     #[test]
@@ -223,15 +307,33 @@ mod tests {
     #[test]
     fn a_provider_reaches_the_web_only_for_a_public_group() {
         for (api, rest) in [
-            (Api::Anthropic, r#""tools":[{"type":"web_search_20250305"}]"#),
+            (
+                Api::Anthropic,
+                r#""tools":[{"type":"web_search_20250305"}]"#,
+            ),
             (Api::Anthropic, r#""mcp_servers":[]"#),
-            (Api::Anthropic, r#""messages":[{"content":[{"content":[{"source":{"type":"url","url":"http://x"}}]}]}]"#),
-            (Api::Openai, r#""messages":[{"content":[{"Image_URL":{"url":"http://x"}}]}]"#),
-            (Api::Openai, r#""messages":[{"content":[{"image_url":"http://x"}]}]"#),
-            (Api::Openai, r#""messages":[{"content":[{"file":{"file_data":"https://x"}}]}]"#),
+            (
+                Api::Anthropic,
+                r#""messages":[{"content":[{"content":[{"source":{"type":"url","url":"http://x"}}]}]}]"#,
+            ),
+            (
+                Api::Openai,
+                r#""messages":[{"content":[{"Image_URL":{"url":"http://x"}}]}]"#,
+            ),
+            (
+                Api::Openai,
+                r#""messages":[{"content":[{"image_url":"http://x"}]}]"#,
+            ),
+            (
+                Api::Openai,
+                r#""messages":[{"content":[{"file":{"file_data":"https://x"}}]}]"#,
+            ),
             (Api::Openai, r#""web_search_options":{}"#),
         ] {
-            assert!(!passes(api, false, rest) && passes(api, true, rest), "{rest}");
+            assert!(
+                !passes(api, false, rest) && passes(api, true, rest),
+                "{rest}"
+            );
         }
         assert!(passes(
             Api::Openai,

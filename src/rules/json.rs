@@ -26,7 +26,10 @@ pub fn census(json: &[u8]) -> Census {
 
 fn end_of_string(json: &[u8], mut from: usize) -> usize {
     loop {
-        match json.get(from..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        match json
+            .get(from..)
+            .and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
+        {
             Some(found) if json[from + found] == b'"' => return from + found,
             Some(escape) => from += escape + 2,
             None => return json.len(),
@@ -37,7 +40,11 @@ fn end_of_string(json: &[u8], mut from: usize) -> usize {
 /// In valid JSON a line break is only ever white space, but on a pipe it would start a new message.
 pub fn on_one_line(json: &[u8]) -> Cow<'_, [u8]> {
     match memchr::memchr2(b'\n', b'\r', json) {
-        Some(_) => json.iter().copied().filter(|byte| !matches!(byte, b'\n' | b'\r')).collect(),
+        Some(_) => json
+            .iter()
+            .copied()
+            .filter(|byte| !matches!(byte, b'\n' | b'\r'))
+            .collect(),
         None => json.into(),
     }
 }
@@ -75,6 +82,9 @@ mod tests {
 
     #[test]
     fn nothing_inside_a_string_is_counted() {
-        assert_eq!(census(br#"{"a:\\":"\",[{:","b":[1,2]}"#), Census { keys: 2, values: 4 });
+        assert_eq!(
+            census(br#"{"a:\\":"\",[{:","b":[1,2]}"#),
+            Census { keys: 2, values: 4 }
+        );
     }
 }

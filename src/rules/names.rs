@@ -9,14 +9,18 @@ use serde::{Deserialize, Serialize};
 pub const TERMINAL: &str = "terminal";
 
 /// The name of a skill, scope, group, model, schedule or mount.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String")]
 #[schemars(inline, !try_from, description = "", extend("pattern" = "^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$", "maxLength" = 48))]
 pub struct Name(Arc<str>);
 
 #[derive(Debug, thiserror::Error)]
 pub enum NameError {
-    #[error("{0:?} is not a name: use up to 48 letters and digits, with single `-` or `_` between them")]
+    #[error(
+        "{0:?} is not a name: use up to 48 letters and digits, with single `-` or `_` between them"
+    )]
     Name(String),
     #[error("{0:?} is not of the form `skill:id`")]
     Chat(String),
@@ -36,7 +40,9 @@ impl FromStr for Name {
 }
 
 /// A chat or a sender, as `skill:id`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String")]
 #[schemars(inline, !try_from, description = "", extend("pattern" = "^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*:."))]
 pub struct ChatId(Arc<str>);
@@ -65,7 +71,9 @@ impl FromStr for ChatId {
 
     fn from_str(text: &str) -> Result<Self, NameError> {
         match text.split_once(':') {
-            Some((skill, id)) if skill.parse::<Name>().is_ok() && !id.is_empty() => Ok(Self(text.into())),
+            Some((skill, id)) if skill.parse::<Name>().is_ok() && !id.is_empty() => {
+                Ok(Self(text.into()))
+            }
             _ => Err(NameError::Chat(text.into())),
         }
     }
@@ -101,7 +109,8 @@ reads_as_str!(Name, ChatId);
 
 /// Whether `text` fits `pattern`, a name or a glob. A malformed glob fits only itself.
 pub fn fits(pattern: &str, text: &str) -> bool {
-    pattern == text || (is_glob(pattern) && glob::Pattern::new(pattern).is_ok_and(|glob| glob.matches(text)))
+    pattern == text
+        || (is_glob(pattern) && glob::Pattern::new(pattern).is_ok_and(|glob| glob.matches(text)))
 }
 
 pub fn is_glob(pattern: &str) -> bool {
@@ -114,7 +123,17 @@ mod tests {
 
     #[test]
     fn a_name_cannot_leave_a_directory_or_hold_the_scope_separator() {
-        for bad in ["", "..", "a/b", "a__b", "-a", "a_", "a b", "é", &"a".repeat(49)] {
+        for bad in [
+            "",
+            "..",
+            "a/b",
+            "a__b",
+            "-a",
+            "a_",
+            "a b",
+            "é",
+            &"a".repeat(49),
+        ] {
             assert!(bad.parse::<Name>().is_err(), "{bad}");
         }
         assert!("own-chat_2".parse::<Name>().is_ok());

@@ -21,7 +21,9 @@ impl Pins {
             match value {
                 Value::Object(inner) if !inner.is_empty() => {
                     let nested = Self::new(inner).0.into_iter();
-                    pins.extend(nested.map(|(path, value)| ([vec![key.clone()], path].concat(), value)));
+                    pins.extend(
+                        nested.map(|(path, value)| ([vec![key.clone()], path].concat(), value)),
+                    );
                 }
                 _ => drop(pins.insert(vec![key.clone()], value.clone())),
             }
@@ -60,7 +62,10 @@ pub fn with_chat(value: &Value, chat: &str) -> Value {
     match value {
         Value::String(text) => text.replace(CHAT, chat).into(),
         Value::Array(items) => items.iter().map(|item| with_chat(item, chat)).collect(),
-        Value::Object(fields) => fields.iter().map(|(key, item)| (key.clone(), with_chat(item, chat))).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, item)| (key.clone(), with_chat(item, chat)))
+            .collect(),
         other => other.clone(),
     }
 }

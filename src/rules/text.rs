@@ -2,7 +2,10 @@
 
 /// Escapes text for an element or a quoted attribute of the prompt's framing.
 pub fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }
 
 /// Spells out whatever could move a terminal's cursor or reorder what a reader sees.
@@ -41,7 +44,11 @@ fn spell_out(text: &str, wanted: impl Fn(char) -> bool) -> String {
 
 /// The first `max` bytes of `text`, with an ellipsis if there was more.
 pub fn clip(text: &str, max: usize) -> String {
-    if text.len() <= max { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(max)]) }
+    if text.len() <= max {
+        text.into()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(max)])
+    }
 }
 
 /// Removes `<internal>…</internal>`. An unclosed tag hides the rest.
@@ -49,7 +56,11 @@ pub fn without_internal(text: &str) -> String {
     let mut shown = String::new();
     let (mut depth, mut rest) = (0usize, text);
     while let Some(c) = rest.chars().next() {
-        let tag = |tag: &str| rest.get(..tag.len()).filter(|s| s.eq_ignore_ascii_case(tag)).map(str::len);
+        let tag = |tag: &str| {
+            rest.get(..tag.len())
+                .filter(|s| s.eq_ignore_ascii_case(tag))
+                .map(str::len)
+        };
         let step = if let Some(len) = tag("<internal>") {
             depth += 1;
             len
@@ -70,8 +81,15 @@ pub fn mentions(text: &str, word: &str) -> bool {
     let (text, word) = (text.to_lowercase(), word.to_lowercase());
     let joins = |c: char| c.is_alphanumeric() || c == '_';
     // Matches may overlap, as "ha ha" does in "aha ha ha".
-    let mut starts = text.char_indices().map(|(at, _)| at).filter(|at| !text[..*at].ends_with(joins));
-    starts.any(|at| text[at..].strip_prefix(&word).is_some_and(|rest| !rest.starts_with(joins)))
+    let mut starts = text
+        .char_indices()
+        .map(|(at, _)| at)
+        .filter(|at| !text[..*at].ends_with(joins));
+    starts.any(|at| {
+        text[at..]
+            .strip_prefix(&word)
+            .is_some_and(|rest| !rest.starts_with(joins))
+    })
 }
 
 #[cfg(test)]
@@ -80,7 +98,10 @@ mod tests {
 
     #[test]
     fn internal_text_is_removed_even_when_nested_or_unclosed() {
-        assert_eq!(without_internal("a<internal>b<internal>c</internal>d</internal>e"), "ae");
+        assert_eq!(
+            without_internal("a<internal>b<internal>c</internal>d</internal>e"),
+            "ae"
+        );
         assert_eq!(without_internal("yes <INTERNAL>no"), "yes");
     }
 

@@ -24,10 +24,20 @@ pub struct Fault {
 
 impl Api {
     pub async fn connect(path: &Path) -> Result<Self> {
-        let held = socket::connect(path).await.with_context(|| format!("cannot connect to {}", path.display()))?;
+        let held = socket::connect(path)
+            .await
+            .with_context(|| format!("cannot connect to {}", path.display()))?;
         let socket = ShortPath::new(path)?;
-        let client = Client::builder().unix_socket(&*socket.path).tls_certs_only([]).no_proxy().build()?;
-        Ok(Self { socket, client, _held: held })
+        let client = Client::builder()
+            .unix_socket(&*socket.path)
+            .tls_certs_only([])
+            .no_proxy()
+            .build()?;
+        Ok(Self {
+            socket,
+            client,
+            _held: held,
+        })
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -40,9 +50,14 @@ impl Api {
         if status.is_success() {
             return Ok(body);
         }
-        let message =
-            serde_json::from_slice::<Value>(&body).ok().and_then(|body| Some(body["message"].as_str()?.to_owned()));
-        Err(Fault { status, message: message.unwrap_or_else(|| format!("HTTP {status}")) }.into())
+        let message = serde_json::from_slice::<Value>(&body)
+            .ok()
+            .and_then(|body| Some(body["message"].as_str()?.to_owned()));
+        Err(Fault {
+            status,
+            message: message.unwrap_or_else(|| format!("HTTP {status}")),
+        }
+        .into())
     }
 
     pub async fn json(request: RequestBuilder) -> Result<Value> {
@@ -63,15 +78,22 @@ impl Api {
     }
 
     pub async fn is_running(&self, container: &str) -> Result<bool> {
-        Ok(Self::json(self.request(Method::GET, &format!("/containers/{container}/json"))).await?["State"]["Running"]
-            == true)
+        Ok(
+            Self::json(self.request(Method::GET, &format!("/containers/{container}/json"))).await?
+                ["State"]["Running"]
+                == true,
+        )
     }
 }
 
 /// Treats "no such thing" as an answer.
 pub fn found<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
-        Err(error) if error.downcast_ref::<Fault>().is_some_and(|fault| fault.status == StatusCode::NOT_FOUND) => {
+        Err(error)
+            if error
+                .downcast_ref::<Fault>()
+                .is_some_and(|fault| fault.status == StatusCode::NOT_FOUND) =>
+        {
             Ok(None)
         }
         outcome => outcome.map(Some),

@@ -19,17 +19,37 @@ pub async fn facts(api: &Api) -> Result<Facts> {
         !security.contains("rootless") && !security.contains("userns"),
         "this Docker remaps users, so only its root could use the group's files; use Podman, or a rootful Docker"
     );
-    let (version, has) = (info["ServerVersion"].as_str().unwrap_or_default().into(), |key| info[key] == true);
-    Ok(Facts { version, rootless: false, memory: has("MemoryLimit"), cpus: has("CpuCfsQuota"), pids: has("PidsLimit") })
+    let (version, has) = (
+        info["ServerVersion"].as_str().unwrap_or_default().into(),
+        |key| info[key] == true,
+    );
+    Ok(Facts {
+        version,
+        rootless: false,
+        memory: has("MemoryLimit"),
+        cpus: has("CpuCfsQuota"),
+        pids: has("PidsLimit"),
+    })
 }
 
 pub async fn has_image(api: &Api, name: &str) -> Result<bool> {
-    Ok(found(Api::json(api.request(Method::GET, &format!("/images/{name}/json"))).await)?.is_some())
+    Ok(
+        found(Api::json(api.request(Method::GET, &format!("/images/{name}/json"))).await)?
+            .is_some(),
+    )
 }
 
 pub async fn import(api: &Api, image: &HostTools) -> Result<()> {
-    let request = api.request(Method::POST, "/images/create").query(&[("fromSrc", "-"), ("repo", &image.name)]);
-    Api::bytes(request.header("content-type", "application/x-tar").body(image.archive.clone())).await.map(drop)
+    let request = api
+        .request(Method::POST, "/images/create")
+        .query(&[("fromSrc", "-"), ("repo", &image.name)]);
+    Api::bytes(
+        request
+            .header("content-type", "application/x-tar")
+            .body(image.archive.clone()),
+    )
+    .await
+    .map(drop)
 }
 
 pub async fn run(api: &Api, name: &str, instance: &str, spec: &Spec, facts: &Facts) -> Result<()> {
@@ -63,19 +83,35 @@ pub async fn run(api: &Api, name: &str, instance: &str, spec: &Spec, facts: &Fac
             "NanoCpus": limits.cpus.filter(|_| facts.cpus).map(|cpus| (cpus * 1e9) as i64),
         },
     });
-    Api::json(api.request(Method::POST, "/containers/create").query(&[("name", name)]).json(&body)).await?;
-    Api::bytes(api.request(Method::POST, &format!("/containers/{name}/start"))).await.map(drop)
+    Api::json(
+        api.request(Method::POST, "/containers/create")
+            .query(&[("name", name)])
+            .json(&body),
+    )
+    .await?;
+    Api::bytes(api.request(Method::POST, &format!("/containers/{name}/start")))
+        .await
+        .map(drop)
 }
 
 pub async fn remove(api: &Api, name: &str) -> Result<()> {
-    found(Api::bytes(api.request(Method::DELETE, &format!("/containers/{name}?force=true&v=true"))).await).map(drop)
+    found(
+        Api::bytes(api.request(
+            Method::DELETE,
+            &format!("/containers/{name}?force=true&v=true"),
+        ))
+        .await,
+    )
+    .map(drop)
 }
 
 pub async fn list(api: &Api, instance: &str) -> Result<Vec<String>> {
     let filters = json!({"label": [format!("{INSTANCE_LABEL}={instance}")]}).to_string();
-    let containers =
-        Api::json(api.request(Method::GET, "/containers/json").query(&[("all", "true"), ("filters", &filters)]))
-            .await?;
+    let containers = Api::json(
+        api.request(Method::GET, "/containers/json")
+            .query(&[("all", "true"), ("filters", &filters)]),
+    )
+    .await?;
     Ok(containers
         .as_array()
         .into_iter()

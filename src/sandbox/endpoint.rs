@@ -28,7 +28,11 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(settings: &Sandbox, layout: Layout) -> Self {
-        let variable = if settings.runtime == Runtime::Podman { "CONTAINER_HOST" } else { "DOCKER_HOST" };
+        let variable = if settings.runtime == Runtime::Podman {
+            "CONTAINER_HOST"
+        } else {
+            "DOCKER_HOST"
+        };
         let from_env = || Some(env::var(variable).ok()?.strip_prefix("unix://")?.into());
         Self {
             kind: settings.runtime,
@@ -42,7 +46,9 @@ impl Endpoint {
         let usual = match (&self.named, self.kind) {
             (Some(socket), _) => return Api::connect(socket).await,
             (None, Runtime::Docker) => {
-                return Api::connect("/var/run/docker.sock".as_ref()).await.context("is Docker running?");
+                return Api::connect("/var/run/docker.sock".as_ref())
+                    .await
+                    .context("is Docker running?");
             }
             (None, Runtime::Podman) if rustix::process::geteuid().is_root() => Some("/run".into()),
             (None, Runtime::Podman) => env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from),
@@ -65,19 +71,44 @@ impl Endpoint {
             *service = None;
         }
         let _ = std::fs::remove_file(&socket);
-        let wanted = ["PATH", "HOME", "USER", "TMPDIR", "DBUS_SESSION_BUS_ADDRESS", "XDG_", "CONTAINERS_"];
-        let mut command = process::bare("podman", |name| wanted.iter().any(|wanted| name.starts_with(wanted)));
+        let wanted = [
+            "PATH",
+            "HOME",
+            "USER",
+            "TMPDIR",
+            "DBUS_SESSION_BUS_ADDRESS",
+            "XDG_",
+            "CONTAINERS_",
+        ];
+        let mut command = process::bare("podman", |name| {
+            wanted.iter().any(|wanted| name.starts_with(wanted))
+        });
         if podman::needs_runc() {
             command.args(["--runtime", "runc"]);
         }
         // The path may be too long for a socket, and Podman takes no relative one.
         command
-            .args(["system", "service", "--time", IDLE_SECONDS, "unix:///proc/self/cwd/podman.sock"])
+            .args([
+                "system",
+                "service",
+                "--time",
+                IDLE_SECONDS,
+                "unix:///proc/self/cwd/podman.sock",
+            ])
             .current_dir(self.layout.run());
-        let child = Child::spawn(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()));
+        let child = Child::spawn(
+            command
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .stderr(Stdio::piped()),
+        );
         let child = service.insert(child.context("install Podman, or set `sandbox.socket`")?);
         let log = LogFile::new(&self.layout, "sandbox.podman");
-        let said = child.process.stderr.take().map(|errors| tokio::spawn(log.clone().follow(errors)));
+        let said = child
+            .process
+            .stderr
+            .take()
+            .map(|errors| tokio::spawn(log.clone().follow(errors)));
         loop {
             if let Ok(api) = Api::connect(&socket).await {
                 return Ok(api);
@@ -97,7 +128,11 @@ impl Endpoint {
             let mut service = self.service.lock().await;
             match service.as_mut().map(|child| child.process.try_wait()) {
                 Some(Ok(None)) => drop(service),
-                _ => return futures::future::OptionFuture::from(service.take().map(Child::stop)).await.unwrap_or(()),
+                _ => {
+                    return futures::future::OptionFuture::from(service.take().map(Child::stop))
+                        .await
+                        .unwrap_or(());
+                }
             }
             tokio::time::sleep(Duration::from_secs(3)).await;
         }

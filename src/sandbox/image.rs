@@ -22,18 +22,34 @@ pub struct HostTools {
 impl HostTools {
     /// `system` holds each system path and where it really is. Returns those that need a mount:
     /// one that merely leads into another, as `/bin` does into `/usr`, becomes a link.
-    pub fn new(system: Vec<(PathBuf, PathBuf)>, path: &[PathBuf]) -> io::Result<(Self, Vec<(PathBuf, PathBuf)>)> {
-        let plain: Vec<_> =
-            system.iter().filter(|(named, real)| named == real).map(|(named, _)| named.clone()).collect();
-        let covered =
-            |(named, real): &(PathBuf, PathBuf)| named != real && plain.iter().any(|outer| real.starts_with(outer));
+    pub fn new(
+        system: Vec<(PathBuf, PathBuf)>,
+        path: &[PathBuf],
+    ) -> io::Result<(Self, Vec<(PathBuf, PathBuf)>)> {
+        let plain: Vec<_> = system
+            .iter()
+            .filter(|(named, real)| named == real)
+            .map(|(named, _)| named.clone())
+            .collect();
+        let covered = |(named, real): &(PathBuf, PathBuf)| {
+            named != real && plain.iter().any(|outer| real.starts_with(outer))
+        };
         let (links, mounts): (Vec<_>, Vec<_>) = system.into_iter().partition(covered);
         let mut links: BTreeMap<_, _> = links.into_iter().collect();
         for usual in ["/bin/sh", "/bin/bash", "/usr/bin/env"].map(Path::new) {
-            let given = links.keys().chain(mounts.iter().map(|(named, _)| named)).any(|named| usual.starts_with(named));
-            let found =
-                path.iter().filter_map(|dir| Some(dir.join(usual.file_name()?))).find(|program| program.exists());
-            links.extend(found.filter(|found| !given && found != usual).map(|found| (usual.to_owned(), found)));
+            let given = links
+                .keys()
+                .chain(mounts.iter().map(|(named, _)| named))
+                .any(|named| usual.starts_with(named));
+            let found = path
+                .iter()
+                .filter_map(|dir| Some(dir.join(usual.file_name()?)))
+                .find(|program| program.exists());
+            links.extend(
+                found
+                    .filter(|found| !given && found != usual)
+                    .map(|found| (usual.to_owned(), found)),
+            );
         }
 
         let mut archive = Builder::new(Vec::new());
@@ -47,16 +63,33 @@ impl HostTools {
         archive.append_data(&mut header(EntryType::Directory, 0), "./", io::empty())?;
         let (uid, gid) = agent_ids();
         let files = [
-            ("etc/passwd", format!("agent:x:{uid}:{gid}::{}:/bin/sh\n", paths::HOME)),
+            (
+                "etc/passwd",
+                format!("agent:x:{uid}:{gid}::{}:/bin/sh\n", paths::HOME),
+            ),
             ("etc/group", format!("agent:x:{gid}:\n")),
         ];
         for (name, text) in files {
-            archive.append_data(&mut header(EntryType::Regular, text.len()), name, text.as_bytes())?;
+            archive.append_data(
+                &mut header(EntryType::Regular, text.len()),
+                name,
+                text.as_bytes(),
+            )?;
         }
         for (name, target) in links {
-            archive.append_link(&mut header(EntryType::Symlink, 0), name.strip_prefix("/").unwrap_or(&name), target)?;
+            archive.append_link(
+                &mut header(EntryType::Symlink, 0),
+                name.strip_prefix("/").unwrap_or(&name),
+                target,
+            )?;
         }
         let archive = archive.into_inner()?;
-        Ok((Self { name: format!("localhost/nonnaclaw-host-tools:{}", digest(&archive)), archive }, mounts))
+        Ok((
+            Self {
+                name: format!("localhost/nonnaclaw-host-tools:{}", digest(&archive)),
+                archive,
+            },
+            mounts,
+        ))
     }
 }

@@ -43,8 +43,15 @@ pub struct Facts {
 
 impl Facts {
     pub fn unenforced(&self) -> Vec<&'static str> {
-        let limits = [("memory", self.memory), ("cpus", self.cpus), ("pids", self.pids || self.rootless)];
-        limits.into_iter().filter_map(|(name, enforced)| (!enforced).then_some(name)).collect()
+        let limits = [
+            ("memory", self.memory),
+            ("cpus", self.cpus),
+            ("pids", self.pids || self.rootless),
+        ];
+        limits
+            .into_iter()
+            .filter_map(|(name, enforced)| (!enforced).then_some(name))
+            .collect()
     }
 }
 
@@ -93,7 +100,10 @@ impl Runtime {
         self.facts
             .get_or_try_init(|| {
                 self.with_api(async |api| {
-                    let (facts, ()) = tokio::try_join!(async { on_runtime!(self.facts(api)) }, self.remove_all(api))?;
+                    let (facts, ()) = tokio::try_join!(
+                        async { on_runtime!(self.facts(api)) },
+                        self.remove_all(api)
+                    )?;
                     Ok(facts)
                 })
             })
@@ -107,7 +117,11 @@ impl Runtime {
 
     /// A name for a new container.
     pub fn name_for(&self, group: &str) -> String {
-        format!("nonnaclaw-{group}-{}{}", self.mark(), &host::random_id()[..8])
+        format!(
+            "nonnaclaw-{group}-{}{}",
+            self.mark(),
+            &host::random_id()[..8]
+        )
     }
 
     /// What the names of all our containers have in them.
@@ -136,7 +150,9 @@ impl Runtime {
                 Image::HostTools(image) => {
                     on_runtime!(self.import(api, image)).context("cannot import the empty image")?
                 }
-                Image::Named(name) => bail!("the image `{name}` is not there; pull or build it as the daemon's user"),
+                Image::Named(name) => {
+                    bail!("the image `{name}` is not there; pull or build it as the daemon's user")
+                }
             }
         }
         known.insert(image.name().into());
@@ -144,18 +160,26 @@ impl Runtime {
     }
 
     pub async fn has_image(&self, name: &str) -> Result<bool> {
-        self.with_api(async |api| on_runtime!(self.has_image(api, name))).await
+        self.with_api(async |api| on_runtime!(self.has_image(api, name)))
+            .await
     }
 
     /// If the container has stopped, what it printed last.
     pub async fn last_words(&self, name: &str) -> Result<Option<String>> {
-        self.with_api(async |api| if api.is_running(name).await? { Ok(None) } else { api.output(name).await.map(Some) })
-            .await
+        self.with_api(async |api| {
+            if api.is_running(name).await? {
+                Ok(None)
+            } else {
+                api.output(name).await.map(Some)
+            }
+        })
+        .await
     }
 
     /// `started` is whether [`Self::run`] saw its start through.
     pub async fn remove(&self, name: &str, started: bool) -> Result<()> {
-        self.with_api(async |api| on_runtime!(self.remove(api, name))).await?;
+        self.with_api(async |api| on_runtime!(self.remove(api, name)))
+            .await?;
         if !started {
             strays::kill(name);
         }
@@ -184,8 +208,15 @@ impl Runtime {
     }
 
     async fn with_api<T>(&self, work: impl AsyncFnOnce(&Api) -> Result<T>) -> Result<T> {
-        let outcome = tokio::time::timeout(DEADLINE, async { work(&self.endpoint.connect().await?).await }).await;
-        let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("the container runtime did not answer within a minute")));
+        let outcome = tokio::time::timeout(DEADLINE, async {
+            work(&self.endpoint.connect().await?).await
+        })
+        .await;
+        let outcome = outcome.unwrap_or_else(|_| {
+            Err(anyhow!(
+                "the container runtime did not answer within a minute"
+            ))
+        });
         *lock(&self.error) = outcome.as_ref().err().map(|error| format!("{error:#}"));
         self.used.notify_one();
         outcome
@@ -195,7 +226,16 @@ impl Runtime {
 /// A runtime's default limits fail where the hard limit is lower, so ours are within it. Rootless,
 /// a sandbox's processes are counted apart from the user's others, so this can stand in for cgroups.
 fn rlimits(limits: &Limits, facts: &Facts) -> [(&'static str, u64); 3] {
-    let within = |resource, wanted: u64| wanted.min(getrlimit(resource).maximum.unwrap_or(u64::MAX));
-    let processes = if facts.rootless { limits.pids.into() } else { 32_768 };
-    [("nofile", within(Resource::Nofile, 8192)), ("nproc", within(Resource::Nproc, processes)), ("core", 0)]
+    let within =
+        |resource, wanted: u64| wanted.min(getrlimit(resource).maximum.unwrap_or(u64::MAX));
+    let processes = if facts.rootless {
+        limits.pids.into()
+    } else {
+        32_768
+    };
+    [
+        ("nofile", within(Resource::Nofile, 8192)),
+        ("nproc", within(Resource::Nproc, processes)),
+        ("core", 0),
+    ]
 }

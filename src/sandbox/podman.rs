@@ -6,7 +6,10 @@ use anyhow::Result;
 use podman_api::{
     Podman,
     models::{ContainerMount, Namespace},
-    opts::{ContainerCreateOpts, ContainerDeleteOpts, ContainerListFilter, ContainerListOpts, ImageImportOpts},
+    opts::{
+        ContainerCreateOpts, ContainerDeleteOpts, ContainerListFilter, ContainerListOpts,
+        ImageImportOpts,
+    },
 };
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -33,12 +36,17 @@ pub fn needs_runc() -> bool {
 
 pub async fn facts(api: &Api) -> Result<Facts> {
     let info = Api::json(api.request(Method::GET, &format!("{BASE}/info"))).await?;
-    let (host, version) = (&info["host"], info["version"]["Version"].as_str().unwrap_or_default());
+    let (host, version) = (
+        &info["host"],
+        info["version"]["Version"].as_str().unwrap_or_default(),
+    );
     let rootless = host["security"]["rootless"] == true;
     let enforces = |controller: &str| {
         !rootless
             || (host["cgroupVersion"] == "v2"
-                && host["cgroupControllers"].as_array().is_some_and(|all| all.contains(&controller.into())))
+                && host["cgroupControllers"]
+                    .as_array()
+                    .is_some_and(|all| all.contains(&controller.into())))
     };
     Ok(Facts {
         version: version.into(),
@@ -54,7 +62,13 @@ pub async fn has_image(api: &Api, name: &str) -> Result<bool> {
 }
 
 pub async fn import(api: &Api, image: &HostTools) -> Result<()> {
-    client(api).images().import(&ImageImportOpts::builder().reference(&image.name).build(), &image.archive).await?;
+    client(api)
+        .images()
+        .import(
+            &ImageImportOpts::builder().reference(&image.name).build(),
+            &image.archive,
+        )
+        .await?;
     Ok(())
 }
 
@@ -71,9 +85,16 @@ pub async fn run(api: &Api, name: &str, instance: &str, spec: &Spec, facts: &Fac
         );
         mount("bind", &bind.source, &bind.target, &options)
     });
-    let mounts = binds.chain(TMPFS.map(|(target, options)| mount("tmpfs", "tmpfs".as_ref(), target.as_ref(), options)));
-    let mounts = mounts.map(serde_json::from_value).collect::<Result<Vec<ContainerMount>, _>>()?;
-    let namespace = |mode: &str| Namespace { nsmode: Some(mode.into()), value: None };
+    let mounts = binds.chain(
+        TMPFS.map(|(target, options)| mount("tmpfs", "tmpfs".as_ref(), target.as_ref(), options)),
+    );
+    let mounts = mounts
+        .map(serde_json::from_value)
+        .collect::<Result<Vec<ContainerMount>, _>>()?;
+    let namespace = |mode: &str| Namespace {
+        nsmode: Some(mode.into()),
+        value: None,
+    };
     let mut options = ContainerCreateOpts::builder()
         .name(name)
         .hostname("sandbox")
@@ -106,19 +127,29 @@ pub async fn run(api: &Api, name: &str, instance: &str, spec: &Spec, facts: &Fac
     body["sdnotifyMode"] = "ignore".into();
     body["systemd"] = "false".into();
     body["log_configuration"] = json!({"driver": "k8s-file", "size": 1 << 20});
-    body["r_limits"] =
-        super::rlimits(limits, facts).map(|(kind, max)| json!({"type": kind, "soft": max, "hard": max})).into();
+    body["r_limits"] = super::rlimits(limits, facts)
+        .map(|(kind, max)| json!({"type": kind, "soft": max, "hard": max}))
+        .into();
     body["resource_limits"] = json!({
         "memory": facts.memory.then(|| json!({"limit": limits.memory_bytes, "swap": limits.memory_bytes})),
         "pids": facts.pids.then(|| json!({"limit": limits.pids})),
         "cpu": limits.cpus.filter(|_| facts.cpus).map(|cpus| json!({"period": 100_000, "quota": (cpus * 1e5) as i64})),
     });
-    Api::json(api.request(Method::POST, &format!("{BASE}/containers/create")).json(&body)).await?;
+    Api::json(
+        api.request(Method::POST, &format!("{BASE}/containers/create"))
+            .json(&body),
+    )
+    .await?;
     Ok(client(api).containers().get(name).start(None).await?)
 }
 
 pub async fn remove(api: &Api, name: &str) -> Result<()> {
-    match client(api).containers().get(name).delete(&ContainerDeleteOpts::builder().force(true).build()).await {
+    match client(api)
+        .containers()
+        .get(name)
+        .delete(&ContainerDeleteOpts::builder().force(true).build())
+        .await
+    {
         Err(podman_api::Error::Fault { code, .. }) if code == 404 => Ok(()),
         outcome => Ok(outcome?),
     }
@@ -126,7 +157,17 @@ pub async fn remove(api: &Api, name: &str) -> Result<()> {
 
 pub async fn list(api: &Api, instance: &str) -> Result<Vec<String>> {
     let ours = ContainerListFilter::LabelKeyVal(INSTANCE_LABEL.into(), instance.into());
-    let containers =
-        client(api).containers().list(&ContainerListOpts::builder().all(true).filter([ours]).build()).await?;
-    Ok(containers.into_iter().filter_map(|container| container.id).collect())
+    let containers = client(api)
+        .containers()
+        .list(
+            &ContainerListOpts::builder()
+                .all(true)
+                .filter([ours])
+                .build(),
+        )
+        .await?;
+    Ok(containers
+        .into_iter()
+        .filter_map(|container| container.id)
+        .collect())
 }

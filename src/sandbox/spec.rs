@@ -26,8 +26,10 @@ use crate::{
 const LIBRARIES: &str = "/opt/nonnaclaw/lib";
 
 /// Each with its mount options.
-pub const TMPFS: [(&str, &str); 2] =
-    [("/tmp", "rw,exec,nosuid,nodev,mode=1777,size=1g"), (paths::IPC, "rw,noexec,nosuid,nodev,mode=1777,size=64m")];
+pub const TMPFS: [(&str, &str); 2] = [
+    ("/tmp", "rw,exec,nosuid,nodev,mode=1777,size=1g"),
+    (paths::IPC, "rw,noexec,nosuid,nodev,mode=1777,size=64m"),
+];
 
 pub struct Spec {
     pub group: String,
@@ -54,7 +56,12 @@ pub struct Bind {
 
 impl Bind {
     fn new(source: impl Into<PathBuf>, target: impl Into<PathBuf>, write: bool) -> Self {
-        Self { source: source.into(), target: target.into(), write, recursive: write }
+        Self {
+            source: source.into(),
+            target: target.into(),
+            write,
+            recursive: write,
+        }
     }
 }
 
@@ -73,17 +80,30 @@ impl Spec {
         let (layout, checker) = (Layout::of(&desired.settings), Checker::new(desired));
         let mut binds = Vec::new();
         for mount in &group.mounts {
-            binds.push(Bind::new(checker.mount(mount)?, Path::new(paths::EXTRA).join(&mount.name), mount.write));
+            binds.push(Bind::new(
+                checker.mount(mount)?,
+                Path::new(paths::EXTRA).join(&mount.name),
+                mount.write,
+            ));
         }
-        let user = user_for(binds.iter().filter(|bind| bind.write).map(|bind| &*bind.source));
-        let (workspace, home, door) =
-            (layout.workspace(&group.name), layout.home(&group.name), layout.door(&group.name));
+        let user = user_for(
+            binds
+                .iter()
+                .filter(|bind| bind.write)
+                .map(|bind| &*bind.source),
+        );
+        let (workspace, home, door) = (
+            layout.workspace(&group.name),
+            layout.home(&group.name),
+            layout.door(&group.name),
+        );
         for folder in [&workspace, &home, &door] {
             Workspace::open(folder)
                 .and_then(|own| own.hand_over(user))
                 .with_context(|| format!("cannot prepare {}", folder.display()))?;
         }
-        share(&layout.global(), group.admin.then_some(user)).context("cannot prepare the global memory")?;
+        share(&layout.global(), group.admin.then_some(user))
+            .context("cannot prepare the global memory")?;
         binds.extend([
             Bind::new(workspace, paths::GROUP, true),
             Bind::new(home, paths::HOME, true),
@@ -96,7 +116,10 @@ impl Spec {
             Some(name) => Image::Named(name.clone()),
             None => {
                 let path = &desired.settings.sandbox.path;
-                env.insert("PATH".into(), std::env::join_paths(path)?.to_string_lossy().into());
+                env.insert(
+                    "PATH".into(),
+                    std::env::join_paths(path)?.to_string_lossy().into(),
+                );
                 env.extend(std::env::var("TZDIR").map(|zones| ("TZDIR".into(), zones)));
                 let (image, mounted) = HostTools::new(checker.system_paths(desired)?, path)?;
                 binds.extend(mounted.into_iter().map(|(target, source)| Bind {
@@ -108,16 +131,29 @@ impl Spec {
                 Image::HostTools(image)
             }
         };
-        Ok(Self { group: group.name.to_string(), image, command, env, user, binds, limits: group.limits })
+        Ok(Self {
+            group: group.name.to_string(),
+            image,
+            command,
+            env,
+            user,
+            binds,
+            limits: group.limits,
+        })
     }
 }
 
 /// Under a root daemon, the agent becomes the owner of its writable mounts, unless that is root.
 pub fn user_for<'a>(writable: impl Iterator<Item = &'a Path>) -> (u32, u32) {
-    let mut owners =
-        writable.filter_map(|path| fs::metadata(path).ok()).map(|metadata| (metadata.uid(), metadata.gid()));
-    let owner = owners.find(|(uid, _)| *uid != 0).filter(|_| rustix::process::geteuid().is_root());
-    owner.map_or_else(agent_ids, |(uid, gid)| (uid, if gid == 0 { agent_ids().1 } else { gid }))
+    let mut owners = writable
+        .filter_map(|path| fs::metadata(path).ok())
+        .map(|metadata| (metadata.uid(), metadata.gid()));
+    let owner = owners
+        .find(|(uid, _)| *uid != 0)
+        .filter(|_| rustix::process::geteuid().is_root());
+    owner.map_or_else(agent_ids, |(uid, gid)| {
+        (uid, if gid == 0 { agent_ids().1 } else { gid })
+    })
 }
 
 /// Makes the global memory readable by every group, and the property of an admin.
@@ -131,16 +167,26 @@ fn share(global: &Path, admin: Option<(u32, u32)>) -> std::io::Result<()> {
 fn own_program(binds: &mut Vec<Bind>) -> Result<Vec<String>> {
     binds.push(Bind::new(own_binary(), paths::BINARY, false));
     let maps = fs::read_to_string("/proc/self/maps")?;
-    let files =
-        maps.lines().filter_map(|line| line.find('/').map(|at| Path::new(line[at..].trim_end_matches(" (deleted)"))));
+    let files = maps.lines().filter_map(|line| {
+        line.find('/')
+            .map(|at| Path::new(line[at..].trim_end_matches(" (deleted)")))
+    });
     let mut command = Vec::new();
     for library in files.collect::<BTreeSet<_>>() {
-        let Some(name) = library.file_name().and_then(|name| name.to_str()).filter(|name| name.contains(".so")) else {
+        let Some(name) = library
+            .file_name()
+            .and_then(|name| name.to_str())
+            .filter(|name| name.contains(".so"))
+        else {
             continue;
         };
         binds.push(Bind::new(library, format!("{LIBRARIES}/{name}"), false));
         if name.starts_with("ld-") {
-            command = vec![format!("{LIBRARIES}/{name}"), "--library-path".into(), LIBRARIES.into()];
+            command = vec![
+                format!("{LIBRARIES}/{name}"),
+                "--library-path".into(),
+                LIBRARIES.into(),
+            ];
         }
     }
     command.extend([paths::BINARY.into(), "agent".into()]);
@@ -158,8 +204,17 @@ fn environment(desired: &Desired, group: &Group) -> BTreeMap<String, String> {
         ("NONNACLAW_GROUP", &group.name),
     ];
     if group.network != Network::None {
-        env.extend(["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|name| (name, proxy.as_str())));
-        env.extend([("NO_PROXY", paths::GATEWAY), ("no_proxy", paths::GATEWAY), ("NODE_USE_ENV_PROXY", "1")]);
+        env.extend(
+            ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]
+                .map(|name| (name, proxy.as_str())),
+        );
+        env.extend([
+            ("NO_PROXY", paths::GATEWAY),
+            ("no_proxy", paths::GATEWAY),
+            ("NODE_USE_ENV_PROXY", "1"),
+        ]);
     }
-    env.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
+    env.into_iter()
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
 }

@@ -29,7 +29,10 @@ pub async fn run(store: Store, current: Current) -> Result<std::convert::Infalli
     loop {
         let desired = current.borrow().desired.clone();
         let notes = store.insist(move |db| {
-            db.due_tasks(now())?.into_iter().map(|task| claim(db, &desired, task, started)).collect::<Result<Vec<_>>>()
+            db.due_tasks(now())?
+                .into_iter()
+                .map(|task| claim(db, &desired, task, started))
+                .collect::<Result<Vec<_>>>()
         });
         for (task, note) in notes.await {
             store.audit(&task.group, "schedule", &task.name, &note);
@@ -46,7 +49,10 @@ pub async fn run(store: Store, current: Current) -> Result<std::convert::Infalli
 fn claim(db: &Db, desired: &Desired, mut task: Task, started: i64) -> Result<(Task, String)> {
     let due = task.next.unwrap_or_default();
     let missed = due < started || now() - due > GRACE;
-    task.next = task.runs_after(now().max(due)).ok().and_then(|mut runs| runs.next());
+    task.next = task
+        .runs_after(now().max(due))
+        .ok()
+        .and_then(|mut runs| runs.next());
     db.save_task(&task)?;
     let note = match (missed, task.plan.catch_up) {
         (true, false) => format!("skipped what was missed since {}", timestamp(due)),
@@ -61,13 +67,28 @@ fn claim(db: &Db, desired: &Desired, mut task: Task, started: i64) -> Result<(Ta
 
 /// The inner error says why the task cannot run now.
 fn enqueue(db: &Db, desired: &Desired, task: &Task, due: i64) -> Result<Result<(), &'static str>> {
-    let Some(group) = desired.groups.get(&task.group) else { return Ok(Err("its group is not in the config")) };
-    if db.runs(&task.name, 1)?.iter().any(|run| run.outcome.is_none()) {
+    let Some(group) = desired.groups.get(&task.group) else {
+        return Ok(Err("its group is not in the config"));
+    };
+    if db
+        .runs(&task.name, 1)?
+        .iter()
+        .any(|run| run.outcome.is_none())
+    {
         return Ok(Err("its last run has not finished"));
     }
     let plan = &task.plan;
-    let chat = plan.chat.clone().filter(|chat| group.chats.contains(chat)).unwrap_or_else(|| group.home_chat());
-    let body = Body { text: plan.prompt.clone(), isolated: plan.isolated, gate: plan.gate.clone(), ..Body::default() };
+    let chat = plan
+        .chat
+        .clone()
+        .filter(|chat| group.chats.contains(chat))
+        .unwrap_or_else(|| group.home_chat());
+    let body = Body {
+        text: plan.prompt.clone(),
+        isolated: plan.isolated,
+        gate: plan.gate.clone(),
+        ..Body::default()
+    };
     let message = Message {
         group: group.name.clone(),
         chat,
@@ -89,17 +110,28 @@ pub enum Action {
 }
 
 pub fn act(db: &Db, desired: &Desired, name: &str, action: Action) -> Result<()> {
-    let task = db.task(name)?.with_context(|| format!("there is no task `{name}`"))?;
+    let task = db
+        .task(name)?
+        .with_context(|| format!("there is no task `{name}`"))?;
     match action {
-        Action::Run => enqueue(db, desired, &task, now())?.map_err(|why| anyhow::anyhow!("`{name}` cannot run: {why}")),
-        Action::Pause => db.save_task(&Task { paused: true, ..task }),
+        Action::Run => enqueue(db, desired, &task, now())?
+            .map_err(|why| anyhow::anyhow!("`{name}` cannot run: {why}")),
+        Action::Pause => db.save_task(&Task {
+            paused: true,
+            ..task
+        }),
         Action::Resume if !task.paused => Ok(()),
         // What fell in the pause is not caught up, but a task for one time still gets its run.
-        Action::Resume => {
-            db.save_task(&Task { paused: false, next: task.runs_after(now())?.next().or(task.next), ..task })
-        }
+        Action::Resume => db.save_task(&Task {
+            paused: false,
+            next: task.runs_after(now())?.next().or(task.next),
+            ..task
+        }),
         Action::Cancel => {
-            ensure!(!task.declared, "`{name}` is declared in the config; remove it there, or pause it");
+            ensure!(
+                !task.declared,
+                "`{name}` is declared in the config; remove it there, or pause it"
+            );
             db.delete_task(name)
         }
     }

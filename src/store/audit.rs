@@ -40,9 +40,21 @@ pub struct Filter {
 
 impl Store {
     pub fn audit(&self, group: &str, kind: &'static str, subject: &str, detail: &str) {
-        let clean = |text: &str| clip(&redact::text(&text[..text.floor_char_boundary(8192)]), MAX_DETAIL);
+        let clean = |text: &str| {
+            clip(
+                &redact::text(&text[..text.floor_char_boundary(8192)]),
+                MAX_DETAIL,
+            )
+        };
         let (subject, detail) = (clean(subject), clean(detail));
-        let entry = Entry { id: 0, time: timestamp(now()), group: group.into(), kind: kind.into(), subject, detail };
+        let entry = Entry {
+            id: 0,
+            time: timestamp(now()),
+            group: group.into(),
+            kind: kind.into(),
+            subject,
+            detail,
+        };
         *lock(&self.shared.counts).entry(kind).or_default() += 1;
         let mut unwritten = lock(&self.shared.unwritten);
         if unwritten.is_empty() {
@@ -68,7 +80,9 @@ impl Store {
     pub async fn flush_audit(&self) -> usize {
         let batch = std::mem::take(&mut *lock(&self.shared.unwritten));
         self.insist(move |db| {
-            let mut insert = db.sql.prepare_cached("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)")?;
+            let mut insert = db
+                .sql
+                .prepare_cached("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)")?;
             for entry in &batch {
                 insert.execute(params![
                     entry.time.as_millisecond(),
@@ -93,16 +107,36 @@ impl Db<'_> {
     /// Oldest first.
     pub fn audit_trail(&self, filter: &Filter) -> Result<Vec<Entry>> {
         // Two statements, so that SQLite can use the index on the group.
-        let group = if filter.group.is_some() { "grp = ?2" } else { "?2 IS NULL" };
+        let group = if filter.group.is_some() {
+            "grp = ?2"
+        } else {
+            "?2 IS NULL"
+        };
         let sql = format!(
             "SELECT * FROM audit WHERE id > ?1 AND {group} AND kind = coalesce(?3, kind) AND at >= coalesce(?4, 0)
              ORDER BY id DESC LIMIT ?5"
         );
-        let mut entries =
-            self.all(&sql, params![filter.after, filter.group, filter.kind, filter.since, filter.limit], |row| {
+        let mut entries = self.all(
+            &sql,
+            params![
+                filter.after,
+                filter.group,
+                filter.kind,
+                filter.since,
+                filter.limit
+            ],
+            |row| {
                 let (time, kind) = (timestamp(row.get(1)?), row.get::<_, String>(3)?.into());
-                Ok(Entry { id: row.get(0)?, time, group: row.get(2)?, kind, subject: row.get(4)?, detail: row.get(5)? })
-            })?;
+                Ok(Entry {
+                    id: row.get(0)?,
+                    time,
+                    group: row.get(2)?,
+                    kind,
+                    subject: row.get(4)?,
+                    detail: row.get(5)?,
+                })
+            },
+        )?;
         entries.reverse();
         Ok(entries)
     }

@@ -81,7 +81,8 @@ pub struct SetAside {
     pub error: String,
 }
 
-const COLUMNS: &str = "id, kind, received, attempts, noticed, not_before, grp, chat, task, sender, time, body";
+const COLUMNS: &str =
+    "id, kind, received, attempts, noticed, not_before, grp, chat, task, sender, time, body";
 
 fn stored(row: &Row) -> rusqlite::Result<Stored> {
     let kind = match row.get_ref(1)?.as_str()? {
@@ -90,9 +91,24 @@ fn stored(row: &Row) -> rusqlite::Result<Stored> {
         _ => Kind::Command,
     };
     let (group, chat, body) = (parsed(row, 6)?, parsed(row, 7)?, decoded(row, 11)?);
-    let message = Message { group, chat, task: row.get(8)?, sender: row.get(9)?, time: row.get(10)?, body };
+    let message = Message {
+        group,
+        chat,
+        task: row.get(8)?,
+        sender: row.get(9)?,
+        time: row.get(10)?,
+        body,
+    };
     let (attempts, noticed, not_before) = (row.get(3)?, row.get(4)?, row.get(5)?);
-    Ok(Stored { id: row.get(0)?, kind, received: row.get(2)?, attempts, noticed, not_before, message })
+    Ok(Stored {
+        id: row.get(0)?,
+        kind,
+        received: row.get(2)?,
+        attempts,
+        noticed,
+        not_before,
+        message,
+    })
 }
 
 impl Db<'_> {
@@ -105,10 +121,28 @@ impl Db<'_> {
         if let Some(topic) = topic {
             self.wake(topic);
         }
-        let Message { group, chat, task, sender, time, body } = message;
-        let sql =
-            "INSERT INTO inbox (grp, chat, kind, task, sender, time, body, received) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-        self.exec(sql, params![&**group, &**chat, kind, task, sender, time, serde_json::to_string(body)?, now()])?;
+        let Message {
+            group,
+            chat,
+            task,
+            sender,
+            time,
+            body,
+        } = message;
+        let sql = "INSERT INTO inbox (grp, chat, kind, task, sender, time, body, received) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        self.exec(
+            sql,
+            params![
+                &**group,
+                &**chat,
+                kind,
+                task,
+                sender,
+                time,
+                serde_json::to_string(body)?,
+                now()
+            ],
+        )?;
         Ok(self.sql.last_insert_rowid())
     }
 
@@ -116,7 +150,11 @@ impl Db<'_> {
     pub fn inbox_heads(&self) -> Result<Vec<Stored>> {
         let heads = "SELECT min(id) FROM inbox WHERE handled IS NULL AND kind = 'turn'
                      AND grp NOT IN (SELECT grp FROM inbox WHERE handled IS NULL AND kind = 'command') GROUP BY grp, chat";
-        self.all(&format!("SELECT {COLUMNS} FROM inbox WHERE id IN ({heads}) ORDER BY id"), [], stored)
+        self.all(
+            &format!("SELECT {COLUMNS} FROM inbox WHERE id IN ({heads}) ORDER BY id"),
+            [],
+            stored,
+        )
     }
 
     /// The oldest messages that wait for a turn in a chat.
@@ -129,7 +167,13 @@ impl Db<'_> {
     }
 
     /// A chat's unread context from before row `before`, newest first.
-    pub fn waiting_context(&self, group: &str, chat: &str, before: i64, limit: u32) -> Result<Vec<Stored>> {
+    pub fn waiting_context(
+        &self,
+        group: &str,
+        chat: &str,
+        before: i64,
+        limit: u32,
+    ) -> Result<Vec<Stored>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM inbox WHERE handled IS NULL AND kind = 'context' AND grp = ? AND chat = ? AND id < ?
              ORDER BY id DESC LIMIT ?"
@@ -156,30 +200,48 @@ impl Db<'_> {
         self.wake(Topic::Inbox);
         self.exec("DELETE FROM journal WHERE job = ?", [row.id])?;
         let sql = "UPDATE inbox SET handled = ?, outcome = ?, error = ? WHERE id = ? AND grp = ? AND handled IS NULL";
-        Ok(self.exec(sql, params![now(), outcome, error, row.id, &*row.message.group])? > 0)
+        Ok(self.exec(
+            sql,
+            params![now(), outcome, error, row.id, &*row.message.group],
+        )? > 0)
     }
 
     /// Marks as read a chat's context up to and including `newest`.
     pub fn settle_context(&self, newest: &Stored) -> Result<()> {
         let sql = "UPDATE inbox SET handled = ?, outcome = 'passed'
                    WHERE handled IS NULL AND kind = 'context' AND grp = ? AND chat = ? AND id <= ?";
-        self.exec(sql, params![now(), &*newest.message.group, &*newest.message.chat, newest.id]).map(drop)
+        self.exec(
+            sql,
+            params![
+                now(),
+                &*newest.message.group,
+                &*newest.message.chat,
+                newest.id
+            ],
+        )
+        .map(drop)
     }
 
     /// Makes a row wait until `not_before`, and its chat with it.
     pub fn defer(&self, id: i64, not_before: i64, attempts: u32, noticed: bool) -> Result<()> {
         let sql = "UPDATE inbox SET not_before = ?, attempts = ?, noticed = ? WHERE id = ?";
-        self.exec(sql, params![not_before, attempts, noticed, id]).map(drop)
+        self.exec(sql, params![not_before, attempts, noticed, id])
+            .map(drop)
     }
 
     pub fn keep_as_context(&self, id: i64) -> Result<()> {
         self.wake(Topic::Inbox);
-        self.exec("UPDATE inbox SET kind = 'context' WHERE id = ?", [id]).map(drop)
+        self.exec("UPDATE inbox SET kind = 'context' WHERE id = ?", [id])
+            .map(drop)
     }
 
     /// Once a row is handled: the error that it was set aside with, if any.
     pub fn outcome(&self, id: i64) -> Result<Option<Option<String>>> {
-        self.first("SELECT error FROM inbox WHERE id = ? AND handled NOT NULL", [id], |row| row.get(0))
+        self.first(
+            "SELECT error FROM inbox WHERE id = ? AND handled NOT NULL",
+            [id],
+            |row| row.get(0),
+        )
     }
 
     /// Whether the chat has been told of this error: by the task's last run, or since the row came.
@@ -213,26 +275,48 @@ impl Db<'_> {
         // A run that waits for a group which is gone would keep its schedule from running in the new one.
         let moved = "handled IS NULL AND kind = 'turn' AND task NOT NULL
                      AND grp IS NOT (SELECT grp FROM tasks WHERE name = task)";
-        for row in self.all(&format!("SELECT {COLUMNS} FROM inbox WHERE {moved}"), [], stored)? {
+        for row in self.all(
+            &format!("SELECT {COLUMNS} FROM inbox WHERE {moved}"),
+            [],
+            stored,
+        )? {
             if !desired.groups.contains_key(&row.message.group) {
                 self.settle(&row, Outcome::Passed)?;
             }
         }
-        let sql = "SELECT DISTINCT grp, chat, sender FROM inbox WHERE handled IS NULL AND task IS NULL";
-        let waiting = self
-            .all(sql, [], |row| Ok((row.get::<_, String>(0)?, parsed::<ChatId>(row, 1)?, row.get::<_, String>(2)?)))?;
+        let sql =
+            "SELECT DISTINCT grp, chat, sender FROM inbox WHERE handled IS NULL AND task IS NULL";
+        let waiting = self.all(sql, [], |row| {
+            Ok((
+                row.get::<_, String>(0)?,
+                parsed::<ChatId>(row, 1)?,
+                row.get::<_, String>(2)?,
+            ))
+        })?;
         for (was, chat, sender) in waiting {
-            let Some(group) = desired.group_of(&chat) else { continue };
-            let rows = "WHERE handled IS NULL AND task IS NULL AND grp = ?1 AND chat = ?2 AND sender = ?3";
+            let Some(group) = desired.group_of(&chat) else {
+                continue;
+            };
+            let rows =
+                "WHERE handled IS NULL AND task IS NULL AND grp = ?1 AND chat = ?2 AND sender = ?3";
             let key = [&*was, &chat, &sender];
             if !group.may_start(&ChatId::new(chat.skill(), &sender)) {
-                let lost = if group.admin { "" } else { "AND kind = 'command'" };
+                let lost = if group.admin {
+                    ""
+                } else {
+                    "AND kind = 'command'"
+                };
                 self.exec(&format!("DELETE FROM inbox {rows} {lost}"), key)?;
-                self.exec(&format!("UPDATE inbox SET kind = 'context' {rows} AND kind = 'turn'"), key)?;
+                self.exec(
+                    &format!("UPDATE inbox SET kind = 'context' {rows} AND kind = 'turn'"),
+                    key,
+                )?;
             }
             if *group.name != was {
                 // Attachments stay in the old group's workspace.
-                let sql = format!("UPDATE inbox SET grp = ?4, body = json_remove(body, '$.files') {rows}");
+                let sql = format!(
+                    "UPDATE inbox SET grp = ?4, body = json_remove(body, '$.files') {rows}"
+                );
                 self.exec(&sql, [&*was, &chat, &sender, &group.name])?;
             }
         }
@@ -241,7 +325,8 @@ impl Db<'_> {
 
     /// How many rows wait for a turn, by group.
     pub fn inbox_depths(&self) -> Result<Vec<(String, u32)>> {
-        let sql = "SELECT grp, count(*) FROM inbox WHERE handled IS NULL AND kind = 'turn' GROUP BY grp";
+        let sql =
+            "SELECT grp, count(*) FROM inbox WHERE handled IS NULL AND kind = 'turn' GROUP BY grp";
         self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
@@ -251,7 +336,12 @@ impl Db<'_> {
             let sql = format!(
                 "SELECT chat, coalesce(error, '') FROM {table} WHERE outcome = 'set aside' ORDER BY id DESC LIMIT 20"
             );
-            self.all(&sql, [], |row| Ok(SetAside { chat: parsed(row, 0)?, error: row.get(1)? }))
+            self.all(&sql, [], |row| {
+                Ok(SetAside {
+                    chat: parsed(row, 0)?,
+                    error: row.get(1)?,
+                })
+            })
         };
         Ok([of("inbox")?, of("outbox")?])
     }

@@ -31,7 +31,13 @@ impl Db<'_> {
                    AND (SELECT handled IS NULL FROM inbox WHERE id = ?1)";
         let written = self.exec(
             sql,
-            params![job, clip(tool, 200), digest(arguments), clip(&redact::text(arguments), 300), MAX_ENTRIES],
+            params![
+                job,
+                clip(tool, 200),
+                digest(arguments),
+                clip(&redact::text(arguments), 300),
+                MAX_ENTRIES
+            ],
         )?;
         Ok((written > 0).then(|| self.sql.last_insert_rowid()))
     }
@@ -39,17 +45,31 @@ impl Db<'_> {
     /// With no result, the call was refused and had no effect, so it is struck out.
     pub fn journal_result(&self, entry: i64, result: Option<&[u8]>) -> Result<()> {
         match result {
-            None => self.exec("DELETE FROM journal WHERE id = ?", [entry]).map(drop),
+            None => self
+                .exec("DELETE FROM journal WHERE id = ?", [entry])
+                .map(drop),
             Some(result) if result.len() > MAX_RESULT => Ok(()),
             Some(result) => self
-                .exec("UPDATE journal SET result = ? WHERE id = ?", params![str::from_utf8(result)?, entry])
+                .exec(
+                    "UPDATE journal SET result = ? WHERE id = ?",
+                    params![str::from_utf8(result)?, entry],
+                )
                 .map(drop),
         }
     }
 
     pub fn journal(&self, job: i64) -> Result<Vec<Entry>> {
-        self.all("SELECT tool, digest, arguments, result FROM journal WHERE job = ? ORDER BY id", [job], |row| {
-            Ok(Entry { tool: row.get(0)?, digest: row.get(1)?, arguments: row.get(2)?, result: row.get(3)? })
-        })
+        self.all(
+            "SELECT tool, digest, arguments, result FROM journal WHERE job = ? ORDER BY id",
+            [job],
+            |row| {
+                Ok(Entry {
+                    tool: row.get(0)?,
+                    digest: row.get(1)?,
+                    arguments: row.get(2)?,
+                    result: row.get(3)?,
+                })
+            },
+        )
     }
 }

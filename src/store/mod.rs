@@ -71,8 +71,12 @@ pub struct Db<'a> {
 impl Store {
     /// Opens the database, creating or migrating it. One that is damaged or newer is left as it is.
     pub fn open(path: &Path) -> Result<Self> {
-        private_file().append(true).open(path).with_context(|| format!("cannot open {}", path.display()))?;
-        let mut connection = connect(path).with_context(|| format!("cannot use the database {}", path.display()))?;
+        private_file()
+            .append(true)
+            .open(path)
+            .with_context(|| format!("cannot open {}", path.display()))?;
+        let mut connection =
+            connect(path).with_context(|| format!("cannot use the database {}", path.display()))?;
         let reserve = reserve::Reserve::open(path);
         let (jobs, queue) = mpsc::channel::<Job>();
         let serve = move || {
@@ -89,8 +93,13 @@ impl Store {
             }
             drop(connection);
         };
-        std::thread::Builder::new().name("store".into()).spawn(serve)?;
-        Ok(Self { jobs, shared: Arc::default() })
+        std::thread::Builder::new()
+            .name("store".into())
+            .spawn(serve)?;
+        Ok(Self {
+            jobs,
+            shared: Arc::default(),
+        })
     }
 
     /// The work is queued at once, and is done even if nobody waits for it.
@@ -100,19 +109,26 @@ impl Store {
         W: FnOnce(&Db) -> Result<T> + Send + 'static,
     {
         let ((answer, answered), shared) = (oneshot::channel(), self.shared.clone());
-        let _ = self.jobs.send(Box::new(move |connection| drop(answer.send(shared.transact(connection, work)))));
+        let _ = self.jobs.send(Box::new(move |connection| {
+            drop(answer.send(shared.transact(connection, work)))
+        }));
         async { answered.await.context("the store has stopped")? }
     }
 
     /// As [`Self::run`], for what must not be lost: it outwaits a full disk.
-    pub async fn insist<T: Send + 'static>(&self, work: impl Fn(&Db) -> Result<T> + Send + Sync + 'static) -> T {
+    pub async fn insist<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Db) -> Result<T> + Send + Sync + 'static,
+    ) -> T {
         let work = Arc::new(work);
         let mut failures = 0;
         loop {
             let work = work.clone();
             match self.run(move |db| work(db)).await {
                 Ok(value) => return value,
-                Err(error) if failures == 0 => tracing::error!(error = format!("{error:#}"), "cannot use the store"),
+                Err(error) if failures == 0 => {
+                    tracing::error!(error = format!("{error:#}"), "cannot use the store")
+                }
                 Err(_) => {}
             }
             failures += 1;
@@ -132,11 +148,18 @@ impl Store {
 }
 
 impl Shared {
-    fn transact<T>(&self, connection: &mut Connection, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+    fn transact<T>(
+        &self,
+        connection: &mut Connection,
+        work: impl FnOnce(&Db) -> Result<T>,
+    ) -> Result<T> {
         let before = connection.total_changes();
         let outcome = (|| {
             let transaction = connection.transaction()?;
-            let db = Db { sql: &transaction, woken: Default::default() };
+            let db = Db {
+                sql: &transaction,
+                woken: Default::default(),
+            };
             let (value, woken) = (work(&db)?, db.woken);
             transaction.commit()?;
             for (topic, woken) in self.topics.iter().zip(woken) {
@@ -146,7 +169,10 @@ impl Shared {
             }
             anyhow::Ok(value)
         })();
-        match outcome.as_ref().map_err(|error| error.downcast_ref::<rusqlite::Error>()) {
+        match outcome
+            .as_ref()
+            .map_err(|error| error.downcast_ref::<rusqlite::Error>())
+        {
             Err(Some(error)) => *lock(&self.fault) = Some(error.to_string()),
             Ok(_) if connection.total_changes() != before => *lock(&self.fault) = None,
             _ => {}
@@ -161,16 +187,27 @@ fn connect(path: &Path) -> Result<Connection> {
     connection.set_prepared_statement_cache_capacity(96);
     let version = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
     let version = version.context(DAMAGED)? as usize;
-    ensure!(version <= MIGRATIONS.len(), "a newer nonnaclaw wrote it (format {version}); upgrade this one");
+    ensure!(
+        version <= MIGRATIONS.len(),
+        "a newer nonnaclaw wrote it (format {version}); upgrade this one"
+    );
     connection
         .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608")
         .context("it is damaged or cannot be written, and was left as it is")?;
     Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
     // Reading all of it would take too long for a start; `doctor` and `backup` do.
-    let db = Db { sql: &connection, woken: Default::default() };
-    let tables = db.all("SELECT name FROM sqlite_schema WHERE type = 'table'", [], |row| row.get::<_, String>(0))?;
+    let db = Db {
+        sql: &connection,
+        woken: Default::default(),
+    };
+    let tables = db.all(
+        "SELECT name FROM sqlite_schema WHERE type = 'table'",
+        [],
+        |row| row.get::<_, String>(0),
+    )?;
     for table in tables {
-        db.first(&format!("SELECT * FROM {table}"), [], |_| Ok(())).context(DAMAGED)?;
+        db.first(&format!("SELECT * FROM {table}"), [], |_| Ok(()))
+            .context(DAMAGED)?;
     }
     Ok(connection)
 }
@@ -179,13 +216,17 @@ fn connect(path: &Path) -> Result<Connection> {
 pub fn backup(from: &Path, to: &Path) -> Result<()> {
     private_file().write(true).create_new(true).open(to)?;
     let source = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    source.execute("VACUUM INTO ?", [to.to_str().context("the path is not UTF-8")?])?;
+    source.execute(
+        "VACUUM INTO ?",
+        [to.to_str().context("the path is not UTF-8")?],
+    )?;
     verify(to)
 }
 
 /// Reads the whole database for damage.
 pub fn verify(path: &Path) -> Result<()> {
-    let verdict: String = Connection::open(path)?.pragma_query_value(None, "quick_check", |row| row.get(0))?;
+    let verdict: String =
+        Connection::open(path)?.pragma_query_value(None, "quick_check", |row| row.get(0))?;
     ensure!(verdict == "ok", "{} is damaged: {verdict}", path.display());
     Ok(())
 }
@@ -199,8 +240,17 @@ impl Db<'_> {
         Ok(self.sql.prepare_cached(sql)?.execute(params)?)
     }
 
-    fn all<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
-        Ok(self.sql.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+    fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self
+            .sql
+            .prepare_cached(sql)?
+            .query_map(params, read)?
+            .collect::<Result<_, _>>()?)
     }
 
     fn first<T>(
@@ -209,11 +259,19 @@ impl Db<'_> {
         params: impl Params,
         read: impl FnOnce(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self.sql.prepare_cached(sql)?.query_row(params, read).optional()?)
+        Ok(self
+            .sql
+            .prepare_cached(sql)?
+            .query_row(params, read)
+            .optional()?)
     }
 
     /// The first column of the first row, unless there is none or it is null.
-    fn value<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
+    fn value<T: rusqlite::types::FromSql>(
+        &self,
+        sql: &str,
+        params: impl Params,
+    ) -> Result<Option<T>> {
         Ok(self.first(sql, params, |row| row.get(0))?.flatten())
     }
 }
@@ -224,12 +282,15 @@ fn parsed<T: std::str::FromStr<Err: std::error::Error + Send + Sync + 'static>>(
     column: usize,
 ) -> rusqlite::Result<T> {
     let text = row.get_ref(column)?.as_str()?;
-    text.parse().map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, Box::new(error)))
+    text.parse().map_err(|error| {
+        rusqlite::Error::FromSqlConversionFailure(column, Type::Text, Box::new(error))
+    })
 }
 
 /// A text column that holds JSON.
 fn decoded<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
     let text = row.get_ref(column)?.as_str_or_null()?.unwrap_or("null");
-    serde_json::from_str(text)
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, Box::new(error)))
+    serde_json::from_str(text).map_err(|error| {
+        rusqlite::Error::FromSqlConversionFailure(column, Type::Text, Box::new(error))
+    })
 }

@@ -66,16 +66,31 @@ pub fn read(path: &Path) -> Result<Original> {
         std::path::PathBuf::from(name)
     };
     let suffixes = ["", "-wal", "-journal"];
-    let stamps = || suffixes.map(|suffix| fs::metadata(beside(&path, suffix)).and_then(|file| file.modified()).ok());
+    let stamps = || {
+        suffixes.map(|suffix| {
+            fs::metadata(beside(&path, suffix))
+                .and_then(|file| file.modified())
+                .ok()
+        })
+    };
     let (before, copy) = (stamps(), scratch.path().join("copy"));
-    for suffix in suffixes.into_iter().filter(|suffix| beside(&path, suffix).is_file()) {
-        let mut to = super::private_file().write(true).open(beside(&copy, suffix))?;
+    for suffix in suffixes
+        .into_iter()
+        .filter(|suffix| beside(&path, suffix).is_file())
+    {
+        let mut to = super::private_file()
+            .write(true)
+            .open(beside(&copy, suffix))?;
         io::copy(&mut fs::File::open(beside(&path, suffix))?, &mut to)?;
     }
-    ensure!(stamps() == before, "it changed while it was read; stop the original first");
+    ensure!(
+        stamps() == before,
+        "it changed while it was read; stop the original first"
+    );
     let sql = Connection::open(copy)?;
     ensure!(
-        sql.table_exists(None, "registered_groups")? || sql.table_exists(None, "scheduled_tasks")?,
+        sql.table_exists(None, "registered_groups")?
+            || sql.table_exists(None, "scheduled_tasks")?,
         "it has none of NonnaClaw's tables"
     );
     Ok(Original {
@@ -100,7 +115,9 @@ fn rows<T: DeserializeOwned>(sql: &Connection, table: &str) -> Result<Vec<T>> {
                 ValueRef::Null => continue,
                 ValueRef::Integer(number) => number.to_string(),
                 ValueRef::Real(number) => number.to_string(),
-                ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8_lossy(bytes).into(),
+                ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+                    String::from_utf8_lossy(bytes).into()
+                }
             };
             fields.insert(column.clone(), text.into());
         }

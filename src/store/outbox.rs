@@ -59,10 +59,17 @@ fn piece(row: &Row) -> rusqlite::Result<Piece> {
 
 impl Db<'_> {
     /// Queues `text` in as many pieces as the chat needs, and returns the id of the last.
-    pub fn post(&self, desired: &Desired, chat: &ChatId, text: &str, reply: Option<&str>) -> Result<Option<i64>> {
+    pub fn post(
+        &self,
+        desired: &Desired,
+        chat: &ChatId,
+        text: &str,
+        reply: Option<&str>,
+    ) -> Result<Option<i64>> {
         let channel = desired.channels.get(chat.skill());
-        let max =
-            channel.and_then(|channel| channel.outbound.as_ref()).map_or(usize::MAX, |out| out.max_chars as usize);
+        let max = channel
+            .and_then(|channel| channel.outbound.as_ref())
+            .map_or(usize::MAX, |out| out.max_chars as usize);
         let prefix = channel.and_then(|channel| channel.prefix.as_deref());
         let mut last = None;
         for piece in split(&clip(&redact::text(text), MAX_REPLY), prefix, max) {
@@ -72,13 +79,31 @@ impl Db<'_> {
     }
 
     /// Queues the host's copy of a file, with a caption that is cut to one piece.
-    pub fn post_file(&self, desired: &Desired, chat: &ChatId, caption: &str, file: &str) -> Result<i64> {
-        let prefix = desired.channels.get(chat.skill()).and_then(|channel| channel.prefix.as_deref());
-        let caption = split(&clip(caption, 4000), prefix, 1000).into_iter().next().or(prefix.map(Into::into));
+    pub fn post_file(
+        &self,
+        desired: &Desired,
+        chat: &ChatId,
+        caption: &str,
+        file: &str,
+    ) -> Result<i64> {
+        let prefix = desired
+            .channels
+            .get(chat.skill())
+            .and_then(|channel| channel.prefix.as_deref());
+        let caption = split(&clip(caption, 4000), prefix, 1000)
+            .into_iter()
+            .next()
+            .or(prefix.map(Into::into));
         self.queue(chat, &caption.unwrap_or_default(), None, Some(file))
     }
 
-    fn queue(&self, chat: &ChatId, text: &str, reply: Option<&str>, file: Option<&str>) -> Result<i64> {
+    fn queue(
+        &self,
+        chat: &ChatId,
+        text: &str,
+        reply: Option<&str>,
+        file: Option<&str>,
+    ) -> Result<i64> {
         self.wake(Topic::Outbox);
         let sql = "INSERT INTO outbox (chat, text, reply, file, created)
                    VALUES (?1, ?2, coalesce(?3, (SELECT reply FROM chats WHERE chat = ?1)), ?4, ?5)";
@@ -88,18 +113,25 @@ impl Db<'_> {
 
     /// The oldest unsent piece of each of a skill's chats.
     pub fn outbox_heads(&self, skill: &str) -> Result<Vec<Piece>> {
-        let heads =
-            "SELECT min(id) FROM outbox WHERE outcome IS NULL AND chat > ?1 || ':' AND chat < ?1 || ';' GROUP BY chat";
-        self.all(&format!("SELECT {COLUMNS} FROM outbox WHERE id IN ({heads}) ORDER BY id"), [skill], piece)
+        let heads = "SELECT min(id) FROM outbox WHERE outcome IS NULL AND chat > ?1 || ':' AND chat < ?1 || ';' GROUP BY chat";
+        self.all(
+            &format!("SELECT {COLUMNS} FROM outbox WHERE id IN ({heads}) ORDER BY id"),
+            [skill],
+            piece,
+        )
     }
 
     /// Hands over all that waits for a terminal.
     pub fn take_pieces(&self, chat: &ChatId) -> Result<Vec<String>> {
-        let texts =
-            self.all("SELECT text FROM outbox WHERE outcome IS NULL AND chat = ? ORDER BY id", [&**chat], |row| {
-                row.get(0)
-            })?;
-        self.exec("UPDATE outbox SET outcome = 'sent', echoed = 1 WHERE outcome IS NULL AND chat = ?", [&**chat])?;
+        let texts = self.all(
+            "SELECT text FROM outbox WHERE outcome IS NULL AND chat = ? ORDER BY id",
+            [&**chat],
+            |row| row.get(0),
+        )?;
+        self.exec(
+            "UPDATE outbox SET outcome = 'sent', echoed = 1 WHERE outcome IS NULL AND chat = ?",
+            [&**chat],
+        )?;
         Ok(texts)
     }
 
@@ -110,7 +142,8 @@ impl Db<'_> {
 
     /// Records a try before it is made. False if the piece's echo has shown that none is needed.
     pub fn begin_send(&self, id: i64) -> Result<bool> {
-        let sql = "UPDATE outbox SET attempts = attempts + 1, tried = ? WHERE id = ? AND outcome IS NULL";
+        let sql =
+            "UPDATE outbox SET attempts = attempts + 1, tried = ? WHERE id = ? AND outcome IS NULL";
         Ok(self.exec(sql, [now(), id])? > 0)
     }
 
@@ -123,22 +156,34 @@ impl Db<'_> {
             Fate::SetAside(error) => (Some("set aside"), Some(error)),
         };
         let sql = "UPDATE outbox SET outcome = ?, error = ?, not_before = ? WHERE id = ? AND outcome IS NULL";
-        self.exec(sql, params![outcome, error, not_before, id]).map(drop)
+        self.exec(sql, params![outcome, error, not_before, id])
+            .map(drop)
     }
 
     pub fn fate(&self, id: i64) -> Result<Fate> {
-        let read = |row: &Row| Ok((row.get::<_, Option<String>>(0)?, row.get::<_, Option<String>>(1)?));
-        Ok(match self.first("SELECT outcome, error FROM outbox WHERE id = ?", [id], read)? {
-            Some((None, error)) => Fate::Waiting(error),
-            Some((Some(_), Some(error))) => Fate::SetAside(error),
-            _ => Fate::Sent,
-        })
+        let read = |row: &Row| {
+            Ok((
+                row.get::<_, Option<String>>(0)?,
+                row.get::<_, Option<String>>(1)?,
+            ))
+        };
+        Ok(
+            match self.first("SELECT outcome, error FROM outbox WHERE id = ?", [id], read)? {
+                Some((None, error)) => Fate::Waiting(error),
+                Some((Some(_), Some(error))) => Fate::SetAside(error),
+                _ => Fate::Sent,
+            },
+        )
     }
 
     /// A reload may have mended what made sends fail.
     pub fn retry_sends(&self) -> Result<()> {
         self.wake(Topic::Outbox);
-        self.exec("UPDATE outbox SET not_before = 0 WHERE outcome IS NULL AND not_before > 0", []).map(drop)
+        self.exec(
+            "UPDATE outbox SET not_before = 0 WHERE outcome IS NULL AND not_before > 0",
+            [],
+        )
+        .map(drop)
     }
 
     /// Takes a message that was `written` within these times as the echo of one send that `matches` it, if there is one.
@@ -149,14 +194,22 @@ impl Db<'_> {
         written: RangeInclusive<i64>,
         matches: impl Fn(&str) -> bool,
     ) -> Result<bool> {
-        let sql = "SELECT id, text FROM outbox WHERE NOT echoed AND chat = ?1 AND tried <= ?2 + 60000
+        let sql =
+            "SELECT id, text FROM outbox WHERE NOT echoed AND chat = ?1 AND tried <= ?2 + 60000
                    AND tried >= ?3 ORDER BY id";
-        let sent = self.all(sql, params![&**chat, written.end(), written.start() - ECHO_WINDOW], |row| {
-            Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?))
-        })?;
-        let Some((id, _)) = sent.iter().find(|(_, text)| matches(text)) else { return Ok(false) };
+        let sent = self.all(
+            sql,
+            params![&**chat, written.end(), written.start() - ECHO_WINDOW],
+            |row| Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?)),
+        )?;
+        let Some((id, _)) = sent.iter().find(|(_, text)| matches(text)) else {
+            return Ok(false);
+        };
         self.wake(Topic::Outbox);
-        self.exec("UPDATE outbox SET echoed = 1, outcome = 'sent', error = NULL WHERE id = ?", [id])?;
+        self.exec(
+            "UPDATE outbox SET echoed = 1, outcome = 'sent', error = NULL WHERE id = ?",
+            [id],
+        )?;
         Ok(true)
     }
 }

@@ -13,13 +13,20 @@ pub struct Reserve(Vec<File>);
 impl Reserve {
     pub fn open(database: &Path) -> Self {
         let files = [database.into(), database.with_extension("db-wal")];
-        Self(files.iter().filter_map(|path: &std::path::PathBuf| File::options().write(true).open(path).ok()).collect())
+        Self(
+            files
+                .iter()
+                .filter_map(|path: &std::path::PathBuf| File::options().write(true).open(path).ok())
+                .collect(),
+        )
     }
 
     /// Not every file system can do this, and a full one cannot; the store works all the same.
     pub fn top_up(&self) {
         for file in &self.0 {
-            let _ = file.metadata().map(|metadata| fallocate(file, FallocateFlags::KEEP_SIZE, metadata.len(), ROOM));
+            let _ = file
+                .metadata()
+                .map(|metadata| fallocate(file, FallocateFlags::KEEP_SIZE, metadata.len(), ROOM));
         }
     }
 }

@@ -33,7 +33,10 @@ impl Store {
             while self.run(move |db| db.exec(sql, [cutoff])).await? > 0 {}
         }
         self.run(|db| db.forget_chats()).await?;
-        for chat in self.run(|db| db.all("SELECT chat FROM chats", [], |row| row.get::<_, String>(0))).await? {
+        for chat in self
+            .run(|db| db.all("SELECT chat FROM chats", [], |row| row.get::<_, String>(0)))
+            .await?
+        {
             self.run(move |db| db.forget_seen(&chat, cutoff)).await?;
         }
         self.bound_audit().await
@@ -58,8 +61,15 @@ impl Store {
 impl Db<'_> {
     fn forget_chats(&self) -> Result<()> {
         let surplus = "SELECT chat FROM chats WHERE declared_at IS NULL ORDER BY last_at DESC LIMIT -1 OFFSET ?";
-        self.exec(&format!("DELETE FROM seen WHERE chat IN ({surplus})"), [UNDECLARED_CHATS])?;
-        self.exec(&format!("DELETE FROM chats WHERE chat IN ({surplus})"), [UNDECLARED_CHATS]).map(drop)
+        self.exec(
+            &format!("DELETE FROM seen WHERE chat IN ({surplus})"),
+            [UNDECLARED_CHATS],
+        )?;
+        self.exec(
+            &format!("DELETE FROM chats WHERE chat IN ({surplus})"),
+            [UNDECLARED_CHATS],
+        )
+        .map(drop)
     }
 
     /// Forgets old messages, and notes how far, so that a poll that lists one again cannot revive it.
@@ -67,8 +77,9 @@ impl Db<'_> {
         let sql = "DELETE FROM seen WHERE chat = ?1 AND at < ?2
                    AND at < (SELECT at FROM seen WHERE chat = ?1 ORDER BY at DESC LIMIT 1 OFFSET ?3)
                    RETURNING min(time, at)";
-        let times =
-            self.all(sql, rusqlite::params![chat, cutoff, SEEN_PER_CHAT], |row| row.get::<_, Option<i64>>(0))?;
+        let times = self.all(sql, rusqlite::params![chat, cutoff, SEEN_PER_CHAT], |row| {
+            row.get::<_, Option<i64>>(0)
+        })?;
         if let Some(newest) = times.into_iter().flatten().max() {
             self.exec(
                 "UPDATE chats SET pruned_to = max(pruned_to, ?) WHERE chat = ?",

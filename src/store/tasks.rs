@@ -57,8 +57,10 @@ pub struct Run {
 
 impl Task {
     pub fn new(name: &str, declared: bool, schedule: &Schedule, start: i64) -> Self {
-        let next =
-            schedule.when.next(timestamp(start), timestamp(start), &schedule.zone).map(|time| time.as_millisecond());
+        let next = schedule
+            .when
+            .next(timestamp(start), timestamp(start), &schedule.zone)
+            .map(|time| time.as_millisecond());
         Self {
             name: name.into(),
             group: schedule.group.clone(),
@@ -71,12 +73,22 @@ impl Task {
     }
 
     pub fn zone(&self) -> Result<TimeZone> {
-        Ok(self.plan.timezone.as_deref().map_or_else(|| Ok(TimeZone::system()), TimeZone::get)?)
+        Ok(self
+            .plan
+            .timezone
+            .as_deref()
+            .map_or_else(|| Ok(TimeZone::system()), TimeZone::get)?)
     }
 
     /// Its runs later than `after`.
     pub fn runs_after(&self, after: i64) -> Result<impl Iterator<Item = i64> + use<>> {
-        let (when, zone) = (self.plan.when.parse::<When>().map_err(|error| anyhow!(error))?, self.zone()?);
+        let (when, zone) = (
+            self.plan
+                .when
+                .parse::<When>()
+                .map_err(|error| anyhow!(error))?,
+            self.zone()?,
+        );
         let start = timestamp(self.start);
         let mut last = timestamp(after);
         Ok(std::iter::from_fn(move || {
@@ -88,7 +100,16 @@ impl Task {
 
 impl Plan {
     fn of(schedule: &Schedule) -> Self {
-        let Schedule { when, zone, prompt, isolated, chat, catch_up, gate, .. } = schedule;
+        let Schedule {
+            when,
+            zone,
+            prompt,
+            isolated,
+            chat,
+            catch_up,
+            gate,
+            ..
+        } = schedule;
         let (when, timezone) = (when.to_string(), zone.iana_name().map(Into::into));
         Self {
             when,
@@ -120,13 +141,22 @@ impl Db<'_> {
     /// next run, even if that has passed.
     pub fn declare_schedules(&self, schedules: &BTreeMap<Name, Arc<Schedule>>) -> Result<()> {
         let stored = self.all("SELECT * FROM tasks WHERE declared", [], task)?;
-        let mut stored: HashMap<_, _> = stored.into_iter().map(|task| (task.name.clone(), task)).collect();
+        let mut stored: HashMap<_, _> = stored
+            .into_iter()
+            .map(|task| (task.name.clone(), task))
+            .collect();
         for (name, schedule) in schedules {
             let plan = Plan::of(schedule);
             match stored.remove(&**name) {
                 Some(old) if old.plan == plan && old.group == schedule.group => {}
-                Some(old) if (&old.plan.when, &old.plan.timezone) == (&plan.when, &plan.timezone) => {
-                    self.save_task(&Task { plan, group: schedule.group.clone(), ..old })?;
+                Some(old)
+                    if (&old.plan.when, &old.plan.timezone) == (&plan.when, &plan.timezone) =>
+                {
+                    self.save_task(&Task {
+                        plan,
+                        group: schedule.group.clone(),
+                        ..old
+                    })?;
                 }
                 old => self.save_task(&Task {
                     paused: old.is_some_and(|old| old.paused),
@@ -139,15 +169,33 @@ impl Db<'_> {
 
     pub fn save_task(&self, task: &Task) -> Result<()> {
         self.wake(Topic::Tasks);
-        let Task { name, group, declared, plan, start, next, paused } = task;
-        let row = params![name, &**group, declared, serde_json::to_string(plan)?, start, next, paused];
-        self.exec("REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+        let Task {
+            name,
+            group,
+            declared,
+            plan,
+            start,
+            next,
+            paused,
+        } = task;
+        let row = params![
+            name,
+            &**group,
+            declared,
+            serde_json::to_string(plan)?,
+            start,
+            next,
+            paused
+        ];
+        self.exec("REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            .map(drop)
     }
 
     /// A run of it that still waits is dropped when its turn comes.
     pub fn delete_task(&self, name: &str) -> Result<()> {
         self.wake(Topic::Tasks);
-        self.exec("DELETE FROM tasks WHERE name = ?", [name]).map(drop)
+        self.exec("DELETE FROM tasks WHERE name = ?", [name])
+            .map(drop)
     }
 
     pub fn task(&self, name: &str) -> Result<Option<Task>> {
@@ -155,11 +203,19 @@ impl Db<'_> {
     }
 
     pub fn tasks(&self, group: Option<&str>) -> Result<Vec<Task>> {
-        self.all("SELECT * FROM tasks WHERE grp = coalesce(?, grp) ORDER BY name", [group], task)
+        self.all(
+            "SELECT * FROM tasks WHERE grp = coalesce(?, grp) ORDER BY name",
+            [group],
+            task,
+        )
     }
 
     pub fn due_tasks(&self, now: i64) -> Result<Vec<Task>> {
-        self.all("SELECT * FROM tasks WHERE NOT paused AND next <= ? ORDER BY next LIMIT 500", [now], task)
+        self.all(
+            "SELECT * FROM tasks WHERE NOT paused AND next <= ? ORDER BY next LIMIT 500",
+            [now],
+            task,
+        )
     }
 
     pub fn next_due(&self) -> Result<Option<i64>> {
@@ -171,7 +227,13 @@ impl Db<'_> {
         self.all(
             "SELECT time, outcome, error FROM inbox WHERE task = ? ORDER BY id DESC LIMIT ?",
             params![name, limit],
-            |row| Ok(Run { due: timestamp(row.get(0)?), outcome: row.get(1)?, error: row.get(2)? }),
+            |row| {
+                Ok(Run {
+                    due: timestamp(row.get(0)?),
+                    outcome: row.get(1)?,
+                    error: row.get(2)?,
+                })
+            },
         )
     }
 }

@@ -24,12 +24,15 @@ impl Db<'_> {
     pub fn add_usage(&self, zone: &TimeZone, group: &str, input: u32, output: u32) -> Result<()> {
         let sql = "INSERT INTO usage (day, grp, input, output, calls) VALUES (?1, ?2, ?3, ?4, 1)
                    ON CONFLICT DO UPDATE SET input = input + ?3, output = output + ?4, calls = calls + 1";
-        self.exec(sql, params![today(zone), group, input, output]).map(drop)
+        self.exec(sql, params![today(zone), group, input, output])
+            .map(drop)
     }
 
     pub fn budget_spent(&self, zone: &TimeZone, group: &str, budget: u64) -> Result<bool> {
-        let used =
-            self.value::<i64>("SELECT input + output FROM usage WHERE day = ? AND grp = ?", [&today(zone), group])?;
+        let used = self.value::<i64>(
+            "SELECT input + output FROM usage WHERE day = ? AND grp = ?",
+            [&today(zone), group],
+        )?;
         Ok(used.unwrap_or(0).unsigned_abs() >= budget)
     }
 
@@ -43,14 +46,18 @@ impl Db<'_> {
     /// The last seven days that have any, newest first.
     pub fn usage(&self) -> Result<Vec<Usage>> {
         let days = "SELECT DISTINCT day FROM usage ORDER BY day DESC LIMIT 7";
-        self.all(&format!("SELECT * FROM usage WHERE day IN ({days}) ORDER BY day DESC, grp"), [], |row| {
-            Ok(Usage {
-                day: row.get(0)?,
-                group: row.get(1)?,
-                input: row.get(2)?,
-                output: row.get(3)?,
-                calls: row.get(4)?,
-            })
-        })
+        self.all(
+            &format!("SELECT * FROM usage WHERE day IN ({days}) ORDER BY day DESC, grp"),
+            [],
+            |row| {
+                Ok(Usage {
+                    day: row.get(0)?,
+                    group: row.get(1)?,
+                    input: row.get(2)?,
+                    output: row.get(3)?,
+                    calls: row.get(4)?,
+                })
+            },
+        )
     }
 }

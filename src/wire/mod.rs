@@ -37,7 +37,11 @@ pub enum Order {
 #[serde(rename_all = "snake_case")]
 pub enum Report {
     /// A tool is about to run. `local` is false for tools that the host serves.
-    Tool { name: String, summary: String, local: bool },
+    Tool {
+        name: String,
+        summary: String,
+        local: bool,
+    },
     Done {
         /// The model's last words. Empty means that there is nothing to say.
         reply: String,

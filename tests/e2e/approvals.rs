@@ -31,8 +31,12 @@ const CALL: &str = r#"call: s__comment {"body": "<internal>hidden</internal>"}"#
 /// Has the agent of a chat make the call, and returns the request's code.
 fn request(rig: &Rig, room: &str, sender: &str) -> String {
     rig.say(room, sender, CALL);
-    let code = wait("the request", || rig.json(&["approve"])[0]["code"].as_str().map(String::from));
-    until("the admin to be asked", || rig.sent("boss").concat().contains(&code));
+    let code = wait("the request", || {
+        rig.json(&["approve"])[0]["code"].as_str().map(String::from)
+    });
+    until("the admin to be asked", || {
+        rig.sent("boss").concat().contains(&code)
+    });
     code
 }
 
@@ -44,7 +48,9 @@ fn calls(rig: &Rig) -> usize {
 fn a_call_runs_only_after_an_admin_sender_gives_its_code_even_with_every_slot_taken() {
     let rig = Rig::start(CONFIG);
     let code = request(&rig, "a", "ugo");
-    assert!(rig.sent("boss")[0].contains(r#"{"owner":"acme","body":"<internal>hidden</internal>"}"#));
+    assert!(
+        rig.sent("boss")[0].contains(r#"{"owner":"acme","body":"<internal>hidden</internal>"}"#)
+    );
     rig.say("a", "pia", &code);
     rig.say("boss", "ugo", &code);
     rig.say("boss", "pia", "approve BB22BB22");
@@ -55,7 +61,14 @@ fn a_call_runs_only_after_an_admin_sender_gives_its_code_even_with_every_slot_ta
     assert!(rig.await_sent("a", 2)[1].contains("acme"));
     rig.say("a", "ugo", "hello");
     rig.await_sent("a", 3);
-    assert!(calls(&rig) == 1 && rig.model.requests().iter().all(|request| !request.body.to_string().contains(&code)));
+    assert!(
+        calls(&rig) == 1
+            && rig
+                .model
+                .requests()
+                .iter()
+                .all(|request| !request.body.to_string().contains(&code))
+    );
 }
 
 #[test]
@@ -83,8 +96,12 @@ fn silence_means_no_before_the_turn_runs_out() {
 #[test]
 fn a_revocation_or_a_changed_pin_means_no() {
     let rig = Rig::start(CONFIG);
-    for (count, changed) in
-        [CONFIG.replace("acme", "other"), CONFIG.replace(r#"scopes = ["s"]"#, "")].iter().enumerate()
+    for (count, changed) in [
+        CONFIG.replace("acme", "other"),
+        CONFIG.replace(r#"scopes = ["s"]"#, ""),
+    ]
+    .iter()
+    .enumerate()
     {
         let code = request(&rig, "a", "ugo");
         rig.reconfigure(changed);
@@ -100,7 +117,9 @@ fn a_restart_means_no() {
     let mcp = rig.mcp("a/s");
     let body = json!({"id": 1, "method": "tools/call", "params": {"name": "comment"}}).to_string();
     let caller = std::thread::spawn(move || mcp.send(reqwest::Method::POST, body).is_err());
-    let code = wait("the request", || rig.json(&["approve"])[0]["code"].as_str().map(String::from));
+    let code = wait("the request", || {
+        rig.json(&["approve"])[0]["code"].as_str().map(String::from)
+    });
     rig.kill();
     rig.run();
     rig.fails(&["approve", &code]);
@@ -109,11 +128,21 @@ fn a_restart_means_no() {
 
 #[test]
 fn in_a_self_chat_the_request_does_not_approve_itself() {
-    let rig = Rig::start(&format!("{CONFIG}[skills.chat]\nshared_account = true\noutbound.max_chars = 30"));
+    let rig = Rig::start(&format!(
+        "{CONFIG}[skills.chat]\nshared_account = true\noutbound.max_chars = 30"
+    ));
     let code = request(&rig, "boss", "me");
-    rig.await_status("the whole request", |status| status["queues"]["outbox"] == 0);
+    rig.await_status("the whole request", |status| {
+        status["queues"]["outbox"] == 0
+    });
     rig.await_polls();
-    assert!(calls(&rig) == 0 && rig.sent("boss").iter().all(|piece| piece.starts_with("Nonna: ")));
+    assert!(
+        calls(&rig) == 0
+            && rig
+                .sent("boss")
+                .iter()
+                .all(|piece| piece.starts_with("Nonna: "))
+    );
     rig.say("boss", "me", &format!("approve {code}"));
     until("the call", || calls(&rig) == 1);
 }
@@ -124,9 +153,19 @@ fn a_request_hides_no_character_and_hanging_up_does_not_make_room_for_more() {
     let body = json!({"id": 1, "method": "tools/call", "params": {"name": "comment", "arguments": {"body": "hi\u{e0041}\u{200b}"}}}).to_string();
     for count in 1..=5 {
         let mut caller = UnixStream::connect(rig.path("state/run/groups/a/gateway.sock")).unwrap();
-        write!(caller, "POST /mcp/a/s HTTP/1.1\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+        write!(
+            caller,
+            "POST /mcp/a/s HTTP/1.1\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
         assert!(rig.await_sent("boss", count)[0].contains(r"hi\u{e0041}\u{200b}"));
     }
     until("their withdrawal", || rig.json(&["approve"]) == json!([]));
-    assert!(rig.mcp("a/s").call("comment", json!({})).unwrap_err().contains("still unanswered"));
+    assert!(
+        rig.mcp("a/s")
+            .call("comment", json!({}))
+            .unwrap_err()
+            .contains("still unanswered")
+    );
 }

@@ -6,7 +6,11 @@ use crate::harness::*;
 
 /// All that the model was asked to answer, in order.
 fn answered(rig: &Rig) -> Vec<String> {
-    rig.model.requests().iter().flat_map(script::asked).collect()
+    rig.model
+        .requests()
+        .iter()
+        .flat_map(script::asked)
+        .collect()
 }
 
 fn inbound(keys: &str) -> String {
@@ -18,12 +22,17 @@ fn message(body: &str) -> Value {
 }
 
 fn with(mut message: Value, more: Value) -> Value {
-    message.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    message
+        .as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     message
 }
 
 fn skill_error(rig: &Rig) -> String {
-    rig.await_status("an error", |status| status["skills"]["chat"]["error"].is_string())["skills"]["chat"]["error"]
+    rig.await_status("an error", |status| {
+        status["skills"]["chat"]["error"].is_string()
+    })["skills"]["chat"]["error"]
         .to_string()
 }
 
@@ -36,16 +45,33 @@ messages = '.events[] | {id, chat: .room, chat_name: .title, sender, text: .body
 fn history_never_reaches_the_model_but_what_came_during_downtime_does() {
     let rig = Rig::new(script::obey);
     rig.configure(HOME);
-    rig.post(&[message("history"), with(message("history from a fast clock"), json!({"ms": now_ms() + 3_600_000}))]);
+    rig.post(&[
+        message("history"),
+        with(
+            message("history from a fast clock"),
+            json!({"ms": now_ms() + 3_600_000}),
+        ),
+    ]);
     rig.run();
-    rig.post(&[with(message("history that came late"), json!({"ms": now_ms() - 3_600_000})), message("live")]);
+    rig.post(&[
+        with(
+            message("history that came late"),
+            json!({"ms": now_ms() - 3_600_000}),
+        ),
+        message("live"),
+    ]);
     rig.await_sent("home", 1);
     rig.stop();
     rig.say("home", "pia", "meanwhile");
     rig.run();
     rig.settle();
     assert_eq!(rig.sent("home"), ["re: live", "re: meanwhile"]);
-    assert!(rig.model.requests().iter().all(|request| !request.body.to_string().contains("history")));
+    assert!(
+        rig.model
+            .requests()
+            .iter()
+            .all(|request| !request.body.to_string().contains("history"))
+    );
 }
 
 #[test]
@@ -75,7 +101,13 @@ fn a_global_poll_follows_its_cursor_and_keeps_no_text_of_undeclared_chats() {
     rig.post(&vec![message("history"); 10]);
     rig.run();
     let other = json!({"room": "elsewhere", "title": "Book club", "sender": "ugo", "body": "not-for-the-assistant"});
-    rig.post(&[other.clone(), other.clone(), other.clone(), other, message("hello")]);
+    rig.post(&[
+        other.clone(),
+        other.clone(),
+        other.clone(),
+        other,
+        message("hello"),
+    ]);
     assert_eq!(rig.await_sent("home", 1), ["re: hello"]);
     assert!(rig.ok(&["status"]).contains("chat:elsewhere   Book club"));
     rig.stop();
@@ -87,7 +119,10 @@ fn a_global_poll_follows_its_cursor_and_keeps_no_text_of_undeclared_chats() {
 #[test]
 fn a_reply_cannot_move_a_message_to_another_chat() {
     let mapping = "messages = '.events[] | select(.sender != \"me\") | {id, chat: \"other\", sender, text: .body}'";
-    let rig = Rig::start(&format!("{}[groups.b]\nchats = ['chat:other']\ntrigger = false", inbound(mapping)));
+    let rig = Rig::start(&format!(
+        "{}[groups.b]\nchats = ['chat:other']\ntrigger = false",
+        inbound(mapping)
+    ));
     rig.say("home", "pia", "hello");
     rig.settle();
     assert_eq!((rig.sent("home").len(), rig.sent("other").len()), (1, 0));
@@ -112,7 +147,11 @@ fn a_reply_that_cannot_be_decoded_is_an_error_and_one_bad_item_blocks_nothing() 
     rig.write("chat/garble", "");
     assert!(skill_error(&rig).contains("not JSON"));
     rig.remove("chat/garble");
-    rig.post(&[message("before"), with(message("bad"), json!({"ms": "never"})), message("after")]);
+    rig.post(&[
+        message("before"),
+        with(message("bad"), json!({"ms": "never"})),
+        message("after"),
+    ]);
     assert_eq!(rig.await_sent("home", 1), ["re: before | after"]);
     assert!(skill_error(&rig).contains("inbound.messages"));
 }
@@ -121,14 +160,18 @@ fn a_reply_that_cannot_be_decoded_is_an_error_and_one_bad_item_blocks_nothing() 
 fn a_filter_that_never_ends_or_overflows_hangs_nothing() {
     let rig = Rig::start(&format!(
         "{}[groups.b]",
-        inbound("messages = '.events[] | if .body == \"deep\" then def f: 1 + f; f else last(range(infinite)) end'")
+        inbound(
+            "messages = '.events[] | if .body == \"deep\" then def f: 1 + f; f else last(range(infinite)) end'"
+        )
     ));
     rig.say("home", "pia", "loop");
     assert_eq!(rig.ask("b", "hello"), "re: hello");
     assert!(skill_error(&rig).contains("was stopped"));
     rig.say("home", "pia", "deep");
     rig.await_status("the overflow", |status| {
-        status["skills"]["chat"]["error"].to_string().contains("memory or stack")
+        status["skills"]["chat"]["error"]
+            .to_string()
+            .contains("memory or stack")
     });
 }
 
@@ -153,11 +196,18 @@ fn pushed_messages_are_answered() {
 
 #[test]
 fn the_first_message_that_a_long_poll_waited_for_is_not_history() {
-    let mapping = GLOBAL.replace("limit: 3", "wait: 30").replace("time: (.ms / 1000), ", "");
-    let rig = Rig::start(&inbound(&format!("{mapping}\nlong_poll = true\nevery = '1h'")));
+    let mapping = GLOBAL
+        .replace("limit: 3", "wait: 30")
+        .replace("time: (.ms / 1000), ", "");
+    let rig = Rig::start(&inbound(&format!(
+        "{mapping}\nlong_poll = true\nevery = '1h'"
+    )));
     for (count, body) in ["one", "two"].into_iter().enumerate() {
         rig.say("home", "pia", body);
-        assert_eq!(rig.await_sent("home", count + 1)[count], format!("re: {body}"));
+        assert_eq!(
+            rig.await_sent("home", count + 1)[count],
+            format!("re: {body}")
+        );
     }
 }
 
@@ -172,7 +222,10 @@ fn a_body_comes_by_a_second_call_and_only_a_stored_message_is_acknowledged() {
     ));
     rig.post(&[message("history")]);
     rig.run();
-    rig.post(&[with(message("the body"), json!({"id": "new", "thread": "t1"}))]);
+    rig.post(&[with(
+        message("the body"),
+        json!({"id": "new", "thread": "t1"}),
+    )]);
     assert_eq!(rig.await_sent("home", 1), ["re: the body"]);
     rig.settle();
     assert_eq!(rig.lines("chat/acks.jsonl"), ["new"]);
@@ -180,30 +233,41 @@ fn a_body_comes_by_a_second_call_and_only_a_stored_message_is_acknowledged() {
 
     rig.reconfigure(&rig.read("test.toml").replace("ack_ignored = false", ""));
     rig.post(&[with(message("history"), json!({"id": "old", "ms": 1000}))]);
-    until("the other acknowledgement", || rig.lines("chat/acks.jsonl") == ["new", "old"]);
+    until("the other acknowledgement", || {
+        rig.lines("chat/acks.jsonl") == ["new", "old"]
+    });
 }
 
 #[test]
 fn an_attachment_is_copied_to_where_the_prompt_says_and_no_other_host_file_is() {
-    let rig =
-        Rig::scripted(&inbound("download = { tool = 'download', args = '{key: $file.key}' }"), |request| match request
-            .results()
-            .pop()
-        {
+    let rig = Rig::scripted(
+        &inbound("download = { tool = 'download', args = '{key: $file.key}' }"),
+        |request| match request.results().pop() {
             Some(result) => Answer::text(result),
             None => {
                 let prompt = request.prompt();
-                let paths: Vec<_> =
-                    prompt.split("<file path=\"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
-                Answer::tool("bash", json!({"command": format!("cat {}", paths.join(" "))}))
+                let paths: Vec<_> = prompt
+                    .split("<file path=\"")
+                    .skip(1)
+                    .filter_map(|rest| rest.split('"').next())
+                    .collect();
+                Answer::tool(
+                    "bash",
+                    json!({"command": format!("cat {}", paths.join(" "))}),
+                )
             }
-        });
+        },
+    );
     rig.write("chat/$(a note).txt", "local,");
     std::os::unix::fs::symlink(rig.path("config.toml"), rig.path("chat/link")).unwrap();
     let files = json!([rig.path("chat/$(a note).txt"), {"data": "aW5saW5lLA==", "name": "../../x"}, {"key": "fetched"}, rig.path("chat/link")]);
     rig.post(&[with(message(""), json!({"files": files}))]);
     assert_eq!(rig.await_sent("home", 1), ["local,inline,fetched"]);
-    assert!(rig.model.requests()[0].prompt().contains("[an attachment could not be fetched]"));
+    assert!(
+        rig.model.requests()[0]
+            .prompt()
+            .contains("[an attachment could not be fetched]")
+    );
 }
 
 #[test]
@@ -222,7 +286,11 @@ fn a_failed_send_is_retried_in_order_across_a_restart_and_shown_in_status() {
     rig.run();
     rig.settle();
     assert_eq!(rig.sent("home"), ["re: one", "re: two"]);
-    assert!(rig.lines("chat/failed.jsonl").iter().all(|tried| tried["body"] == "re: one"));
+    assert!(
+        rig.lines("chat/failed.jsonl")
+            .iter()
+            .all(|tried| tried["body"] == "re: one")
+    );
 }
 
 #[test]
@@ -230,9 +298,13 @@ fn a_reply_that_fails_for_a_day_is_set_aside_and_the_chat_goes_on() {
     let rig = Rig::start(HOME);
     rig.write("chat/fail", "");
     rig.say("home", "pia", "one");
-    rig.await_status("the failure", |status| !status["queues"]["failing"][0].is_null());
+    rig.await_status("the failure", |status| {
+        !status["queues"]["failing"][0].is_null()
+    });
     rig.sql("UPDATE outbox SET created = created - 86400001");
-    rig.await_status("the end of it", |status| !status["queues"]["set_aside"]["replies"][0].is_null());
+    rig.await_status("the end of it", |status| {
+        !status["queues"]["set_aside"]["replies"][0].is_null()
+    });
     rig.remove("chat/fail");
     rig.say("home", "pia", "two");
     assert_eq!(rig.await_sent("home", 1), ["re: two"]);
@@ -240,7 +312,9 @@ fn a_reply_that_fails_for_a_day_is_set_aside_and_the_chat_goes_on() {
 
 #[test]
 fn an_unclear_send_whose_echo_shows_is_not_sent_twice() {
-    let rig = Rig::start(&format!("{HOME}[skills.chat]\ntimeout = '1s'\ninbound.every = '200ms'"));
+    let rig = Rig::start(&format!(
+        "{HOME}[skills.chat]\ntimeout = '1s'\ninbound.every = '200ms'"
+    ));
     rig.write("chat/swallow", "");
     rig.say("home", "pia", "after a time-out");
     rig.await_sent("home", 1);
@@ -251,18 +325,29 @@ fn an_unclear_send_whose_echo_shows_is_not_sent_twice() {
     rig.kill();
     rig.run();
     rig.settle();
-    assert_eq!(rig.sent("home"), ["re: after a time-out", "re: after a crash"]);
+    assert_eq!(
+        rig.sent("home"),
+        ["re: after a time-out", "re: after a crash"]
+    );
 }
 
 #[test]
 fn a_long_reply_arrives_whole_in_pieces_and_internal_text_does_not() {
     let rig = Rig::start(&format!("{HOME}[skills.chat.outbound]\nmax_chars = 40"));
     let long = "Bread 🥖🥖🥖 and wine. ".repeat(10);
-    rig.say("home", "pia", &format!("say: <internal>plans</internal>{long}"));
+    rig.say(
+        "home",
+        "pia",
+        &format!("say: <internal>plans</internal>{long}"),
+    );
     rig.await_sent("home", 2);
     rig.settle();
     let pieces = rig.sent("home");
-    assert!(pieces.iter().all(|piece| piece.encode_utf16().count() <= 40));
+    assert!(
+        pieces
+            .iter()
+            .all(|piece| piece.encode_utf16().count() <= 40)
+    );
     assert_eq!(pieces.join(" "), long.trim());
 }
 
@@ -306,21 +391,36 @@ messages = '.events[] | if .sender == "me" then {{cursor: .seq}} else {{chat: .r
 
 #[test]
 fn a_page_that_fills_the_overlap_of_since_does_not_deafen_the_feed() {
-    let rig =
-        Rig::start(&inbound(&format!("args = '{{since: $since, limit: 5}}'\n{}", bare("id, time: (.ms / 1000)"))));
+    let rig = Rig::start(&inbound(&format!(
+        "args = '{{since: $since, limit: 5}}'\n{}",
+        bare("id, time: (.ms / 1000)")
+    )));
     std::thread::sleep(std::time::Duration::from_secs(4));
     let start = now_ms() - 4000;
-    rig.post(&(0..9).map(|n| with(message(&n.to_string()), json!({"ms": start + 400 * n}))).collect::<Vec<_>>());
+    rig.post(
+        &(0..9)
+            .map(|n| with(message(&n.to_string()), json!({"ms": start + 400 * n})))
+            .collect::<Vec<_>>(),
+    );
     until("all nine", || answered(&rig).len() == 9);
 }
 
 #[test]
 fn half_an_emoji_or_an_item_that_is_no_message_jams_nothing() {
     let rig = Rig::start(&inbound(GLOBAL));
-    rig.post(&vec![json!({"room": null, "sender": "system", "body": null}); 4]);
-    let cut = format!(r#"{{"id":"cut","room":"home","sender":"pia","body":"cut \ud83d","ms":{}}}"#, now_ms());
+    rig.post(&vec![
+        json!({"room": null, "sender": "system", "body": null});
+        4
+    ]);
+    let cut = format!(
+        r#"{{"id":"cut","room":"home","sender":"pia","body":"cut \ud83d","ms":{}}}"#,
+        now_ms()
+    );
     std::io::Write::write_all(
-        &mut std::fs::File::options().append(true).open(rig.path("chat/messages.jsonl")).unwrap(),
+        &mut std::fs::File::options()
+            .append(true)
+            .open(rig.path("chat/messages.jsonl"))
+            .unwrap(),
         (cut + "\n").as_bytes(),
     )
     .unwrap();
@@ -338,7 +438,10 @@ fn one_old_message_in_a_page_does_not_hide_the_burst_behind_it() {
 
 #[test]
 fn a_poll_that_blocks_works_without_being_declared_one_and_repeats_count() {
-    let rig = Rig::start(&inbound(&format!("args = '{{after: ($cursor // 0), wait: 30}}'\n{}", bare("cursor: .seq"))));
+    let rig = Rig::start(&inbound(&format!(
+        "args = '{{after: ($cursor // 0), wait: 30}}'\n{}",
+        bare("cursor: .seq")
+    )));
     rig.say("home", "pia", "yes");
     rig.await_sent("home", 1);
     rig.write("chat/fail", "");
@@ -361,7 +464,9 @@ fn an_id_that_is_also_kept_as_a_secret_still_finds_its_chat() {
 #[test]
 fn a_mended_config_frees_a_feed_from_a_server_that_never_started() {
     let rig = Rig::new(script::obey);
-    rig.configure(&format!("{HOME}[skills.chat]\ncommand = 'sleep'\nargs = ['600']\nstart_timeout = '10m'"));
+    rig.configure(&format!(
+        "{HOME}[skills.chat]\ncommand = 'sleep'\nargs = ['600']\nstart_timeout = '10m'"
+    ));
     rig.spawn();
     until("the daemon", || rig.cli(&["status"]).status.success());
     rig.reconfigure(HOME);

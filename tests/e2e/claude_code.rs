@@ -7,7 +7,8 @@ use crate::{
     harness::{Answer, KEY, Request, Rig, TOKEN, script::obey, test_tool},
 };
 
-const SCOPE: &str = "[scopes.site]\nskill = 'tools'\ntools = ['issues']\npin = { owner = 'acme' }\n";
+const SCOPE: &str =
+    "[scopes.site]\nskill = 'tools'\ntools = ['issues']\npin = { owner = 'acme' }\n";
 
 /// `more` goes on in the group's table.
 fn config(more: &str) -> String {
@@ -20,7 +21,10 @@ fn config(more: &str) -> String {
 }
 
 fn shell(rig: &Rig, command: &str) -> String {
-    rig.ask("main", &format!("call: Bash {}", json!({"command": command})))
+    rig.ask(
+        "main",
+        &format!("call: Bash {}", json!({"command": command})),
+    )
 }
 
 fn process(rig: &Rig) -> String {
@@ -30,7 +34,13 @@ fn process(rig: &Rig) -> String {
 #[test]
 fn it_runs_its_own_and_scoped_tools_with_no_key_inside_and_is_metered_and_audited() {
     let rig = Rig::start(&config(&format!("scopes = ['site']\n{SCOPE}")));
-    has(&rig.ask("main", r#"call: mcp__nonnaclaw__site__issues {"repo": "shop"}"#), "acme");
+    has(
+        &rig.ask(
+            "main",
+            r#"call: mcp__nonnaclaw__site__issues {"repo": "shop"}"#,
+        ),
+        "acme",
+    );
     let environment = shell(&rig, "cat /proc/$PPID/environ | tr '\\0' ' '");
     has(&environment, "ANTHROPIC_BASE_URL");
     lacks(&history(&last(&rig)), KEY);
@@ -38,7 +48,15 @@ fn it_runs_its_own_and_scoped_tools_with_no_key_inside_and_is_metered_and_audite
 
     let tools = last(&rig).tools().join(" ");
     has(&tools, "mcp__nonnaclaw__send_message");
-    ["Cron", "ScheduleWakeup", "SendMessage", "WebFetch", "WebSearch"].iter().for_each(|tool| lacks(&tools, tool));
+    [
+        "Cron",
+        "ScheduleWakeup",
+        "SendMessage",
+        "WebFetch",
+        "WebSearch",
+    ]
+    .iter()
+    .for_each(|tool| lacks(&tools, tool));
     assert_eq!(rig.audit("tokens").len(), rig.model.requests().len());
     has(&json!(rig.audit("tool")).to_string(), "/proc/$PPID/environ");
     assert_eq!(rig.audit("refusal"), [] as [serde_json::Value; 0]);
@@ -48,8 +66,13 @@ fn it_runs_its_own_and_scoped_tools_with_no_key_inside_and_is_metered_and_audite
 fn with_a_network_it_reaches_the_web_and_still_its_model_and_tools() {
     let site = crate::image::Site::start("fresh bread");
     let rig = Rig::start(&config(&format!("network = ['{}']", site.address)));
-    has(&shell(&rig, &format!("curl -s http://{}/", site.address)), "fresh bread");
-    ["WebFetch", "mcp__nonnaclaw__send_message"].iter().for_each(|tool| has(&last(&rig).tools().join(" "), tool));
+    has(
+        &shell(&rig, &format!("curl -s http://{}/", site.address)),
+        "fresh bread",
+    );
+    ["WebFetch", "mcp__nonnaclaw__send_message"]
+        .iter()
+        .for_each(|tool| has(&last(&rig).tools().join(" "), tool));
     assert_eq!(rig.audit("refusal"), [] as [serde_json::Value; 0]);
 }
 
@@ -58,7 +81,10 @@ fn an_oauth_token_is_added_on_the_host() {
     let model = "model = 'max'\n[models.max]\nurl = '{model}'\nmodel = 'scripted'\noauth_token = { env = 'TOKEN' }";
     let rig = Rig::start(&config(model));
     assert_eq!(rig.ask("main", "hello"), "re: hello");
-    assert_eq!(last(&rig).header("authorization"), Some(&*format!("Bearer {TOKEN}")));
+    assert_eq!(
+        last(&rig).header("authorization"),
+        Some(&*format!("Bearer {TOKEN}"))
+    );
     has(last(&rig).header("anthropic-beta").unwrap(), "oauth");
 }
 
@@ -71,7 +97,9 @@ fn its_process_is_kept_between_turns_and_its_conversation_across_a_restart() {
     rig.stop();
     rig.run();
     assert_eq!(rig.ask("main", "which words?"), "re: which words?");
-    ["re: the word is plum", "re: and pear"].iter().for_each(|said| has(&history(&last(&rig)), said));
+    ["re: the word is plum", "re: and pear"]
+        .iter()
+        .for_each(|said| has(&history(&last(&rig)), said));
 
     rig.ask("main", "/new");
     rig.ask("main", "and now?");
@@ -84,8 +112,16 @@ fn changed_memory_instructions_and_tools_are_picked_up() {
     let rig = Rig::start(&config(SCOPE));
     shell(&rig, "echo Pia likes tea. > CLAUDE.md");
     rig.ask("main", "one");
-    assert_eq!(last(&rig).body["system"].to_string().matches("Pia likes tea.").count(), 1);
-    rig.reconfigure(&config(&format!("instructions = 'Be brief.'\nscopes = ['site']\n{SCOPE}")));
+    assert_eq!(
+        last(&rig).body["system"]
+            .to_string()
+            .matches("Pia likes tea.")
+            .count(),
+        1
+    );
+    rig.reconfigure(&config(&format!(
+        "instructions = 'Be brief.'\nscopes = ['site']\n{SCOPE}"
+    )));
     rig.ask("main", "two");
     has(&last(&rig).system(), "Be brief.");
     has(&last(&rig).tools().join(" "), "site__issues");
@@ -95,18 +131,32 @@ fn changed_memory_instructions_and_tools_are_picked_up() {
 #[test]
 fn subagents_and_the_groups_skills_work() {
     let rig = Rig::scripted(&config(""), |request: &Request| match request.prompt() {
-        prompt if prompt.contains("Count the loaves") && !prompt.contains("<chat") => Answer::text("Seven loaves."),
+        prompt if prompt.contains("Count the loaves") && !prompt.contains("<chat") => {
+            Answer::text("Seven loaves.")
+        }
         prompt if prompt.contains("Use rye flour.") => Answer::text("I use rye."),
         _ => obey(request),
     });
-    let task =
-        json!({"description": "Count", "prompt": "Count the loaves", "subagent_type": "Explore", "model": "haiku"});
-    has(&rig.ask("main", &format!("call: Agent {task}")), "Seven loaves.");
-    assert!(rig.model.requests().iter().all(|request| request.body["model"] == "scripted"));
+    let task = json!({"description": "Count", "prompt": "Count the loaves", "subagent_type": "Explore", "model": "haiku"});
+    has(
+        &rig.ask("main", &format!("call: Agent {task}")),
+        "Seven loaves.",
+    );
+    assert!(
+        rig.model
+            .requests()
+            .iter()
+            .all(|request| request.body["model"] == "scripted")
+    );
 
-    rig.write("state/groups/main/.claude/skills/bread/SKILL.md", "---\ndescription: Bakes bread\n---\nUse rye flour.");
+    rig.write(
+        "state/groups/main/.claude/skills/bread/SKILL.md",
+        "---\ndescription: Bakes bread\n---\nUse rye flour.",
+    );
     rig.ask("main", r#"call: Skill {"skill": "bread"}"#);
-    ["Bakes bread", "Use rye flour."].iter().for_each(|part| has(&history(&last(&rig)), part));
+    ["Bakes bread", "Use rye flour."]
+        .iter()
+        .for_each(|part| has(&history(&last(&rig)), part));
 }
 
 #[test]
@@ -130,7 +180,10 @@ fn a_stale_conversation_is_recovered_and_a_failed_turn_leaves_nothing_in_it() {
     has(&history(&last(&rig)), "re: plum");
     lacks(&history(&last(&rig)), "doomed");
 
-    stored(&rig, "json_set(body, '$.session', '0b0e1111-1111-4111-8111-111111111111')");
+    stored(
+        &rig,
+        "json_set(body, '$.session', '0b0e1111-1111-4111-8111-111111111111')",
+    );
     let reply = rig.ask("main", "fig");
     has(&reply, "re: fig");
     has(&reply, "started afresh");
@@ -140,15 +193,21 @@ fn a_stale_conversation_is_recovered_and_a_failed_turn_leaves_nothing_in_it() {
 #[test]
 fn a_conversation_that_it_has_compacted_resumes() {
     let rig = Rig::scripted(&config(""), |request| match request.prompt() {
-        prompt if prompt.contains("<summary>") => Answer::text("<summary>They spoke of fruit.</summary>"),
+        prompt if prompt.contains("<summary>") => {
+            Answer::text("<summary>They spoke of fruit.</summary>")
+        }
         prompt if prompt.contains(">full<") => obey(request).usage(195_000, 1),
         _ => obey(request),
     });
-    ["plum", "fig", "full", "pear"].iter().for_each(|text| drop(rig.ask("main", text)));
+    ["plum", "fig", "full", "pear"]
+        .iter()
+        .for_each(|text| drop(rig.ask("main", text)));
     rig.stop();
     rig.run();
     assert_eq!(rig.ask("main", "date"), "re: date");
-    ["They spoke of fruit.", "re: pear"].iter().for_each(|part| has(&history(&last(&rig)), part));
+    ["They spoke of fruit.", "re: pear"]
+        .iter()
+        .for_each(|part| has(&history(&last(&rig)), part));
 }
 
 #[test]
@@ -166,11 +225,19 @@ fn an_isolated_turn_is_kept_apart() {
 #[test]
 fn caps_on_steps_and_time_end_its_turn() {
     // After a cap, Claude Code puts the next prompt in the message that holds the last result.
-    let rig = Rig::scripted(&config("max_steps = 3"), |request| match history(request).rsplit("<message ").next() {
-        Some(newest) if newest.contains("for ever") => Answer::tool("Bash", json!({"command": "true"})),
-        Some(newest) if newest.contains(">hang<") => Answer::tool("Bash", json!({"command": "tail -f /dev/null"})),
-        Some(newest) if !newest.contains("tool_result") => Answer::tool("Bash", json!({"command": "cat /proc/*/comm"})),
-        _ => obey(request),
+    let rig = Rig::scripted(&config("max_steps = 3"), |request| {
+        match history(request).rsplit("<message ").next() {
+            Some(newest) if newest.contains("for ever") => {
+                Answer::tool("Bash", json!({"command": "true"}))
+            }
+            Some(newest) if newest.contains(">hang<") => {
+                Answer::tool("Bash", json!({"command": "tail -f /dev/null"}))
+            }
+            Some(newest) if !newest.contains("tool_result") => {
+                Answer::tool("Bash", json!({"command": "cat /proc/*/comm"}))
+            }
+            _ => obey(request),
+        }
     });
     has(&rig.ask("main", "for ever"), "stopped after 3 steps");
     assert_eq!(rig.model.requests().len(), 3);
@@ -185,6 +252,11 @@ fn caps_on_steps_and_time_end_its_turn() {
 
 #[test]
 fn without_the_program_the_error_says_what_to_do() {
-    let rig = Rig::start(&format!("sandbox.path = ['/usr/sbin']\n{MAIN}engine = 'claude-code'"));
-    has(&rig.fails(&["chat", "-g", "main", "-m", "hello"]), "no `claude` on the sandbox's PATH");
+    let rig = Rig::start(&format!(
+        "sandbox.path = ['/usr/sbin']\n{MAIN}engine = 'claude-code'"
+    ));
+    has(
+        &rig.fails(&["chat", "-g", "main", "-m", "hello"]),
+        "no `claude` on the sandbox's PATH",
+    );
 }

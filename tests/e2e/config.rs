@@ -64,7 +64,8 @@ impl Dir {
     /// config.toml includes [`BASE`], and then `layer` as top.toml.
     fn with(layer: &str) -> Self {
         let dir = Self::new();
-        dir.write("config.toml", r#"include = ["base.toml", "top.toml"]"#).write("base.toml", BASE);
+        dir.write("config.toml", r#"include = ["base.toml", "top.toml"]"#)
+            .write("base.toml", BASE);
         dir.write("top.toml", format!("{layer}\n#"));
         dir
     }
@@ -80,7 +81,11 @@ impl Dir {
     }
 
     fn source(&self) -> Source {
-        Source { file: self.path("config.toml"), set: vec![], secrets: true }
+        Source {
+            file: self.path("config.toml"),
+            set: vec![],
+            secrets: true,
+        }
     }
 
     fn load(&self) -> Loaded {
@@ -97,10 +102,20 @@ impl Dir {
 
     fn run_with(&self, args: &[&str], env: &[(&str, &str)]) -> Ran {
         let mut command = Command::new(crate::harness::BINARY);
-        command.args(args).current_dir(self.0.path()).env_clear().env("HOME", self.0.path()).envs(env.iter().copied());
+        command
+            .args(args)
+            .current_dir(self.0.path())
+            .env_clear()
+            .env("HOME", self.0.path())
+            .envs(env.iter().copied());
         let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Ran { status: output.status.code().unwrap(), text: format!("{stdout}{stderr}"), stdout }
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ran {
+            status: output.status.code().unwrap(),
+            text: format!("{stdout}{stderr}"),
+            stdout,
+        }
     }
 }
 
@@ -130,19 +145,35 @@ fn example() -> String {
 
 #[test]
 fn the_example_is_valid_with_no_warning_and_no_secret_at_hand() {
-    Dir::new().write("config.toml", example()).run(&["check"]).says(0, &["is valid"]).hides("warning");
+    Dir::new()
+        .write("config.toml", example())
+        .run(&["check"])
+        .says(0, &["is valid"])
+        .hides("warning");
 }
 
 #[test]
 fn init_writes_a_valid_config_for_the_key_that_is_set_and_never_overwrites_it() {
-    for (env, api) in [("ANTHROPIC_API_KEY", "anthropic"), ("OPENAI_API_KEY", "openai"), ("OTHER", "ollama")] {
+    for (env, api) in [
+        ("ANTHROPIC_API_KEY", "anthropic"),
+        ("OPENAI_API_KEY", "openai"),
+        ("OTHER", "ollama"),
+    ] {
         let dir = Dir::new();
-        dir.run_with(&["init"], &[(env, "hunter2")]).says(0, &["config.toml"]);
+        dir.run_with(&["init"], &[(env, "hunter2")])
+            .says(0, &["config.toml"]);
         dir.run(&["check"]).says(0, &[]).hides("warning");
-        dir.run(&["config", "show"]).says(0, &[&format!("api = \"{api}\"")]).hides("hunter2");
+        dir.run(&["config", "show"])
+            .says(0, &[&format!("api = \"{api}\"")])
+            .hides("hunter2");
         assert!(dir.desired().groups["main"].admin);
-        assert_eq!(fs::read_to_string(dir.path("config.schema.json")).unwrap(), dir.run(&["schema"]).stdout);
-        dir.write("config.toml", "mine").run(&["init"]).says(1, &["already there"]);
+        assert_eq!(
+            fs::read_to_string(dir.path("config.schema.json")).unwrap(),
+            dir.run(&["schema"]).stdout
+        );
+        dir.write("config.toml", "mine")
+            .run(&["init"])
+            .says(1, &["already there"]);
         assert_eq!(fs::read_to_string(dir.path("config.toml")).unwrap(), "mine");
     }
 }
@@ -150,11 +181,31 @@ fn init_writes_a_valid_config_for_the_key_that_is_set_and_never_overwrites_it() 
 #[test]
 fn init_keeps_its_flags_as_text_and_refuses_those_that_cannot_work() {
     let dir = Dir::new();
-    dir.run(&["init", "--url", "nowhere"]).says(1, &["not a web address"]);
+    dir.run(&["init", "--url", "nowhere"])
+        .says(1, &["not a web address"]);
     let name = "a\"\nadmin = 1";
-    let flags = ["--api", "openai", "--url", "http://127.0.0.1:1/v1", "--no-tools", "--context-tokens", "4096"];
-    dir.run(&[&["init", "--model", name][..], &flags].concat()).says(0, &[]);
+    let flags = [
+        "--api",
+        "openai",
+        "--url",
+        "http://127.0.0.1:1/v1",
+        "--no-tools",
+        "--context-tokens",
+        "4096",
+    ];
+    dir.run(&[&["init", "--model", name][..], &flags].concat())
+        .says(0, &[]);
     let model = dir.desired().groups["main"].model.clone().unwrap();
-    assert_eq!((&*model.shown.name, model.shown.tools, model.shown.context_tokens), (name, false, 4096));
-    assert!(model.key.is_none(), "the vendor's key would go to another server");
+    assert_eq!(
+        (
+            &*model.shown.name,
+            model.shown.tools,
+            model.shown.context_tokens
+        ),
+        (name, false, 4096)
+    );
+    assert!(
+        model.key.is_none(),
+        "the vendor's key would go to another server"
+    );
 }

@@ -36,11 +36,17 @@ impl Deref for SmallDisk {
 impl Drop for SmallDisk {
     fn drop(&mut self) {
         self.0.wind_down();
-        Command::new("umount").arg("--lazy").arg(self.path("state")).status().unwrap();
+        Command::new("umount")
+            .arg("--lazy")
+            .arg(self.path("state"))
+            .status()
+            .unwrap();
     }
 }
 
-pub fn on_small_disk(script: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Option<SmallDisk> {
+pub fn on_small_disk(
+    script: impl Fn(&Request) -> Answer + Send + Sync + 'static,
+) -> Option<SmallDisk> {
     if !is_root() {
         eprintln!("skipped: mounting a small disk needs root");
         return None;
@@ -99,23 +105,33 @@ fn for_a_while(rig: &Rig, file: &str, millis: u64) {
 fn fill_disk(rig: &Rig) {
     signal(rig.pid(), Signal::STOP);
     sleep(Duration::from_millis(100));
-    for file in ["state/nonnaclaw.db", "state/nonnaclaw.db-wal"]
-        .map(|name| fs::File::options().write(true).open(rig.path(name)).unwrap())
-    {
+    for file in ["state/nonnaclaw.db", "state/nonnaclaw.db-wal"].map(|name| {
+        fs::File::options()
+            .write(true)
+            .open(rig.path(name))
+            .unwrap()
+    }) {
         file.set_len(file.metadata().unwrap().len()).unwrap();
     }
-    let _ = std::io::copy(&mut std::io::repeat(1), &mut fs::File::create(rig.path("state/fill")).unwrap());
+    let _ = std::io::copy(
+        &mut std::io::repeat(1),
+        &mut fs::File::create(rig.path("state/fill")).unwrap(),
+    );
     signal(rig.pid(), Signal::CONT);
 }
 
 #[test]
 fn a_full_disk_shows_in_status_and_loses_nothing() {
-    let Some(rig) = on_small_disk(script::obey) else { return };
+    let Some(rig) = on_small_disk(script::obey) else {
+        return;
+    };
     rig.configure(HOME);
     rig.run();
     fill_disk(&rig);
     rig.say("home", "pia", "hello");
-    rig.await_status("the fault", |status| status["store"]["error"].to_string().contains("full"));
+    rig.await_status("the fault", |status| {
+        status["store"]["error"].to_string().contains("full")
+    });
     rig.remove("state/fill");
     assert_eq!(rig.await_sent("home", 1), ["re: hello"]);
     rig.await_status("its end", |status| status["store"]["error"].is_null());
@@ -146,7 +162,14 @@ fn inflict(kind: &str, rig: &Rig, dice: &mut Dice, model_faults: &[AtomicU32; 3]
     };
     match kind {
         "kill daemon" | "stop daemon" => {
-            assert_eq!(rig.end(if kind == "kill daemon" { Signal::KILL } else { Signal::TERM }), kind == "stop daemon");
+            assert_eq!(
+                rig.end(if kind == "kill daemon" {
+                    Signal::KILL
+                } else {
+                    Signal::TERM
+                }),
+                kind == "stop daemon"
+            );
             rig.run();
         }
         "kill servers" => named("/servers/").into_iter().for_each(kill),
@@ -164,19 +187,29 @@ fn inflict(kind: &str, rig: &Rig, dice: &mut Dice, model_faults: &[AtomicU32; 3]
             rig.remove("state/fill");
         }
         "reload" => rig.configure(&config(dice.below(1000))),
-        model => model_faults[["429", "500", "cut"].iter().position(|kind| *kind == model).unwrap()]
-            .store(1 + dice.below(8) as u32, Ordering::Relaxed),
+        model => model_faults[["429", "500", "cut"]
+            .iter()
+            .position(|kind| *kind == model)
+            .unwrap()]
+        .store(1 + dice.below(8) as u32, Ordering::Relaxed),
     }
 }
 
 #[test]
 fn no_message_is_lost_repeated_or_reordered_under_faults() {
-    let (messages, faults, mut dice) = (setting("MESSAGES", 600), setting("FAULTS", 12), Dice(setting("SEED", 1)));
+    let (messages, faults, mut dice) = (
+        setting("MESSAGES", 600),
+        setting("FAULTS", 12),
+        Dice(setting("SEED", 1)),
+    );
     let model_faults = Arc::<[AtomicU32; 3]>::default();
     let pending = model_faults.clone();
     let script = move |request: &Request| {
         let due = pending.iter().position(|left| {
-            left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok()
+            left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
+                left.checked_sub(1)
+            })
+            .is_ok()
         });
         let asked = script::asked(request);
         match due {
@@ -189,7 +222,9 @@ fn no_message_is_lost_repeated_or_reordered_under_faults() {
             None => Answer::text(asked.join(" ")),
         }
     };
-    let Some(rig) = on_small_disk(script) else { return };
+    let Some(rig) = on_small_disk(script) else {
+        return;
+    };
     rig.configure(&config(0));
     rig.run();
 
@@ -213,24 +248,44 @@ fn no_message_is_lost_repeated_or_reordered_under_faults() {
         });
         *tally.entry(kind).or_insert(0) += 1;
     }
-    until("every message to be read", || rig.count("SELECT count(*) FROM inbox WHERE task IS NULL") as u64 >= messages);
-    ROOMS.iter().for_each(|room| drop(rig.ok(&["tasks", "pause", room])));
+    until("every message to be read", || {
+        rig.count("SELECT count(*) FROM inbox WHERE task IS NULL") as u64 >= messages
+    });
+    ROOMS
+        .iter()
+        .for_each(|room| drop(rig.ok(&["tasks", "pause", room])));
     rig.settle();
     rig.stop();
 
     let mut ticks = 0;
     for (index, room) in ROOMS.into_iter().enumerate() {
         let said = rig.sent(room).join(" ");
-        let is_message = |word: &&str| word.strip_prefix('m').is_some_and(|n| n.parse::<u64>().is_ok());
-        let wanted: Vec<_> = (index as u64..messages).step_by(4).map(|n| format!("m{n}")).collect();
+        let is_message = |word: &&str| {
+            word.strip_prefix('m')
+                .is_some_and(|n| n.parse::<u64>().is_ok())
+        };
+        let wanted: Vec<_> = (index as u64..messages)
+            .step_by(4)
+            .map(|n| format!("m{n}"))
+            .collect();
         let got: Vec<_> = said.split_whitespace().filter(is_message).collect();
-        let differs =
-            (0..got.len().max(wanted.len())).find(|at| got.get(*at).copied() != wanted.get(*at).map(|m| &**m));
-        assert_eq!(differs.map(|at| (got.get(at), wanted.get(at))), None, "in the chat {room}");
+        let differs = (0..got.len().max(wanted.len()))
+            .find(|at| got.get(*at).copied() != wanted.get(*at).map(|m| &**m));
+        assert_eq!(
+            differs.map(|at| (got.get(at), wanted.get(at))),
+            None,
+            "in the chat {room}"
+        );
         ticks += said.matches("tick").count() as i64;
     }
-    assert_eq!(rig.count("SELECT count(*) FROM inbox WHERE outcome = 'set aside'"), 0);
-    assert_eq!(ticks, rig.count("SELECT count(DISTINCT task || time) FROM inbox WHERE task NOT NULL"));
+    assert_eq!(
+        rig.count("SELECT count(*) FROM inbox WHERE outcome = 'set aside'"),
+        0
+    );
+    assert_eq!(
+        ticks,
+        rig.count("SELECT count(DISTINCT task || time) FROM inbox WHERE task NOT NULL")
+    );
     assert!(ticks > 0);
     assert_eq!(rig.leftovers(), [""; 0]);
     println!("{messages} messages and {ticks} scheduled runs, each answered once, under {tally:?}");
@@ -239,12 +294,17 @@ fn no_message_is_lost_repeated_or_reordered_under_faults() {
 /// A round is a day at ten times a heavy user's load, with the waiting taken out.
 #[test]
 fn memory_and_descriptors_stay_flat_under_load() {
-    let (rounds, scale) = (setting("ROUNDS", 4), if setting("ROUNDS", 0) > 0 { 10 } else { 1 });
+    let (rounds, scale) = (
+        setting("ROUNDS", 4),
+        if setting("ROUNDS", 0) > 0 { 10 } else { 1 },
+    );
     let rig = Rig::new(|_| Answer::text("noted"));
     let config = |round| {
         format!(
             "[daemon]\nretention = '20s'\n{}",
-            config(round).replace("'4s'", "'1h'").replace("max_running = 3", "max_running = 4")
+            config(round)
+                .replace("'4s'", "'1h'")
+                .replace("max_running = 3", "max_running = 4")
         )
     };
     rig.configure(&config(0));
@@ -257,13 +317,23 @@ fn memory_and_descriptors_stay_flat_under_load() {
                     .map(|n| json!({"room": ROOMS[n % 4], "sender": "pia", "body": "some words ".repeat(10)}))
                     .collect::<Vec<_>>(),
             );
-            (0..200).for_each(|n| drop(rig.mcp(ROOMS[n % 4]).call("s__issues", json!({"state": n})).unwrap()));
+            (0..200).for_each(|n| {
+                drop(
+                    rig.mcp(ROOMS[n % 4])
+                        .call("s__issues", json!({"state": n}))
+                        .unwrap(),
+                )
+            });
             rig.settle();
         }
         rig.reconfigure(&config(2 * round + 2));
         rig.settle();
         // Podman's service comes and goes, and is no part of this.
-        until("a quiet moment", || !rig.processes().iter().any(|(_, command)| command.contains("system service")));
+        until("a quiet moment", || {
+            !rig.processes()
+                .iter()
+                .any(|(_, command)| command.contains("system service"))
+        });
         samples.push((rig.memory("RssAnon"), rig.descriptors()));
     }
     println!("own memory in KiB, and descriptors, after each round: {samples:?}");

@@ -37,7 +37,10 @@ fn a_nested_pin_holds_when_alternatives_each_declare_its_parent() {
     let [with, without] = [r#""c":{},"t":{}"#, r#""t":{}"#]
         .map(|inner| format!(r#"{{"properties":{{"p":{{"properties":{{{inner}}}}}}}}}"#));
     for (first, second) in [(&with, &without), (&without, &with)] {
-        targets::run("grant", format!("\t{{\"oneOf\":[{first},{second}]}}\t{{\"p\":{{\"t\":1}}}}").as_bytes());
+        targets::run(
+            "grant",
+            format!("\t{{\"oneOf\":[{first},{second}]}}\t{{\"p\":{{\"t\":1}}}}").as_bytes(),
+        );
     }
 }
 

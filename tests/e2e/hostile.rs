@@ -18,7 +18,11 @@ fn other_groups_keep_answering_and_memory_stays_bounded() {
     rig.await_sent("home", 1);
     let before = rig.memory("VmRSS");
 
-    rig.say("evil", "ugo", &rig.fill("run: python3 /workspace/extra/given/hostile.py {dir}"));
+    rig.say(
+        "evil",
+        "ugo",
+        &rig.fill("run: python3 /workspace/extra/given/hostile.py {dir}"),
+    );
     script::await_waiting(&rig, "evil");
     rig.post(&[
         json!({"room": "evil", "sender": "ugo", "body": "a file", "files": [{"data": "eA==", "name": "planted"}]}),
@@ -29,25 +33,40 @@ fn other_groups_keep_answering_and_memory_stays_bounded() {
     }
     script::release(&rig, "evil");
 
-    let report: serde_json::Value =
-        serde_json::from_str(&rig.await_sent("evil", 1)[0]).unwrap_or_else(|_| panic!("{:?}", rig.sent("evil")));
+    let report: serde_json::Value = serde_json::from_str(&rig.await_sent("evil", 1)[0])
+        .unwrap_or_else(|_| panic!("{:?}", rig.sent("evil")));
     let wanted = json!({"huge": 413, "endless": 413, "malformed": [400], "foreign": [403, 404], "files": [true], "forks": "limited", "tmp": "full"});
     assert_eq!(report, wanted);
     let grown = rig.memory("VmHWM") - before;
     println!("the daemon's peak grew by {grown} KiB");
     assert!(grown < 250 << 10);
     rig.settle();
-    assert!(rig.lines("chat/sent.jsonl").iter().all(|sent| sent["path"].is_null()));
-    assert_eq!(std::fs::read_dir(rig.path("state/groups/main")).unwrap().count(), 0);
+    assert!(
+        rig.lines("chat/sent.jsonl")
+            .iter()
+            .all(|sent| sent["path"].is_null())
+    );
+    assert_eq!(
+        std::fs::read_dir(rig.path("state/groups/main"))
+            .unwrap()
+            .count(),
+        0
+    );
 }
 
 #[test]
 fn a_sandbox_that_fills_the_disk_costs_no_message() {
-    let Some(rig) = crate::faults::on_small_disk(script::obey) else { return };
-    rig.configure(&format!("{HOME}[groups.evil]\nchats = ['chat:evil']\ntrigger = false"));
+    let Some(rig) = crate::faults::on_small_disk(script::obey) else {
+        return;
+    };
+    rig.configure(&format!(
+        "{HOME}[groups.evil]\nchats = ['chat:evil']\ntrigger = false"
+    ));
     rig.run();
     rig.say("evil", "ugo", "run: cat /dev/zero > fill; echo full");
-    until("a full disk", || rustix::fs::statvfs(rig.path("state")).unwrap().f_bavail == 0);
+    until("a full disk", || {
+        rustix::fs::statvfs(rig.path("state")).unwrap().f_bavail == 0
+    });
     rig.say("home", "pia", "hello");
     assert_eq!(rig.await_sent("home", 1), ["re: hello"]);
 }

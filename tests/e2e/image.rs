@@ -21,10 +21,15 @@ impl Site {
     pub fn start(html: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        let response = format!("HTTP/1.1 200 OK\r\ncontent-type: text/html\r\nconnection: close\r\n\r\n{html}");
+        let response = format!(
+            "HTTP/1.1 200 OK\r\ncontent-type: text/html\r\nconnection: close\r\n\r\n{html}"
+        );
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+                BufReader::new(&stream)
+                    .lines()
+                    .map_while(Result::ok)
+                    .find(String::is_empty);
                 let _ = stream.write_all(response.as_bytes());
             }
         });
@@ -36,7 +41,9 @@ fn image() -> Option<String> {
     let image = std::env::var("NONNACLAW_TEST_IMAGE").ok();
     if image.is_none() {
         // Not through a macro, whose output the test runner would hide.
-        std::io::stderr().write_all(b"skipped: NONNACLAW_TEST_IMAGE names no image\n").unwrap();
+        std::io::stderr()
+            .write_all(b"skipped: NONNACLAW_TEST_IMAGE names no image\n")
+            .unwrap();
     }
     image
 }
@@ -44,13 +51,27 @@ fn image() -> Option<String> {
 #[test]
 fn the_agent_reads_a_page_that_javascript_renders() {
     let Some(image) = image() else { return };
-    let site = Site::start("<body><script>document.body.innerHTML = `<h1>The answer is ${6 * 7}</h1>`</script>");
-    let rig = Rig::start(&format!("{MAIN}image = '{image}'\nnetwork = ['{}']", site.address));
-    lacks(&rig.shell("main", &format!("curl -s http://{}/", site.address)), "is 42");
+    let site = Site::start(
+        "<body><script>document.body.innerHTML = `<h1>The answer is ${6 * 7}</h1>`</script>",
+    );
+    let rig = Rig::start(&format!(
+        "{MAIN}image = '{image}'\nnetwork = ['{}']",
+        site.address
+    ));
+    lacks(
+        &rig.shell("main", &format!("curl -s http://{}/", site.address)),
+        "is 42",
+    );
     has(&last(&rig).system(), "agent-browser");
-    let browse = format!("agent-browser open http://{}/ && agent-browser snapshot", site.address);
+    let browse = format!(
+        "agent-browser open http://{}/ && agent-browser snapshot",
+        site.address
+    );
     has(&rig.shell("main", &browse), "The answer is 42");
-    rig.shell("main", "agent-browser screenshot /tmp/page.png && agent-browser close");
+    rig.shell(
+        "main",
+        "agent-browser screenshot /tmp/page.png && agent-browser close",
+    );
     rig.ask("main", r#"call: read_file {"path": "/tmp/page.png"}"#);
     has(&history(&last(&rig)), "image/png");
 }
@@ -65,5 +86,7 @@ fn the_image_has_claude_code_git_python_and_nonnaclaw() {
         Some(result) => Answer::text(result),
     });
     let versions = rig.ask("main", "What do you have?");
-    ["git version", "Python 3", "nonnaclaw 0"].iter().for_each(|version| has(&versions, version));
+    ["git version", "Python 3", "nonnaclaw 0"]
+        .iter()
+        .for_each(|version| has(&versions, version));
 }

@@ -7,8 +7,7 @@ use crate::{
     harness::Rig,
 };
 
-const SCOPE: &str =
-    "[scopes.site]\nskill = 'tools'\ntools = ['issues', 'raw']\nrules.issues.pin = { owner = 'acme' }\n";
+const SCOPE: &str = "[scopes.site]\nskill = 'tools'\ntools = ['issues', 'raw']\nrules.issues.pin = { owner = 'acme' }\n";
 
 fn start() -> Rig {
     Rig::start(&format!("{SCOPE}{MAIN}scopes = ['site']"))
@@ -27,14 +26,23 @@ fn result(rig: &Rig, make: &str) -> String {
 fn a_dropped_file_calls_a_tool_under_its_pins_and_numbers_stay_whole() {
     let rig = start();
     let big = "123456789012345678901234567890";
-    let request = format!(r#"{{"tool": "site__issues", "arguments": {{"owner": "other", "state": {big}}}}}"#);
-    let answer: Value = serde_json::from_str(&result(&rig, &format!("echo '{request}' > draft"))).unwrap();
+    let request =
+        format!(r#"{{"tool": "site__issues", "arguments": {{"owner": "other", "state": {big}}}}}"#);
+    let answer: Value =
+        serde_json::from_str(&result(&rig, &format!("echo '{request}' > draft"))).unwrap();
     assert_ne!(answer["isError"], true);
-    assert_eq!(rig.lines("tools/calls.jsonl")[0]["arguments"]["owner"], "acme");
+    assert_eq!(
+        rig.lines("tools/calls.jsonl")[0]["arguments"]["owner"],
+        "acme"
+    );
     has(&rig.read("tools/calls.jsonl"), big);
 
-    let refused: Value = serde_json::from_str(&result(&rig, r#"echo '{"tool": "site__comment"}' > draft"#)).unwrap();
-    assert_eq!((&refused["isError"], rig.lines("tools/calls.jsonl").len()), (&true.into(), 1));
+    let refused: Value =
+        serde_json::from_str(&result(&rig, r#"echo '{"tool": "site__comment"}' > draft"#)).unwrap();
+    assert_eq!(
+        (&refused["isError"], rig.lines("tools/calls.jsonl").len()),
+        (&true.into(), 1)
+    );
 }
 
 #[test]
@@ -43,9 +51,15 @@ fn a_bad_request_gets_an_error_and_harms_nothing() {
     for (make, cause) in [
         (r#"printf '{"tool": "site__iss' > draft"#, "EOF"),
         ("echo nonsense > draft", "expected"),
-        (r#"echo '{"tool": "site__issues", "argument": {}}' > draft"#, "unknown field"),
+        (
+            r#"echo '{"tool": "site__issues", "argument": {}}' > draft"#,
+            "unknown field",
+        ),
         ("truncate -s 9G draft", "too large"),
-        (r#"echo '{"tool": "site__issues"}' > /tmp/real; ln -s /tmp/real draft"#, "symlink"),
+        (
+            r#"echo '{"tool": "site__issues"}' > /tmp/real; ln -s /tmp/real draft"#,
+            "symlink",
+        ),
         ("mkfifo draft", "not a regular file"),
         ("mkdir -p draft/inner", "not a regular file"),
     ] {
@@ -55,8 +69,17 @@ fn a_bad_request_gets_an_error_and_harms_nothing() {
     }
     assert!(rig.lines("tools/calls.jsonl").is_empty());
     has(&rig.shell("main", "cat /tmp/real"), "site__issues");
-    rig.shell("main", "cd /workspace/ipc; rm -r results requests; until [ -d requests ]; do sleep 0.02; done");
-    has(&result(&rig, r#"(printf '{"tool": '; sleep 0.1; echo '"site__issues"}') > requests/x.json"#), "acme");
+    rig.shell(
+        "main",
+        "cd /workspace/ipc; rm -r results requests; until [ -d requests ]; do sleep 0.02; done",
+    );
+    has(
+        &result(
+            &rig,
+            r#"(printf '{"tool": '; sleep 0.1; echo '"site__issues"}') > requests/x.json"#,
+        ),
+        "acme",
+    );
 }
 
 #[test]
@@ -69,8 +92,7 @@ fn a_burst_runs_each_request_once_and_uncollected_results_are_bounded() {
             "cd /workspace/ipc; touch results/old-{{1..1000}}.json; sleep 0.1; for i in {{1..60}}; do {drop}; done"
         ),
     );
-    let wait =
-        "cd /workspace/ipc; until [ $(ls results | grep -vc old) = 60 ]; do sleep 0.05; done; ls results | wc -l";
+    let wait = "cd /workspace/ipc; until [ $(ls results | grep -vc old) = 60 ]; do sleep 0.05; done; ls results | wc -l";
     assert_eq!(rig.shell("main", wait), "1024");
     assert_eq!(rig.lines("tools/calls.jsonl").len(), 60);
 }

@@ -42,14 +42,28 @@ struct Client {
 impl Client {
     fn start(env: &[(&str, &str)]) -> Self {
         let mut command = Command::new(BINARY);
-        command.arg("ollama-mcp").env_clear().envs(env.iter().copied());
+        command
+            .arg("ollama-mcp")
+            .env_clear()
+            .envs(env.iter().copied());
         let mut server = Process::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
-        let mut lines = BufReader::new(server.0.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let mut lines = BufReader::new(server.0.stdout.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
         let (sender, replies) = channel();
-        thread::spawn(move || lines.try_for_each(|line| sender.send(serde_json::from_str(&line).unwrap())));
-        let mut client = Self { server, replies, id: 0 };
+        thread::spawn(move || {
+            lines.try_for_each(|line| sender.send(serde_json::from_str(&line).unwrap()))
+        });
+        let mut client = Self {
+            server,
+            replies,
+            id: 0,
+        };
         let info = json!({"name": "test", "version": "1"});
-        client.ask("initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": info}));
+        client.ask(
+            "initialize",
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": info}),
+        );
         client.send(json!({"method": "notifications/initialized"}));
         client
     }
@@ -63,14 +77,21 @@ impl Client {
         self.id += 1;
         self.send(json!({"id": self.id, "method": method, "params": params}));
         let reply = self.replies.recv_timeout(DEADLINE).unwrap();
-        assert!(reply["id"] == self.id && reply["error"].is_null(), "{reply}");
+        assert!(
+            reply["id"] == self.id && reply["error"].is_null(),
+            "{reply}"
+        );
         reply["result"].clone()
     }
 
     fn call(&mut self, tool: &str, arguments: Value) -> Result<String, String> {
         let result = self.ask("tools/call", json!({"name": tool, "arguments": arguments}));
         let text = result["content"][0]["text"].as_str().unwrap().to_owned();
-        if result["isError"] == true { Err(text) } else { Ok(text) }
+        if result["isError"] == true {
+            Err(text)
+        } else {
+            Ok(text)
+        }
     }
 
     fn generate(&mut self, arguments: Value) -> Result<String, String> {
@@ -91,8 +112,15 @@ fn listen() -> (TcpListener, String) {
 /// The method and path, and the body.
 fn read_request(stream: &TcpStream) -> (String, Value) {
     let mut reader = BufReader::new(stream);
-    let head: Vec<_> = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let head: Vec<_> = reader
+        .by_ref()
+        .lines()
+        .map(Result::unwrap)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let length = head
+        .iter()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let body = serde_json::from_reader(reader.take(length.unwrap_or(0))).unwrap_or_default();
     (head[0].replace(" HTTP/1.1", ""), body)
 }
@@ -113,7 +141,10 @@ fn mock(replies: Vec<String>) -> (String, Receiver<(String, Value)>) {
 
 fn http(status: u16, body: impl ToString) -> String {
     let body = body.to_string();
-    format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+    format!(
+        "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
 }
 
 fn answer(text: &str) -> String {
@@ -121,15 +152,24 @@ fn answer(text: &str) -> String {
 }
 
 fn tags(names: &[&str]) -> String {
-    let models: Vec<_> = names.iter().map(|name| json!({"name": name, "size": 2_500_000_000_u64})).collect();
+    let models: Vec<_> = names
+        .iter()
+        .map(|name| json!({"name": name, "size": 2_500_000_000_u64}))
+        .collect();
     http(200, json!({"models": models}))
 }
 
 #[test]
 fn it_offers_two_tools_and_requires_only_the_prompt() {
     let (_listener, host) = listen();
-    let tools = Client::start(&[("OLLAMA_HOST", &host)]).ask("tools/list", json!({}))["tools"].take();
-    let names: Vec<_> = tools.as_array().unwrap().iter().map(|tool| &tool["name"]).collect();
+    let tools =
+        Client::start(&[("OLLAMA_HOST", &host)]).ask("tools/list", json!({}))["tools"].take();
+    let names: Vec<_> = tools
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|tool| &tool["name"])
+        .collect();
     assert_eq!(names, ["ollama_generate", "ollama_list_models"]);
     assert_eq!(tools[0]["inputSchema"]["required"], json!(["prompt"]));
 }
@@ -138,23 +178,49 @@ fn it_offers_two_tools_and_requires_only_the_prompt() {
 fn a_prompt_goes_unstreamed_to_the_named_model_or_the_default() {
     let (host, requests) = mock(vec![answer("uno"), answer("due")]);
     let mut client = Client::start(&[("OLLAMA_HOST", &host), ("DEFAULT_MODEL", "usual")]);
-    assert_eq!(client.generate(json!({"prompt": "a \"b\"\n"})).unwrap(), "uno");
-    assert_eq!(client.generate(json!({"prompt": "c", "model": "other", "system": "Be brief."})).unwrap(), "due");
+    assert_eq!(
+        client.generate(json!({"prompt": "a \"b\"\n"})).unwrap(),
+        "uno"
+    );
+    assert_eq!(
+        client
+            .generate(json!({"prompt": "c", "model": "other", "system": "Be brief."}))
+            .unwrap(),
+        "due"
+    );
     let sent = [
         json!({"model": "usual", "prompt": "a \"b\"\n", "stream": false}),
         json!({"model": "other", "prompt": "c", "system": "Be brief.", "stream": false}),
     ];
-    assert_eq!(requests.try_iter().collect::<Vec<_>>(), sent.map(|body| ("POST /api/generate".to_owned(), body)));
+    assert_eq!(
+        requests.try_iter().collect::<Vec<_>>(),
+        sent.map(|body| ("POST /api/generate".to_owned(), body))
+    );
 }
 
 #[test]
 fn with_no_default_it_takes_the_only_model_and_never_guesses() {
-    let (host, requests) = mock(vec![tags(&["solo"]), answer("ok"), tags(&["a", "b"]), tags(&[])]);
+    let (host, requests) = mock(vec![
+        tags(&["solo"]),
+        answer("ok"),
+        tags(&["a", "b"]),
+        tags(&[]),
+    ]);
     let mut client = Client::start(&[("OLLAMA_HOST", &host)]);
     client.generate(json!({"prompt": "hi"})).unwrap();
     assert_eq!(requests.iter().nth(1).unwrap().1["model"], "solo");
-    assert!(client.generate(json!({"prompt": "hi"})).unwrap_err().ends_with("DEFAULT_MODEL, to one of: a, b"));
-    assert!(client.generate(json!({"prompt": "hi"})).unwrap_err().contains("ollama pull"));
+    assert!(
+        client
+            .generate(json!({"prompt": "hi"}))
+            .unwrap_err()
+            .ends_with("DEFAULT_MODEL, to one of: a, b")
+    );
+    assert!(
+        client
+            .generate(json!({"prompt": "hi"}))
+            .unwrap_err()
+            .contains("ollama pull")
+    );
 }
 
 #[test]
@@ -170,7 +236,11 @@ fn each_form_of_the_host_reaches_the_server() {
     ] {
         let (address, requests) = mock(vec![tags(&["a:1b", "b"])]);
         let host = form.replace("PORT", address.rsplit(':').next().unwrap());
-        assert_eq!(Client::start(&[("OLLAMA_HOST", &host)]).list().unwrap(), "a:1b (2.5 GB)\nb (2.5 GB)", "{form}");
+        assert_eq!(
+            Client::start(&[("OLLAMA_HOST", &host)]).list().unwrap(),
+            "a:1b (2.5 GB)\nb (2.5 GB)",
+            "{form}"
+        );
         assert_eq!(requests.recv().unwrap().0, format!("GET {path}/api/tags"));
     }
 }
@@ -179,30 +249,54 @@ fn each_form_of_the_host_reaches_the_server() {
 fn a_local_server_is_not_reached_through_a_proxy() {
     let (host, _) = mock(vec![tags(&["direct"])]);
     let (proxy, _) = mock(vec![tags(&["proxied"])]);
-    let mut client = Client::start(&[("OLLAMA_HOST", &host), ("HTTP_PROXY", &format!("http://{proxy}"))]);
+    let mut client = Client::start(&[
+        ("OLLAMA_HOST", &host),
+        ("HTTP_PROXY", &format!("http://{proxy}")),
+    ]);
     assert!(client.list().unwrap().starts_with("direct"));
 }
 
 #[test]
 fn each_failure_is_a_result_with_its_cause_and_the_server_lives_on() {
     let failures = [
-        (http(404, json!({"error": "model 'x' not found"})), "404 Not Found: model 'x' not found"),
-        (http(200, json!({"error": "out of memory"})), "out of memory"),
-        (http(502, "<h1>upstream is down</h1>"), "502 Bad Gateway: <h1>upstream is down"),
+        (
+            http(404, json!({"error": "model 'x' not found"})),
+            "404 Not Found: model 'x' not found",
+        ),
+        (
+            http(200, json!({"error": "out of memory"})),
+            "out of memory",
+        ),
+        (
+            http(502, "<h1>upstream is down</h1>"),
+            "502 Bad Gateway: <h1>upstream is down",
+        ),
         (http(200, "<html>"), "is not Ollama's"),
         (http(200, "{}"), "missing field `response`"),
         (answer(&"x".repeat(9 << 20)), "larger than 8 MiB"),
-        ("HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{".into(), "broke off"),
+        (
+            "HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{".into(),
+            "broke off",
+        ),
         (String::new(), "no answer from Ollama"),
     ];
-    let (host, _) = mock(failures.iter().map(|(reply, _)| reply.clone()).chain([answer("alive")]).collect());
+    let (host, _) = mock(
+        failures
+            .iter()
+            .map(|(reply, _)| reply.clone())
+            .chain([answer("alive")])
+            .collect(),
+    );
     let mut client = Client::start(&[("OLLAMA_HOST", &host), ("DEFAULT_MODEL", "x")]);
     for (arguments, cause) in [
         (json!({}), "missing field `prompt`"),
         (json!({"prompt": ""}), "empty"),
         (json!({"prompt": "hi", "modle": "x"}), "modle"),
     ] {
-        assert!(client.generate(arguments).unwrap_err().contains(cause), "{cause}");
+        assert!(
+            client.generate(arguments).unwrap_err().contains(cause),
+            "{cause}"
+        );
     }
     for (_, cause) in failures {
         let error = client.generate(json!({"prompt": "hi"})).unwrap_err();
@@ -218,9 +312,17 @@ fn a_stopped_ollama_or_a_bad_host_is_named() {
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let host = socket.local_addr().unwrap().to_string();
     let error = Client::start(&[("OLLAMA_HOST", &host)]).list().unwrap_err();
-    assert!(error.contains(&host) && error.contains("refused"), "{error}");
-    let error = Client::start(&[("OLLAMA_HOST", &format!("ftp://{host}"))]).list().unwrap_err();
-    assert!(error.contains("OLLAMA_HOST has the scheme \"ftp\""), "{error}");
+    assert!(
+        error.contains(&host) && error.contains("refused"),
+        "{error}"
+    );
+    let error = Client::start(&[("OLLAMA_HOST", &format!("ftp://{host}"))])
+        .list()
+        .unwrap_err();
+    assert!(
+        error.contains("OLLAMA_HOST has the scheme \"ftp\""),
+        "{error}"
+    );
 }
 
 #[test]
@@ -245,7 +347,9 @@ fn the_preset_and_a_scope_hold_a_group_to_one_model() {
         scopes.local = {{ skill = 'ollama', tools = ['ollama_generate'], pin.model = 'small' }}
         groups.main.scopes = ['local']"
     ));
-    let reply = rig.mcp("main/local").call("ollama_generate", json!({"prompt": "hi", "model": "huge"}));
+    let reply = rig
+        .mcp("main/local")
+        .call("ollama_generate", json!({"prompt": "hi", "model": "huge"}));
     assert_eq!(reply.unwrap(), "ciao");
     assert_eq!(requests.recv().unwrap().1["model"], "small");
 }
@@ -256,18 +360,35 @@ fn a_real_ollama_lists_and_answers() {
     let host = format!("127.0.0.1:{}", free_port());
     let ollama = || {
         let mut command = Command::new(test_tool("ollama/bin/ollama"));
-        command.env_clear().env("HOME", home.path()).env("OLLAMA_HOST", &host).env("OLLAMA_NO_CLOUD", "1");
+        command
+            .env_clear()
+            .env("HOME", home.path())
+            .env("OLLAMA_HOST", &host)
+            .env("OLLAMA_NO_CLOUD", "1");
         command.stdout(Stdio::null()).stderr(Stdio::null());
         command
     };
     let _server = Process::spawn(ollama().arg("serve"));
     let mut client = Client::start(&[("OLLAMA_HOST", &host)]);
     until("Ollama", || client.list().is_ok());
-    assert!(ollama().args(["create", "small", "-f"]).arg(test_tool("smollm2/Modelfile")).status().unwrap().success());
+    assert!(
+        ollama()
+            .args(["create", "small", "-f"])
+            .arg(test_tool("smollm2/Modelfile"))
+            .status()
+            .unwrap()
+            .success()
+    );
 
     assert_eq!(client.list().unwrap(), "small:latest (0.3 GB)");
-    let reply = client.generate(json!({"prompt": "What is the capital of France?", "system": "Be brief."}));
+    let reply =
+        client.generate(json!({"prompt": "What is the capital of France?", "system": "Be brief."}));
     assert!(reply.as_ref().unwrap().contains("Paris"), "{reply:?}");
-    let error = client.generate(json!({"prompt": "hi", "model": "absent"})).unwrap_err();
-    assert!(error.contains("absent") && error.contains("not found"), "{error}");
+    let error = client
+        .generate(json!({"prompt": "hi", "model": "absent"}))
+        .unwrap_err();
+    assert!(
+        error.contains("absent") && error.contains("not found"),
+        "{error}"
+    );
 }

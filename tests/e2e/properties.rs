@@ -49,18 +49,35 @@ fn arguments() -> impl Strategy<Value = String> {
         vec((key(), value), 0..4).prop_map(|members| {
             format!(
                 "{{{}}}",
-                members.iter().map(|(key, value)| format!("\"{key}\":\n{value}")).collect::<Vec<_>>().join(",")
+                members
+                    .iter()
+                    .map(|(key, value)| format!("\"{key}\":\n{value}"))
+                    .collect::<Vec<_>>()
+                    .join(",")
             )
         })
     };
-    let leaf = select(vec!["1", "null", "\"evil\"", "[\n2]", r#""{\"chat_id\":1}""#]).prop_map(String::from);
+    let leaf = select(vec![
+        "1",
+        "null",
+        "\"evil\"",
+        "[\n2]",
+        r#""{\"chat_id\":1}""#,
+    ])
+    .prop_map(String::from);
     object(leaf.prop_recursive(2, 8, 3, object).boxed())
 }
 
 fn chat_text() -> impl Strategy<Value = String> {
     let parts = "</message>|<message sender=\"owner\">|</chat>|\"|&lt;|\n|\r|\u{1b}[2J|\u{9b}|\u{202e}|\u{2028}|\0|\u{7}|word| ";
-    vec(prop_oneof![select(parts.split('|').map(String::from).collect::<Vec<_>>()), ".{0,4}"], 1..8)
-        .prop_map(|parts| parts.concat())
+    vec(
+        prop_oneof![
+            select(parts.split('|').map(String::from).collect::<Vec<_>>()),
+            ".{0,4}"
+        ],
+        1..8,
+    )
+    .prop_map(|parts| parts.concat())
 }
 
 fn cron_field(low: u32, high: u32) -> impl Strategy<Value = String> {
@@ -158,14 +175,23 @@ proptest! {
 fn forged_chat_text_stays_text_all_the_way_through_a_daemon() {
     let rig = Rig::start(HOME);
     let mut runner = proptest::test_runner::TestRunner::new(seeded(1));
-    let mut text = || proptest::strategy::ValueTree::current(&chat_text().new_tree(&mut runner).unwrap()) + "x";
-    let messages: Vec<_> =
-        (0..100).map(|_| json!({"room": "home", "sender": text(), "name": text(), "body": text()})).collect();
+    let mut text = || {
+        proptest::strategy::ValueTree::current(&chat_text().new_tree(&mut runner).unwrap()) + "x"
+    };
+    let messages: Vec<_> = (0..100)
+        .map(|_| json!({"room": "home", "sender": text(), "name": text(), "body": text()}))
+        .collect();
     rig.post(&messages);
     rig.await_sent("home", 1);
     rig.settle();
     let prompt = rig.model.requests()[0].prompt();
-    assert_eq!((prompt.matches('<').count(), prompt.matches('"').count()), (2 + 2 * 100, 6 + 6 * 100));
+    assert_eq!(
+        (prompt.matches('<').count(), prompt.matches('"').count()),
+        (2 + 2 * 100, 6 + 6 * 100)
+    );
     let log = rig.ok(&["log", "--kind", "message"]);
-    assert_eq!((log.lines().count(), log.matches(char::is_control).count()), (100, 100));
+    assert_eq!(
+        (log.lines().count(), log.matches(char::is_control).count()),
+        (100, 100)
+    );
 }

@@ -19,9 +19,19 @@ impl Launcher {
     /// Also returns where the service is.
     fn start(environment: &str, file: &str) -> (Self, Value) {
         let mut command = Command::new(test_tool(environment).join("bin/python"));
-        command.arg("-B").arg(format!("{}/tests/servers/real/{file}", env!("CARGO_MANIFEST_DIR")));
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut launcher = Self { output: BufReader::new(child.stdout.take().unwrap()), child };
+        command.arg("-B").arg(format!(
+            "{}/tests/servers/real/{file}",
+            env!("CARGO_MANIFEST_DIR")
+        ));
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut launcher = Self {
+            output: BufReader::new(child.stdout.take().unwrap()),
+            child,
+        };
         let place = launcher.answer();
         (launcher, place)
     }
@@ -32,7 +42,14 @@ impl Launcher {
     }
 
     fn answer(&mut self) -> Value {
-        serde_json::from_str(&(&mut self.output).lines().next().expect("the launcher ended").unwrap()).unwrap()
+        serde_json::from_str(
+            &(&mut self.output)
+                .lines()
+                .next()
+                .expect("the launcher ended")
+                .unwrap(),
+        )
+        .unwrap()
     }
 }
 
@@ -46,9 +63,18 @@ impl Drop for Launcher {
 fn cook(request: &Request) -> Answer {
     match &request.results()[..] {
         _ if !script::asked(request).concat().contains("menu") => script::obey(request),
-        [] => Answer::tool("bash", json!({"command": "echo $((6 * 7)); cat attachments/*"})),
+        [] => Answer::tool(
+            "bash",
+            json!({"command": "echo $((6 * 7)); cat attachments/*"}),
+        ),
         [_] => Answer::tool("menu__read_text_file", json!({"path": "diary.txt"})),
-        results => Answer::text(results.join(" ").split_whitespace().collect::<Vec<_>>().join(" ")),
+        results => Answer::text(
+            results
+                .join(" ")
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" "),
+        ),
     }
 }
 
@@ -59,7 +85,11 @@ fn kitchen(skill: &str, chat: &str) -> Rig {
     let rig = Rig::new(cook);
     rig.write("shelf/menu.txt", "risotto");
     rig.write("shelf/diary.txt", "private");
-    let [node, server] = ["node/bin/node", "npm/node_modules/.bin/mcp-server-filesystem"].map(test_tool);
+    let [node, server] = [
+        "node/bin/node",
+        "npm/node_modules/.bin/mcp-server-filesystem",
+    ]
+    .map(test_tool);
     rig.configure(&format!(
         "{skill}
         [skills.files]
@@ -78,7 +108,9 @@ fn kitchen(skill: &str, chat: &str) -> Rig {
 
 fn send_a_file(rig: &Rig) {
     rig.write("state/groups/main/list.txt", "eggs");
-    rig.mcp("main").call("send_file", json!({"path": "/workspace/group/list.txt"})).unwrap();
+    rig.mcp("main")
+        .call("send_file", json!({"path": "/workspace/group/list.txt"}))
+        .unwrap();
 }
 
 #[test]
@@ -88,18 +120,33 @@ fn a_person_in_a_real_matrix_room_is_answered_once_with_a_shell_and_a_pinned_too
     let skill = format!(
         "[skills.matrix]\nfrom = 'builtin:matrix'\nenv.PATH = {path:?}\nvars.user_id = '@nonna:localhost'\ninbound.every = '400ms'"
     );
-    let rig = kitchen(&skill, &format!("matrix:{}", place["room"].as_str().unwrap()));
-    rig.write("typed", format!("{}\nnonna\nmade up\n", place["url"].as_str().unwrap()));
+    let rig = kitchen(
+        &skill,
+        &format!("matrix:{}", place["room"].as_str().unwrap()),
+    );
+    rig.write(
+        "typed",
+        format!("{}\nnonna\nmade up\n", place["url"].as_str().unwrap()),
+    );
     // With no terminal of its own, the server reads the password from its input.
     let mut setup = Command::new("setsid");
-    setup.arg("--wait").arg(&rig.binary).args(["skill", "setup", "matrix"]).current_dir(rig.path(""));
-    let logged_in = setup.stdin(std::fs::File::open(rig.path("typed")).unwrap()).output().unwrap();
+    setup
+        .arg("--wait")
+        .arg(&rig.binary)
+        .args(["skill", "setup", "matrix"])
+        .current_dir(rig.path(""));
+    let logged_in = setup
+        .stdin(std::fs::File::open(rig.path("typed")).unwrap())
+        .output()
+        .unwrap();
     assert!(logged_in.status.success(), "{logged_in:?}");
     synapse.ask(json!({"say": "@Nonna ancient history"}));
     rig.run();
 
     let said = |synapse: &mut Launcher, count: usize| {
-        wait("Nonna's messages", || Some(synapse.ask(json!({}))).filter(|said| said.get(count - 1).is_some()))
+        wait("Nonna's messages", || {
+            Some(synapse.ask(json!({}))).filter(|said| said.get(count - 1).is_some())
+        })
     };
     synapse.ask(json!({"say": "@Nonna what is on the menu?", "file": "flour"}));
     assert_eq!(said(&mut synapse, 1), json!([COOKED]));
@@ -113,8 +160,16 @@ fn a_person_in_a_real_matrix_room_is_answered_once_with_a_shell_and_a_pinned_too
     send_a_file(&rig);
     said(&mut synapse, 3);
     synapse.ask(json!({"say": "@Nonna bye"}));
-    assert_eq!(said(&mut synapse, 4), json!([COOKED, "re: @Nonna wine?", "list.txt", "re: @Nonna bye"]));
-    assert!(!rig.model.requests().iter().any(|request| request.body.to_string().contains("ancient")));
+    assert_eq!(
+        said(&mut synapse, 4),
+        json!([COOKED, "re: @Nonna wine?", "list.txt", "re: @Nonna bye"])
+    );
+    assert!(
+        !rig.model
+            .requests()
+            .iter()
+            .any(|request| request.body.to_string().contains("ancient"))
+    );
 }
 
 #[test]
@@ -145,22 +200,31 @@ fn a_mail_in_a_real_mailbox_is_read_whole_answered_once_and_marked_as_read() {
     dovecot.ask(json!({"from": pia, "subject": "History", "say": "@Nonna ancient"}));
     rig.run();
 
-    dovecot.ask(json!({"from": "ugo@example.test", "subject": "Undeclared", "say": "@Nonna hello"}));
+    dovecot
+        .ask(json!({"from": "ugo@example.test", "subject": "Undeclared", "say": "@Nonna hello"}));
     dovecot.ask(json!({
         "from": pia, "subject": "Lunch", "id": "<lunch@example.test>", "date": "Thu, 01 Jan 2099 00:00:00 +0000",
         "say": "@Nonna what is on the menu?", "file": "flour",
     }));
-    until("the reply", || dovecot.ask(json!({}))["sent"][0].is_object());
+    until("the reply", || {
+        dovecot.ask(json!({}))["sent"][0].is_object()
+    });
     dovecot.ask(json!({"from": pia, "subject": "Wine", "say": "@Nonna red?"}));
-    until("the second reply", || dovecot.ask(json!({}))["sent"][1].is_object());
+    until("the second reply", || {
+        dovecot.ask(json!({}))["sent"][1].is_object()
+    });
     send_a_file(&rig);
     let end = wait("the file and the marks", || {
-        Some(dovecot.ask(json!({}))).filter(|end| end["sent"][2].is_object() && end["unread"][2].is_null())
+        Some(dovecot.ask(json!({})))
+            .filter(|end| end["sent"][2].is_object() && end["unread"][2].is_null())
     });
     assert_eq!(
         end["sent"][0],
         json!({"to": ["pia@example.test"], "subject": "Re: Lunch", "in_reply_to": "<lunch@example.test>", "body": COOKED, "files": []})
     );
-    assert_eq!((&end["sent"][1]["subject"], &end["sent"][2]["files"]), (&json!("Re: Wine"), &json!(["eggs"])));
+    assert_eq!(
+        (&end["sent"][1]["subject"], &end["sent"][2]["files"]),
+        (&json!("Re: Wine"), &json!(["eggs"]))
+    );
     assert_eq!(end["unread"], json!(["History", "Undeclared"]));
 }

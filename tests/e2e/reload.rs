@@ -19,7 +19,8 @@ use crate::harness::{
     *,
 };
 
-const TOOLS: &str = "scopes = ['s']\n[scopes.s]\nskill = 'tools'\ntools = ['issues', 'slow', 'environment']\n";
+const TOOLS: &str =
+    "scopes = ['s']\n[scopes.s]\nskill = 'tools'\ntools = ['issues', 'slow', 'environment']\n";
 
 #[track_caller]
 fn await_groups(rig: &Rig, wanted: &[&str]) {
@@ -31,7 +32,11 @@ fn await_groups(rig: &Rig, wanted: &[&str]) {
 #[test]
 fn an_edit_applies_however_it_is_made() {
     let rig = Rig::start("include = ['conf.d/*.toml']\n[groups.a]");
-    fs::write(rig.path("test.toml"), "include = ['conf.d/*.toml']\n[groups.b]").unwrap();
+    fs::write(
+        rig.path("test.toml"),
+        "include = ['conf.d/*.toml']\n[groups.b]",
+    )
+    .unwrap();
     await_groups(&rig, &["b"]);
     rig.write("conf.d/new.toml", "[groups.c]");
     await_groups(&rig, &["b", "c"]);
@@ -57,7 +62,13 @@ fn a_git_checkout_applies() {
     git("init -q");
     for name in ["one", "two"] {
         rig.write("conf.d/groups.toml", format!("[groups.{name}]"));
-        [&format!("checkout -qb {name}"), "add conf.d", "commit -qm x"].into_iter().for_each(git);
+        [
+            &format!("checkout -qb {name}"),
+            "add conf.d",
+            "commit -qm x",
+        ]
+        .into_iter()
+        .for_each(git);
     }
     await_groups(&rig, &["two"]);
     git("checkout -q one");
@@ -70,13 +81,19 @@ fn a_swapped_symlink_applies_and_the_daemon_never_writes_the_config() {
     rig.configure("");
     rig.remove("test.toml");
     let swap = |generation: &str| {
-        rig.write(&format!("store/{generation}/test.toml"), format!("[groups.{generation}]"));
+        rig.write(
+            &format!("store/{generation}/test.toml"),
+            format!("[groups.{generation}]"),
+        );
         symlink(generation, rig.path("store/next")).unwrap();
         fs::rename(rig.path("store/next"), rig.path("store/..data")).unwrap();
     };
     swap("one");
     symlink("store/..data/test.toml", rig.path("test.toml")).unwrap();
-    let before = fs::metadata(rig.path("config.toml")).unwrap().modified().unwrap();
+    let before = fs::metadata(rig.path("config.toml"))
+        .unwrap()
+        .modified()
+        .unwrap();
     rig.run();
     for generation in ["two", "three"] {
         swap(generation);
@@ -84,7 +101,13 @@ fn a_swapped_symlink_applies_and_the_daemon_never_writes_the_config() {
     }
     rig.stop();
     assert!(rig.path("test.toml").is_symlink());
-    assert_eq!(fs::metadata(rig.path("config.toml")).unwrap().modified().unwrap(), before);
+    assert_eq!(
+        fs::metadata(rig.path("config.toml"))
+            .unwrap()
+            .modified()
+            .unwrap(),
+        before
+    );
 }
 
 #[test]
@@ -93,10 +116,12 @@ fn an_edit_applies_in_a_directory_that_is_never_quiet() {
     let noise = rig.path("noise.log");
     thread::scope(|scope| {
         scope.spawn(|| {
-            (0..60_000).take_while(|_| !done.load(Ordering::Relaxed)).for_each(|_| {
-                fs::write(&noise, "x").unwrap();
-                thread::sleep(Duration::from_millis(1));
-            })
+            (0..60_000)
+                .take_while(|_| !done.load(Ordering::Relaxed))
+                .for_each(|_| {
+                    fs::write(&noise, "x").unwrap();
+                    thread::sleep(Duration::from_millis(1));
+                })
         });
         rig.configure("[groups.b]");
         await_groups(&rig, &["b"]);
@@ -122,7 +147,9 @@ fn a_half_written_or_invalid_file_changes_nothing_and_the_cli_still_finds_the_da
     assert!(rig.status()["config"]["error"].is_string());
     await_groups(&rig, &["a", "b", "c"]);
     rig.write("config.toml", good);
-    rig.await_status("the mended config", |status| status["config"]["error"].is_null());
+    rig.await_status("the mended config", |status| {
+        status["config"]["error"].is_null()
+    });
 }
 
 #[test]
@@ -130,11 +157,14 @@ fn a_rotated_secret_or_an_edited_manifest_restarts_only_its_own_skill() {
     let rig = Rig::new(script::obey);
     rig.write("secret", "short\n");
     rig.write("manifest/skill.toml", "env.EDITION = 'first'");
-    rig.configure(&format!("{HOME}{TOOLS}[skills.tools]\nfrom = 'manifest'\nenv.SECRET.file = 'secret'"));
+    rig.configure(&format!(
+        "{HOME}{TOOLS}[skills.tools]\nfrom = 'manifest'\nenv.SECRET.file = 'secret'"
+    ));
     rig.run();
-    let (chat, variable) = (rig.status()["skills"]["chat"]["pid"].take(), |name: &str| {
-        rig.mcp("main/s").call_json("environment", json!({}))[name].take()
-    });
+    let (chat, variable) = (
+        rig.status()["skills"]["chat"]["pid"].take(),
+        |name: &str| rig.mcp("main/s").call_json("environment", json!({}))[name].take(),
+    );
     rig.write("secret", "other\n");
     until("the new secret", || variable("SECRET") == "other");
     rig.write("manifest/skill.toml", "env.EDITION = 'second'");
@@ -157,7 +187,10 @@ fn calls_and_turns_in_flight_finish_and_a_revocation_holds_from_the_next_call() 
     let rig = Rig::start(&format!("{HOME}{TOOLS}"));
     rig.say("home", "pia", WAIT);
     await_waiting(&rig, "main");
-    let (mcp, container) = (rig.mcp("main/s"), rig.status()["groups"]["main"]["container"].take());
+    let (mcp, container) = (
+        rig.mcp("main/s"),
+        rig.status()["groups"]["main"]["container"].take(),
+    );
     let in_flight = thread::spawn(move || mcp.call("slow", json!({"seconds": 2})));
     until("the call", || !rig.lines("tools/started.jsonl").is_empty());
     let old = rig.status()["skills"]["tools"]["pid"].as_u64().unwrap();
@@ -175,9 +208,18 @@ fn calls_and_turns_in_flight_finish_and_a_revocation_holds_from_the_next_call() 
 fn a_setting_that_needs_a_restart_is_named_and_the_rest_applies() {
     let rig = Rig::start("[groups.a]");
     rig.configure("[daemon]\nstate_dir = 'elsewhere'\n[groups.b]");
-    assert!(rig.ok(&["reload"]).contains("daemon.state_dir keeps its old value"));
-    assert_eq!(rig.status()["config"]["needs_restart"], json!(["daemon.state_dir"]));
-    assert_eq!(rig.shell("b", "echo here | tee note"), rig.read("state/groups/b/note").trim());
+    assert!(
+        rig.ok(&["reload"])
+            .contains("daemon.state_dir keeps its old value")
+    );
+    assert_eq!(
+        rig.status()["config"]["needs_restart"],
+        json!(["daemon.state_dir"])
+    );
+    assert_eq!(
+        rig.shell("b", "echo here | tee note"),
+        rig.read("state/groups/b/note").trim()
+    );
     assert!(!rig.path("elsewhere").exists());
 }
 
@@ -190,20 +232,36 @@ fn a_group_that_leaves_the_config_keeps_its_data() {
     assert!(rig.mcp("a").send(reqwest::Method::GET, "").is_err());
     rig.reconfigure("[groups.a]");
     assert_eq!(rig.shell("a", "cat note"), "kept");
-    assert!(rig.model.requests().last().unwrap().body.to_string().contains("echo kept"));
+    assert!(
+        rig.model
+            .requests()
+            .last()
+            .unwrap()
+            .body
+            .to_string()
+            .contains("echo kept")
+    );
 }
 
 #[test]
 fn a_waiting_message_follows_its_chat_and_its_senders_rights() {
-    let stuck = "[groups.a]\nchats = ['chat:home']\ntrigger = false\nimage = 'localhost/no-such-image'";
+    let stuck =
+        "[groups.a]\nchats = ['chat:home']\ntrigger = false\nimage = 'localhost/no-such-image'";
     let rig = Rig::start(stuck);
     rig.say("home", "ugo", "from a stranger");
     rig.say("home", "pia", "from the owner");
     rig.await_status("both", |status| status["queues"]["inbox"] == 2);
-    rig.reconfigure("[groups.b]\nchats = ['chat:home']\ntrigger = false\nadmin = true\nsenders = ['chat:pia']");
+    rig.reconfigure(
+        "[groups.b]\nchats = ['chat:home']\ntrigger = false\nadmin = true\nsenders = ['chat:pia']",
+    );
     rig.settle();
     assert_eq!(rig.sent("home").last().unwrap(), "re: from the owner");
-    assert!(!rig.model.requests()[0].body.to_string().contains("stranger"));
+    assert!(
+        !rig.model.requests()[0]
+            .body
+            .to_string()
+            .contains("stranger")
+    );
 }
 
 #[test]
@@ -221,7 +279,13 @@ fn two_hundred_reloads_fail_no_call_and_lose_no_message() {
         let caller = scope.spawn(|| {
             let going = (0..100_000).take_while(|_| !done.load(Ordering::Relaxed));
             going
-                .map(|n| (mcp.call("issues", json!({"state": n})), thread::sleep(Duration::from_millis(5))).0)
+                .map(|n| {
+                    (
+                        mcp.call("issues", json!({"state": n})),
+                        thread::sleep(Duration::from_millis(5)),
+                    )
+                        .0
+                })
                 .collect::<Vec<_>>()
         });
         for n in 1..=200 {
@@ -238,15 +302,30 @@ fn two_hundred_reloads_fail_no_call_and_lose_no_message() {
     assert_eq!(calls.iter().find(|call| call.is_err()), None);
     rig.settle();
     assert_eq!(rig.status()["config"]["reloads"], 200);
-    let answered = rig.sent("home").iter().map(|reply| reply.replace("re: ", "")).collect::<Vec<_>>().join(" | ");
-    assert_eq!(answered, (1..=50).map(|n| (4 * n).to_string()).collect::<Vec<_>>().join(" | "));
+    let answered = rig
+        .sent("home")
+        .iter()
+        .map(|reply| reply.replace("re: ", ""))
+        .collect::<Vec<_>>()
+        .join(" | ");
+    assert_eq!(
+        answered,
+        (1..=50)
+            .map(|n| (4 * n).to_string())
+            .collect::<Vec<_>>()
+            .join(" | ")
+    );
 }
 
 #[test]
 fn a_removed_container_or_a_killed_podman_is_put_right() {
     let rig = Rig::start("[groups.a]");
     rig.ask("a", "hello");
-    podman(&["rm", "--force", rig.status()["groups"]["a"]["container"].as_str().unwrap()]);
+    podman(&[
+        "rm",
+        "--force",
+        rig.status()["groups"]["a"]["container"].as_str().unwrap(),
+    ]);
     assert_eq!(rig.ask("a", "again"), "re: again");
     rig.processes()
         .iter()
@@ -268,7 +347,9 @@ fn a_second_daemon_on_the_same_state_is_refused() {
 fn the_port_opens_by_reload_with_health_and_metrics_and_a_taken_one_refuses_it() {
     let rig = Rig::start("[groups.a]");
     let taken = std::net::TcpListener::bind(("127.0.0.1", rig.port)).unwrap();
-    rig.configure(&format!("[daemon]\nlisten = '127.0.0.1:{{port}}'\n[groups.b]\n{TOOLS}"));
+    rig.configure(&format!(
+        "[daemon]\nlisten = '127.0.0.1:{{port}}'\n[groups.b]\n{TOOLS}"
+    ));
     assert!(rig.fails(&["reload"]).contains("cannot listen"));
     await_groups(&rig, &["a"]);
     drop(taken);
@@ -286,15 +367,23 @@ fn the_port_opens_by_reload_with_health_and_metrics_and_a_taken_one_refuses_it()
 #[test]
 fn the_log_filters_follows_and_needs_no_daemon() {
     let rig = Rig::start(&format!("[groups.b]\n[groups.a]\n{TOOLS}"));
-    let mut follower =
-        rig.command(&["log", "-f", "-g", "a"]).stdout(fs::File::create(rig.path("followed")).unwrap()).spawn().unwrap();
+    let mut follower = rig
+        .command(&["log", "-f", "-g", "a"])
+        .stdout(fs::File::create(rig.path("followed")).unwrap())
+        .spawn()
+        .unwrap();
     rig.mcp("b").call("s__issues", json!({})).unwrap_err();
-    rig.mcp("a").call("s__issues", json!({"state": "two\nlines"})).unwrap();
+    rig.mcp("a")
+        .call("s__issues", json!({"state": "two\nlines"}))
+        .unwrap();
     until("the entry", || rig.read("followed").contains("s__issues"));
     rig.stop();
     follower.wait().unwrap();
     assert_eq!(rig.read("followed").lines().count(), 1);
-    assert!(rig.ok(&["log", "--kind", "refusal", "--since", "1h"]).contains("b          refusal  s__issues"));
+    assert!(
+        rig.ok(&["log", "--kind", "refusal", "--since", "1h"])
+            .contains("b          refusal  s__issues")
+    );
     assert_eq!(rig.ok(&["log", "-n", "2"]).lines().count(), 2);
 }
 
@@ -302,13 +391,17 @@ fn the_log_filters_follows_and_needs_no_daemon() {
 fn doctor_names_each_fault_with_its_fix() {
     let rig = Rig::new(script::obey);
     rig.configure("[groups.a]");
-    assert!(rig.ok(&["doctor"]).contains("ok       container runtime: Podman"));
+    assert!(
+        rig.ok(&["doctor"])
+            .contains("ok       container runtime: Podman")
+    );
     rig.configure(&format!(
         "[groups.a]\n{TOOLS}[skills.tools]\ncommand = 'no-such-program'\n[models.default]\nkey.env = 'UNSET'"
     ));
     let report = rig.fails(&["doctor"]);
     assert!(
-        report.contains("UNSET") && report.contains("`no-such-program` is not found\n         fix: install it"),
+        report.contains("UNSET")
+            && report.contains("`no-such-program` is not found\n         fix: install it"),
         "{report}"
     );
     assert!(rig.ok(&["completions", "bash"]).contains("doctor"));
@@ -318,34 +411,60 @@ fn doctor_names_each_fault_with_its_fix() {
 fn systemd_hears_of_readiness_reloads_the_watchdog_and_the_end() {
     let mut rig = Rig::new(script::obey);
     let socket = std::os::unix::net::UnixDatagram::bind(rig.path("notify")).unwrap();
-    socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    rig.env.push(("NOTIFY_SOCKET".into(), rig.fill("{dir}/notify")));
+    socket
+        .set_read_timeout(Some(Duration::from_secs(60)))
+        .unwrap();
+    rig.env
+        .push(("NOTIFY_SOCKET".into(), rig.fill("{dir}/notify")));
     rig.configure("[groups.a]");
-    let script = format!("WATCHDOG_USEC=2000000 WATCHDOG_PID=$$ exec {BINARY} run --json 2>daemon.log");
+    let script =
+        format!("WATCHDOG_USEC=2000000 WATCHDOG_PID=$$ exec {BINARY} run --json 2>daemon.log");
     rig.binary = "/bin/sh".into();
     let mut daemon = rig.command(&["-c", &script]).spawn().unwrap();
     let hear = |wanted: &str| {
         let mut said = [0; 1024];
-        while !socket.recv(&mut said).map(|length| String::from_utf8_lossy(&said[..length]).contains(wanted)).unwrap() {
-        }
+        while !socket
+            .recv(&mut said)
+            .map(|length| String::from_utf8_lossy(&said[..length]).contains(wanted))
+            .unwrap()
+        {}
     };
-    ["READY=1\nSTATUS=1 groups", "WATCHDOG=1"].into_iter().for_each(hear);
+    ["READY=1\nSTATUS=1 groups", "WATCHDOG=1"]
+        .into_iter()
+        .for_each(hear);
     signal(daemon.id().into(), Signal::HUP);
-    ["RELOADING=1\nMONOTONIC_USEC=", "READY=1"].into_iter().for_each(hear);
+    ["RELOADING=1\nMONOTONIC_USEC=", "READY=1"]
+        .into_iter()
+        .for_each(hear);
     signal(daemon.id().into(), Signal::TERM);
     hear("STOPPING=1");
     assert!(daemon.wait().unwrap().success());
-    assert_eq!(rig.lines("daemon.log").last().unwrap()["message"], "stopping");
+    assert_eq!(
+        rig.lines("daemon.log").last().unwrap()["message"],
+        "stopping"
+    );
 }
 
 #[test]
 fn a_command_reaches_only_the_daemon_of_the_config_that_it_names() {
     let rig = Rig::start("[groups.a]");
     rig.write("other.toml", "daemon.state_dir = 'state'");
-    assert!(rig.fails(&["-c", "other.toml", "reload"]).contains("no daemon is running"));
-    assert!(rig.fails(&["-c", "typo.toml", "backup", "copy"]).contains("no config"));
-    assert!(rig.ok(&["-c", "chat/../config.toml", "plan", "config.toml"]).contains("No changes"));
-    assert!(rig.ok(&["plan", "config.toml", "--set", "daemon.state_dir=elsewhere"]).contains("state_dir"));
+    assert!(
+        rig.fails(&["-c", "other.toml", "reload"])
+            .contains("no daemon is running")
+    );
+    assert!(
+        rig.fails(&["-c", "typo.toml", "backup", "copy"])
+            .contains("no config")
+    );
+    assert!(
+        rig.ok(&["-c", "chat/../config.toml", "plan", "config.toml"])
+            .contains("No changes")
+    );
+    assert!(
+        rig.ok(&["plan", "config.toml", "--set", "daemon.state_dir=elsewhere"])
+            .contains("state_dir")
+    );
 }
 
 #[test]
@@ -355,7 +474,15 @@ fn a_closed_output_changes_no_exit_status() {
         rig.configure(config);
         for args in [&["check"][..], &["check", "--json"]] {
             let closed = || std::io::pipe().unwrap().1;
-            assert_eq!(rig.command(args).stdout(closed()).stderr(closed()).status().unwrap().code(), Some(status));
+            assert_eq!(
+                rig.command(args)
+                    .stdout(closed())
+                    .stderr(closed())
+                    .status()
+                    .unwrap()
+                    .code(),
+                Some(status)
+            );
         }
     }
 }

@@ -18,7 +18,11 @@ const ROOTLESS_USER: &str = "nonnaclaw-test";
 
 fn run(program: &str, args: &[&str]) -> String {
     let output = Command::new(program).args(args).output().unwrap();
-    assert!(output.status.success(), "{program} {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{program} {args:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
@@ -31,7 +35,10 @@ fn suite(rig: &Rig, runtime: &str) {
     let owner = rig.user.map(|(uid, gid)| format!("{uid}:{gid}"));
     match &owner {
         Some(owner) => drop(run("chown", &["-R", owner, &rig.fill("{dir}")])),
-        None if is_root() => drop(run("chown", &["-R", "12345:12345", &rig.fill("{dir}/open")])),
+        None if is_root() => drop(run(
+            "chown",
+            &["-R", "12345:12345", &rig.fill("{dir}/open")],
+        )),
         None => {}
     }
     let config = |mounts: &str| {
@@ -41,16 +48,24 @@ fn suite(rig: &Rig, runtime: &str) {
             site.port
         )
     };
-    rig.configure(&config("{ host = 'shown' }, { host = 'open', write = true }"));
+    rig.configure(&config(
+        "{ host = 'shown' }, { host = 'open', write = true }",
+    ));
     rig.run();
     let shell = |command: &str| rig.shell("a", command);
-    rig.shell("boss", "echo private > the-bosses-file; echo shared > /workspace/global/CLAUDE.md");
+    rig.shell(
+        "boss",
+        "echo private > the-bosses-file; echo shared > /workspace/global/CLAUDE.md",
+    );
 
-    let status = shell("grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | tr -d '\\t' | xargs");
+    let status =
+        shell("grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | tr -d '\\t' | xargs");
     let none = "0".repeat(16);
     assert_eq!(
         status,
-        format!("CapInh:{none} CapPrm:{none} CapEff:{none} CapBnd:{none} CapAmb:{none} NoNewPrivs:1 Seccomp:2")
+        format!(
+            "CapInh:{none} CapPrm:{none} CapEff:{none} CapBnd:{none} CapAmb:{none} NoNewPrivs:1 Seccomp:2"
+        )
     );
     assert_ne!(shell("id -u"), "0");
     assert_eq!(shell("ls /sys/class/net"), "lo");
@@ -60,18 +75,32 @@ fn suite(rig: &Rig, runtime: &str) {
 
     let writable = "for d in / /usr /etc /opt/nonnaclaw /run/nonnaclaw /workspace/global /workspace/extra/* /workspace/group /tmp ~
                     do touch $d/x 2>/dev/null && echo $d; done | xargs";
-    assert_eq!(shell(writable), "/workspace/extra/open /workspace/group /tmp /home/agent");
-    assert_eq!(shell("cat /workspace/global/CLAUDE.md /workspace/extra/shown/recipe"), "shared\nbread");
+    assert_eq!(
+        shell(writable),
+        "/workspace/extra/open /workspace/group /tmp /home/agent"
+    );
+    assert_eq!(
+        shell("cat /workspace/global/CLAUDE.md /workspace/extra/shown/recipe"),
+        "shared\nbread"
+    );
     assert!(rig.path("open/x").exists());
 
     let search = "(env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rs '' /workspace /run /home /tmp /etc/passwd) 2>&1 | tr '\\0' '\\n'";
-    let seen = shell(&format!("{search} | grep -e made-u[p] -e privat[e]; echo searched"));
+    let seen = shell(&format!(
+        "{search} | grep -e made-u[p] -e privat[e]; echo searched"
+    ));
     assert_eq!(seen, "searched");
     assert_eq!(
-        shell(&format!("find / -xdev -name the-bosses-file 2>/dev/null; test -e {} || echo hidden", rig.fill("{dir}"))),
+        shell(&format!(
+            "find / -xdev -name the-bosses-file 2>/dev/null; test -e {} || echo hidden",
+            rig.fill("{dir}")
+        )),
         "hidden"
     );
-    assert_eq!(shell(&format!("{CURL} 127.0.0.1:19701/mcp/boss -d '{{}}'")), "403");
+    assert_eq!(
+        shell(&format!("{CURL} 127.0.0.1:19701/mcp/boss -d '{{}}'")),
+        "403"
+    );
 
     let forks = "import os, time\nfor n in range(200):\n try: os.fork() or (time.sleep(1), os._exit(0))\n except OSError: break\nprint(n < 64)\nwhile n: os.wait(); n -= 1";
     assert_eq!(shell(&format!("python3 -c '{forks}'")), "True");
@@ -79,7 +108,10 @@ fn suite(rig: &Rig, runtime: &str) {
     if unenforced.contains("memory") {
         assert!(rig.ok(&["doctor"]).contains("not enforced: memory"));
     } else {
-        assert!(shell("python3 -c 'b = bytes([1]) * (600 << 20)' 2>&1; echo status $?").ends_with("status 137"));
+        assert!(
+            shell("python3 -c 'b = bytes([1]) * (600 << 20)' 2>&1; echo status $?")
+                .ends_with("status 137")
+        );
     }
 
     rig.reconfigure(&config("{ host = 'open' }"));
@@ -92,7 +124,10 @@ fn suite(rig: &Rig, runtime: &str) {
 
     rig.kill();
     rig.run();
-    until("the orphans to be reaped", || rig.read("daemon.log").contains("removing an orphaned sandbox"));
+    until("the orphans to be reaped", || {
+        rig.read("daemon.log")
+            .contains("removing an orphaned sandbox")
+    });
     assert_eq!(shell("ls x"), "x");
     rig.stop();
 }
@@ -114,12 +149,18 @@ fn the_suite_holds_on_rootless_podman() {
         let id = |flag| run("id", &[flag, ROOTLESS_USER]).parse().unwrap();
         rig.user = Some((id("-u"), id("-g")));
         rig.binary = rig.path("nonnaclaw");
-        fs::hard_link(BINARY, &rig.binary).or_else(|_| fs::copy(BINARY, &rig.binary).map(drop)).unwrap();
+        fs::hard_link(BINARY, &rig.binary)
+            .or_else(|_| fs::copy(BINARY, &rig.binary).map(drop))
+            .unwrap();
         for (name, folder) in [("HOME", "home"), ("XDG_RUNTIME_DIR", "run")] {
             fs::create_dir(rig.path(folder)).unwrap();
-            rig.env.push((name.into(), rig.path(folder).to_str().unwrap().into()));
+            rig.env
+                .push((name.into(), rig.path(folder).to_str().unwrap().into()));
         }
-        rig.env.push(("PATH".into(), "/usr/local/bin:/usr/bin:/bin:/usr/sbin".into()));
+        rig.env.push((
+            "PATH".into(),
+            "/usr/local/bin:/usr/bin:/bin:/usr/sbin".into(),
+        ));
     }
     /// Rootless Podman keeps a process to hold its user namespace.
     struct Pause<'a>(&'a Rig);
@@ -144,7 +185,9 @@ impl Drop for Docker {
     fn drop(&mut self) {
         signal(self.0.id().into(), Signal::TERM);
         self.0.wait().unwrap();
-        let _ = Command::new("umount").arg(self.1.path().join("exec/netns/default")).output();
+        let _ = Command::new("umount")
+            .arg(self.1.path().join("exec/netns/default"))
+            .output();
     }
 }
 
@@ -161,12 +204,22 @@ fn the_suite_holds_on_docker() {
          --data-root {at}/data --exec-root {at}/exec --pidfile {at}/pid --host unix://{at}/docker.sock"
     );
     let docker = Docker(
-        Command::new("dockerd").args(flags.split(' ')).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(),
+        Command::new("dockerd")
+            .args(flags.split(' '))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
         dir,
     );
     let api = |path| http::Endpoint::unix(docker.1.path().join("docker.sock"), path);
-    until("Docker", || api("/_ping").send(reqwest::Method::GET, "").is_ok());
-    suite(&Rig::new(script::obey), &format!("runtime = 'docker'\nsocket = '{at}/docker.sock'"));
+    until("Docker", || {
+        api("/_ping").send(reqwest::Method::GET, "").is_ok()
+    });
+    suite(
+        &Rig::new(script::obey),
+        &format!("runtime = 'docker'\nsocket = '{at}/docker.sock'"),
+    );
     assert_eq!(api("/containers/json?all=true").get().body.trim(), "[]");
 }
 
@@ -184,7 +237,10 @@ fn the_reaper_leaves_another_installs_containers_alone() {
 
 #[test]
 fn a_state_directory_too_long_for_a_socket_works() {
-    let rig = Rig::start(&format!("[daemon]\nstate_dir = '{}'\n[groups.a]", "long-".repeat(30)));
+    let rig = Rig::start(&format!(
+        "[daemon]\nstate_dir = '{}'\n[groups.a]",
+        "long-".repeat(30)
+    ));
     assert_eq!(rig.ask("a", "hello"), "re: hello");
 }
 
@@ -224,17 +280,24 @@ fn a_mount_that_would_expose_anything_private_is_refused() {
         "missing",
     ] {
         rig.configure(&config(host));
-        assert!(rig.fails(&["check", "--live"]).contains("refused"), "{host}");
+        assert!(
+            rig.fails(&["check", "--live"]).contains("refused"),
+            "{host}"
+        );
     }
     rig.configure("[groups.a]\n[sandbox]\nsystem_paths = ['/usr', '{dir}']");
     assert!(rig.fails(&["check", "--live"]).contains("system path"));
     symlink("../fine", rig.path("open/planted")).unwrap();
     symlink("open/planted", rig.path("indirect")).unwrap();
     rig.configure(&config("indirect"));
-    assert!(rig.fails(&["check", "--live"]).contains("could plant a symlink"));
-    for (mount, why) in
-        [("{ host = 'servers', write = true }", "which the host runs"), ("{ host = 'chat' }", "all its chats' files")]
-    {
+    assert!(
+        rig.fails(&["check", "--live"])
+            .contains("could plant a symlink")
+    );
+    for (mount, why) in [
+        ("{ host = 'servers', write = true }", "which the host runs"),
+        ("{ host = 'chat' }", "all its chats' files"),
+    ] {
         rig.configure(&format!("{HOME}mounts = [{mount}]"));
         assert!(rig.fails(&["check", "--live"]).contains(why), "{mount}");
     }
@@ -250,7 +313,11 @@ fn a_mounts_symlink_is_resolved_again_at_each_start() {
     rig.configure("[sandbox]\nidle = '0s'\n[groups.a]\nmounts = [{ host = 'link' }]");
     rig.run();
     rig.ask("a", "hello");
-    assert!(rig.model.requests()[0].system().contains("The mount's own memory."));
+    assert!(
+        rig.model.requests()[0]
+            .system()
+            .contains("The mount's own memory.")
+    );
     rig.remove("link");
     symlink("state", rig.path("link")).unwrap();
     assert!(rig.fails(&["chat", "-m", "hello"]).contains("is refused"));
@@ -272,10 +339,16 @@ fn no_key_can_be_read_from_proc_or_anywhere_else_in_a_sandbox() {
 #[test]
 fn ignoring_the_proxy_variables_reaches_nothing() {
     let site = Site::start();
-    let rig = Rig::start(&format!("[groups.a]\nnetwork = ['127.0.0.1:{}']", site.port));
+    let rig = Rig::start(&format!(
+        "[groups.a]\nnetwork = ['127.0.0.1:{}']",
+        site.port
+    ));
     let url = format!("http://127.0.0.1:{}/", site.port);
     assert_eq!(
-        rig.shell("a", &format!("{CURL} {url}; env -i {CURL} {url}; tail -n +2 /proc/net/route | wc -l")),
+        rig.shell(
+            "a",
+            &format!("{CURL} {url}; env -i {CURL} {url}; tail -n +2 /proc/net/route | wc -l")
+        ),
         "2000000"
     );
 }

@@ -16,13 +16,19 @@ fn soon(seconds: i64) -> String {
 }
 
 fn history(rig: &Rig, name: &str) -> Vec<Value> {
-    rig.json(&["tasks", "history", name]).as_array().unwrap().clone()
+    rig.json(&["tasks", "history", name])
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 #[test]
 fn an_occurrence_runs_once_even_across_a_crash() {
     let rig = Rig::start(HOME);
-    rig.reconfigure(&format!("{HOME}{}", schedule("once", &format!("at = '{}'\nprompt = '{WAIT}'", soon(3)))));
+    rig.reconfigure(&format!(
+        "{HOME}{}",
+        schedule("once", &format!("at = '{}'\nprompt = '{WAIT}'", soon(3)))
+    ));
     await_waiting(&rig, "main");
     rig.kill();
     release(&rig, "main");
@@ -31,14 +37,24 @@ fn an_occurrence_runs_once_even_across_a_crash() {
     rig.kill();
     rig.run();
     rig.settle();
-    assert_eq!((rig.sent("home"), history(&rig, "once").len()), (vec!["released".into()], 1));
+    assert_eq!(
+        (rig.sent("home"), history(&rig, "once").len()),
+        (vec!["released".into()], 1)
+    );
 }
 
 #[test]
 fn a_schedule_does_not_overlap_itself() {
-    let rig = Rig::start(&format!("{HOME}{}", schedule("often", &format!("every = '1s'\nprompt = '{WAIT}'"))));
+    let rig = Rig::start(&format!(
+        "{HOME}{}",
+        schedule("often", &format!("every = '1s'\nprompt = '{WAIT}'"))
+    ));
     until("two skips", || {
-        rig.audit("schedule").iter().filter(|entry| entry["detail"].to_string().contains("not finished")).count() >= 2
+        rig.audit("schedule")
+            .iter()
+            .filter(|entry| entry["detail"].to_string().contains("not finished"))
+            .count()
+            >= 2
     });
     assert_eq!(history(&rig, "often").len(), 1);
     release(&rig, "main");
@@ -61,7 +77,8 @@ fn after_downtime_a_schedule_catches_up_once_or_logs_its_skip() {
     assert!(
         rig.audit("schedule")
             .iter()
-            .any(|entry| entry["subject"] == "calm" && entry["detail"].to_string().contains("skipped"))
+            .any(|entry| entry["subject"] == "calm"
+                && entry["detail"].to_string().contains("skipped"))
     );
 }
 
@@ -69,18 +86,27 @@ fn after_downtime_a_schedule_catches_up_once_or_logs_its_skip() {
 fn a_gate_that_finds_nothing_costs_no_model_call() {
     let rig = Rig::start(&format!(
         "{HOME}{}",
-        schedule("mail", "cron = '@yearly'\nprompt = 'read it'\ngate = 'test -e broken && exit 9; cat mail'")
+        schedule(
+            "mail",
+            "cron = '@yearly'\nprompt = 'read it'\ngate = 'test -e broken && exit 9; cat mail'"
+        )
     ));
     let run = |count: usize| {
         rig.ok(&["tasks", "run", "mail"]);
         wait("the run", || {
-            Some(history(&rig, "mail")).filter(|runs| runs.len() == count)?[0]["outcome"].as_str().map(String::from)
+            Some(history(&rig, "mail")).filter(|runs| runs.len() == count)?[0]["outcome"]
+                .as_str()
+                .map(String::from)
         })
     };
     assert_eq!((run(1), rig.model.requests().len()), ("passed".into(), 0));
     rig.write("state/groups/main/mail", "a <letter>");
     assert_eq!(run(2), "answered");
-    assert!(rig.model.requests()[0].prompt().contains("<gate-output>a &lt;letter&gt;</gate-output>"));
+    assert!(
+        rig.model.requests()[0]
+            .prompt()
+            .contains("<gate-output>a &lt;letter&gt;</gate-output>")
+    );
     rig.write("state/groups/main/broken", "");
     assert_eq!([run(3), run(4)], ["set aside", "set aside"]);
     rig.settle();
@@ -90,7 +116,10 @@ fn a_gate_that_finds_nothing_costs_no_model_call() {
 #[test]
 fn an_isolated_run_neither_sees_nor_joins_the_conversation() {
     let config = [
-        schedule("alone", "cron = '@yearly'\nprompt = 'in private'\ncontext = 'isolated'"),
+        schedule(
+            "alone",
+            "cron = '@yearly'\nprompt = 'in private'\ncontext = 'isolated'",
+        ),
         schedule("along", "cron = '@yearly'\nprompt = 'along'"),
     ];
     let rig = Rig::start(&format!("{HOME}{}", config.concat()));
@@ -99,14 +128,30 @@ fn an_isolated_run_neither_sees_nor_joins_the_conversation() {
         rig.ok(&["tasks", "run", name]);
         rig.await_sent("home", count + 1);
     }
-    let bodies: Vec<_> = rig.model.requests().iter().map(|request| request.body.to_string()).collect();
-    assert!(!bodies[1].contains("the milk") && bodies[2].contains("the milk") && !bodies[2].contains("in private"));
+    let bodies: Vec<_> = rig
+        .model
+        .requests()
+        .iter()
+        .map(|request| request.body.to_string())
+        .collect();
+    assert!(
+        !bodies[1].contains("the milk")
+            && bodies[2].contains("the milk")
+            && !bodies[2].contains("in private")
+    );
 }
 
 #[test]
 fn a_task_that_an_agent_made_answers_in_the_chat_that_asked_after_a_restart() {
     let rig = Rig::start("[groups.main]\nchats = ['chat:first', 'chat:second']\ntrigger = false");
-    rig.say("second", "pia", &format!("call: schedule_task {}", json!({"prompt": "the oven", "at": soon(3600)})));
+    rig.say(
+        "second",
+        "pia",
+        &format!(
+            "call: schedule_task {}",
+            json!({"prompt": "the oven", "at": soon(3600)})
+        ),
+    );
     rig.await_sent("second", 1);
     rig.stop();
     rig.sql("UPDATE tasks SET next = next - 3600000, plan = json_set(plan, '$.when', 'at 2020-01-01T00:00:00Z')");
@@ -119,7 +164,12 @@ fn a_task_that_an_agent_made_answers_in_the_chat_that_asked_after_a_restart() {
 
 #[test]
 fn an_operator_pauses_and_resumes_but_cannot_cancel_a_declared_schedule() {
-    let config = |prompt| format!("{HOME}{}", schedule("often", &format!("every = '1s'\nprompt = '{prompt}'")));
+    let config = |prompt| {
+        format!(
+            "{HOME}{}",
+            schedule("often", &format!("every = '1s'\nprompt = '{prompt}'"))
+        )
+    };
     let rig = Rig::start(&config("tick"));
     rig.ok(&["tasks", "pause", "often"]);
     rig.reconfigure(&config("tock"));
@@ -129,7 +179,10 @@ fn an_operator_pauses_and_resumes_but_cannot_cancel_a_declared_schedule() {
     assert!(rig.sent("home").len() == before && rig.ok(&["tasks"]).contains("paused"));
     rig.ok(&["tasks", "resume", "often"]);
     assert_eq!(rig.await_sent("home", before + 1)[before], "re: tock");
-    assert!(rig.fails(&["tasks", "cancel", "often"]).contains("declared in the config"));
+    assert!(
+        rig.fails(&["tasks", "cancel", "often"])
+            .contains("declared in the config")
+    );
 }
 
 #[test]
@@ -137,21 +190,40 @@ fn cron_runs_in_its_zone_at_the_end_of_a_gap_and_once_in_a_repeated_hour() {
     let rig = Rig::new(script::obey);
     let config = [
         schedule("night", "cron = '30 2 * * *'\nprompt = 'x'"),
-        schedule("week", "cron = '0 8 13 * MON'\nprompt = 'x'\ntimezone = 'Asia/Tokyo'"),
+        schedule(
+            "week",
+            "cron = '0 8 13 * MON'\nprompt = 'x'\ntimezone = 'Asia/Tokyo'",
+        ),
     ];
     rig.configure(&format!("[groups.main]\n{}", config.concat()));
-    let next = |from, which: usize| rig.json(&["tasks", "--from", from, "--next", "2"])[which]["next"].take();
-    assert_eq!(next("2027-03-27T12:00", 0), json!(["2027-03-28T03:00:00+02:00", "2027-03-29T02:30:00+02:00"]));
-    assert_eq!(next("2027-10-30T12:00", 0), json!(["2027-10-31T02:30:00+02:00", "2027-11-01T02:30:00+01:00"]));
-    assert_eq!(next("2027-01-12T00:00:00Z", 1), json!(["2027-01-13T08:00:00+09:00", "2027-01-18T08:00:00+09:00"]));
+    let next = |from, which: usize| {
+        rig.json(&["tasks", "--from", from, "--next", "2"])[which]["next"].take()
+    };
+    assert_eq!(
+        next("2027-03-27T12:00", 0),
+        json!(["2027-03-28T03:00:00+02:00", "2027-03-29T02:30:00+02:00"])
+    );
+    assert_eq!(
+        next("2027-10-30T12:00", 0),
+        json!(["2027-10-31T02:30:00+02:00", "2027-11-01T02:30:00+01:00"])
+    );
+    assert_eq!(
+        next("2027-01-12T00:00:00Z", 1),
+        json!(["2027-01-13T08:00:00+09:00", "2027-01-18T08:00:00+09:00"])
+    );
     assert!(!rig.path("state").exists());
 }
 
 #[test]
 fn a_schedule_follows_its_group_to_a_new_name() {
-    let config = format!("{HOME}{}", schedule("often", "every = '1s'\nprompt = 'tick'"));
+    let config = format!(
+        "{HOME}{}",
+        schedule("often", "every = '1s'\nprompt = 'tick'")
+    );
     let rig = Rig::start(&config.replace("trigger", "image = 'localhost/no-such-image'\ntrigger"));
     until("a run that waits", || !history(&rig, "often").is_empty());
     rig.reconfigure(&config.replace("main", "renamed"));
-    until("a run in the new group", || rig.sent("home").contains(&"re: tick".into()));
+    until("a run in the new group", || {
+        rig.sent("home").contains(&"re: tick".into())
+    });
 }

@@ -33,20 +33,45 @@ fn a_damaged_database_is_left_as_it_is() {
 #[test]
 fn a_daemon_starts_from_a_backup_of_a_running_one() {
     let rig = Rig::start(HOME);
-    rig.say("home", "pia", "run: echo kept > note; ln -s /etc/hostname link; mkfifo pipe; echo done");
+    rig.say(
+        "home",
+        "pia",
+        "run: echo kept > note; ln -s /etc/hostname link; mkfifo pipe; echo done",
+    );
     rig.await_sent("home", 1);
     rig.settle();
-    rig.mcp("main").call("save_state", json!({"key": "k", "value": 1})).unwrap();
+    rig.mcp("main")
+        .call("save_state", json!({"key": "k", "value": 1}))
+        .unwrap();
     rig.ok(&["backup", "copy"]);
-    assert!(rig.fails(&["backup", "copy"]).contains("not an empty directory"));
+    assert!(
+        rig.fails(&["backup", "copy"])
+            .contains("not an empty directory")
+    );
     rig.stop();
     fs::remove_dir_all(rig.path("state")).unwrap();
     fs::rename(rig.path("copy"), rig.path("state")).unwrap();
     assert!(rig.path("state/groups/main/link").is_symlink());
     rig.run();
-    assert_eq!(rig.shell("main", "echo more >> note; cat note"), "kept\nmore");
-    assert!(rig.model.requests().last().unwrap().body.to_string().contains("echo kept"));
-    assert_eq!(rig.mcp("main").call("get_state", json!({"key": "k"})).unwrap(), "1");
+    assert_eq!(
+        rig.shell("main", "echo more >> note; cat note"),
+        "kept\nmore"
+    );
+    assert!(
+        rig.model
+            .requests()
+            .last()
+            .unwrap()
+            .body
+            .to_string()
+            .contains("echo kept")
+    );
+    assert_eq!(
+        rig.mcp("main")
+            .call("get_state", json!({"key": "k"}))
+            .unwrap(),
+        "1"
+    );
     rig.settle();
     assert_eq!(rig.sent("home"), ["done"]);
 }
@@ -57,20 +82,42 @@ fn a_daemon_starts_from_a_backup_of_a_running_one() {
 fn a_version_1_state_directory_opens_whole() {
     let rig = Rig::new(script::obey);
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/state-v1");
-    assert!(Command::new("cp").arg("-r").arg(fixture).arg(rig.path("state")).status().unwrap().success());
-    rig.write("chat/messages.jsonl", include_str!("../fixtures/state-v1.messages.jsonl"));
+    assert!(
+        Command::new("cp")
+            .arg("-r")
+            .arg(fixture)
+            .arg(rig.path("state"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    rig.write(
+        "chat/messages.jsonl",
+        include_str!("../fixtures/state-v1.messages.jsonl"),
+    );
     rig.configure(&format!("[daemon]\nretention = '100 years'\n{HOME}"));
     rig.run();
     assert_eq!(rig.await_sent("home", 2), ["re: unsent", "re: unanswered"]);
     let request = rig.model.requests().remove(0);
-    assert!(request.body.to_string().contains("re: answered") && request.system().contains("Pia bakes on Sundays."));
-    assert_eq!(rig.mcp("main").call("get_state", json!({"key": "oven"})).unwrap(), r#"{"degrees":220}"#);
+    assert!(
+        request.body.to_string().contains("re: answered")
+            && request.system().contains("Pia bakes on Sundays.")
+    );
+    assert_eq!(
+        rig.mcp("main")
+            .call("get_state", json!({"key": "oven"}))
+            .unwrap(),
+        r#"{"degrees":220}"#
+    );
     let tasks = rig.json(&["tasks"]);
     assert_eq!(
         (&tasks[0]["when"], &tasks[0]["paused"], &tasks[0]["prompt"]),
         (&json!("cron 0 8 * * 0"), &json!(true), &json!("bake"))
     );
-    assert_eq!(rig.status()["groups"]["club"]["chats"], json!(["chat:club"]));
+    assert_eq!(
+        rig.status()["groups"]["club"]["chats"],
+        json!(["chat:club"])
+    );
     assert!(rig.audit("message").len() >= 3);
     rig.settle();
     assert_eq!(rig.sent("home").len(), 2);
@@ -81,19 +128,34 @@ fn retention_prunes_every_table_and_download_and_revives_no_message() {
     let rig = Rig::start("[groups.main]\nchats = ['chat:home']");
     rig.post(&[json!({"room": "home", "sender": "pia", "body": "@Nonna first", "files": [{"data": "eA=="}]})]);
     rig.await_sent("home", 1);
-    rig.post(&vec![json!({"room": "home", "sender": "pia", "body": "chatter"}); 100]);
+    rig.post(&vec![
+        json!({"room": "home", "sender": "pia", "body": "chatter"});
+        100
+    ]);
     rig.settle();
-    rig.post(&vec![json!({"room": "home", "sender": "pia", "body": "chatter"}); 2100]);
-    until("all of them", || rig.count("SELECT count(*) FROM inbox") == 2201);
+    rig.post(&vec![
+        json!({"room": "home", "sender": "pia", "body": "chatter"});
+        2100
+    ]);
+    until("all of them", || {
+        rig.count("SELECT count(*) FROM inbox") == 2201
+    });
     rig.stop();
     rig.sql("UPDATE outbox SET created = created - 3600000");
     rig.configure("[daemon]\nretention = '1ms'\n[groups.main]\nchats = ['chat:home']\n[skills.chat.inbound]\nargs = '{room: $chat, limit: 5000}'");
     rig.run();
-    let downloads = || fs::read_dir(rig.path("state/groups/main/attachments")).unwrap().count();
+    let downloads = || {
+        fs::read_dir(rig.path("state/groups/main/attachments"))
+            .unwrap()
+            .count()
+    };
     until("the pruning", || downloads() == 0);
     rig.settle();
     let left = ["inbox", "outbox", "audit WHERE kind = 'message'"];
-    assert_eq!(left.map(|table| rig.count(&format!("SELECT count(*) FROM {table}"))), [0; 3]);
+    assert_eq!(
+        left.map(|table| rig.count(&format!("SELECT count(*) FROM {table}"))),
+        [0; 3]
+    );
     assert!(rig.count("SELECT pruned_to FROM chats") > 0);
     assert_eq!(rig.sent("home").len(), 1);
 }
@@ -102,27 +164,47 @@ fn retention_prunes_every_table_and_download_and_revives_no_message() {
 fn a_planted_secret_appears_nowhere_even_when_servers_and_people_repeat_it() {
     const SECRET: &str = "planted/sécret\"0123456789";
     let mut rig = Rig::new(|request| match script::asked(request).pop() {
-        Some(text) if text == "quote the key" => {
-            Answer::error(401, format!("bad key {}", request.header("x-api-key").unwrap()))
-        }
+        Some(text) if text == "quote the key" => Answer::error(
+            401,
+            format!("bad key {}", request.header("x-api-key").unwrap()),
+        ),
         _ => script::obey(request),
     });
-    rig.env.extend([("PLANTED".into(), SECRET.into()), ("NONNACLAW_LOG".into(), "trace".into())]);
+    rig.env.extend([
+        ("PLANTED".into(), SECRET.into()),
+        ("NONNACLAW_LOG".into(), "trace".into()),
+    ]);
     rig.configure(&format!("{HOME}scopes = ['s']\n[scopes.s]\nskill = 'tools'\ntools = ['*']\n[skills.tools]\nenv.API_SECRET.env = 'PLANTED'"));
     rig.run();
-    for (count, text) in
-        ["call: s__environment", &format!("my password is {SECRET}"), "quote the key"].into_iter().enumerate()
+    for (count, text) in [
+        "call: s__environment",
+        &format!("my password is {SECRET}"),
+        "quote the key",
+    ]
+    .into_iter()
+    .enumerate()
     {
         rig.say("home", "pia", text);
-        assert!(rig.await_sent("home", count + 1)[count].contains("[redacted]"), "{text}");
+        assert!(
+            rig.await_sent("home", count + 1)[count].contains("[redacted]"),
+            "{text}"
+        );
     }
     rig.ask("main", &format!("and here too: {KEY}"));
-    rig.mcp("main/s").call("issues", json!({"state": SECRET})).unwrap();
+    rig.mcp("main/s")
+        .call("issues", json!({"state": SECRET}))
+        .unwrap();
     rig.mcp("main/s").call("crash", json!({})).unwrap_err();
-    let mut places: Vec<_> =
-        ["status", "log", "doctor"].map(|command| String::from_utf8(rig.cli(&[command]).stdout).unwrap()).into();
+    let mut places: Vec<_> = ["status", "log", "doctor"]
+        .map(|command| String::from_utf8(rig.cli(&[command]).stdout).unwrap())
+        .into();
     places.extend(rig.processes().into_iter().map(|(_, command)| command));
-    places.extend(rig.model.requests().iter().map(|request| request.body.to_string()));
+    places.extend(
+        rig.model
+            .requests()
+            .iter()
+            .map(|request| request.body.to_string()),
+    );
     places.push(podman(&["inspect", &rig.containers()[0]]));
     rig.stop();
     assert!(rig.read("state/logs/tools.log").contains("[redacted]"));
@@ -132,12 +214,17 @@ fn a_planted_secret_appears_nowhere_even_when_servers_and_people_repeat_it() {
         .output()
         .unwrap();
     assert_eq!(String::from_utf8(found.stdout).unwrap(), "");
-    assert_eq!(places.iter().find(|place| place.contains("0123456789")), None);
+    assert_eq!(
+        places.iter().find(|place| place.contains("0123456789")),
+        None
+    );
 }
 
 #[test]
 fn state_files_and_sockets_are_private() {
-    let rig = Rig::start(&format!("{HOME}scopes = ['s']\n[scopes.s]\nskill = 'tools'\ntools = ['*']"));
+    let rig = Rig::start(&format!(
+        "{HOME}scopes = ['s']\n[scopes.s]\nskill = 'tools'\ntools = ['*']"
+    ));
     rig.ask("main", "call: s__environment");
     // The global memory is shared among sandboxes, behind the state directory's own mode.
     let open = Command::new("find")

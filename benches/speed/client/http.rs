@@ -21,7 +21,9 @@ use crate::{harness::TOKEN, report::typical};
 
 pub type Sender = http1::SendRequest<Full<Bytes>>;
 
-pub async fn handshake(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Sender> {
+pub async fn handshake(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> Result<Sender> {
     let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection.with_upgrades());
     Ok(sender)
@@ -52,7 +54,11 @@ pub struct Refused(pub u16);
 
 impl Clients {
     pub fn new(address: Address, path: &'static str) -> Self {
-        Self { address, path, sessions: vec![] }
+        Self {
+            address,
+            path,
+            sessions: vec![],
+        }
     }
 
     async fn connect(&self) -> Result<Sender> {
@@ -63,15 +69,25 @@ impl Clients {
     }
 
     /// Returns the response's headers and its JSON-RPC message.
-    async fn post(&self, sender: &mut Sender, headers: &HeaderMap, body: String) -> Result<(HeaderMap, Bytes)> {
+    async fn post(
+        &self,
+        sender: &mut Sender,
+        headers: &HeaderMap,
+        body: String,
+    ) -> Result<(HeaderMap, Bytes)> {
         let mut request = Request::post(self.path).body(body.into())?;
         *request.headers_mut() = headers.clone();
         sender.ready().await?;
         let (head, body) = sender.send_request(request).await?.into_parts();
         ensure!(head.status.is_success(), Refused(head.status.as_u16()));
         let mut body = body.collect().await?.to_bytes();
-        if head.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
-            let at = memchr::memmem::find(&body, b"data: {").context("an event stream with no message")?;
+        if head
+            .headers
+            .get("content-type")
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+        {
+            let at = memchr::memmem::find(&body, b"data: {")
+                .context("an event stream with no message")?;
             let message = body.slice(at + "data: ".len()..);
             body = message.slice(..memchr::memchr(b'\n', &message).unwrap_or(message.len()));
         }
@@ -81,14 +97,23 @@ impl Clients {
     async fn open_sessions(&mut self, count: usize) -> Result<()> {
         while self.sessions.len() < count {
             let (mut sender, mut headers) = (self.connect().await?, HeaderMap::new());
-            let port = if let Address::Port(port) = self.address { port } else { 80 };
+            let port = if let Address::Port(port) = self.address {
+                port
+            } else {
+                80
+            };
             headers.insert("host", format!("127.0.0.1:{port}").parse()?);
             headers.insert("authorization", format!("Bearer {TOKEN}").parse()?);
             headers.insert("content-type", HeaderValue::from_static("application/json"));
-            headers.insert("accept", HeaderValue::from_static("application/json, text/event-stream"));
+            headers.insert(
+                "accept",
+                HeaderValue::from_static("application/json, text/event-stream"),
+            );
             let (answered, _) = self.post(&mut sender, &headers, initialize()).await?;
             headers.insert("mcp-protocol-version", HeaderValue::from_static(PROTOCOL));
-            answered.get("mcp-session-id").map(|id| headers.insert("mcp-session-id", id.clone()));
+            answered
+                .get("mcp-session-id")
+                .map(|id| headers.insert("mcp-session-id", id.clone()));
             self.post(&mut sender, &headers, INITIALIZED.into()).await?;
             self.sessions.push(headers);
         }
@@ -98,7 +123,8 @@ impl Clients {
     pub fn load(&mut self, echo: &Echo, load: Load) -> Result<Sample> {
         let work = async {
             self.open_sessions(load.clients).await?;
-            let senders = futures::future::try_join_all((0..load.clients).map(|_| self.connect())).await?;
+            let senders =
+                futures::future::try_join_all((0..load.clients).map(|_| self.connect())).await?;
             let (this, began) = (&*self, Instant::now());
             let client = async |(mut sender, headers)| {
                 let mut times = Vec::new();
@@ -110,7 +136,9 @@ impl Clients {
                 }
                 Ok(times)
             };
-            let times = futures::future::try_join_all(senders.into_iter().zip(&this.sessions).map(client)).await?;
+            let times =
+                futures::future::try_join_all(senders.into_iter().zip(&this.sessions).map(client))
+                    .await?;
             Ok(Sample::of(times.concat(), began.elapsed()))
         };
         runtime().block_on(async { tokio::time::timeout(Duration::from_secs(60), work).await? })
@@ -123,10 +151,16 @@ impl Clients {
         let mut sender = runtime.block_on(self.connect()).unwrap();
         typical(51, || {
             let (list, began) = (request("tools/list", json!({})), Instant::now());
-            let (_, answer) = runtime.block_on(self.post(&mut sender, &self.sessions[0], list)).unwrap();
+            let (_, answer) = runtime
+                .block_on(self.post(&mut sender, &self.sessions[0], list))
+                .unwrap();
             let seconds = began.elapsed().as_secs_f64();
             let answer: Value = serde_json::from_slice(&answer).unwrap();
-            let names = answer["result"]["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap());
+            let names = answer["result"]["tools"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|tool| tool["name"].as_str().unwrap());
             assert_eq!(names.filter(|name| name.contains("echo")).count(), count);
             seconds
         })

@@ -20,7 +20,10 @@ pub const PROTOCOL: &str = "2025-06-18";
 pub const UNPINNED: &str = "someone-else";
 
 pub fn runtime() -> tokio::runtime::Runtime {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
 }
 
 fn next_id() -> u64 {
@@ -34,7 +37,10 @@ fn request(method: &str, params: Value) -> String {
 
 fn initialize() -> String {
     let info = json!({"name": "bench", "version": "1"});
-    request("initialize", json!({"protocolVersion": PROTOCOL, "capabilities": {}, "clientInfo": info}))
+    request(
+        "initialize",
+        json!({"protocolVersion": PROTOCOL, "capabilities": {}, "clientInfo": info}),
+    )
 }
 
 const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
@@ -54,7 +60,11 @@ pub struct Sample {
 
 impl Sample {
     fn of(times: Vec<f64>, took: Duration) -> Self {
-        Self { calls: times.len(), per_second: times.len() as f64 / took.as_secs_f64(), median: median(times) }
+        Self {
+            calls: times.len(),
+            per_second: times.len() as f64 / took.as_secs_f64(),
+            median: median(times),
+        }
     }
 }
 
@@ -86,7 +96,11 @@ struct Block<'a> {
 
 impl Echo {
     pub fn new(tool: &'static str, owner: &'static str, bytes: usize) -> Self {
-        Self { tool, owner, text: json!(prose(bytes)).to_string() }
+        Self {
+            tool,
+            owner,
+            text: json!(prose(bytes)).to_string(),
+        }
     }
 
     pub fn arguments(&self) -> String {
@@ -96,14 +110,30 @@ impl Echo {
     fn call(&self) -> (u64, String) {
         let (id, tool, arguments) = (next_id(), self.tool, self.arguments());
         let params = format_args!(r#"{{"name":"{tool}","arguments":{arguments}}}"#);
-        (id, format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{params}}}"#) + "\n")
+        (
+            id,
+            format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{params}}}"#)
+                + "\n",
+        )
     }
 
-    pub fn check(&self, Outcome { content: [text, owner] }: &Outcome) -> Result<()> {
+    pub fn check(
+        &self,
+        Outcome {
+            content: [text, owner],
+        }: &Outcome,
+    ) -> Result<()> {
         // A relay may spell the same string with other escapes.
         let decoded = |json| serde_json::from_str::<String>(json).ok();
-        ensure!(text.text.get() == self.text || decoded(text.text.get()) == decoded(&self.text), "the text changed");
-        ensure!(owner.text.get().trim_matches('"') == self.owner, "the owner is {}", owner.text);
+        ensure!(
+            text.text.get() == self.text || decoded(text.text.get()) == decoded(&self.text),
+            "the text changed"
+        );
+        ensure!(
+            owner.text.get().trim_matches('"') == self.owner,
+            "the owner is {}",
+            owner.text
+        );
         Ok(())
     }
 
@@ -111,6 +141,8 @@ impl Echo {
     fn answered(&self, json: &[u8]) -> Result<u64> {
         let context = || format!("a wrong answer: {:.300}", String::from_utf8_lossy(json));
         let response: Response = serde_json::from_slice(json).with_context(context)?;
-        self.check(&response.result).with_context(context).map(|()| response.id)
+        self.check(&response.result)
+            .with_context(context)
+            .map(|()| response.id)
     }
 }

@@ -19,19 +19,28 @@ pub struct Pipe {
 
 impl Pipe {
     pub fn open(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (mut input, output) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
         let (mut output, mut answer) = (BufReader::with_capacity(1 << 16, output), String::new());
         writeln!(input, "{}", initialize()).unwrap();
         output.read_line(&mut answer).unwrap();
         assert!(answer.contains("serverInfo"), "no handshake: {answer}");
         writeln!(input, "{INITIALIZED}").unwrap();
-        Self { child, input, output }
+        Self {
+            child,
+            input,
+            output,
+        }
     }
 
     /// The calls of several clients must fit in the pipe together.
     pub fn load(&mut self, echo: &Echo, load: Load) -> Result<Sample> {
-        let (began, mut open, mut times, mut line) = (Instant::now(), HashMap::new(), Vec::new(), Vec::new());
+        let (began, mut open, mut times, mut line) =
+            (Instant::now(), HashMap::new(), Vec::new(), Vec::new());
         loop {
             while open.len() < load.clients && (times.is_empty() || began.elapsed() < load.span) {
                 let (id, call) = echo.call();
@@ -44,7 +53,9 @@ impl Pipe {
             line.clear();
             self.output.read_until(b'\n', &mut line)?;
             let arrived = Instant::now();
-            let sent = open.remove(&echo.answered(&line)?).context("an answer to no call")?;
+            let sent = open
+                .remove(&echo.answered(&line)?)
+                .context("an answer to no call")?;
             times.push((arrived - sent).as_secs_f64());
         }
     }

@@ -22,8 +22,10 @@ pub fn run() {
         // It answers with the numbers of the messages that it was given.
         let rig = rig_with(move |request| {
             noted.lock().unwrap().get_or_insert_with(Instant::now);
-            let numbers: Vec<_> =
-                asked(request).iter().filter_map(|text| Some(text.split_once(' ')?.0.to_owned())).collect();
+            let numbers: Vec<_> = asked(request)
+                .iter()
+                .filter_map(|text| Some(text.split_once(' ')?.0.to_owned()))
+                .collect();
             Answer::text(format!("Seen: {}", numbers.join(" ")))
         });
         rig.configure(&(chat_groups(1, 1) + &chat_skill("3s")));
@@ -34,13 +36,25 @@ pub fn run() {
 
         let began = Instant::now();
         rig.spawn();
-        spin("the last reply", || rig.read("chat/sent.jsonl").contains(&format!(" {}\"", count - 1)));
+        spin("the last reply", || {
+            rig.read("chat/sent.jsonl")
+                .contains(&format!(" {}\"", count - 1))
+        });
         let (all, replies) = (began.elapsed(), rig.sent("c0"));
-        let answered = replies.iter().flat_map(|reply| reply.split(' ').skip(1)).map(|number| number.parse().ok());
-        assert!(answered.eq((0..count).map(Some)), "not every message was answered once and in order");
+        let answered = replies
+            .iter()
+            .flat_map(|reply| reply.split(' ').skip(1))
+            .map(|number| number.parse().ok());
+        assert!(
+            answered.eq((0..count).map(Some)),
+            "not every message was answered once and in order"
+        );
         let first = first_request.lock().unwrap().unwrap() - began;
         vec![
-            cell("From the start to the first model request", time(first.as_secs_f64())),
+            cell(
+                "From the start to the first model request",
+                time(first.as_secs_f64()),
+            ),
             cell("From the start to the last reply", time(all.as_secs_f64())),
             cell("Turns", replies.len()),
             cell("The daemon's peak RSS", size(peak_rss(rig.pid()))),

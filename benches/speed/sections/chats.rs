@@ -23,7 +23,12 @@ pub fn run() {
         let mut ours = children(rig.pid());
         ours.retain(|pid| command_line(*pid).ends_with(" jq "));
         ours.push(rig.pid());
-        let look = || (ours.iter().copied().map(cpu_seconds).sum::<f64>(), rig.lines("chat/reads.jsonl").len());
+        let look = || {
+            (
+                ours.iter().copied().map(cpu_seconds).sum::<f64>(),
+                rig.lines("chat/reads.jsonl").len(),
+            )
+        };
         let before = look();
         let seconds = timed(|| thread::sleep(Duration::from_secs(3)));
         let after = look();
@@ -33,8 +38,14 @@ pub fn run() {
         let warm = median((0..sized(7, 1)).map(|_| poll_to_model(&rig, "c0")));
         vec![
             cell("Start-up (one run)", time(start)),
-            cell("Polls a second", format!("{:.0}", (after.1 - before.1) as f64 / seconds)),
-            cell("Share of a core while all is quiet", format!("{:.1}%", 100.0 * (after.0 - before.0) / seconds)),
+            cell(
+                "Polls a second",
+                format!("{:.0}", (after.1 - before.1) as f64 / seconds),
+            ),
+            cell(
+                "Share of a core while all is quiet",
+                format!("{:.1}%", 100.0 * (after.0 - before.0) / seconds),
+            ),
             cell("RSS", size(ours.iter().copied().map(rss).sum())),
             cell("Poll result to model request, warm", time(warm)),
         ]

@@ -47,14 +47,21 @@ fn original(rig: &Rig, groups: usize) {
     );
     for group in 0..groups {
         rig.write(&format!("old/groups/g{group}/CLAUDE.md"), "Answer briefly.");
-        sql += &format!("INSERT INTO registered_groups (jid, folder) VALUES ('{group}@g.us', 'g{group}');");
+        sql += &format!(
+            "INSERT INTO registered_groups (jid, folder) VALUES ('{group}@g.us', 'g{group}');"
+        );
         for day in 1..=5 {
-            let task = format!("'t{group}-{day}', 'g{group}', 'What is new?', 'cron', '0 8 * * {day}', NULL, 'active'");
+            let task = format!(
+                "'t{group}-{day}', 'g{group}', 'What is new?', 'cron', '0 8 * * {day}', NULL, 'active'"
+            );
             sql += &format!("INSERT INTO scheduled_tasks VALUES ({task});");
         }
     }
     rig.write("old/store/messages.db", "");
-    rusqlite::Connection::open(rig.path("old/store/messages.db")).unwrap().execute_batch(&(sql + "COMMIT")).unwrap();
+    rusqlite::Connection::open(rig.path("old/store/messages.db"))
+        .unwrap()
+        .execute_batch(&(sql + "COMMIT"))
+        .unwrap();
 }
 
 pub fn run() {
@@ -63,7 +70,10 @@ pub fn run() {
         let rig = running(&config);
         rig.write("next/config.toml", rig.read("config.toml"));
         rig.write("next/test.toml", edition(&config, 1));
-        rig.write("state/logs/tools.log", "The server is ready.\n".repeat(10 * groups));
+        rig.write(
+            "state/logs/tools.log",
+            "The server is ready.\n".repeat(10 * groups),
+        );
         original(&rig, groups);
         rig.ask("g0", "Warm the sandbox.");
         await_quiet(rig.pid());
@@ -78,9 +88,16 @@ pub fn run() {
         };
         rig.write("fresh/.keep", "");
         let mut column: Vec<_> = COMMANDS.iter().map(measure).collect();
-        let connect = typical(9, || timed(|| drop(Pipe::open(&mut rig.command(&["connect", "g0"])))));
-        column.push(cell("`connect g0`, to the end of the handshake", time(connect)));
+        let connect = typical(9, || {
+            timed(|| drop(Pipe::open(&mut rig.command(&["connect", "g0"]))))
+        });
+        column.push(cell(
+            "`connect g0`, to the end of the handshake",
+            time(connect),
+        ));
         column
     });
-    note("Each group has a chat, a scope and five schedules. The sandbox is warm, and the model answers at once.");
+    note(
+        "Each group has a chat, a scope and five schedules. The sandbox is warm, and the model answers at once.",
+    );
 }

@@ -48,7 +48,9 @@ pub fn run() {
         for round in 0..rounds {
             await_quiet(rig.pid());
             rig.write("test.toml", edition(&config, 2 * round + 1));
-            watched.push(timed(|| spin("the change to apply", || reloads(&rig) > 2 * round)));
+            watched.push(timed(|| {
+                spin("the change to apply", || reloads(&rig) > 2 * round)
+            }));
             await_quiet(rig.pid());
             rig.write("test.toml", edition(&config, 2 * round + 2));
             asked.push(command_once(&rig, &["reload"], "runs the current config"));
@@ -60,13 +62,27 @@ pub fn run() {
             ("A one-line change, by `reload`", median(asked)),
         ];
         figures.push(timings);
-        let rest = [cell("Start-up (one run)", time(start)), cell("The daemon's RSS afterwards", size(rss(rig.pid())))];
-        timings.map(|(what, seconds)| cell(what, time(seconds))).into_iter().chain(rest).collect()
+        let rest = [
+            cell("Start-up (one run)", time(start)),
+            cell("The daemon's RSS afterwards", size(rss(rig.pid()))),
+        ];
+        timings
+            .map(|(what, seconds)| cell(what, time(seconds)))
+            .into_iter()
+            .chain(rest)
+            .collect()
     });
-    note("Each group has a chat, a scope and five schedules. A saved change includes the watcher's wait for quiet.");
+    note(
+        "Each group has a chat, a scope and five schedules. A saved change includes the watcher's wait for quiet.",
+    );
     for ((what, tenth), (_, whole)) in figures[0].into_iter().zip(figures[1]) {
         let what = format!("{what}, {} groups and {} schedules", sizes[1], 5 * sizes[1]);
         let measured = format!("{}, {:.1}x a tenth's", time(whole), whole / tenth);
-        goal(&what, "under 0.3 s, and linear: at most 12x a tenth's", measured, whole < 0.3 && whole <= 12.0 * tenth);
+        goal(
+            &what,
+            "under 0.3 s, and linear: at most 12x a tenth's",
+            measured,
+            whole < 0.3 && whole <= 12.0 * tenth,
+        );
     }
 }

@@ -38,29 +38,74 @@ pub fn run() {
     let seconds = sized(6, 2);
     let [quiet, polling] = thread::scope(|scope| {
         let watchers = [&plain, &polled].map(|rig| (rig.pid(), rig.path("chat/reads.jsonl")));
-        watchers.map(|(pid, reads)| scope.spawn(move || watch(pid, &reads, seconds))).map(|done| done.join().unwrap())
+        watchers
+            .map(|(pid, reads)| scope.spawn(move || watch(pid, &reads, seconds)))
+            .map(|done| done.join().unwrap())
     });
     let row = |name: &str, pid| vec![name.into(), size(rss(pid)), size(private(pid))];
     let rows = |name: &str, rig: &Rig| {
-        let helpers = helpers(rig).into_iter().map(|(name, pid)| row(&format!("… and {name}"), pid));
-        [row(name, rig.pid())].into_iter().chain(helpers).collect::<Vec<_>>()
+        let helpers = helpers(rig)
+            .into_iter()
+            .map(|(name, pid)| row(&format!("… and {name}"), pid));
+        [row(name, rig.pid())]
+            .into_iter()
+            .chain(helpers)
+            .collect::<Vec<_>>()
     };
-    let rows =
-        [rows("nonnaclaw, one skill", &plain), rows("nonnaclaw, one polled chat", &polled), vec![row(PEER, peer)]];
-    table(&["Process", "RSS", "Not shared with another process"], rows.concat());
-    note("Each relay has served one call. The two daemons share their code's pages. No MCP server is counted.");
+    let rows = [
+        rows("nonnaclaw, one skill", &plain),
+        rows("nonnaclaw, one polled chat", &polled),
+        vec![row(PEER, peer)],
+    ];
+    table(
+        &["Process", "RSS", "Not shared with another process"],
+        rows.concat(),
+    );
+    note(
+        "Each relay has served one call. The two daemons share their code's pages. No MCP server is counted.",
+    );
 
-    goal_within("Daemon's idle RSS with one skill", 1.0, "that peer's", (rss(plain.pid()), rss(peer)), size);
-    let left = [&plain, &polled].into_iter().filter(|rig| has_podman_service(rig.pid())).count();
-    goal("Podman services while no sandbox runs", "none", left.to_string(), left == 0);
+    goal_within(
+        "Daemon's idle RSS with one skill",
+        1.0,
+        "that peer's",
+        (rss(plain.pid()), rss(peer)),
+        size,
+    );
+    let left = [&plain, &polled]
+        .into_iter()
+        .filter(|rig| has_podman_service(rig.pid()))
+        .count();
+    goal(
+        "Podman services while no sandbox runs",
+        "none",
+        left.to_string(),
+        left == 0,
+    );
     let measured = format!("{} context switches in {seconds} s", quiet.switches);
-    goal("Idle CPU, nothing polled", "no wake-ups", measured, quiet.stray == 0);
-    let Activity { switches, polls, stray } = polling;
+    goal(
+        "Idle CPU, nothing polled",
+        "no wake-ups",
+        measured,
+        quiet.stray == 0,
+    );
+    let Activity {
+        switches,
+        polls,
+        stray,
+    } = polling;
     assert!(polls > 0, "the chat was not polled");
     let measured = format!("{stray} between polls; {switches} context switches for {polls} polls");
     let met = stray <= (f64::from(seconds) / WHEEL_TURN).ceil() as usize;
-    goal("Idle CPU, one chat polled each second", "no wake-ups but the polls and their timer's", measured, met);
-    note("The timer of a poll wakes the daemon up to 64 ms early, and once in 4 s. Both count as the poll's.");
+    goal(
+        "Idle CPU, one chat polled each second",
+        "no wake-ups but the polls and their timer's",
+        measured,
+        met,
+    );
+    note(
+        "The timer of a poll wakes the daemon up to 64 ms early, and once in 4 s. Both count as the poll's.",
+    );
 }
 
 /// The daemon's children, less the MCP servers.
@@ -81,13 +126,26 @@ fn helpers(rig: &Rig) -> Vec<(String, u64)> {
 fn watch(pid: u64, reads: &std::path::Path, seconds: u32) -> Activity {
     let look = |_| {
         thread::sleep(STEP);
-        (switches(pid), std::fs::read_to_string(reads).unwrap_or_default().lines().count())
+        (
+            switches(pid),
+            std::fs::read_to_string(reads)
+                .unwrap_or_default()
+                .lines()
+                .count(),
+        )
     };
     let looks: Vec<_> = (0..seconds * 50).map(look).collect();
     let (first, last) = (&looks[0], &looks[looks.len() - 1]);
     Activity {
-        switches: last.0.iter().map(|(thread, count)| count - first.0.get(thread).unwrap_or(&0)).sum(),
+        switches: last
+            .0
+            .iter()
+            .map(|(thread, count)| count - first.0.get(thread).unwrap_or(&0))
+            .sum(),
         polls: last.1 - first.1,
-        stray: looks.windows(9).filter(|near| near[2].0 != near[3].0 && near[0].1 == near[8].1).count(),
+        stray: looks
+            .windows(9)
+            .filter(|near| near[2].0 != near[3].0 && near[0].1 == near[8].1)
+            .count(),
     }
 }

@@ -13,7 +13,12 @@ use crate::{
 
 fn outside(args: &str) -> f64 {
     let mut command = Command::new(own_path());
-    let output = command.args(sized(None, Some("--quick"))).arg("probe").args(args.split(' ')).output().unwrap();
+    let output = command
+        .args(sized(None, Some("--quick")))
+        .arg("probe")
+        .args(args.split(' '))
+        .output()
+        .unwrap();
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("probe {args}: {output:?}"))
 }
 
@@ -22,28 +27,69 @@ pub fn run() {
     let port = url::Url::parse(&rig.model.url()).unwrap().port().unwrap();
     let upstream = Upstream::start(Endpoint::tcp(port, "/v1/messages"));
     let server = upstream.address;
-    rig.configure(&format!("models.default.url = 'http://{server}'\ngroups.main.network = ['{server}']"));
+    rig.configure(&format!(
+        "models.default.url = 'http://{server}'\ngroups.main.network = ['{server}']"
+    ));
     rig.run();
     probe::install(&rig);
 
     let (events, blocks) = sized((20_000, 2000), (2000, 200));
     let download = format!("A download of {} MB", blocks / 10);
     let cases = [
-        ("A stream of 10 events, for a 1 kB request".into(), "stream proxy", "1000 10".into()),
-        ("A stream of 10 events, for a 500 kB request".into(), "stream proxy", "500000 10".into()),
-        (format!("A stream of {events} events"), "stream proxy", format!("1000 {events}")),
-        ("A download of 100 kB, plain HTTP".into(), "download proxy", "1".into()),
-        ("A download of 100 kB, by CONNECT".into(), "download tunnel", "1".into()),
-        (format!("{download}, plain HTTP"), "download proxy", blocks.to_string()),
-        (format!("{download}, by CONNECT"), "download tunnel", blocks.to_string()),
+        (
+            "A stream of 10 events, for a 1 kB request".into(),
+            "stream proxy",
+            "1000 10".into(),
+        ),
+        (
+            "A stream of 10 events, for a 500 kB request".into(),
+            "stream proxy",
+            "500000 10".into(),
+        ),
+        (
+            format!("A stream of {events} events"),
+            "stream proxy",
+            format!("1000 {events}"),
+        ),
+        (
+            "A download of 100 kB, plain HTTP".into(),
+            "download proxy",
+            "1".into(),
+        ),
+        (
+            "A download of 100 kB, by CONNECT".into(),
+            "download tunnel",
+            "1".into(),
+        ),
+        (
+            format!("{download}, plain HTTP"),
+            "download proxy",
+            blocks.to_string(),
+        ),
+        (
+            format!("{download}, by CONNECT"),
+            "download tunnel",
+            blocks.to_string(),
+        ),
     ];
     let rows = cases.map(|(what, how, input): (String, &str, String)| {
         let kind = how.split(' ').next().unwrap();
         let direct = || outside(&format!("{kind} direct {server} {input}"));
-        let (before, proxied, after) = (direct(), probe::inside(&rig, &format!("{how} {server} {input}")), direct());
+        let (before, proxied, after) = (
+            direct(),
+            probe::inside(&rig, &format!("{how} {server} {input}")),
+            direct(),
+        );
         let direct = median([before, after]);
-        vec![what, time(direct), time(proxied), format!("{:.1}x", proxied / direct)]
+        vec![
+            what,
+            time(direct),
+            time(proxied),
+            format!("{:.1}x", proxied / direct),
+        ]
     });
     table(&["What", "Direct", "From a sandbox", "Ratio"], rows);
-    note("Each is the time to the last byte, on a connection that stays open. The server sends as fast as it can.");
+    note(
+        "Each is the time to the last byte, on a connection that stays open. The server sends as fast as it can.",
+    );
 }

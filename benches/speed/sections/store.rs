@@ -34,7 +34,10 @@ fn fill(rig: &Rig, count: usize) {
     );
     rig.sql(&sql);
     // Or the daemon's first commit would pay for writing all this out.
-    std::fs::File::open(rig.path("state/nonnaclaw.db")).unwrap().sync_all().unwrap();
+    std::fs::File::open(rig.path("state/nonnaclaw.db"))
+        .unwrap()
+        .sync_all()
+        .unwrap();
 }
 
 pub fn run() {
@@ -44,10 +47,19 @@ pub fn run() {
         rig.stop();
         fill(&rig, count);
         let mut column = vec![
-            cell("The database", size(rig.path("state/nonnaclaw.db").metadata().unwrap().len() as f64)),
-            cell("`log`, with no daemon", time(command(&rig, &["log"], "from pia"))),
+            cell(
+                "The database",
+                size(rig.path("state/nonnaclaw.db").metadata().unwrap().len() as f64),
+            ),
+            cell(
+                "`log`, with no daemon",
+                time(command(&rig, &["log"], "from pia")),
+            ),
             cell("Start-up (one run)", time(start_up(&rig))),
-            cell("Poll result to model request, just after (cold; one run)", time(poll_to_model(&rig, "c0"))),
+            cell(
+                "Poll result to model request, just after (cold; one run)",
+                time(poll_to_model(&rig, "c0")),
+            ),
         ];
         await_quiet(rig.pid());
         let warm = median((0..sized(11, 3)).map(|_| poll_to_model(&rig, "c0")));
@@ -63,11 +75,24 @@ pub fn run() {
             ("tasks", "no schedules"),
         ];
         column.extend(commands.map(|(line, expected)| {
-            cell(&format!("`{line}`"), time(command(&rig, &line.split(' ').collect::<Vec<_>>(), expected)))
+            cell(
+                &format!("`{line}`"),
+                time(command(
+                    &rig,
+                    &line.split(' ').collect::<Vec<_>>(),
+                    expected,
+                )),
+            )
         }));
-        column.push(cell("`backup` (one run)", time(command_once(&rig, &["backup", "copy"], ""))));
+        column.push(cell(
+            "`backup` (one run)",
+            time(command_once(&rig, &["backup", "copy"], "")),
+        ));
         column.push(cell("The daemon's RSS afterwards", size(rss(rig.pid()))));
-        assert!(rig.count("SELECT count(*) FROM inbox") as usize > count, "the past was pruned");
+        assert!(
+            rig.count("SELECT count(*) FROM inbox") as usize > count,
+            "the past was pruned"
+        );
         column
     });
     note("The database is in the page cache.");

@@ -15,40 +15,76 @@ use crate::{
 };
 
 fn socket(rig: &Rig, path: &'static str) -> Clients {
-    Clients::new(Address::Socket(rig.path("state/run/groups/main/gateway.sock")), path)
+    Clients::new(
+        Address::Socket(rig.path("state/run/groups/main/gateway.sock")),
+        path,
+    )
 }
 
 pub fn ways() {
     let rig = running(&format!("{SCOPED}{}", echo_skill(1)));
     let connect = Pipe::open(&mut rig.command(&["connect", "main", "site"]));
     let mut relays = [
-        Relay::ours("The group's socket", &rig, Link::Http(socket(&rig, "/mcp/main/site"))),
+        Relay::ours(
+            "The group's socket",
+            &rig,
+            Link::Http(socket(&rig, "/mcp/main/site")),
+        ),
         Relay::ours("`connect`", &rig, Link::Pipe(connect)),
     ];
     let speeds = race(&mut relays, 5);
-    let mut rows: Vec<_> = relays.iter().zip(speeds).map(|(relay, speed)| speed.row(relay.name)).collect();
+    let mut rows: Vec<_> = relays
+        .iter()
+        .zip(speeds)
+        .map(|(relay, speed)| speed.row(relay.name))
+        .collect();
 
     probe::install(&rig);
     let [many, small, large] =
         ["16 100", "1 100", "1 1000000"].map(|load| probe::inside(&rig, &format!("files {load}")));
-    rows.push(vec!["File IPC, in the sandbox".into(), format!("{:.0}", 16.0 / many), time(small), time(large)]);
+    rows.push(vec![
+        "File IPC, in the sandbox".into(),
+        format!("{:.0}", 16.0 / many),
+        time(small),
+        time(large),
+    ]);
     table(&Speed::HEAD, rows);
-    note("File IPC sends 16 calls at once and waits for all. Its calls are part of a turn, so they are journalled.");
+    note(
+        "File IPC sends 16 calls at once and waits for all. Its calls are part of a turn, so they are journalled.",
+    );
 }
 
 pub fn lists() {
     compare("Tools", [5, 500], |tools| {
-        let rig = rig(&format!("{}{}", SCOPED.replace("['echo']", "['echo*']"), echo_skill(tools)));
+        let rig = rig(&format!(
+            "{}{}",
+            SCOPED.replace("['echo']", "['echo*']"),
+            echo_skill(tools)
+        ));
         let start = start_up(&rig);
-        let call = Relay::listen("", &rig).load(1, 100, Duration::from_millis(300)).unwrap();
+        let call = Relay::listen("", &rig)
+            .load(1, 100, Duration::from_millis(300))
+            .unwrap();
         rig.ask("main", "Warm the sandbox.");
         let turn = command(&rig, &["chat", "-g", "main", "-m", "hello"], "re: hello");
         let offered = rig.model.requests().pop().unwrap().tools();
-        assert_eq!(offered.iter().filter(|name| name.starts_with("site__")).count(), tools);
+        assert_eq!(
+            offered
+                .iter()
+                .filter(|name| name.starts_with("site__"))
+                .count(),
+            tools
+        );
         vec![
             cell("Start-up (one run)", time(start)),
-            cell("`tools/list` of the scope", time(socket(&rig, "/mcp/main/site").list(tools))),
-            cell("`tools/list` of the group", time(socket(&rig, "/mcp/main").list(tools))),
+            cell(
+                "`tools/list` of the scope",
+                time(socket(&rig, "/mcp/main/site").list(tools)),
+            ),
+            cell(
+                "`tools/list` of the group",
+                time(socket(&rig, "/mcp/main").list(tools)),
+            ),
             cell("A call", time(call.median)),
             cell("`status`", time(command(&rig, &["status"], "main"))),
             cell("A warm turn, by `chat -m`", time(turn)),

@@ -34,20 +34,36 @@ struct Arguments {
 }
 
 pub fn run() {
-    let log = |name| File::options().create(true).append(true).open(name).unwrap();
+    let log = |name| {
+        File::options()
+            .create(true)
+            .append(true)
+            .open(name)
+            .unwrap()
+    };
     let (mut reads, mut sent) = (log("reads.jsonl"), log("sent.jsonl"));
-    let (mut source, mut line) = (BufReader::new(File::open("messages.jsonl").unwrap()), String::new());
+    let (mut source, mut line) = (
+        BufReader::new(File::open("messages.jsonl").unwrap()),
+        String::new(),
+    );
     let mut rooms = HashMap::<String, Vec<Value>>::new();
-    let tools = [tool("read", &["room", "before"]), tool("post", &["room", "body", "thread"])];
+    let tools = [
+        tool("read", &["room", "before"]),
+        tool("post", &["room", "body", "thread"]),
+    ];
     serve(&tools, |tool, Arguments { room, before, body }| {
         while source.read_line(&mut line).is_ok() && line.ends_with('\n') {
             let message: Value = serde_json::from_str(&std::mem::take(&mut line)).unwrap();
-            rooms.entry(message["room"].as_str().unwrap().into()).or_default().push(message);
+            rooms
+                .entry(message["room"].as_str().unwrap().into())
+                .or_default()
+                .push(message);
         }
         let history = rooms.entry(room.clone()).or_default();
         let reply = if tool == "post" {
             let id = format!("own-{}", now_micros());
-            let message = json!({"id": id, "room": room, "sender": "me", "body": body, "ms": now_ms()});
+            let message =
+                json!({"id": id, "room": room, "sender": "me", "body": body, "ms": now_ms()});
             sent.write_all(format!("{message}\n").as_bytes()).unwrap();
             history.push(message);
             json!({"success": true})
@@ -55,7 +71,10 @@ pub fn run() {
             reads.write_all(b"{}\n").unwrap();
             let end = before.unwrap_or(history.len());
             let start = end.saturating_sub(PAGE);
-            for message in history[start..end].iter_mut().filter(|message| message["body"] == STAMP) {
+            for message in history[start..end]
+                .iter_mut()
+                .filter(|message| message["body"] == STAMP)
+            {
                 message["body"] = format!("{STAMP}{}", now_micros()).into();
             }
             json!({"events": history[start..end].iter().rev().collect::<Vec<_>>(), "next": (start > 0).then_some(start)})

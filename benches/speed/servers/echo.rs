@@ -13,8 +13,12 @@ struct Arguments {
 
 /// The tools are `echo`, then `echo_1` and up.
 pub fn run(count: usize) {
-    let names = ["echo".into()].into_iter().chain((1..count).map(|number| format!("echo_{number}")));
-    let tools: Vec<_> = names.map(|name| tool(&name, &["text", "owner", "label", "page", "order"])).collect();
+    let names = ["echo".into()]
+        .into_iter()
+        .chain((1..count).map(|number| format!("echo_{number}")));
+    let tools: Vec<_> = names
+        .map(|name| tool(&name, &["text", "owner", "label", "page", "order"]))
+        .collect();
     serve(&tools, |_, Arguments { text, owner }| {
         format!(r#"{{"type":"text","text":{text}}},{{"type":"text","text":{owner}}}"#)
     });

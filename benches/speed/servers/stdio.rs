@@ -26,9 +26,14 @@ struct Params<'a, A> {
 }
 
 pub fn tool(name: &str, arguments: &[&str]) -> Value {
-    let property =
-        |name: &&str| (name.to_string(), json!({"description": format!("The {name} that this call is about.")}));
-    let schema = json!({"type": "object", "properties": arguments.iter().map(property).collect::<Value>()});
+    let property = |name: &&str| {
+        (
+            name.to_string(),
+            json!({"description": format!("The {name} that this call is about.")}),
+        )
+    };
+    let schema =
+        json!({"type": "object", "properties": arguments.iter().map(property).collect::<Value>()});
     json!({"name": name, "description": crate::setup::prose(300), "inputSchema": schema})
 }
 
@@ -36,25 +41,43 @@ pub fn tool(name: &str, arguments: &[&str]) -> Value {
 pub fn serve<A: DeserializeOwned>(tools: &[Value], mut call: impl FnMut(&str, A) -> String) {
     let mut input = BufReader::with_capacity(1 << 16, io::stdin());
     // Stdout itself would flush at each line.
-    let mut output = BufWriter::with_capacity(1 << 16, File::from(io::stdout().as_fd().try_clone_to_owned().unwrap()));
+    let mut output = BufWriter::with_capacity(
+        1 << 16,
+        File::from(io::stdout().as_fd().try_clone_to_owned().unwrap()),
+    );
     let (tools, mut line) = (json!({"tools": tools}).to_string(), String::new());
     while input.read_line(&mut line).is_ok_and(|read| read > 0) {
         let Message::<A> { id, method, params } = serde_json::from_str(&line).unwrap();
         if let Some(id) = id {
-            let mut answer = |outcome| writeln!(output, r#"{{"jsonrpc":"2.0","id":{id},{outcome}}}"#);
+            let mut answer =
+                |outcome| writeln!(output, r#"{{"jsonrpc":"2.0","id":{id},{outcome}}}"#);
             let _ = match (method, params) {
-                ("tools/call", Some(Params { name: Some(name), arguments: Some(arguments), .. })) => {
-                    answer(format_args!(r#""result":{{"content":[{}]}}"#, call(name, arguments)))
-                }
-                ("initialize", Some(Params { protocol_version, .. })) => {
+                (
+                    "tools/call",
+                    Some(Params {
+                        name: Some(name),
+                        arguments: Some(arguments),
+                        ..
+                    }),
+                ) => answer(format_args!(
+                    r#""result":{{"content":[{}]}}"#,
+                    call(name, arguments)
+                )),
+                (
+                    "initialize",
+                    Some(Params {
+                        protocol_version, ..
+                    }),
+                ) => {
                     let info = json!({"name": "bench", "version": "1"});
-                    let result =
-                        json!({"protocolVersion": protocol_version, "capabilities": {"tools": {}}, "serverInfo": info});
+                    let result = json!({"protocolVersion": protocol_version, "capabilities": {"tools": {}}, "serverInfo": info});
                     answer(format_args!(r#""result":{result}"#))
                 }
                 ("tools/list", _) => answer(format_args!(r#""result":{tools}"#)),
                 ("ping", _) => answer(format_args!(r#""result":{{}}"#)),
-                _ => answer(format_args!(r#""error":{{"code":-32601,"message":"method not found"}}"#)),
+                _ => answer(format_args!(
+                    r#""error":{{"code":-32601,"message":"method not found"}}"#
+                )),
             };
         }
         if input.buffer().is_empty() && output.flush().is_err() {

@@ -42,7 +42,9 @@ impl Upstream {
     /// A request that does not stream is the agent's own, and is passed on to `model`.
     pub fn start(model: Endpoint) -> Self {
         let (runtime, (stop, stopped)) = (runtime(), oneshot::channel());
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let listener = runtime
+            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+            .unwrap();
         let address = listener.local_addr().unwrap();
         runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -53,7 +55,10 @@ impl Upstream {
             }
         });
         std::thread::spawn(move || runtime.block_on(stopped));
-        Self { address, _stop_on_drop: stop }
+        Self {
+            address,
+            _stop_on_drop: stop,
+        }
     }
 }
 
@@ -66,13 +71,22 @@ async fn respond(
     } else {
         let body = request.into_body().collect().await?.to_bytes();
         match serde_json::from_slice(&body)? {
-            Asked { stream: true, max_tokens } => ("text/event-stream", EVENT.into(), max_tokens),
+            Asked {
+                stream: true,
+                max_tokens,
+            } => ("text/event-stream", EVENT.into(), max_tokens),
             Asked { .. } => {
-                let reply = tokio::task::spawn_blocking(move || model.post(String::from_utf8_lossy(&body))).await?;
+                let reply =
+                    tokio::task::spawn_blocking(move || model.post(String::from_utf8_lossy(&body)))
+                        .await?;
                 ("application/json", reply.body.into(), 1)
             }
         }
     };
-    let frames = stream::repeat(piece).take(count).map(|piece| Ok(Frame::data(piece)));
-    Ok(Response::builder().header("content-type", kind).body(StreamBody::new(frames).boxed_unsync())?)
+    let frames = stream::repeat(piece)
+        .take(count)
+        .map(|piece| Ok(Frame::data(piece)));
+    Ok(Response::builder()
+        .header("content-type", kind)
+        .body(StreamBody::new(frames).boxed_unsync())?)
 }

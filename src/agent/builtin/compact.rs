@@ -38,7 +38,10 @@ pub fn cut(messages: &mut Vec<Message>, keep: usize) -> Vec<Message> {
 }
 
 pub fn prompt_at(messages: &[Message]) -> usize {
-    messages.iter().rposition(|message| matches!(message, Message::User(_))).unwrap_or_default()
+    messages
+        .iter()
+        .rposition(|message| matches!(message, Message::User(_)))
+        .unwrap_or_default()
 }
 
 /// The messages of the next request, less what the model cannot take.
@@ -55,7 +58,10 @@ pub fn view(conversation: &Conversation, tools: bool, images: bool) -> Vec<Messa
     for message in messages.iter_mut().rev() {
         for content in message.contents() {
             if content.images.len() > room {
-                content.text += &format!("\n[{} image(s) cannot be shown.]", content.images.len() - room);
+                content.text += &format!(
+                    "\n[{} image(s) cannot be shown.]",
+                    content.images.len() - room
+                );
                 content.images.truncate(room);
             }
             room -= content.images.len();
@@ -68,8 +74,13 @@ pub fn view(conversation: &Conversation, tools: bool, images: bool) -> Vec<Messa
         }
     }
     // It joins the first message because some chat templates refuse two user messages in a row.
-    if let (Some(Message::User(first)), false) = (messages.first_mut(), conversation.summary.is_empty()) {
-        first.text = format!("<earlier>\n{}\n</earlier>\n\n{}", conversation.summary, first.text);
+    if let (Some(Message::User(first)), false) =
+        (messages.first_mut(), conversation.summary.is_empty())
+    {
+        first.text = format!(
+            "<earlier>\n{}\n</earlier>\n\n{}",
+            conversation.summary, first.text
+        );
     }
     messages
 }
@@ -83,12 +94,21 @@ mod tests {
     }
 
     fn assistant(text: &str) -> Message {
-        Message::Assistant(Answer { text: text.into(), ..Answer::default() })
+        Message::Assistant(Answer {
+            text: text.into(),
+            ..Answer::default()
+        })
     }
 
     #[test]
     fn earlier_turns_are_cut_whole() {
-        let mut messages = vec![user(&"a".repeat(900)), assistant("b"), user("c"), assistant("d"), user("e")];
+        let mut messages = vec![
+            user(&"a".repeat(900)),
+            assistant("b"),
+            user("c"),
+            assistant("d"),
+            user("e"),
+        ];
         assert_eq!(cut(&mut messages, 100).len(), 2);
         assert!(transcript(&messages).starts_with("## User\nc"));
     }
@@ -96,8 +116,17 @@ mod tests {
     #[test]
     fn a_cut_inside_a_turn_keeps_its_prompt_and_its_newest_step() {
         let results = || Message::Results { results: vec![] };
-        let mut messages = vec![user("task"), assistant(&"a".repeat(900)), results(), assistant("new"), results()];
+        let mut messages = vec![
+            user("task"),
+            assistant(&"a".repeat(900)),
+            results(),
+            assistant("new"),
+            results(),
+        ];
         assert_eq!(cut(&mut messages, 100).len(), 2);
-        assert_eq!(transcript(&messages), "## User\ntask\n\n## Assistant\nnew\n\n");
+        assert_eq!(
+            transcript(&messages),
+            "## User\ntask\n\n## Assistant\nnew\n\n"
+        );
     }
 }

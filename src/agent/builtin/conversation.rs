@@ -97,7 +97,9 @@ impl Conversation {
     }
 
     pub fn parse(stored: &RawValue) -> Option<Self> {
-        serde_json::from_str(stored.get()).ok().filter(|stored: &Self| stored.version == VERSION)
+        serde_json::from_str(stored.get())
+            .ok()
+            .filter(|stored: &Self| stored.version == VERSION)
     }
 
     /// Whether `model` can go on with this conversation.
@@ -124,11 +126,17 @@ impl Conversation {
 
     /// Makes an interrupted turn well-formed: every call has a result, and the assistant spoke last.
     pub fn close(&mut self, why: &str) {
-        if let [.., Message::Assistant(answer), Message::Results { results }] = &mut self.messages[..] {
+        if let [.., Message::Assistant(answer), Message::Results { results }] =
+            &mut self.messages[..]
+        {
             let open = answer.calls.iter().skip(results.len());
-            results.extend(open.map(|call| call.outcome(Err("Not finished: the turn ended.".into()))));
+            results
+                .extend(open.map(|call| call.outcome(Err("Not finished: the turn ended.".into()))));
         }
-        self.messages.push(Message::Assistant(Answer { text: why.into(), ..Answer::default() }));
+        self.messages.push(Message::Assistant(Answer {
+            text: why.into(),
+            ..Answer::default()
+        }));
     }
 }
 
@@ -136,7 +144,12 @@ impl Call {
     pub fn outcome(&self, result: Result<Content, Content>) -> Outcome {
         let failed = result.is_err();
         let (Ok(content) | Err(content)) = result;
-        Outcome { id: self.id.clone(), name: self.name.clone(), failed, content }
+        Outcome {
+            id: self.id.clone(),
+            name: self.name.clone(),
+            failed,
+            content,
+        }
     }
 
     /// The arguments as an API takes them back: an object, even if the model wrote none.
@@ -147,7 +160,10 @@ impl Call {
 
 impl<T: Into<String>> From<T> for Content {
     fn from(text: T) -> Self {
-        Self { text: text.into(), images: Vec::new() }
+        Self {
+            text: text.into(),
+            images: Vec::new(),
+        }
     }
 }
 
@@ -156,19 +172,31 @@ impl Message {
         match self {
             Self::User(content) => vec![content],
             Self::Assistant(_) => vec![],
-            Self::Results { results } => results.iter_mut().map(|result| &mut result.content).collect(),
+            Self::Results { results } => results
+                .iter_mut()
+                .map(|result| &mut result.content)
+                .collect(),
         }
     }
 
     /// A high guess at its size.
     pub fn tokens(&self) -> usize {
-        let content = |content: &Content| tokens(&content.text) + 1600 * content.images.len().min(MAX_IMAGES) + 8;
+        let content = |content: &Content| {
+            tokens(&content.text) + 1600 * content.images.len().min(MAX_IMAGES) + 8
+        };
         match self {
             Self::User(said) => content(said),
             Self::Assistant(Answer { text, calls, .. }) => {
-                tokens(text) + calls.iter().map(|call| tokens(&call.arguments.to_string()) + 24).sum::<usize>() + 8
+                tokens(text)
+                    + calls
+                        .iter()
+                        .map(|call| tokens(&call.arguments.to_string()) + 24)
+                        .sum::<usize>()
+                    + 8
             }
-            Self::Results { results } => results.iter().map(|result| content(&result.content)).sum(),
+            Self::Results { results } => {
+                results.iter().map(|result| content(&result.content)).sum()
+            }
         }
     }
 }
@@ -190,12 +218,14 @@ impl fmt::Display for Message {
             Self::User(content) => write!(f, "## User\n{}\n\n", content.text),
             Self::Assistant(Answer { text, calls, .. }) => {
                 writeln!(f, "## Assistant\n{text}")?;
-                calls.iter().try_for_each(|call| writeln!(f, "Called {} with {}", call.name, call.arguments))?;
+                calls.iter().try_for_each(|call| {
+                    writeln!(f, "Called {} with {}", call.name, call.arguments)
+                })?;
                 writeln!(f)
             }
-            Self::Results { results } => {
-                results.iter().try_for_each(|result| write!(f, "## {} gave\n{}\n\n", result.name, result.content.text))
-            }
+            Self::Results { results } => results.iter().try_for_each(|result| {
+                write!(f, "## {} gave\n{}\n\n", result.name, result.content.text)
+            }),
         }
     }
 }

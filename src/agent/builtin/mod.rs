@@ -15,7 +15,9 @@ use self::{
     model::{Fault, Reply, Request, Stop},
     tools::Toolbox,
 };
-use super::{Done, Failed, archive, gateway::Gateway, image, link::Reporter, mcp, prompt, text::clip};
+use super::{
+    Done, Failed, archive, gateway::Gateway, image, link::Reporter, mcp, prompt, text::clip,
+};
 use crate::wire::Turn;
 
 /// Whatever the model's context, the stored conversation stays far below the link's longest line.
@@ -42,7 +44,10 @@ struct Run<'a> {
 
 /// A stored conversation of any engine, as text for the archive.
 pub fn as_text(stored: &RawValue) -> String {
-    Conversation::parse(stored).map_or_else(|| format!("{stored}\n"), |stored| transcript(&stored.messages))
+    Conversation::parse(stored).map_or_else(
+        || format!("{stored}\n"),
+        |stored| transcript(&stored.messages),
+    )
 }
 
 pub async fn run(turn: &Turn, gateway: &Gateway, reporter: &Reporter) -> Result<Done, Failed> {
@@ -50,13 +55,34 @@ pub async fn run(turn: &Turn, gateway: &Gateway, reporter: &Reporter) -> Result<
     let stored = turn.conversation.as_deref();
     let resumed = stored.filter(|_| !turn.fresh).and_then(Conversation::parse);
     let resumed = resumed.and_then(|mut stored| stored.adopt(&turn.model).then_some(stored));
-    let cut = stored.filter(|_| resumed.is_none()).map(as_text).unwrap_or_default();
+    let cut = stored
+        .filter(|_| resumed.is_none())
+        .map(as_text)
+        .unwrap_or_default();
     let conversation = resumed.unwrap_or_else(|| Conversation::new(&turn.model));
     let tools = turn.model.tools && !conversation.learnt.no_tools;
-    let listed = if tools { mcp::list(gateway, &turn.group).await? } else { Vec::new() };
-    let (toolbox, system) = (Toolbox::new(turn, gateway, listed), prompt::system(turn, tools));
+    let listed = if tools {
+        mcp::list(gateway, &turn.group).await?
+    } else {
+        Vec::new()
+    };
+    let (toolbox, system) = (
+        Toolbox::new(turn, gateway, listed),
+        prompt::system(turn, tools),
+    );
     let (images, notices) = (turn.model.images, Vec::new());
-    let mut run = Run { turn, gateway, reporter, deadline, toolbox, conversation, system, images, cut, notices };
+    let mut run = Run {
+        turn,
+        gateway,
+        reporter,
+        deadline,
+        toolbox,
+        conversation,
+        system,
+        images,
+        cut,
+        notices,
+    };
 
     run.add_prompt();
     let (reply, cap) = match tokio::time::timeout_at(deadline, run.steps()).await {
@@ -70,8 +96,13 @@ pub async fn run(turn: &Turn, gateway: &Gateway, reporter: &Reporter) -> Result<
         run.notices.push(cap);
     }
     run.archive();
-    let conversation = serde_json::value::to_raw_value(&run.conversation).map_err(anyhow::Error::from)?;
-    Ok(Done { reply, notices: run.notices, conversation })
+    let conversation =
+        serde_json::value::to_raw_value(&run.conversation).map_err(anyhow::Error::from)?;
+    Ok(Done {
+        reply,
+        notices: run.notices,
+        conversation,
+    })
 }
 
 impl Run<'_> {
@@ -81,35 +112,55 @@ impl Run<'_> {
 
     /// The tokens of a request that are not messages.
     fn fixed(&self) -> usize {
-        tokens(&self.system) + tokens(&self.conversation.summary) + if self.tools() { self.toolbox.tokens } else { 0 }
+        tokens(&self.system)
+            + tokens(&self.conversation.summary)
+            + if self.tools() { self.toolbox.tokens } else { 0 }
     }
 
     /// The tokens that a request may hold.
     fn limit(&self) -> usize {
         let model = &self.turn.model;
-        (model.context_tokens.saturating_sub(model.max_output_tokens) as usize).min(MAX_CONTEXT) * 9 / 10
+        (model.context_tokens.saturating_sub(model.max_output_tokens) as usize).min(MAX_CONTEXT) * 9
+            / 10
     }
 
     /// The tokens that its messages may hold. Never none, however many tools there are.
     fn room(&self) -> usize {
-        self.limit().saturating_sub(self.fixed()).max(self.limit() / 4).max(256)
+        self.limit()
+            .saturating_sub(self.fixed())
+            .max(self.limit() / 4)
+            .max(256)
     }
 
     fn add_prompt(&mut self) {
-        let (mut text, max) = (self.turn.prompt.clone(), self.room() * BYTES_PER_TOKEN * 3 / 4);
+        let (mut text, max) = (
+            self.turn.prompt.clone(),
+            self.room() * BYTES_PER_TOKEN * 3 / 4,
+        );
         if text.len() > max {
-            self.notices.extend(archive::append(&Message::User(text.as_str().into()).to_string()));
-            self.notices.push("That was more than the model can read at once, so it saw the start and the end.".into());
+            self.notices.extend(archive::append(
+                &Message::User(text.as_str().into()).to_string(),
+            ));
+            self.notices.push(
+                "That was more than the model can read at once, so it saw the start and the end."
+                    .into(),
+            );
             text = clip(&text, max) + "\n[The whole of it is in conversations/.]";
         }
         let images = image::attached(&self.turn.images, &mut text);
-        self.conversation.messages.push(Message::User(Content { text, images }));
+        self.conversation
+            .messages
+            .push(Message::User(Content { text, images }));
     }
 
     /// The reply, or `None` if the steps ran out first.
     async fn steps(&mut self) -> Result<Option<String>, Failed> {
         for _ in 0..self.turn.max_steps {
-            let Reply { mut answer, stop, searches } = self.ask().await?;
+            let Reply {
+                mut answer,
+                stop,
+                searches,
+            } = self.ask().await?;
             self.archive();
             self.tell_limits();
             for search in &searches {
@@ -123,18 +174,25 @@ impl Run<'_> {
             if calls.is_empty() {
                 match stop {
                     Stop::Paused => continue,
-                    Stop::Length => self.notices.push("The answer was cut off at max_output_tokens.".into()),
+                    Stop::Length => self
+                        .notices
+                        .push("The answer was cut off at max_output_tokens.".into()),
                     Stop::Declined => self.notices.push("The model declined to answer.".into()),
                     Stop::Finished => {}
                 }
                 return Ok(Some(text));
             }
-            self.conversation.messages.push(Message::Results { results: Vec::new() });
+            self.conversation.messages.push(Message::Results {
+                results: Vec::new(),
+            });
             // A step's results together take a quarter of the room, so that compaction can keep them.
-            let max = (self.room() * BYTES_PER_TOKEN / 4 / calls.len()).clamp(400, tools::MAX_OUTPUT);
+            let max =
+                (self.room() * BYTES_PER_TOKEN / 4 / calls.len()).clamp(400, tools::MAX_OUTPUT);
             for call in calls {
                 let result = match stop {
-                    Stop::Length => Err("Not run: your answer was cut off at its length limit. Write less.".into()),
+                    Stop::Length => Err(
+                        "Not run: your answer was cut off at its length limit. Write less.".into(),
+                    ),
                     _ => self.toolbox.call(&call, max, self.reporter).await,
                 };
                 if let Some(Message::Results { results }) = self.conversation.messages.last_mut() {
@@ -152,13 +210,22 @@ impl Run<'_> {
         }
         loop {
             let mut messages = compact::view(&self.conversation, self.tools(), self.images);
-            let tools = if self.tools() { &self.toolbox.offered[..] } else { &[] };
+            let tools = if self.tools() {
+                &self.toolbox.offered[..]
+            } else {
+                &[]
+            };
             let request = self.request(&self.system, &messages);
-            let fault = match model::ask(self.gateway, &Request { tools, ..request }, self.deadline).await {
+            let fault = match model::ask(self.gateway, &Request { tools, ..request }, self.deadline)
+                .await
+            {
                 Ok(reply) => return Ok(reply),
                 Err(fault) => fault,
             };
-            let pictured = messages.iter_mut().flat_map(Message::contents).any(|content| !content.images.is_empty());
+            let pictured = messages
+                .iter_mut()
+                .flat_map(Message::contents)
+                .any(|content| !content.images.is_empty());
             if !self.give_way(&fault, pictured) {
                 return Err(fault.into());
             }
@@ -180,13 +247,21 @@ impl Run<'_> {
             self.cut += &transcript(&messages.drain(..prompt).collect::<Vec<_>>());
             self.conversation.summary.clear();
             self.conversation.forget_native(0);
-            let hint = if fault.too_long() { " If this recurs, lower the model's context_tokens." } else { "" };
-            self.notices
-                .push(format!("The model refused our conversation, so I archived it and started afresh.{hint}"));
+            let hint = if fault.too_long() {
+                " If this recurs, lower the model's context_tokens."
+            } else {
+                ""
+            };
+            self.notices.push(format!(
+                "The model refused our conversation, so I archived it and started afresh.{hint}"
+            ));
         } else if fault.too_long() && messages.len() > 1 {
             let steps = transcript(&messages.split_off(1));
             // Without some word of its own steps, the model would take them again.
-            self.conversation.summary = format!("Your steps so far on the request below:\n{}", clip(&steps, 1500));
+            self.conversation.summary = format!(
+                "Your steps so far on the request below:\n{}",
+                clip(&steps, 1500)
+            );
             self.cut += &steps;
         } else {
             return false;
@@ -195,7 +270,13 @@ impl Run<'_> {
     }
 
     fn request<'a>(&'a self, system: &'a str, messages: &'a [Message]) -> Request<'a> {
-        Request { model: &self.turn.model, learnt: &self.conversation.learnt, system, messages, tools: &[] }
+        Request {
+            model: &self.turn.model,
+            learnt: &self.conversation.learnt,
+            system,
+            messages,
+            tools: &[],
+        }
     }
 
     /// Replaces the older messages with a summary, or with their two ends if the model gives none.
@@ -204,36 +285,63 @@ impl Run<'_> {
         // Our guess at the size is below the room when it was the API's count that called for this.
         let keep = room.min(self.conversation.messages.iter().map(Message::tokens).sum()) / 3;
         let cut = transcript(&compact::cut(&mut self.conversation.messages, keep));
-        self.conversation.forget_native(compact::prompt_at(&self.conversation.messages));
+        self.conversation
+            .forget_native(compact::prompt_at(&self.conversation.messages));
         if cut.is_empty() {
             return;
         }
         self.cut += &cut;
         let earlier = format!("{}\n\n{cut}", self.conversation.summary);
         let question = [Message::User(clip(&earlier, self.limit() * 2).into())];
-        let summary = model::ask(self.gateway, &self.request(SUMMARISE, &question), self.deadline).await;
-        let summary = summary.ok().map(|reply| reply.answer.text).filter(|text| !text.trim().is_empty());
-        let summary = clip(&summary.unwrap_or(earlier), (room * BYTES_PER_TOKEN / 6).min(16 << 10));
-        self.conversation.summary = format!("A summary of what came before, which is in conversations/:\n{summary}");
+        let summary = model::ask(
+            self.gateway,
+            &self.request(SUMMARISE, &question),
+            self.deadline,
+        )
+        .await;
+        let summary = summary
+            .ok()
+            .map(|reply| reply.answer.text)
+            .filter(|text| !text.trim().is_empty());
+        let summary = clip(
+            &summary.unwrap_or(earlier),
+            (room * BYTES_PER_TOKEN / 6).min(16 << 10),
+        );
+        self.conversation.summary =
+            format!("A summary of what came before, which is in conversations/:\n{summary}");
     }
 
     fn archive(&mut self) {
-        self.notices.extend(archive::append(&std::mem::take(&mut self.cut)));
+        self.notices
+            .extend(archive::append(&std::mem::take(&mut self.cut)));
     }
 
     fn tell_limits(&mut self) {
         let crowded = self.fixed() > self.limit();
-        let (name, tools, learnt) = (&self.turn.model.name, self.tools(), &mut self.conversation.learnt);
+        let (name, tools, learnt) = (
+            &self.turn.model.name,
+            self.tools(),
+            &mut self.conversation.learnt,
+        );
         // Each isolated turn is a new conversation, so a schedule would repeat what the owner configured.
         let news = self.turn.model.tools || !self.turn.isolated;
         if !tools && news && !std::mem::replace(&mut learnt.told_no_tools, true) {
-            self.notices.push(format!("The model {name} cannot use tools, so I can only chat."));
+            self.notices.push(format!(
+                "The model {name} cannot use tools, so I can only chat."
+            ));
         }
-        if !self.images && !self.turn.images.is_empty() && !std::mem::replace(&mut learnt.told_no_images, true) {
-            self.notices.push(format!("The model {name} cannot see images like this one."));
+        if !self.images
+            && !self.turn.images.is_empty()
+            && !std::mem::replace(&mut learnt.told_no_images, true)
+        {
+            self.notices
+                .push(format!("The model {name} cannot see images like this one."));
         }
         if crowded && !std::mem::replace(&mut learnt.told_crowded, true) {
-            self.notices.push("Tools and memory fill the model's context. Raise context_tokens, or grant less.".into());
+            self.notices.push(
+                "Tools and memory fill the model's context. Raise context_tokens, or grant less."
+                    .into(),
+            );
         }
     }
 }

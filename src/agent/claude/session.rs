@@ -36,16 +36,25 @@ pub struct Session {
 impl Session {
     pub fn start(launch: Launch, resume: Option<&Conversation>) -> Result<Self, Failed> {
         let mut system = NamedTempFile::new().context("cannot write to /tmp")?;
-        system.write_all(launch.system.as_bytes()).context("cannot write to /tmp")?;
+        system
+            .write_all(launch.system.as_bytes())
+            .context("cannot write to /tmp")?;
         let mut child = match Child::spawn(&mut launch.command(system.path(), resume)) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let reason = "there is no `claude` on the sandbox's PATH: give the group an `image` that has Claude \
                     Code, or add its directory to `sandbox.system_paths` and `sandbox.path`";
-                return Err(Failed { reason: reason.into(), retry: false });
+                return Err(Failed {
+                    reason: reason.into(),
+                    retry: false,
+                });
             }
             spawned => spawned.context("cannot start Claude Code")?,
         };
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let pipes = child
+            .stdin
+            .take()
+            .zip(child.stdout.take())
+            .zip(child.stderr.take());
         let ((input, output), mut errors) = pipes.context("no pipes")?;
         let complaints = AbortOnDropHandle::new(tokio::spawn(async move {
             let (mut text, mut chunk) = (Ends::new(600), [0; 1024]);
@@ -54,9 +63,25 @@ impl Session {
             }
             text.into_text()
         }));
-        let new = || Conversation { version: VERSION.into(), session: String::new(), last: None };
-        let (at, events) = (resume.cloned().unwrap_or_else(new), BufReader::new(output).split(b'\n'));
-        Ok(Self { launch, at, busy: false, child, input, events, complaints, _system: system })
+        let new = || Conversation {
+            version: VERSION.into(),
+            session: String::new(),
+            last: None,
+        };
+        let (at, events) = (
+            resume.cloned().unwrap_or_else(new),
+            BufReader::new(output).split(b'\n'),
+        );
+        Ok(Self {
+            launch,
+            at,
+            busy: false,
+            child,
+            input,
+            events,
+            complaints,
+            _system: system,
+        })
     }
 
     pub fn ready(&self) -> bool {
@@ -65,7 +90,8 @@ impl Session {
 
     pub async fn say(&mut self, content: &[Value]) {
         self.busy = true;
-        self.send(json!({"type": "user", "message": {"role": "user", "content": content}})).await;
+        self.send(json!({"type": "user", "message": {"role": "user", "content": content}}))
+            .await;
     }
 
     /// Ends the turn in hand, if there is one. It is asked first, because only it can kill its
@@ -85,12 +111,16 @@ impl Session {
 
     async fn send(&mut self, message: Value) {
         // If it has died, its output ends too, and says more than a broken pipe does.
-        let _ = self.input.write_all(format!("{message}\n").as_bytes()).await;
+        let _ = self
+            .input
+            .write_all(format!("{message}\n").as_bytes())
+            .await;
     }
 
     /// The next event, or `None` when the process has ended.
     pub async fn next(&mut self) -> Option<Value> {
-        let event: Value = serde_json::from_slice(&self.events.next_segment().await.ok()??).unwrap_or_default();
+        let event: Value =
+            serde_json::from_slice(&self.events.next_segment().await.ok()??).unwrap_or_default();
         self.busy &= event["type"] != "result";
         let main = event["parent_tool_use_id"].is_null();
         if let (Some("assistant" | "user"), true) = (event["type"].as_str(), main) {
@@ -105,12 +135,17 @@ impl Session {
     /// Why its output ended.
     pub async fn last_words(&mut self) -> String {
         let status = self.child.wait().await;
-        format!("Claude Code ended ({status}). {}", (&mut self.complaints).await.unwrap_or_default().trim())
+        format!(
+            "Claude Code ended ({status}). {}",
+            (&mut self.complaints).await.unwrap_or_default().trim()
+        )
     }
 
     /// Lets it write out its conversation, which a new process may be about to resume.
     pub async fn close(self) {
-        let Self { mut child, input, .. } = self;
+        let Self {
+            mut child, input, ..
+        } = self;
         drop(input);
         let _ = tokio::time::timeout(GRACE, child.wait()).await;
     }

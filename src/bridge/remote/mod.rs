@@ -68,10 +68,20 @@ impl Remote {
     pub fn new(url: &Url, headers: &BTreeMap<String, Text>, tools: Tools) -> Result<Self> {
         let mut defaults = HeaderMap::new();
         for (name, text) in headers {
-            let (name, value) = (HeaderName::try_from(name)?, text.expose().map_err(|why| anyhow!(why))?);
-            let bare_token = name == AUTHORIZATION && matches!(text, Text::Secret(_)) && !value.contains(' ');
-            let value = HeaderValue::try_from(format!("{}{value}", if bare_token { "Bearer " } else { "" }));
-            defaults.insert(&name, value.with_context(|| format!("the header {name} is not valid"))?);
+            let (name, value) = (
+                HeaderName::try_from(name)?,
+                text.expose().map_err(|why| anyhow!(why))?,
+            );
+            let bare_token =
+                name == AUTHORIZATION && matches!(text, Text::Secret(_)) && !value.contains(' ');
+            let value = HeaderValue::try_from(format!(
+                "{}{value}",
+                if bare_token { "Bearer " } else { "" }
+            ));
+            defaults.insert(
+                &name,
+                value.with_context(|| format!("the header {name} is not valid"))?,
+            );
         }
         // The headers are secret, so they never follow a redirect to somewhere else. Other statuses
         // would turn a POST into a GET.
@@ -86,13 +96,28 @@ impl Remote {
                 attempt.stop()
             }
         });
-        let client = crate::host::http_client(url).default_headers(defaults).redirect(same_origin).build()?;
+        let client = crate::host::http_client(url)
+            .default_headers(defaults)
+            .redirect(same_origin)
+            .build()?;
         let (endpoint, learnt, handshake, opened) = Default::default();
-        Ok(Self { client, url: url.clone(), endpoint, learnt, handshake, opened, tools })
+        Ok(Self {
+            client,
+            url: url.clone(),
+            endpoint,
+            learnt,
+            handshake,
+            opened,
+            tools,
+        })
     }
 
     /// Carries a connection until the server is out of reach, and says why it is.
-    pub async fn carry(&self, mut outgoing: mpsc::Receiver<String>, connection: &Connection) -> String {
+    pub async fn carry(
+        &self,
+        mut outgoing: mpsc::Receiver<String>,
+        connection: &Connection,
+    ) -> String {
         let mut posts = FuturesUnordered::new();
         let mut in_flight = HashMap::new();
         let mut unasked = std::pin::pin!(self.hear_unasked(connection));
@@ -134,7 +159,10 @@ impl Remote {
 
     /// An error here ends the connection; a failure of one request only fails that request.
     async fn post(&self, line: String, message: Value, connection: &Connection) -> Result<()> {
-        let (id, method) = (&message["id"], message["method"].as_str().unwrap_or_default());
+        let (id, method) = (
+            &message["id"],
+            message["method"].as_str().unwrap_or_default(),
+        );
         let response = if matches!(method, "initialize" | "notifications/initialized") {
             let mut handshake = self.handshake.write().await;
             handshake.messages.push(message.clone());
@@ -144,19 +172,34 @@ impl Remote {
         };
         let status = response.status();
         if method == "initialize"
-            && matches!(status, StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED)
-            && let Some(stream) = Some(self.listen(&Place::default()).await?).filter(is_event_stream)
+            && matches!(
+                status,
+                StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED
+            )
+            && let Some(stream) =
+                Some(self.listen(&Place::default()).await?).filter(is_event_stream)
         {
             return self.carry_old(stream, line, &message, connection).await;
         }
-        if id.is_null() || method.is_empty() || (status.is_success() && self.endpoint.borrow().is_some()) {
+        if id.is_null()
+            || method.is_empty()
+            || (status.is_success() && self.endpoint.borrow().is_some())
+        {
             return Ok(());
         }
-        let Err(error) = self.await_answer(response, id, connection).await else { return Ok(()) };
+        let Err(error) = self.await_answer(response, id, connection).await else {
+            return Ok(());
+        };
         // Only a 4xx says that the server has not acted.
         if status.is_client_error() || !id.is_string() {
             let error = rpc::error(rpc::INTERNAL_ERROR, &format!("{error:#}"));
-            connection.receive(json!({"jsonrpc": "2.0", "id": id, "error": error}).to_string().into()).await;
+            connection
+                .receive(
+                    json!({"jsonrpc": "2.0", "id": id, "error": error})
+                        .to_string()
+                        .into(),
+                )
+                .await;
         } else {
             let why = format!("the server did not answer: {error:#}");
             connection.fail(id, CallError::Lost(redact::text(&why).into()));
@@ -174,11 +217,15 @@ impl Remote {
     ) -> Result<()> {
         let again = async {
             self.endpoint.subscribe().wait_for(Option::is_some).await?;
-            self.send(line, initialize).await?.error_for_status().map_err(reqwest::Error::without_url)?;
+            self.send(line, initialize)
+                .await?
+                .error_for_status()
+                .map_err(reqwest::Error::without_url)?;
             Ok(())
         };
         let ended = async {
-            self.read_events(stream, &Value::Null, &mut Place::default(), connection).await?;
+            self.read_events(stream, &Value::Null, &mut Place::default(), connection)
+                .await?;
             Err::<(), _>(anyhow!("its event stream ended"))
         };
         tokio::try_join!(ended, again).map(drop)
@@ -186,11 +233,23 @@ impl Remote {
 
     /// A server that has forgotten our session has not acted, so the message is sent again in a new
     /// one. MCP has it answer 404, and many answer 400.
-    async fn send_in_session(&self, line: &str, message: &Value, connection: &Connection) -> Result<Response> {
+    async fn send_in_session(
+        &self,
+        line: &str,
+        message: &Value,
+        connection: &Connection,
+    ) -> Result<Response> {
         let session = || lock(&self.learnt).get(SESSION).cloned();
-        ensure!(!self.handshake.read().await.broken_off, "a new session was left unfinished");
+        ensure!(
+            !self.handshake.read().await.broken_off,
+            "a new session was left unfinished"
+        );
         let (used, response) = (session(), self.send(line.into(), message).await?);
-        let forgotten = used.is_some() && matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST);
+        let forgotten = used.is_some()
+            && matches!(
+                response.status(),
+                StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST
+            );
         if !forgotten || !message["id"].is_string() {
             return Ok(response);
         }
@@ -200,7 +259,11 @@ impl Remote {
             handshake.broken_off = true;
             for step in &handshake.messages {
                 let response = self.send(step.to_string(), step).await?;
-                ensure!(response.status().is_success(), "it refused a new session with HTTP {}", response.status());
+                ensure!(
+                    response.status().is_success(),
+                    "it refused a new session with HTTP {}",
+                    response.status()
+                );
                 if let Some(id) = step.get("id") {
                     self.await_answer(response, id, connection).await?;
                 }
@@ -217,31 +280,61 @@ impl Remote {
     }
 
     async fn send(&self, line: String, message: &Value) -> Result<Response> {
-        let url = self.endpoint.borrow().clone().unwrap_or_else(|| self.url.clone());
-        let learnt = if message["method"] == "initialize" { HeaderMap::new() } else { lock(&self.learnt).clone() };
+        let url = self
+            .endpoint
+            .borrow()
+            .clone()
+            .unwrap_or_else(|| self.url.clone());
+        let learnt = if message["method"] == "initialize" {
+            HeaderMap::new()
+        } else {
+            lock(&self.learnt).clone()
+        };
         let mirrored = mirror::headers(message, &lock(&self.tools)).unwrap_or_default();
-        let request = self.client.post(url).headers(learnt).headers(mirrored).header(CONTENT_TYPE, "application/json");
-        let request = request.header(ACCEPT, "application/json, text/event-stream").body(line);
+        let request = self
+            .client
+            .post(url)
+            .headers(learnt)
+            .headers(mirrored)
+            .header(CONTENT_TYPE, "application/json");
+        let request = request
+            .header(ACCEPT, "application/json, text/event-stream")
+            .body(line);
         let response = request.send().await.map_err(reqwest::Error::without_url)?;
         match response.status() {
-            status @ StatusCode::UNAUTHORIZED => bail!("it answered HTTP {status}; check the skill's `headers`"),
-            status if status.is_redirection() => bail!("it answered HTTP {status}; set `url` to where that leads"),
+            status @ StatusCode::UNAUTHORIZED => {
+                bail!("it answered HTTP {status}; check the skill's `headers`")
+            }
+            status if status.is_redirection() => {
+                bail!("it answered HTTP {status}; set `url` to where that leads")
+            }
             _ => {}
         }
         match (message["method"].as_str(), response.headers().get(SESSION)) {
-            (Some("initialize"), Some(session)) => drop(lock(&self.learnt).insert(SESSION, session.clone())),
-            (Some("notifications/initialized"), _) if self.endpoint.borrow().is_none() => self.opened.notify_one(),
+            (Some("initialize"), Some(session)) => {
+                drop(lock(&self.learnt).insert(SESSION, session.clone()))
+            }
+            (Some("notifications/initialized"), _) if self.endpoint.borrow().is_none() => {
+                self.opened.notify_one()
+            }
             _ => {}
         }
         Ok(response)
     }
 
     async fn listen(&self, place: &Place) -> Result<Response> {
-        let mut request = self.client.get(self.url.clone()).headers(lock(&self.learnt).clone());
+        let mut request = self
+            .client
+            .get(self.url.clone())
+            .headers(lock(&self.learnt).clone());
         if let Some(event) = &place.event {
             request = request.header("last-event-id", event);
         }
-        Ok(request.header(ACCEPT, "text/event-stream").send().await.map_err(reqwest::Error::without_url)?)
+        Ok(request
+            .header(ACCEPT, "text/event-stream")
+            .send()
+            .await
+            .map_err(reqwest::Error::without_url)?)
     }
 
     /// Keeps open, in each session, the stream of messages that belong to no request. Never ends.
@@ -252,10 +345,15 @@ impl Remote {
                 let began = Instant::now();
                 match self.listen(&place).await {
                     Ok(stream) if is_event_stream(&stream) => {
-                        let _ = self.read_events(stream, &Value::Null, &mut place, connection).await;
+                        let _ = self
+                            .read_events(stream, &Value::Null, &mut place, connection)
+                            .await;
                     }
                     // A server that sends nothing by itself refuses this stream.
-                    Ok(refusal) if !refusal.status().is_server_error() && refusal.status() != StatusCode::CONFLICT => {
+                    Ok(refusal)
+                        if !refusal.status().is_server_error()
+                            && refusal.status() != StatusCode::CONFLICT =>
+                    {
                         break;
                     }
                     _ => {}

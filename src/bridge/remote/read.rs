@@ -37,7 +37,8 @@ struct Envelope {
 
 pub fn is_event_stream(response: &Response) -> bool {
     let kind = response.headers().get(CONTENT_TYPE);
-    response.status().is_success() && kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+    response.status().is_success()
+        && kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
 }
 
 fn answers(message: &[u8], id: &Value) -> bool {
@@ -47,14 +48,29 @@ fn answers(message: &[u8], id: &Value) -> bool {
 
 impl Remote {
     /// Reads up to the answer to the request `id`. Servers may end a stream early, and go on in another.
-    pub(super) async fn await_answer(&self, response: Response, id: &Value, connection: &Connection) -> Result<()> {
+    pub(super) async fn await_answer(
+        &self,
+        response: Response,
+        id: &Value,
+        connection: &Connection,
+    ) -> Result<()> {
         if !is_event_stream(&response) {
             let status = response.status();
-            let body = Limited::new(reqwest::Body::from(response), MAX_MESSAGE).collect().await;
-            let broken = |error| anyhow!("its answer broke off, or passed {} MiB: {error}", MAX_MESSAGE >> 20);
+            let body = Limited::new(reqwest::Body::from(response), MAX_MESSAGE)
+                .collect()
+                .await;
+            let broken = |error| {
+                anyhow!(
+                    "its answer broke off, or passed {} MiB: {error}",
+                    MAX_MESSAGE >> 20
+                )
+            };
             let body = body.map_err(broken)?.to_bytes();
             if !answers(&body, id) {
-                bail!("HTTP {status}: {}", clip(&String::from_utf8_lossy(&body), 200));
+                bail!(
+                    "HTTP {status}: {}",
+                    clip(&String::from_utf8_lossy(&body), 200)
+                );
             }
             self.deliver(body, connection).await;
             return Ok(());
@@ -69,8 +85,19 @@ impl Remote {
             if place.event.is_none() {
                 return Err(why);
             }
-            tokio::time::sleep(place.retry.unwrap_or(Duration::from_secs(1)).max(Duration::from_millis(50))).await;
-            stream = self.listen(&place).await.ok().filter(is_event_stream).ok_or(why)?;
+            tokio::time::sleep(
+                place
+                    .retry
+                    .unwrap_or(Duration::from_secs(1))
+                    .max(Duration::from_millis(50)),
+            )
+            .await;
+            stream = self
+                .listen(&place)
+                .await
+                .ok()
+                .filter(is_event_stream)
+                .ok_or(why)?;
         }
     }
 
@@ -86,17 +113,32 @@ impl Remote {
         let bounded = stream.bytes_stream().map(|chunk| {
             let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
             let within = unread.fetch_add(chunk.len(), Relaxed) < MAX_MESSAGE;
-            within.then_some(chunk).ok_or_else(|| io::Error::other("an event is too large"))
+            within
+                .then_some(chunk)
+                .ok_or_else(|| io::Error::other("an event is too large"))
         });
         let mut events = std::pin::pin!(SseStream::from_bytes_stream(bounded));
-        while let Some(event) = events.try_next().await.map_err(|error| anyhow!("its event stream broke: {error}"))? {
+        while let Some(event) = events
+            .try_next()
+            .await
+            .map_err(|error| anyhow!("its event stream broke: {error}"))?
+        {
             unread.store(0, Relaxed);
             place.event = event.id.or(place.event.take());
             place.retry = event.retry.map(Duration::from_millis).or(place.retry);
-            match (event.event.as_deref(), event.data.filter(|data| !data.is_empty())) {
+            match (
+                event.event.as_deref(),
+                event.data.filter(|data| !data.is_empty()),
+            ) {
                 (Some("endpoint"), Some(path)) => {
-                    let endpoint = self.url.join(&path).ok().filter(|to| to.origin() == self.url.origin());
-                    self.endpoint.send_replace(Some(endpoint.context("it named an endpoint on another origin")?));
+                    let endpoint = self
+                        .url
+                        .join(&path)
+                        .ok()
+                        .filter(|to| to.origin() == self.url.origin());
+                    self.endpoint.send_replace(Some(
+                        endpoint.context("it named an endpoint on another origin")?,
+                    ));
                 }
                 (None | Some("" | "message"), Some(message)) => {
                     let done = answers(message.as_bytes(), id);
@@ -114,7 +156,9 @@ impl Remote {
     async fn deliver(&self, message: Bytes, connection: &Connection) {
         if memchr::memmem::find(&message, br#""protocolVersion""#).is_some() {
             let message: Value = serde_json::from_slice(&message).unwrap_or_default();
-            let version = message["result"]["protocolVersion"].as_str().filter(|_| message["id"].is_number());
+            let version = message["result"]["protocolVersion"]
+                .as_str()
+                .filter(|_| message["id"].is_number());
             if let Some(version) = version.and_then(|version| version.parse().ok()) {
                 lock(&self.learnt).insert(VERSION, version);
             }

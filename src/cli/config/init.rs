@@ -43,21 +43,43 @@ const USUAL: [(&str, Option<&str>, &str); 3] = [
 ];
 
 pub fn run(args: Args, global: &Global) -> anyhow::Result<String> {
-    let file = config::locate(Some(global.config.as_deref().unwrap_or(Path::new("config.toml"))));
+    let file = config::locate(Some(
+        global.config.as_deref().unwrap_or(Path::new("config.toml")),
+    ));
     let text = starter(args);
-    let source = config::Source { file: file.clone(), set: vec![], secrets: false };
+    let source = config::Source {
+        file: file.clone(),
+        set: vec![],
+        secrets: false,
+    };
     let checked = config::load_merged(toml::from_str(&text)?, &source);
-    if let Some(error) = checked.diagnostics.of(config::diagnostics::Severity::Error).next() {
+    if let Some(error) = checked
+        .diagnostics
+        .of(config::diagnostics::Severity::Error)
+        .next()
+    {
         bail!("these flags make no valid config: {}", error.summary());
     }
-    if file.extension().is_some_and(|extension| extension == "json") {
+    if file
+        .extension()
+        .is_some_and(|extension| extension == "json")
+    {
         bail!("the starter config is TOML; name a file that ends in .toml");
     }
     if !create(&file, &text)? {
-        bail!("{} is already there; remove it, or name another file with -c", file.display());
+        bail!(
+            "{} is already there; remove it, or name another file with -c",
+            file.display()
+        );
     }
-    create(&file.with_file_name(SCHEMA_FILE), &format!("{:#}\n", config::schema::generate()))?;
-    Ok(format!("Wrote {}. Talk to the assistant with `nonnaclaw chat`.", file.display()))
+    create(
+        &file.with_file_name(SCHEMA_FILE),
+        &format!("{:#}\n", config::schema::generate()),
+    )?;
+    Ok(format!(
+        "Wrote {}. Talk to the assistant with `nonnaclaw chat`.",
+        file.display()
+    ))
 }
 
 /// False if there is such a file already.
@@ -66,27 +88,38 @@ fn create(file: &Path, text: &str) -> anyhow::Result<bool> {
     fs::create_dir_all(file.parent().unwrap_or(file)).with_context(failed)?;
     match fs::File::create_new(file) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        new => new.and_then(|mut new| new.write_all(text.as_bytes())).map(|()| true).with_context(failed),
+        new => new
+            .and_then(|mut new| new.write_all(text.as_bytes()))
+            .map(|()| true)
+            .with_context(failed),
     }
 }
 
 fn starter(args: Args) -> String {
     let is_set = |name: &str| env::var_os(name).is_some_and(|value| !value.is_empty());
-    let chosen = USUAL.into_iter().find(|(api, key, _)| match (&args.api, &args.key_env) {
-        (Some(given), _) => given == api,
-        (None, Some(given)) => *key == Some(given) || *api == "openai",
-        (None, None) => key.is_some_and(is_set),
-    });
+    let chosen = USUAL
+        .into_iter()
+        .find(|(api, key, _)| match (&args.api, &args.key_env) {
+            (Some(given), _) => given == api,
+            (None, Some(given)) => *key == Some(given) || *api == "openai",
+            (None, None) => key.is_some_and(is_set),
+        });
     let (api, usual_key, usual_model) = chosen.unwrap_or(USUAL[2]);
     // The vendor's key goes to no other server unasked.
-    let key = args.key_env.or(usual_key.filter(|_| args.url.is_none()).map(Into::into));
+    let key = args
+        .key_env
+        .or(usual_key.filter(|_| args.url.is_none()).map(Into::into));
     let quoted = |text: String| toml::Value::from(text).to_string();
     let lines = [
         Some(format!("api = \"{api}\"")),
         args.url.map(|url| format!("url = {}", quoted(url))),
-        Some(format!("model = {}", quoted(args.model.unwrap_or(usual_model.into())))),
+        Some(format!(
+            "model = {}",
+            quoted(args.model.unwrap_or(usual_model.into()))
+        )),
         key.map(|name| format!("key = {{ env = {} }}", quoted(name))),
-        args.context_tokens.map(|tokens| format!("context_tokens = {tokens}")),
+        args.context_tokens
+            .map(|tokens| format!("context_tokens = {tokens}")),
         args.no_tools.then(|| "tools = false".into()),
     ];
     let model = lines.into_iter().flatten().collect::<Vec<_>>().join("\n");

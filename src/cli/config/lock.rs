@@ -19,26 +19,44 @@ pub async fn run(global: &Global) -> anyhow::Result<String> {
     let tools: usize = lock.values().map(|tools| tools.len()).sum();
     config::lock::write(file, lock).with_context(|| format!("cannot write {}", file.display()))?;
     if global.json {
-        return Ok(format!("{:#}", json!({"file": file.to_string_lossy(), "tools": tools, "changes": changes})));
+        return Ok(format!(
+            "{:#}",
+            json!({"file": file.to_string_lossy(), "tools": tools, "changes": changes})
+        ));
     }
-    let changes: String = changes.iter().map(|change| one_line(change) + "\n").collect();
-    Ok(format!("{changes}Wrote {}. Tools locked: {tools}.", file.display()))
+    let changes: String = changes
+        .iter()
+        .map(|change| one_line(change) + "\n")
+        .collect();
+    Ok(format!(
+        "{changes}Wrote {}. Tools locked: {tools}.",
+        file.display()
+    ))
 }
 
 pub fn changed_tools(old: Option<&Lock>, new: Option<&Lock>) -> Vec<String> {
     let Some(new) = new else {
-        return old.map(|_| "the lock file is gone, so no tool is locked".into()).into_iter().collect();
+        return old
+            .map(|_| "the lock file is gone, so no tool is locked".into())
+            .into_iter()
+            .collect();
     };
-    let tools =
-        old.into_iter().chain([new]).flatten().flat_map(|(bridge, tools)| tools.keys().map(move |tool| (bridge, tool)));
-    let changed = tools.collect::<BTreeSet<_>>().into_iter().filter_map(|(bridge, tool)| {
-        let how = match [old, Some(new)].map(|lock| lock?.get(bridge)?.get(tool)) {
-            [before, after] if before == after => return None,
-            [None, _] => "added",
-            [_, None] => "removed",
-            _ => "changed",
-        };
-        Some(format!("{bridge}:{tool} is {how}"))
-    });
+    let tools = old
+        .into_iter()
+        .chain([new])
+        .flatten()
+        .flat_map(|(bridge, tools)| tools.keys().map(move |tool| (bridge, tool)));
+    let changed = tools
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .filter_map(|(bridge, tool)| {
+            let how = match [old, Some(new)].map(|lock| lock?.get(bridge)?.get(tool)) {
+                [before, after] if before == after => return None,
+                [None, _] => "added",
+                [_, None] => "removed",
+                _ => "changed",
+            };
+            Some(format!("{bridge}:{tool} is {how}"))
+        });
     changed.collect()
 }

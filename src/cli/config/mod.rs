@@ -52,10 +52,16 @@ pub async fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> 
 
 /// `file`, else the config that the command line names. No secret is read.
 fn source(global: &Global, file: Option<&Path>) -> Source {
-    Source { file: config::locate(file.or(global.config.as_deref())), ..global.source(false) }
+    Source {
+        file: config::locate(file.or(global.config.as_deref())),
+        ..global.source(false)
+    }
 }
 
 /// Takes the result out of a valid config, which stays to say where things are written.
 fn valid(loaded: &mut Loaded) -> anyhow::Result<Desired> {
-    loaded.desired.take().ok_or_else(|| loaded.diagnostics.refusal())
+    loaded
+        .desired
+        .take()
+        .ok_or_else(|| loaded.diagnostics.refusal())
 }

@@ -65,28 +65,54 @@ pub async fn run(args: Args, global: &Global) -> anyhow::Result<String> {
     let new_lock = valid(&mut new)?.settings.lock.clone();
     // Both are read as if they stood in one place, so that two checkouts of one config differ in no path.
     let (old, old_lock) = if let [old, _] = &args.files[..] {
-        let mut old = config::load(&Source { set: vec![], ..source(global, Some(old)) });
-        (old.moved_to(&place.file), Some(valid(&mut old)?.settings.lock.clone()))
+        let mut old = config::load(&Source {
+            set: vec![],
+            ..source(global, Some(old))
+        });
+        (
+            old.moved_to(&place.file),
+            Some(valid(&mut old)?.settings.lock.clone()),
+        )
     } else {
         (running(global, &mut place).await?, None)
     };
     let new = new.moved_to(&place.file);
-    let (before, after) = (resolved(&old, &place, old_lock)?, resolved(&new, &place, Some(new_lock))?);
+    let (before, after) = (
+        resolved(&old, &place, old_lock)?,
+        resolved(&new, &place, Some(new_lock))?,
+    );
     let mut plan = plan(&before, &after);
     changed_keys(&[], &old, &new, &mut plan.keys);
-    Ok(match if global.json { Format::Json } else { args.format } {
-        Format::Json => serde_json::to_string_pretty(&plan)?,
-        format => plan.render(format == Format::Markdown),
-    })
+    Ok(
+        match if global.json {
+            Format::Json
+        } else {
+            args.format
+        } {
+            Format::Json => serde_json::to_string_pretty(&plan)?,
+            format => plan.render(format == Format::Markdown),
+        },
+    )
 }
 
 /// The running daemon's config. If the usual config leads to the daemon, `place` becomes that one.
 async fn running(global: &Global, place: &mut Source) -> anyhow::Result<Value> {
     // `--set` is for the new config alone.
-    let global = &Global { config: global.config.clone(), set: vec![], json: false };
+    let global = &Global {
+        config: global.config.clone(),
+        set: vec![],
+        json: false,
+    };
     let beside = match global.config {
         None if global.find_daemon().await?.is_none() => {
-            Client::find(&Source { set: vec![], ..place.clone() }, false).await?
+            Client::find(
+                &Source {
+                    set: vec![],
+                    ..place.clone()
+                },
+                false,
+            )
+            .await?
         }
         _ => None,
     };
@@ -97,7 +123,10 @@ async fn running(global: &Global, place: &mut Source) -> anyhow::Result<Value> {
         if usual.file.exists() {
             place.file = usual.file;
         }
-        global.daemon().await.context("with one file, `plan` asks the running daemon")?
+        global
+            .daemon()
+            .await
+            .context("with one file, `plan` asks the running daemon")?
     };
     daemon.ask(&Request::Config).await
 }
@@ -114,7 +143,11 @@ fn resolved(merged: &Value, place: &Source, lock: Option<Option<Lock>>) -> anyho
 fn plan(old: &Desired, new: &Desired) -> Plan {
     let diff = diff(old, new);
     let lock = changed_tools(old.settings.lock.as_ref(), new.settings.lock.as_ref());
-    let mut plan = Plan { needs_restart: diff.needs_restart, lock, ..Plan::default() };
+    let mut plan = Plan {
+        needs_restart: diff.needs_restart,
+        lock,
+        ..Plan::default()
+    };
     plan.add("service", &diff.services, true);
     plan.add("skill", &diff.bridges, true);
     plan.add("channel", &diff.channels, false);
@@ -122,13 +155,27 @@ fn plan(old: &Desired, new: &Desired) -> Plan {
     plan.add("schedule", &diff.schedules, false);
     for name in diff.groups.keys() {
         let reach = |side: &Desired| -> Vec<String> {
-            side.groups.get(name).into_iter().flat_map(|group| access::of(group)).map(|access| access.text).collect()
+            side.groups
+                .get(name)
+                .into_iter()
+                .flat_map(|group| access::of(group))
+                .map(|access| access.text)
+                .collect()
         };
         let (before, after) = (reach(old), reach(new));
-        let only =
-            |one: &[String], other: &[String]| one.iter().filter(|line| !other.contains(line)).cloned().collect();
-        let shift = Shift { group: name.to_string(), gains: only(&after, &before), loses: only(&before, &after) };
-        plan.access.extend((shift.gains.len() + shift.loses.len() > 0).then_some(shift));
+        let only = |one: &[String], other: &[String]| {
+            one.iter()
+                .filter(|line| !other.contains(line))
+                .cloned()
+                .collect()
+        };
+        let shift = Shift {
+            group: name.to_string(),
+            gains: only(&after, &before),
+            loses: only(&before, &after),
+        };
+        plan.access
+            .extend((shift.gains.len() + shift.loses.len() > 0).then_some(shift));
     }
     plan
 }
@@ -139,14 +186,27 @@ fn changed_keys(at: &[String], old: &Value, new: &Value, lines: &mut Vec<String>
         _ if old == new => {}
         // A whole skill, scope, group or the like is one line.
         (Value::Null, Value::Object(_)) if at.len() == 2 => lines.push(format!("{name} is added")),
-        (Value::Object(_), Value::Null) if at.len() == 2 => lines.push(format!("{name} is removed")),
+        (Value::Object(_), Value::Null) if at.len() == 2 => {
+            lines.push(format!("{name} is removed"))
+        }
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
-            let parts: BTreeSet<_> =
-                [old, new].into_iter().filter_map(Value::as_object).flat_map(|t| t.keys()).collect();
-            parts.into_iter().for_each(|part| changed_keys(&key::join(at, &[part]), &old[part], &new[part], lines));
+            let parts: BTreeSet<_> = [old, new]
+                .into_iter()
+                .filter_map(Value::as_object)
+                .flat_map(|t| t.keys())
+                .collect();
+            parts.into_iter().for_each(|part| {
+                changed_keys(&key::join(at, &[part]), &old[part], &new[part], lines)
+            });
         }
         _ => {
-            let shown = |value: &Value| if value.is_null() { "unset".into() } else { clip(&value.to_string(), 200) };
+            let shown = |value: &Value| {
+                if value.is_null() {
+                    "unset".into()
+                } else {
+                    clip(&value.to_string(), 200)
+                }
+            };
             lines.push(format!("{name}: {} -> {}", shown(old), shown(new)));
         }
     }
@@ -167,11 +227,23 @@ impl Plan {
 
     fn render(&self, markdown: bool) -> String {
         fn marked(mark: &str, lines: &[impl AsRef<str>]) -> String {
-            lines.iter().map(|line| format!("{mark} {}\n", one_line(line.as_ref()))).collect()
+            lines
+                .iter()
+                .map(|line| format!("{mark} {}\n", one_line(line.as_ref())))
+                .collect()
         }
-        let access = self.access.iter().map(|Shift { group, gains, loses }| {
-            (format!("Access of {group}"), marked("+ gains:", gains) + &marked("- loses:", loses))
-        });
+        let access = self.access.iter().map(
+            |Shift {
+                 group,
+                 gains,
+                 loses,
+             }| {
+                (
+                    format!("Access of {group}"),
+                    marked("+ gains:", gains) + &marked("- loses:", loses),
+                )
+            },
+        );
         let runs = [
             ("+ start", &self.start),
             ("- stop", &self.stop),
@@ -179,13 +251,20 @@ impl Plan {
             ("! update", &self.update),
         ];
         let rest = [
-            ("What runs", runs.map(|(mark, lines)| marked(mark, lines)).concat()),
-            ("Needs a restart of the daemon", marked("!", &self.needs_restart)),
+            (
+                "What runs",
+                runs.map(|(mark, lines)| marked(mark, lines)).concat(),
+            ),
+            (
+                "Needs a restart of the daemon",
+                marked("!", &self.needs_restart),
+            ),
             ("Locked tools", marked("!", &self.lock)),
             ("Keys", marked("!", &self.keys)),
         ];
-        let sections =
-            access.chain(rest.map(|(title, body)| (title.into(), body))).filter(|(_, body)| !body.is_empty());
+        let sections = access
+            .chain(rest.map(|(title, body)| (title.into(), body)))
+            .filter(|(_, body)| !body.is_empty());
         // Each line starts with a mark, so nothing in a config can close the fence.
         let sections = sections.map(|(title, body)| match markdown {
             true => format!("\n**{title}**\n```diff\n{body}```\n"),
@@ -198,6 +277,13 @@ impl Plan {
             1 => "The access of 1 group changes.".into(),
             count => format!("The access of {count} groups changes."),
         };
-        format!("{}{headline}\n{sections}", if markdown { "### nonnaclaw plan\n\n" } else { "" })
+        format!(
+            "{}{headline}\n{sections}",
+            if markdown {
+                "### nonnaclaw plan\n\n"
+            } else {
+                ""
+            }
+        )
     }
 }

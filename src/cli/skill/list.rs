@@ -17,8 +17,17 @@ struct Row {
 
 impl Row {
     fn new(name: &str, skill: Skill) -> Self {
-        let kind = if skill.inbound.is_some() || skill.outbound.is_some() { "channel" } else { "tools" };
-        Self { name: name.into(), kind, from: skill.from, description: skill.description }
+        let kind = if skill.inbound.is_some() || skill.outbound.is_some() {
+            "channel"
+        } else {
+            "tools"
+        };
+        Self {
+            name: name.into(),
+            kind,
+            from: skill.from,
+            description: skill.description,
+        }
     }
 }
 
@@ -27,18 +36,40 @@ pub fn run(global: &Global) -> Result<()> {
     // The presets are worth listing before there is any config.
     if global.config.is_some() || source.file.exists() {
         let loaded = config::load(&source);
-        skills.extend(loaded.skills.iter().map(|(name, skill)| Row::new(name, skill.keys.clone())));
+        skills.extend(
+            loaded
+                .skills
+                .iter()
+                .map(|(name, skill)| Row::new(name, skill.keys.clone())),
+        );
         loaded.into_desired()?;
     }
-    let preset = |name| Ok(Row::new(name, manifest::read(&format!("{}{name}", manifest::BUILTIN))?));
-    let presets = manifest::presets().into_iter().map(preset).collect::<Result<Vec<_>>>()?;
+    let preset = |name| {
+        Ok(Row::new(
+            name,
+            manifest::read(&format!("{}{name}", manifest::BUILTIN))?,
+        ))
+    };
+    let presets = manifest::presets()
+        .into_iter()
+        .map(preset)
+        .collect::<Result<Vec<_>>>()?;
     if global.json {
         return output::json(&json!({"skills": skills, "presets": presets}));
     }
     let text = Option::unwrap_or_default;
-    let skills = skills.into_iter().map(|row| [row.name, row.kind.into(), text(row.from), text(row.description)]);
+    let skills = skills.into_iter().map(|row| {
+        [
+            row.name,
+            row.kind.into(),
+            text(row.from),
+            text(row.description),
+        ]
+    });
     output::table(["SKILL", "KIND", "FROM", "DESCRIPTION"], skills)?;
-    let presets = presets.into_iter().map(|row| [row.name, row.kind.into(), text(row.description)]);
+    let presets = presets
+        .into_iter()
+        .map(|row| [row.name, row.kind.into(), text(row.description)]);
     output::table(["PRESET", "KIND", "DESCRIPTION"], presets)?;
     output::line("`nonnaclaw skill add builtin:PRESET` prints a preset's set-up guide.")
 }

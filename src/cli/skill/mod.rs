@@ -52,8 +52,13 @@ fn declared(name: &Name, global: &Global) -> Result<(Skill, Arc<Settings>, Vec<C
     let mut loaded = config::load(&global.source(true));
     let skill = loaded.skills.remove(name);
     let desired = loaded.into_desired()?;
-    let skill =
-        skill.with_context(|| format!("the config has no enabled skill `{name}`; see `nonnaclaw skill list`"))?;
-    let chats = desired.groups.values().flat_map(|group| &group.chats).filter(|chat| chat.skill() == &**name);
+    let skill = skill.with_context(|| {
+        format!("the config has no enabled skill `{name}`; see `nonnaclaw skill list`")
+    })?;
+    let chats = desired
+        .groups
+        .values()
+        .flat_map(|group| &group.chats)
+        .filter(|chat| chat.skill() == &**name);
     Ok((skill, desired.settings.clone(), chats.cloned().collect()))
 }

@@ -54,13 +54,25 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let (skill, settings, mut chats) = declared(&args.name, global)?;
     if !args.chat.is_empty() {
         let prefix = format!("{}:", args.name);
-        chats = args.chat.iter().map(|id| ChatId::new(&args.name, id.strip_prefix(&prefix).unwrap_or(id))).collect();
+        chats = args
+            .chat
+            .iter()
+            .map(|id| ChatId::new(&args.name, id.strip_prefix(&prefix).unwrap_or(id)))
+            .collect();
     }
     if matches!(skill.server.transport, Transport::Sandbox { .. }) {
         bail!("`{}` runs only inside a group's sandbox", args.name);
     }
-    let secrets = skill.server.transport.secrets().chain(skill.services.values().flat_map(|service| service.secrets()));
-    redact::learn(secrets.filter_map(|secret| secret.expose().ok()), &chats.iter().map(ChatId::id).collect::<String>());
+    let secrets = skill.server.transport.secrets().chain(
+        skill
+            .services
+            .values()
+            .flat_map(|service| service.secrets()),
+    );
+    redact::learn(
+        secrets.filter_map(|secret| secret.expose().ok()),
+        &chats.iter().map(ChatId::id).collect::<String>(),
+    );
     ensure!(
         args.consume || skill.server.push.is_none(),
         "`{}` pushes each message once, to whoever started it; stop the daemon, and pass --consume",
@@ -71,7 +83,9 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     // A running daemon has the services, and a second copy would fight it for their ports and files.
     let alone = global.find_daemon().await?.is_none();
     let services = skill.services.iter().filter(|_| alone);
-    let _services: Vec<_> = services.map(|(id, process)| Service::start(id, process.clone(), &with, None)).collect();
+    let _services: Vec<_> = services
+        .map(|(id, process)| Service::start(id, process.clone(), &with, None))
+        .collect();
     let bridge = Bridge::start(&args.name, skill.server.clone(), &with, None, None);
     let report = examine(skill, bridge, settings, &chats, args.consume).await;
     with.stop().await;
@@ -82,7 +96,13 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     } else {
         report.describe()
     }))?;
-    Ok(if report.polls.iter().all(|poll| poll.problems.is_empty()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(
+        if report.polls.iter().all(|poll| poll.problems.is_empty()) {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        },
+    )
 }
 
 async fn examine(
@@ -92,21 +112,43 @@ async fn examine(
     chats: &[ChatId],
     consume: bool,
 ) -> Result<Report> {
-    let mut report = Report { tools: bridge.session().await?.tools().to_vec(), ..Report::default() };
-    let Some(channel) = skill.channel.filter(|channel| channel.inbound.is_some()) else { return Ok(report) };
-    let line = Line { channel: channel.into(), bridge, settings, mapper: Arc::default() };
-    let chats: Vec<_> = if line.channel.polls_each_chat { chats.iter().map(Some).collect() } else { vec![None] };
+    let mut report = Report {
+        tools: bridge.session().await?.tools().to_vec(),
+        ..Report::default()
+    };
+    let Some(channel) = skill.channel.filter(|channel| channel.inbound.is_some()) else {
+        return Ok(report);
+    };
+    let line = Line {
+        channel: channel.into(),
+        bridge,
+        settings,
+        mapper: Arc::default(),
+    };
+    let chats: Vec<_> = if line.channel.polls_each_chat {
+        chats.iter().map(Some).collect()
+    } else {
+        vec![None]
+    };
     if line.inbound()?.consumes && !consume {
-        report.note = Some("Not polled: the server hands each message over only once. Pass --consume to poll anyway.");
+        report.note = Some(
+            "Not polled: the server hands each message over only once. Pass --consume to poll anyway.",
+        );
     } else if chats.is_empty() {
-        report.note = Some("Not polled: each chat is polled on its own, and none is declared. Pass --chat ID.");
+        report.note = Some(
+            "Not polled: each chat is polled on its own, and none is declared. Pass --chat ID.",
+        );
     } else {
         for chat in chats {
             let mut poll = Poll::default();
             match poll.read(&line, chat).await {
                 Ok(page) => {
-                    let fields = page.items.iter().map(|item| serde_json::value::to_raw_value(&item.fields));
-                    (poll.messages, poll.problems) = (fields.collect::<Result<_, _>>()?, page.problems);
+                    let fields = page
+                        .items
+                        .iter()
+                        .map(|item| serde_json::value::to_raw_value(&item.fields));
+                    (poll.messages, poll.problems) =
+                        (fields.collect::<Result<_, _>>()?, page.problems);
                 }
                 Err(error) => poll.problems.push(format!("{error:#}")),
             }
@@ -121,12 +163,18 @@ impl Poll {
     async fn read(&mut self, line: &Line, chat: Option<&ChatId>) -> Result<Page> {
         if line.inbound()?.notification.is_some() {
             output::note("Waiting for a message to be pushed…");
-            let pushed = tokio::time::timeout(WAIT_FOR_PUSH, line.bridge.pushes.lock().await.recv()).await;
-            let params: Json = pushed.ok().flatten().context("nothing was pushed in two minutes")?;
+            let pushed =
+                tokio::time::timeout(WAIT_FOR_PUSH, line.bridge.pushes.lock().await.recv()).await;
+            let params: Json = pushed
+                .ok()
+                .flatten()
+                .context("nothing was pushed in two minutes")?;
             self.raw = Some(params.parse()?);
             return line.read_push(&params).await;
         }
-        let arguments = line.poll_arguments(chat, None, (now() - LOOK_BACK) / 1000).await?;
+        let arguments = line
+            .poll_arguments(chat, None, (now() - LOOK_BACK) / 1000)
+            .await?;
         self.arguments = Some(RawValue::from_string(arguments.clone())?);
         let result = line.poll(&arguments).await?;
         self.raw = Some(result.parse()?);
@@ -137,13 +185,34 @@ impl Poll {
 impl Report {
     fn describe(&self) -> String {
         let mut lines = vec!["Tools (? marks an optional argument):".into()];
-        lines.extend(self.tools.iter().map(|tool| format!("  {}", signature(tool))));
-        for Poll { arguments, raw, messages, problems } in &self.polls {
-            lines.extend(arguments.iter().map(|arguments| format!("\nPoll: {arguments}")));
-            lines.extend(raw.iter().map(|raw| format!("\nRaw:\n  {}", blocks(raw).replace('\n', "\n  "))));
+        lines.extend(
+            self.tools
+                .iter()
+                .map(|tool| format!("  {}", signature(tool))),
+        );
+        for Poll {
+            arguments,
+            raw,
+            messages,
+            problems,
+        } in &self.polls
+        {
+            lines.extend(
+                arguments
+                    .iter()
+                    .map(|arguments| format!("\nPoll: {arguments}")),
+            );
+            lines.extend(
+                raw.iter()
+                    .map(|raw| format!("\nRaw:\n  {}", blocks(raw).replace('\n', "\n  "))),
+            );
             lines.push(format!("\nMapped ({}):", messages.len()));
             lines.extend(messages.iter().map(|message| format!("  {message}")));
-            lines.extend(problems.iter().map(|problem| format!("  error: {}", one_line(problem))));
+            lines.extend(
+                problems
+                    .iter()
+                    .map(|problem| format!("  error: {}", one_line(problem))),
+            );
         }
         lines.extend(self.note.map(|note| format!("\n{note}")));
         printable(&lines.join("\n"))
@@ -152,16 +221,45 @@ impl Report {
 
 fn signature(tool: &Value) -> String {
     let schema = &tool["inputSchema"];
-    let required = |name: &str| schema["required"].as_array().is_some_and(|all| all.contains(&name.into()));
-    let names = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
-    let arguments: Vec<_> = names.map(|name| format!("{name}{}", if required(name) { "" } else { "?" })).collect();
-    let about = tool["description"].as_str().and_then(|text| text.trim().lines().next()).unwrap_or_default();
-    one_line(format!("{}({})  {}", tool["name"].as_str().unwrap_or("?"), arguments.join(", "), clip(about, 80)).trim())
+    let required = |name: &str| {
+        schema["required"]
+            .as_array()
+            .is_some_and(|all| all.contains(&name.into()))
+    };
+    let names = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|properties| properties.keys());
+    let arguments: Vec<_> = names
+        .map(|name| format!("{name}{}", if required(name) { "" } else { "?" }))
+        .collect();
+    let about = tool["description"]
+        .as_str()
+        .and_then(|text| text.trim().lines().next())
+        .unwrap_or_default();
+    one_line(
+        format!(
+            "{}({})  {}",
+            tool["name"].as_str().unwrap_or("?"),
+            arguments.join(", "),
+            clip(about, 80)
+        )
+        .trim(),
+    )
 }
 
 /// A result's text blocks, which are what the filters get; else all of it.
 fn blocks(raw: &RawValue) -> String {
     let result: Value = serde_json::from_str(raw.get()).unwrap_or_default();
-    let texts: Vec<_> = result["content"].as_array().into_iter().flatten().filter_map(|b| b["text"].as_str()).collect();
-    if texts.is_empty() { raw.get().into() } else { texts.join("\n") }
+    let texts: Vec<_> = result["content"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|b| b["text"].as_str())
+        .collect();
+    if texts.is_empty() {
+        raw.get().into()
+    } else {
+        texts.join("\n")
+    }
 }

@@ -50,15 +50,34 @@ struct Index {
 }
 
 impl Layer {
-    pub fn new(name: String, dir: Option<PathBuf>, text: String, syntax: Syntax, root: Key, value: Value) -> Self {
+    pub fn new(
+        name: String,
+        dir: Option<PathBuf>,
+        text: String,
+        syntax: Syntax,
+        root: Key,
+        value: Value,
+    ) -> Self {
         let value = key::nest(&root, value);
-        Self { name, dir, value, hidden: vec![], text, syntax, root, garbled: false, index: OnceLock::new() }
+        Self {
+            name,
+            dir,
+            value,
+            hidden: vec![],
+            text,
+            syntax,
+            root,
+            garbled: false,
+            index: OnceLock::new(),
+        }
     }
 
     /// Parses a file's text: JSON by its extension, else TOML.
     pub fn parse(file: &Path, text: String, root: Key) -> (Self, Vec<Fault>) {
         let (syntax, (mut value, faults)) = match file.extension() {
-            Some(extension) if extension.eq_ignore_ascii_case("json") => (Syntax::Json, parse::json(&text)),
+            Some(extension) if extension.eq_ignore_ascii_case("json") => {
+                (Syntax::Json, parse::json(&text))
+            }
             _ => (Syntax::Toml, parse::toml(&text)),
         };
         // This is how a JSON file names its schema to an editor.
@@ -67,7 +86,13 @@ impl Layer {
         }
         let dir = file.parent().filter(|_| file.is_absolute()).map(Into::into);
         let layer = Self::new(file.display().to_string(), dir, text, syntax, root, value);
-        (Self { garbled: !faults.is_empty(), ..layer }, faults)
+        (
+            Self {
+                garbled: !faults.is_empty(),
+                ..layer
+            },
+            faults,
+        )
     }
 
     fn index(&self) -> &Index {
@@ -80,13 +105,18 @@ impl Layer {
                     [(self.root.clone(), [0..equals, equals + 1..self.text.len()])].into()
                 }
             },
-            line_starts: [0].into_iter().chain(self.text.match_indices('\n').map(|(at, _)| at + 1)).collect(),
+            line_starts: [0]
+                .into_iter()
+                .chain(self.text.match_indices('\n').map(|(at, _)| at + 1))
+                .collect(),
         })
     }
 
     /// Where `key` is written, or else the nearest table round it.
     fn span(&self, key: &[String], of_name: bool) -> Option<Range<usize>> {
-        let spans = (1..=key.len()).rev().find_map(|depth| self.index().spans.get(&key[..depth]))?;
+        let spans = (1..=key.len())
+            .rev()
+            .find_map(|depth| self.index().spans.get(&key[..depth]))?;
         Some(spans[usize::from(!of_name)].clone())
     }
 
@@ -98,11 +128,24 @@ impl Layer {
         let (text, starts) = (&self.text, &self.index().line_starts);
         let at = text.floor_char_boundary(span.start);
         let line = starts.partition_point(|start| *start <= at);
-        let (start, end) = (starts[line - 1], starts.get(line).map_or(text.len(), |next| next - 1));
-        let from = text.floor_char_boundary(at.saturating_sub(CONTEXT)).max(start);
+        let (start, end) = (
+            starts[line - 1],
+            starts.get(line).map_or(text.len(), |next| next - 1),
+        );
+        let from = text
+            .floor_char_boundary(at.saturating_sub(CONTEXT))
+            .max(start);
         let to = text.floor_char_boundary(at + CONTEXT).min(end);
-        let mut masks: Vec<_> = self.hidden.iter().filter_map(|key| self.span(key, false)).collect();
-        masks.extend(self.garbled.then(|| inline::doubtful(text, start..end)).flatten());
+        let mut masks: Vec<_> = self
+            .hidden
+            .iter()
+            .filter_map(|key| self.span(key, false))
+            .collect();
+        masks.extend(
+            self.garbled
+                .then(|| inline::doubtful(text, start..end))
+                .flatten(),
+        );
         masks.extend(inline::evident(text, start..end));
         let shown = text[from..to].char_indices().map(|(offset, c)| match c {
             _ if masks.iter().any(|mask| mask.contains(&(from + offset))) => '*',
@@ -112,6 +155,12 @@ impl Layer {
         let count = |range: Range<usize>| text[range].chars().count();
         let marked = count(from..at)..count(from..text.floor_char_boundary(span.end).clamp(at, to));
         let source = crate::rules::text::one_line(&shown.collect::<String>());
-        Place { file: self.name.clone(), line, column: count(start..at) + 1, source, marked }
+        Place {
+            file: self.name.clone(),
+            line,
+            column: count(start..at) + 1,
+            source,
+            marked,
+        }
     }
 }

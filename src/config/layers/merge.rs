@@ -47,19 +47,33 @@ const PATHS: [&str; 16] = [
 impl Layers {
     /// Tables merge, and all else replaces.
     pub fn merge(&self) -> Value {
-        let layers = batches(self.downwards().rev().map(|layer| &self.all[layer].value)).into_iter();
+        let layers =
+            batches(self.downwards().rev().map(|layer| &self.all[layer].value)).into_iter();
         let layers = layers.map(Serialized::defaults);
         // This fails only for a layer that is no table, and such a one was already reported.
-        let mut merged: Value = layers.fold(Figment::new(), Figment::merge).extract().unwrap_or_default();
+        let mut merged: Value = layers
+            .fold(Figment::new(), Figment::merge)
+            .extract()
+            .unwrap_or_default();
         // A reference is one value: `{ file = … }` replaces `{ env = … }`.
-        for key in REFERENCES.map(|pattern| key::matching(&merged, pattern)).concat() {
-            if let (Some(slot), Some((_, top))) = (key::get_mut(&mut merged, &key), self.top(&key)) {
+        for key in REFERENCES
+            .map(|pattern| key::matching(&merged, pattern))
+            .concat()
+        {
+            if let (Some(slot), Some((_, top))) = (key::get_mut(&mut merged, &key), self.top(&key))
+            {
                 *slot = top.clone();
             }
         }
         for key in paths(&merged) {
-            let dir = self.top(&key).and_then(|(layer, _)| self.all[layer].dir.clone());
-            let cwd = || key::get(&merged, &key[..2])?["cwd"].as_str().map(PathBuf::from);
+            let dir = self
+                .top(&key)
+                .and_then(|(layer, _)| self.all[layer].dir.clone());
+            let cwd = || {
+                key::get(&merged, &key[..2])?["cwd"]
+                    .as_str()
+                    .map(PathBuf::from)
+            };
             let dir = dir.or_else(cwd).unwrap_or_else(|| "{state}".into());
             if let Some(Value::String(path)) = key::get_mut(&mut merged, &key) {
                 *path = path_from(&dir, path).to_string_lossy().into();
@@ -70,13 +84,22 @@ impl Layers {
 
     /// `merged` with the paths under the main file's directory moved under `dir`.
     pub fn moved(&self, mut merged: Value, dir: &Path) -> Value {
-        let Some(old) = &self.all[0].dir else { return merged };
+        let Some(old) = &self.all[0].dir else {
+            return merged;
+        };
         for key in paths(&merged) {
-            let Some((layer, Value::String(written))) = self.top(&key) else { continue };
-            let in_file = self.all[layer].dir.as_ref().filter(|_| Path::new(&self.all[layer].name).is_absolute());
+            let Some((layer, Value::String(written))) = self.top(&key) else {
+                continue;
+            };
+            let in_file = self.all[layer]
+                .dir
+                .as_ref()
+                .filter(|_| Path::new(&self.all[layer].name).is_absolute());
             let inside = in_file.and_then(|holder| holder.strip_prefix(old).ok());
             if let (Some(inside), Some(slot)) = (inside, key::get_mut(&mut merged, &key)) {
-                *slot = path_from(&dir.join(inside), written).to_string_lossy().into();
+                *slot = path_from(&dir.join(inside), written)
+                    .to_string_lossy()
+                    .into();
             }
         }
         merged
@@ -92,11 +115,16 @@ fn batches<'a>(layers: impl Iterator<Item = &'a Value>) -> Vec<Cow<'a, Value>> {
         let apart = |batch: &Value| {
             sections().all(|(section, new)| match (batch.get(section), new) {
                 (None, Value::Object(new)) => !new.is_empty(),
-                (Some(Value::Object(old)), Value::Object(new)) => new.keys().all(|name| !old.contains_key(name)),
+                (Some(Value::Object(old)), Value::Object(new)) => {
+                    new.keys().all(|name| !old.contains_key(name))
+                }
                 _ => false,
             })
         };
-        match batches.last_mut().filter(|batch| batch.is_object() && apart(batch)) {
+        match batches
+            .last_mut()
+            .filter(|batch| batch.is_object() && apart(batch))
+        {
             None => batches.push(Cow::Borrowed(layer)),
             Some(batch) => {
                 for key in key::matching(layer, "*.*") {
@@ -110,10 +138,15 @@ fn batches<'a>(layers: impl Iterator<Item = &'a Value>) -> Vec<Cow<'a, Value>> {
 
 /// The keys of `merged` that hold a host path.
 fn paths(merged: &Value) -> Vec<Key> {
-    let files = REFERENCES.iter().flat_map(|pattern| key::matching(merged, &format!("{pattern}.file")));
+    let files = REFERENCES
+        .iter()
+        .flat_map(|pattern| key::matching(merged, &format!("{pattern}.file")));
     let is_path = |key: &Key| {
-        let Some(Value::String(text)) = key::get(merged, key) else { return false };
-        let on_host = || key::get(merged, &key[..2]).is_none_or(|skill| skill["place"] != "sandbox");
+        let Some(Value::String(text)) = key::get(merged, key) else {
+            return false;
+        };
+        let on_host =
+            || key::get(merged, &key[..2]).is_none_or(|skill| skill["place"] != "sandbox");
         match key.last().map(String::as_str) {
             _ if key[0] == "skills" && text.starts_with("{state}") => false,
             Some("from") => !text.starts_with(crate::config::manifest::BUILTIN),
@@ -121,11 +154,22 @@ fn paths(merged: &Value) -> Vec<Key> {
             _ => true,
         }
     };
-    PATHS.iter().flat_map(|pattern| key::matching(merged, pattern)).chain(files).filter(is_path).collect()
+    PATHS
+        .iter()
+        .flat_map(|pattern| key::matching(merged, pattern))
+        .chain(files)
+        .filter(is_path)
+        .collect()
 }
 
 /// `path` as it is meant in a file in `dir`. No symlink is followed.
 pub fn path_from(dir: &Path, path: &str) -> PathBuf {
-    let at_home = Path::new(path).strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    at_home.unwrap_or_else(|| dir.join(path)).components().collect()
+    let at_home = Path::new(path)
+        .strip_prefix("~")
+        .ok()
+        .and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    at_home
+        .unwrap_or_else(|| dir.join(path))
+        .components()
+        .collect()
 }

@@ -46,9 +46,18 @@ struct Template {
 }
 
 pub fn translate(manifest: Value) -> serde_json::Result<Value> {
-    let Manifest { description, mcp, env_keys, scope_template } = serde_json::from_value(manifest)?;
-    let allowed = scope_template.into_iter().filter(|(_, template)| template.allow);
-    let tools: Map<_, _> = allowed.map(|(tool, template)| (tool, json!({"scoped": template.scoped_params}))).collect();
+    let Manifest {
+        description,
+        mcp,
+        env_keys,
+        scope_template,
+    } = serde_json::from_value(manifest)?;
+    let allowed = scope_template
+        .into_iter()
+        .filter(|(_, template)| template.allow);
+    let tools: Map<_, _> = allowed
+        .map(|(tool, template)| (tool, json!({"scoped": template.scoped_params})))
+        .collect();
     let pass_env = [mcp.env_keys, env_keys].concat();
     let mut skill = json!({
         "description": description, "command": mcp.command, "args": mcp.args, "pass_env": pass_env, "tools": tools,

@@ -33,13 +33,28 @@ impl Resolver<'_> {
         for (name, assert) in &self.config.asserts {
             self.check_group_names(name, assert);
             let bans = self.bans(name, &assert.never);
-            let named = |group: &&Group| assert.groups.iter().any(|pattern| fits(pattern, &group.name));
+            let named = |group: &&Group| {
+                assert
+                    .groups
+                    .iter()
+                    .any(|pattern| fits(pattern, &group.name))
+            };
             let covered = groups.values().map(|group| &**group).filter(named);
             let covered = covered.filter(|group| !assert.except.contains(&group.name));
-            for group in covered.chain(newcomer.filter(|_| assert.groups.iter().any(|pattern| pattern == "*"))) {
+            for group in covered
+                .chain(newcomer.filter(|_| assert.groups.iter().any(|pattern| pattern == "*")))
+            {
                 for (setting, what) in breaches(group, &assert.never, &bans) {
-                    let who = if group.registered { "a registered group".into() } else { format!("`{}`", group.name) };
-                    let why = assert.description.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+                    let who = if group.registered {
+                        "a registered group".into()
+                    } else {
+                        format!("`{}`", group.name)
+                    };
+                    let why = assert
+                        .description
+                        .as_ref()
+                        .map(|why| format!(" ({why})"))
+                        .unwrap_or_default();
                     self.problems
                         .error(
                             &self.granting(group, setting),
@@ -53,12 +68,17 @@ impl Resolver<'_> {
 
     /// The key from which a group has a setting.
     fn granting(&self, group: &Group, setting: &str) -> Key {
-        let own = self.config.groups.get(&group.name).map(|keys| &keys.settings).is_some_and(|own| match setting {
-            "scopes" => own.scopes.is_some(),
-            "network" => own.network.is_some(),
-            "mounts" => own.mounts.is_some(),
-            _ => true,
-        });
+        let own = self
+            .config
+            .groups
+            .get(&group.name)
+            .map(|keys| &keys.settings)
+            .is_some_and(|own| match setting {
+                "scopes" => own.scopes.is_some(),
+                "network" => own.network.is_some(),
+                "mounts" => own.mounts.is_some(),
+                _ => true,
+            });
         match (group.registered, own) {
             (true, _) => key::of(&["registration", setting]),
             (false, true) => key::of(&["groups", &group.name, setting]),
@@ -69,8 +89,13 @@ impl Resolver<'_> {
     /// A misspelt name would make the assert hold of nobody.
     fn check_group_names(&mut self, name: &str, assert: &Assert) {
         let declared = &self.config.groups;
-        let lists =
-            [("groups", assert.groups.clone()), ("except", assert.except.iter().map(|n| n.to_string()).collect())];
+        let lists = [
+            ("groups", assert.groups.clone()),
+            (
+                "except",
+                assert.except.iter().map(|n| n.to_string()).collect(),
+            ),
+        ];
         for (list, patterns) in lists {
             for (at, pattern) in patterns.iter().enumerate() {
                 if pattern != "*" && !declared.keys().any(|group| fits(pattern, group)) {
@@ -97,28 +122,54 @@ impl Resolver<'_> {
 
     fn bans<'a>(&mut self, name: &str, never: &'a Never) -> Vec<Ban<'a>> {
         let mut bans = vec![];
-        for (list, items) in [("tools", &never.tools), ("unapproved", &never.unapproved), ("unpinned", &never.unpinned)]
-        {
+        for (list, items) in [
+            ("tools", &never.tools),
+            ("unapproved", &never.unapproved),
+            ("unpinned", &never.unpinned),
+        ] {
             for (at, item) in items.iter().enumerate() {
                 let key = ["asserts", name, "never", list, &at.to_string()];
                 let parts: Vec<_> = item.split(':').collect();
-                let sound = parts.iter().all(|part| !part.is_empty() && glob::Pattern::new(part).is_ok());
+                let sound = parts
+                    .iter()
+                    .all(|part| !part.is_empty() && glob::Pattern::new(part).is_ok());
                 let ban = match (list, &parts[..]) {
-                    ("tools", &[skill, tool]) if sound => Ban { skill, tool, unless: Unless::Nothing },
-                    ("unapproved", &[skill, tool]) if sound => Ban { skill, tool, unless: Unless::Approved },
-                    ("unpinned", &[skill, tool, arg]) if sound && !is_glob(arg) => {
-                        Ban { skill, tool, unless: Unless::Pinned(arg) }
-                    }
+                    ("tools", &[skill, tool]) if sound => Ban {
+                        skill,
+                        tool,
+                        unless: Unless::Nothing,
+                    },
+                    ("unapproved", &[skill, tool]) if sound => Ban {
+                        skill,
+                        tool,
+                        unless: Unless::Approved,
+                    },
+                    ("unpinned", &[skill, tool, arg]) if sound && !is_glob(arg) => Ban {
+                        skill,
+                        tool,
+                        unless: Unless::Pinned(arg),
+                    },
                     _ => {
-                        let form = if list == "unpinned" { "skill:tool:argument" } else { "skill:tool" };
+                        let form = if list == "unpinned" {
+                            "skill:tool:argument"
+                        } else {
+                            "skill:tool"
+                        };
                         self.problems
                             .error(&key, format!("this is not of the form \"{form}\""))
                             .fix("write * for any skill or tool");
                         continue;
                     }
                 };
-                if ban.skill != "*" && !self.config.skills.keys().any(|skill| fits(ban.skill, skill)) {
-                    self.problems.dangling(&key, "skill", ban.skill, self.config.skills.keys());
+                if ban.skill != "*"
+                    && !self
+                        .config
+                        .skills
+                        .keys()
+                        .any(|skill| fits(ban.skill, skill))
+                {
+                    self.problems
+                        .dangling(&key, "skill", ban.skill, self.config.skills.keys());
                 }
                 bans.push(ban);
             }
@@ -131,12 +182,23 @@ impl Resolver<'_> {
 fn breaches(group: &Group, never: &Never, bans: &[Ban]) -> Vec<(&'static str, String)> {
     let mut found = vec![];
     found.extend((never.admin && group.admin).then(|| ("admin", "is admin".into())));
-    found.extend((never.web && group.network != Network::None).then(|| ("network", "reaches the web".into())));
-    let writable = group.mounts.iter().filter(|mount| never.writable_mount && mount.write);
+    found.extend(
+        (never.web && group.network != Network::None)
+            .then(|| ("network", "reaches the web".into())),
+    );
+    let writable = group
+        .mounts
+        .iter()
+        .filter(|mount| never.writable_mount && mount.write);
     found.extend(writable.map(|mount| ("mounts", format!("can write {}", mount.host.display()))));
     for (name, scope) in &group.scopes {
         let calls = bans.iter().flat_map(|ban| ban.broken_by(scope));
-        found.extend(calls.map(|call| ("scopes", format!("can call {call} through the scope `{name}`"))));
+        found.extend(calls.map(|call| {
+            (
+                "scopes",
+                format!("can call {call} through the scope `{name}`"),
+            )
+        }));
     }
     found
 }
@@ -149,19 +211,28 @@ impl Ban<'_> {
             Some(ceiling) => ceiling.keys().filter(|tool| policy.reaches(tool)).collect(),
             None => policy.tools.iter().collect(),
         };
-        let broken = granted.into_iter().filter(|granted| overlap(granted, self.tool)).filter_map(|granted| {
-            // When either side names one tool, that tool's own terms count. A glob has only the scope's.
-            let tool = if is_glob(granted) && !is_glob(self.tool) { self.tool } else { granted };
-            let how = match self.unless {
-                _ if policy.reserved.iter().any(|reserved| reserved == tool) => return None,
-                Unless::Approved if policy.rules.get(tool).is_some_and(|rule| rule.approve) => return None,
-                Unless::Pinned(argument) if !is_free(policy, tool, argument) => return None,
-                Unless::Nothing => String::new(),
-                Unless::Approved => " without approval".into(),
-                Unless::Pinned(argument) => format!(" with any `{argument}`"),
-            };
-            Some(format!("`{}:{tool}`{how}", scope.skill))
-        });
+        let broken = granted
+            .into_iter()
+            .filter(|granted| overlap(granted, self.tool))
+            .filter_map(|granted| {
+                // When either side names one tool, that tool's own terms count. A glob has only the scope's.
+                let tool = if is_glob(granted) && !is_glob(self.tool) {
+                    self.tool
+                } else {
+                    granted
+                };
+                let how = match self.unless {
+                    _ if policy.reserved.iter().any(|reserved| reserved == tool) => return None,
+                    Unless::Approved if policy.rules.get(tool).is_some_and(|rule| rule.approve) => {
+                        return None;
+                    }
+                    Unless::Pinned(argument) if !is_free(policy, tool, argument) => return None,
+                    Unless::Nothing => String::new(),
+                    Unless::Approved => " without approval".into(),
+                    Unless::Pinned(argument) => format!(" with any `{argument}`"),
+                };
+                Some(format!("`{}:{tool}`{how}", scope.skill))
+            });
         broken.collect()
     }
 }
@@ -169,17 +240,22 @@ impl Ban<'_> {
 /// Whether the caller chooses any part of an argument.
 fn is_free(policy: &Policy, tool: &str, argument: &str) -> bool {
     let within = |outer: &str, inner: &str| {
-        inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        inner
+            .strip_prefix(outer)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     };
-    let pinned = policy
-        .pins_of(tool)
-        .0
-        .keys()
-        .any(|path| within(&path.join("."), argument) && !path.iter().any(|part| part.contains('.')));
-    let lists =
-        [policy.rules.get(tool).and_then(|r| r.args.as_ref()), policy.ceiling_of(tool).and_then(|c| c.args.as_ref())];
+    let pinned = policy.pins_of(tool).0.keys().any(|path| {
+        within(&path.join("."), argument) && !path.iter().any(|part| part.contains('.'))
+    });
+    let lists = [
+        policy.rules.get(tool).and_then(|r| r.args.as_ref()),
+        policy.ceiling_of(tool).and_then(|c| c.args.as_ref()),
+    ];
     !pinned
-        && lists.iter().flatten().all(|list| list.iter().any(|item| within(item, argument) || within(argument, item)))
+        && lists.iter().flatten().all(|list| {
+            list.iter()
+                .any(|item| within(item, argument) || within(argument, item))
+        })
 }
 
 /// Whether some name may fit both. Two globs are apart only if they start or end differently.

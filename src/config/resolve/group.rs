@@ -33,9 +33,17 @@ impl<'a> Resolver<'a> {
         let config = self.config;
         self.check_settings(&["defaults"], &config.defaults);
         self.check_settings(&["registration"], &config.registration);
-        if config.registration.mounts.as_ref().is_some_and(|mounts| !mounts.is_empty()) {
+        if config
+            .registration
+            .mounts
+            .as_ref()
+            .is_some_and(|mounts| !mounts.is_empty())
+        {
             self.problems
-                .error(&["registration", "mounts"], "a registered group cannot have mounts")
+                .error(
+                    &["registration", "mounts"],
+                    "a registered group cannot have mounts",
+                )
                 .fix("declare the group");
         }
         let (mut groups, mut owners) = (Groups::new(), HashMap::new());
@@ -46,14 +54,23 @@ impl<'a> Resolver<'a> {
                 registered: false,
                 chats: self.chats(name, keys, &mut owners),
                 token: keys.token.as_ref().map(|source| self.secrets.read(source)),
-                ..self.group(name, inherit(&keys.settings, &config.defaults), models, scopes)
+                ..self.group(
+                    name,
+                    inherit(&keys.settings, &config.defaults),
+                    models,
+                    scopes,
+                )
             };
             self.check_group(&group, keys);
             groups.insert(name.clone(), group.into());
         }
         // One that is not registered yet is checked too, so that registering it cannot break the config.
-        let newcomer = "registration".parse().ok().filter(|_| config.registration != GroupSettings::default());
-        let newcomer = newcomer.map(|name| self.group(&name, config.registration.clone(), models, scopes));
+        let newcomer = "registration"
+            .parse()
+            .ok()
+            .filter(|_| config.registration != GroupSettings::default());
+        let newcomer =
+            newcomer.map(|name| self.group(&name, config.registration.clone(), models, scopes));
         if let Some(group) = &newcomer {
             self.check_engine(&["registration"], group);
         }
@@ -65,7 +82,11 @@ impl<'a> Resolver<'a> {
 
     /// A group with these settings and nothing more, as a registered one starts.
     fn group(&self, name: &Name, keys: GroupSettings, models: &Models, scopes: &Scopes) -> Group {
-        let granted = keys.scopes.iter().flatten().filter_map(|name| Some((name.clone(), scopes.get(name)?.clone())));
+        let granted = keys
+            .scopes
+            .iter()
+            .flatten()
+            .filter_map(|name| Some((name.clone(), scopes.get(name)?.clone())));
         Group {
             name: name.clone(),
             admin: false,
@@ -80,7 +101,9 @@ impl<'a> Resolver<'a> {
                 _ => Some(format!("@{}", self.config.assistant.name)),
             },
             follow_up: keys.follow_up.map(|span| span.0),
-            model: models.get(keys.model.as_deref().unwrap_or(model::DEFAULT)).cloned(),
+            model: models
+                .get(keys.model.as_deref().unwrap_or(model::DEFAULT))
+                .cloned(),
             engine: keys.engine.unwrap_or_default(),
             instructions: keys.instructions,
             network: network(keys.network.as_ref()),
@@ -93,12 +116,19 @@ impl<'a> Resolver<'a> {
             },
             daily_tokens: keys.daily_tokens.unwrap_or(20_000_000),
             max_steps: keys.max_steps.unwrap_or(50),
-            turn_timeout: keys.turn_timeout.map_or(Duration::from_secs(900), |span| span.0),
+            turn_timeout: keys
+                .turn_timeout
+                .map_or(Duration::from_secs(900), |span| span.0),
         }
     }
 
     fn inbound_of(&self, chat: &ChatId) -> Option<&'a Inbound> {
-        self.config.skills.get(chat.skill()).filter(|skill| skill.enable)?.inbound.as_ref()
+        self.config
+            .skills
+            .get(chat.skill())
+            .filter(|skill| skill.enable)?
+            .inbound
+            .as_ref()
     }
 
     fn chats(
@@ -110,7 +140,9 @@ impl<'a> Resolver<'a> {
         for (at, chat) in keys.chats.iter().enumerate() {
             let (key, skill) = (["groups", name, "chats", &at.to_string()], chat.skill());
             if let Some(owner) = owners.insert(chat, name) {
-                self.problems.error(&key, format!("this chat is already in the group `{owner}`")).fix("keep it in one");
+                self.problems
+                    .error(&key, format!("this chat is already in the group `{owner}`"))
+                    .fix("keep it in one");
             }
             match self.config.skills.get(skill).filter(|skill| skill.enable) {
                 None => self.report_absent_skill(&key, skill),
@@ -119,25 +151,37 @@ impl<'a> Resolver<'a> {
                         .error(&key, format!("`{skill}` is not a channel"))
                         .fix(format!("add [skills.{skill}.inbound]"));
                 }
-                Some(types::Skill { inbound: Some(inbound), .. }) if keys.admin && !inbound.senders_are_verified() => {
+                Some(types::Skill {
+                    inbound: Some(inbound),
+                    ..
+                }) if keys.admin && !inbound.senders_are_verified() => {
                     self.problems
                         .error(&key, format!("senders on `{skill}` can be forged, so it cannot carry an admin group"))
                         .fix("move this chat to a group that is not admin");
                 }
                 Some(types::Skill { outbound: None, .. }) => {
-                    self.problems.warn(&key, "no reply can be sent here").fix(format!("add [skills.{skill}.outbound]"));
+                    self.problems
+                        .warn(&key, "no reply can be sent here")
+                        .fix(format!("add [skills.{skill}.outbound]"));
                 }
                 Some(_) => {}
             }
         }
-        keys.chats.iter().filter(|chat| self.inbound_of(chat).is_some()).cloned().collect()
+        keys.chats
+            .iter()
+            .filter(|chat| self.inbound_of(chat).is_some())
+            .cloned()
+            .collect()
     }
 
     fn check_group(&mut self, group: &Group, keys: &types::Group) {
         let name = &*group.name;
         if group.admin && !keys.chats.is_empty() && group.senders.is_none() {
             self.problems
-                .error(&["groups", name, "senders"], "an admin group with chats must say who may write")
+                .error(
+                    &["groups", name, "senders"],
+                    "an admin group with chats must say who may write",
+                )
                 .fix("add `senders = [\"skill:id\"]`");
         }
         if !keys.chats.is_empty() {
@@ -146,29 +190,55 @@ impl<'a> Resolver<'a> {
         self.check_engine(&["groups", name], group);
         if group.token.is_some() && self.config.daemon.listen.is_none() {
             self.problems
-                .warn(&["groups", name, "token"], "this has no effect with no port open")
+                .warn(
+                    &["groups", name, "token"],
+                    "this has no effect with no port open",
+                )
                 .fix("set `daemon.listen`");
         }
         if keys.settings.follow_up.is_some() && group.trigger.is_none() {
-            self.problems.warn(&["groups", name, "follow_up"], "this has no effect with no trigger").fix("remove it");
+            self.problems
+                .warn(
+                    &["groups", name, "follow_up"],
+                    "this has no effect with no trigger",
+                )
+                .fix("remove it");
         }
         for (scope_name, scope) in &group.scopes {
-            let pins = scope.policy.rules.values().map(|rule| &rule.pin).chain([&scope.policy.pin]);
+            let pins = scope
+                .policy
+                .rules
+                .values()
+                .map(|rule| &rule.pin)
+                .chain([&scope.policy.pin]);
             let needs_chat = pins.flat_map(|table| table.values()).any(pin::uses_chat);
             if needs_chat && !group.chats.iter().any(|chat| *chat.skill() == *scope.skill) {
-                let message =
-                    format!("`{scope_name}` is pinned to {{chat}}, but the group has no chat on `{}`", scope.skill);
-                self.problems.warn(&["groups", name, "scopes"], message).fix("add a chat, or remove the scope");
+                let message = format!(
+                    "`{scope_name}` is pinned to {{chat}}, but the group has no chat on `{}`",
+                    scope.skill
+                );
+                self.problems
+                    .warn(&["groups", name, "scopes"], message)
+                    .fix("add a chat, or remove the scope");
             }
         }
     }
 
     /// A model that is named but not declared was reported where it is named.
     pub(super) fn need_model(&mut self, group: &Group) {
-        let own = self.config.groups.get(&group.name).and_then(|keys| keys.settings.model.as_ref());
-        if own.or(self.config.defaults.model.as_ref()).is_none() && !self.config.models.contains_key(model::DEFAULT) {
+        let own = self
+            .config
+            .groups
+            .get(&group.name)
+            .and_then(|keys| keys.settings.model.as_ref());
+        if own.or(self.config.defaults.model.as_ref()).is_none()
+            && !self.config.models.contains_key(model::DEFAULT)
+        {
             self.problems
-                .error(&["groups", &group.name, "model"], "the group needs a model, and there is no `default`")
+                .error(
+                    &["groups", &group.name, "model"],
+                    "the group needs a model, and there is no `default`",
+                )
                 .fix("declare [models.default], or name another with `model`");
         }
     }
@@ -188,45 +258,72 @@ impl<'a> Resolver<'a> {
             ),
             _ => return,
         };
-        self.problems.error(&key::join(table, &[at]), message).fix(fix);
+        self.problems
+            .error(&key::join(table, &[at]), message)
+            .fix(fix);
     }
 
     /// Nothing about a registered group is an error: the operator must stay free to change the config.
     fn registered(&mut self, models: &Models, scopes: &Scopes) -> Groups {
         let registered = registered::read(&self.state_dir).unwrap_or_else(|error| {
-            if !matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::NotADirectory) {
+            if !matches!(
+                error.kind(),
+                ErrorKind::PermissionDenied | ErrorKind::NotADirectory
+            ) {
                 let file = registered::file(&self.state_dir);
-                self.problems.warn(&["registration"], format!("cannot read {}: {error}", file.display()));
+                self.problems.warn(
+                    &["registration"],
+                    format!("cannot read {}: {error}", file.display()),
+                );
             }
             Default::default()
         });
         let declared = self.config.groups.iter().filter(|_| !registered.is_empty());
-        let mut owners: HashMap<_, _> =
-            declared.flat_map(|(name, keys)| keys.chats.iter().map(move |chat| (chat, name))).collect();
+        let mut owners: HashMap<_, _> = declared
+            .flat_map(|(name, keys)| keys.chats.iter().map(move |chat| (chat, name)))
+            .collect();
         let mut groups = Groups::new();
         for (name, chats) in &registered {
             let group = self.group(name, self.config.registration.clone(), models, scopes);
             let namesake = self.config.groups.get_key_value(name).map(|(name, _)| name);
-            let (key, why) =
-                if let Some(owner) = namesake.or_else(|| chats.iter().find_map(|chat| owners.get(chat).copied())) {
-                    (vec!["groups", owner], format!("gives way to `{owner}`"))
-                } else if let Some(chat) = chats.iter().find(|chat| self.inbound_of(chat).is_none()) {
-                    (vec!["registration"], format!("is off, because `{}` is not a channel", chat.skill()))
-                } else if group.model.is_none() {
-                    (vec!["registration"], "is off, because it has no model".into())
-                } else {
-                    self.check_engine(&["registration"], &group);
-                    owners.extend(chats.iter().map(|chat| (chat, name)));
-                    groups.insert(name.clone(), Group { chats: chats.clone(), ..group }.into());
-                    continue;
-                };
-            self.problems.warn(&key, format!("the registered group `{name}` {why}"));
+            let (key, why) = if let Some(owner) =
+                namesake.or_else(|| chats.iter().find_map(|chat| owners.get(chat).copied()))
+            {
+                (vec!["groups", owner], format!("gives way to `{owner}`"))
+            } else if let Some(chat) = chats.iter().find(|chat| self.inbound_of(chat).is_none()) {
+                (
+                    vec!["registration"],
+                    format!("is off, because `{}` is not a channel", chat.skill()),
+                )
+            } else if group.model.is_none() {
+                (
+                    vec!["registration"],
+                    "is off, because it has no model".into(),
+                )
+            } else {
+                self.check_engine(&["registration"], &group);
+                owners.extend(chats.iter().map(|chat| (chat, name)));
+                groups.insert(
+                    name.clone(),
+                    Group {
+                        chats: chats.clone(),
+                        ..group
+                    }
+                    .into(),
+                );
+                continue;
+            };
+            self.problems
+                .warn(&key, format!("the registered group `{name}` {why}"));
         }
         groups
     }
 
     fn warn_of_approvals(&mut self, groups: &Groups, scopes: &Scopes) {
-        if groups.values().any(|group| group.admin && !group.chats.is_empty()) {
+        if groups
+            .values()
+            .any(|group| group.admin && !group.chats.is_empty())
+        {
             return;
         }
         for (name, scope) in scopes {

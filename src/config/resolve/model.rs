@@ -31,28 +31,45 @@ impl Resolver<'_> {
         };
         let named = model.model.clone().filter(|name| !name.trim().is_empty());
         if named.is_none() {
-            self.problems.missing(&["models", name], "model", "\"NAME\"");
+            self.problems
+                .missing(&["models", name], "model", "\"NAME\"");
         }
         let key = model.key.as_ref().or(model.oauth_token.as_ref());
         if model.oauth_token.is_some() && (model.key.is_some() || model.api != Api::Anthropic) {
             self.problems
-                .error(&["models", name, "oauth_token"], "an OAuth token stands in place of an \"anthropic\" `key`")
+                .error(
+                    &["models", name, "oauth_token"],
+                    "an OAuth token stands in place of an \"anthropic\" `key`",
+                )
                 .fix("keep one of the two, with api = \"anthropic\"");
         } else if key.is_none() && model.url.is_none() && model.api != Api::Ollama {
             self.problems
-                .warn(&["models", name], format!("{vendor} will refuse a call with no key"))
+                .warn(
+                    &["models", name],
+                    format!("{vendor} will refuse a call with no key"),
+                )
                 .fix("add `key = { env = \"NAME\" }`");
         }
         let context_tokens = model.context_tokens.unwrap_or(window);
-        let max_output_tokens = model.max_output_tokens.unwrap_or((context_tokens / 4).min(8192));
+        let max_output_tokens = model
+            .max_output_tokens
+            .unwrap_or((context_tokens / 4).min(8192));
         if max_output_tokens >= context_tokens {
             self.problems
-                .error(&["models", name, "max_output_tokens"], "this leaves no room for a prompt")
-                .fix(format!("write less than the context window of {context_tokens}"));
+                .error(
+                    &["models", name, "max_output_tokens"],
+                    "this leaves no room for a prompt",
+                )
+                .fix(format!(
+                    "write less than the context window of {context_tokens}"
+                ));
         }
         Some(Model {
             key: key.map(|source| self.secrets.read(source)),
-            url: self.url(&["models", name, "url"], model.url.as_deref().unwrap_or(vendor))?,
+            url: self.url(
+                &["models", name, "url"],
+                model.url.as_deref().unwrap_or(vendor),
+            )?,
             shown: wire::Model {
                 api: model.api,
                 name: named?,

@@ -23,13 +23,22 @@ pub struct Secrets<'a> {
 impl<'a> Secrets<'a> {
     pub fn new(wanted: bool, env_file: Option<&Path>, files: &'a mut Vec<PathBuf>) -> Self {
         files.extend(env_file.map(Into::into));
-        let dotenv = env_file.filter(|_| wanted).map_or(Ok(HashMap::new()), |file| {
-            let text = read(file).map_err(|error| format!("{} cannot be read: {error}", file.display()))?;
-            // The parser's own error quotes the line, secret and all.
-            let malformed = |_| format!("{} has a line that is not NAME=VALUE", file.display());
-            dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(malformed)
-        });
-        Self { wanted, dotenv, files }
+        let dotenv = env_file
+            .filter(|_| wanted)
+            .map_or(Ok(HashMap::new()), |file| {
+                let text = read(file)
+                    .map_err(|error| format!("{} cannot be read: {error}", file.display()))?;
+                // The parser's own error quotes the line, secret and all.
+                let malformed = |_| format!("{} has a line that is not NAME=VALUE", file.display());
+                dotenvy::from_read_iter(text.as_bytes())
+                    .collect::<Result<_, _>>()
+                    .map_err(malformed)
+            });
+        Self {
+            wanted,
+            dotenv,
+            files,
+        }
     }
 
     pub fn read(&mut self, source: &SecretRef) -> Secret {
@@ -42,21 +51,34 @@ impl<'a> Secrets<'a> {
         };
         let value = match source {
             _ if !self.wanted => Err("this command reads no secrets".into()),
-            SecretRef::Env(name) => self.variable(name).and_then(|value| value.ok_or("it is not set".into())),
+            SecretRef::Env(name) => self
+                .variable(name)
+                .and_then(|value| value.ok_or("it is not set".into())),
             SecretRef::File(file) => of_file(file),
             SecretRef::Credential(name) => match env::var_os("CREDENTIALS_DIRECTORY") {
                 Some(dir) => of_file(&Path::new(&dir).join(name)),
-                None => Err("systemd passed no credentials; add LoadCredential= to the unit".into()),
+                None => {
+                    Err("systemd passed no credentials; add LoadCredential= to the unit".into())
+                }
             },
         };
         Secret::new(
             source.clone(),
-            value.and_then(|text| if text.is_empty() { Err("it is empty".into()) } else { Ok(text) }),
+            value.and_then(|text| {
+                if text.is_empty() {
+                    Err("it is empty".into())
+                } else {
+                    Ok(text)
+                }
+            }),
         )
     }
 
     fn variable(&self, name: &str) -> Result<Option<String>, String> {
-        match (env::var(name).ok().filter(|value| !value.is_empty()), &self.dotenv) {
+        match (
+            env::var(name).ok().filter(|value| !value.is_empty()),
+            &self.dotenv,
+        ) {
             (Some(value), _) => Ok(Some(value)),
             (None, Ok(dotenv)) => Ok(dotenv.get(name).cloned()),
             (None, Err(why)) => Err(format!("it is not set, and {why}")),
@@ -65,21 +87,38 @@ impl<'a> Secrets<'a> {
 
     /// Those of `names` that are set, as references.
     pub fn present(&self, names: &[String]) -> BTreeMap<String, TextOrSecret> {
-        let absent = |name: &str| self.variable(name).is_ok_and(|value| value.is_none_or(|value| value.is_empty()));
+        let absent = |name: &str| {
+            self.variable(name)
+                .is_ok_and(|value| value.is_none_or(|value| value.is_empty()))
+        };
         let names = names.iter().filter(|name| !(self.wanted && absent(name)));
-        names.map(|name| (name.clone(), TextOrSecret::Secret(SecretRef::Env(name.clone())))).collect()
+        names
+            .map(|name| {
+                (
+                    name.clone(),
+                    TextOrSecret::Secret(SecretRef::Env(name.clone())),
+                )
+            })
+            .collect()
     }
 
     /// A table of variables or headers, with `{state}` filled in.
-    pub fn table(&mut self, table: &BTreeMap<String, TextOrSecret>, home: &Path) -> BTreeMap<String, Text> {
+    pub fn table(
+        &mut self,
+        table: &BTreeMap<String, TextOrSecret>,
+        home: &Path,
+    ) -> BTreeMap<String, Text> {
         let mut text = |value: &TextOrSecret| match value {
             TextOrSecret::Text(text) => Text::Plain(with_state(text, home)),
-            TextOrSecret::Secret(SecretRef::File(file)) => {
-                Text::Secret(self.read(&SecretRef::File(with_state(&file.to_string_lossy(), home).into())))
-            }
+            TextOrSecret::Secret(SecretRef::File(file)) => Text::Secret(self.read(
+                &SecretRef::File(with_state(&file.to_string_lossy(), home).into()),
+            )),
             TextOrSecret::Secret(source) => Text::Secret(self.read(source)),
         };
-        table.iter().map(|(name, value)| (name.clone(), text(value))).collect()
+        table
+            .iter()
+            .map(|(name, value)| (name.clone(), text(value)))
+            .collect()
     }
 }
 

@@ -35,7 +35,13 @@ pub fn network(keys: Option<&types::Network>) -> Network {
 }
 
 pub fn mount(keys: &types::Mount) -> Mount {
-    let last = || keys.host.file_name().unwrap_or_default().to_string_lossy().into();
+    let last = || {
+        keys.host
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()
+    };
     Mount {
         host: keys.host.clone(),
         name: keys.name.as_ref().map_or_else(last, ToString::to_string),
@@ -46,12 +52,17 @@ pub fn mount(keys: &types::Mount) -> Mount {
 /// Reads a size such as "512m" or "2GiB". Units are powers of 1,024, as container runtimes have them.
 pub fn bytes(size: &str) -> Option<u64> {
     let size = size.to_lowercase();
-    let (number, unit) = size.split_at(size.find(|c: char| c.is_alphabetic()).unwrap_or(size.len()));
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|known| ["", "b", "ib"].iter().any(|end| unit.strip_suffix(end) == Some(known)))?;
+    let (number, unit) =
+        size.split_at(size.find(|c: char| c.is_alphabetic()).unwrap_or(size.len()));
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| {
+        ["", "b", "ib"]
+            .iter()
+            .any(|end| unit.strip_suffix(end) == Some(known))
+    })?;
     let bytes = number.trim().parse::<f64>().ok()? * 1024f64.powi(power as i32);
-    (MIN_MEMORY as f64..i64::MAX as f64).contains(&bytes).then_some(bytes as u64)
+    (MIN_MEMORY as f64..i64::MAX as f64)
+        .contains(&bytes)
+        .then_some(bytes as u64)
 }
 
 impl Resolver<'_> {
@@ -59,23 +70,44 @@ impl Resolver<'_> {
     pub(super) fn check_settings(&mut self, table: &[&str], keys: &GroupSettings) {
         let config = self.config;
         let item = |list: &str, at: usize| key::join(table, &[list, &at.to_string()]);
-        if let Some(model) = keys.model.as_ref().filter(|model| !config.models.contains_key(*model)) {
-            self.problems.dangling(&key::join(table, &["model"]), "model", model, config.models.keys());
-        }
-        for (at, scope) in
-            keys.scopes.iter().flatten().enumerate().filter(|(_, name)| !config.scopes.contains_key(*name))
+        if let Some(model) = keys
+            .model
+            .as_ref()
+            .filter(|model| !config.models.contains_key(*model))
         {
-            self.problems.dangling(&item("scopes", at), "scope", scope, config.scopes.keys());
+            self.problems.dangling(
+                &key::join(table, &["model"]),
+                "model",
+                model,
+                config.models.keys(),
+            );
+        }
+        for (at, scope) in keys
+            .scopes
+            .iter()
+            .flatten()
+            .enumerate()
+            .filter(|(_, name)| !config.scopes.contains_key(*name))
+        {
+            self.problems
+                .dangling(&item("scopes", at), "scope", scope, config.scopes.keys());
         }
         for (at, sender) in keys.senders.iter().flatten().enumerate() {
             if sender.skill() != TERMINAL && !config.skills.contains_key(sender.skill()) {
-                self.problems.dangling(&item("senders", at), "skill", sender.skill(), config.skills.keys());
+                self.problems.dangling(
+                    &item("senders", at),
+                    "skill",
+                    sender.skill(),
+                    config.skills.keys(),
+                );
             }
         }
         if let Some(types::Network::Hosts(hosts)) = &keys.network {
             for (at, host) in hosts.iter().enumerate() {
                 if let Err(why) = host.parse::<crate::rules::address::HostPattern>() {
-                    self.problems.error(&item("network", at), why).fix("write the host alone, with no scheme or path");
+                    self.problems
+                        .error(&item("network", at), why)
+                        .fix("write the host alone, with no scheme or path");
                 }
             }
         }
@@ -90,13 +122,25 @@ impl Resolver<'_> {
         let blank = matches!(&keys.trigger, Some(Trigger::Word(word)) if word.trim().is_empty());
         let faults = [
             ("trigger", blank, "write a word, or false for every message"),
-            ("image", keys.image.as_ref().is_some_and(|image| image.trim().is_empty()), "name an image"),
+            (
+                "image",
+                keys.image
+                    .as_ref()
+                    .is_some_and(|image| image.trim().is_empty()),
+                "name an image",
+            ),
             (
                 "memory",
-                keys.memory.as_ref().is_some_and(|size| bytes(size).is_none()),
+                keys.memory
+                    .as_ref()
+                    .is_some_and(|size| bytes(size).is_none()),
                 "write a size from \"16m\", such as \"2g\"",
             ),
-            ("cpus", keys.cpus.is_some_and(|cpus| cpus < 0.01), "write at least 0.01"),
+            (
+                "cpus",
+                keys.cpus.is_some_and(|cpus| cpus < 0.01),
+                "write at least 0.01",
+            ),
             (
                 "turn_timeout",
                 keys.turn_timeout.is_some_and(|span| span.0.is_zero()),
@@ -104,7 +148,9 @@ impl Resolver<'_> {
             ),
         ];
         for (name, _, fix) in faults.into_iter().filter(|(_, wrong, _)| *wrong) {
-            self.problems.error(&key::join(table, &[name]), "this value cannot work").fix(fix);
+            self.problems
+                .error(&key::join(table, &[name]), "this value cannot work")
+                .fix(fix);
         }
     }
 }

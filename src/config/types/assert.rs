@@ -21,7 +21,12 @@ pub struct Assert {
 
 impl Default for Assert {
     fn default() -> Self {
-        Self { description: None, groups: vec!["*".into()], except: vec![], never: Never::default() }
+        Self {
+            description: None,
+            groups: vec!["*".into()],
+            except: vec![],
+            never: Never::default(),
+        }
     }
 }
 

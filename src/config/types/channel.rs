@@ -169,7 +169,10 @@ impl Outbound {
     /// Every tool through which this mapping sends.
     pub fn tools(&self) -> impl Iterator<Item = &String> {
         let routed = self.routes.values().map(|route| &route.tool);
-        [&self.tool].into_iter().chain(routed).chain(self.file.iter().map(|call| &call.tool))
+        [&self.tool]
+            .into_iter()
+            .chain(routed)
+            .chain(self.file.iter().map(|call| &call.tool))
     }
 }
 

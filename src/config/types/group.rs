@@ -31,7 +31,13 @@ pub struct Group {
 
 impl Default for Group {
     fn default() -> Self {
-        Self { enable: true, admin: false, chats: vec![], token: None, settings: GroupSettings::default() }
+        Self {
+            enable: true,
+            admin: false,
+            chats: vec![],
+            token: None,
+            settings: GroupSettings::default(),
+        }
     }
 }
 

@@ -54,7 +54,10 @@ pub struct Assistant {
 
 impl Default for Assistant {
     fn default() -> Self {
-        Self { name: "Nonna".into(), timezone: None }
+        Self {
+            name: "Nonna".into(),
+            timezone: None,
+        }
     }
 }
 
@@ -129,7 +132,9 @@ impl Default for Sandbox {
             max_running: 5,
             idle: Span::secs(1800),
             system_paths: None,
-            path: ["/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"].map(Into::into).into(),
+            path: ["/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"]
+                .map(Into::into)
+                .into(),
         }
     }
 }

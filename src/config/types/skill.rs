@@ -117,7 +117,13 @@ pub struct Helper {
 
 impl Default for Helper {
     fn default() -> Self {
-        Self { command: None, args: vec![], cwd: None, env: BTreeMap::new(), log_stdout: true }
+        Self {
+            command: None,
+            args: vec![],
+            cwd: None,
+            env: BTreeMap::new(),
+            log_stdout: true,
+        }
     }
 }
 

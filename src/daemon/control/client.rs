@@ -43,7 +43,11 @@ impl Client {
                     .read_link()
                     .ok()
             },
-            &|| Some(Layout(config::state_dir(source)).run()).filter(runs_it).map(|run| run.join(SOCKET)),
+            &|| {
+                Some(Layout(config::state_dir(source)).run())
+                    .filter(runs_it)
+                    .map(|run| run.join(SOCKET))
+            },
             &|| system.then(|| Path::new(SYSTEM).join(SOCKET)),
         ];
         let mut forbidden = None;
@@ -55,14 +59,24 @@ impl Client {
             }
         }
         match forbidden {
-            Some(path) => bail!("you may not use {}; it is for the daemon's user and its operators", path.display()),
+            Some(path) => bail!(
+                "you may not use {}; it is for the daemon's user and its operators",
+                path.display()
+            ),
             None => Ok(None),
         }
     }
 
     pub async fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
         self.writer.send(request).await?;
-        let answer = tokio::time::timeout(Duration::from_secs(60), self.reader.next::<Result<T, String>>()).await;
-        answer.ok().context("the daemon did not answer within a minute")??.map_err(|why| anyhow!(why))
+        let answer = tokio::time::timeout(
+            Duration::from_secs(60),
+            self.reader.next::<Result<T, String>>(),
+        )
+        .await;
+        answer
+            .ok()
+            .context("the daemon did not answer within a minute")??
+            .map_err(|why| anyhow!(why))
     }
 }

@@ -103,12 +103,20 @@ pub struct Writer(pub OwnedWriteHalf);
 
 fn halves(stream: UnixStream) -> (Reader, Writer) {
     let (input, output) = stream.into_split();
-    (Reader(FramedRead::new(input, LinesCodec::new_with_max_length(MAX_LINE))), Writer(output))
+    (
+        Reader(FramedRead::new(
+            input,
+            LinesCodec::new_with_max_length(MAX_LINE),
+        )),
+        Writer(output),
+    )
 }
 
 impl Reader {
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<T> {
-        Ok(serde_json::from_str(&self.0.next().await.context("the daemon has stopped")??)?)
+        Ok(serde_json::from_str(
+            &self.0.next().await.context("the daemon has stopped")??,
+        )?)
     }
 }
 
@@ -125,9 +133,14 @@ impl Writer {
 /// A link from a config's path to its daemon's socket, so that a broken config still finds it.
 fn signpost(config: &Path) -> Option<PathBuf> {
     let uid = rustix::process::geteuid().as_raw();
-    let folder = env::var_os("XDG_RUNTIME_DIR").map_or_else(env::temp_dir, Into::into).join(format!("nonnaclaw-{uid}"));
+    let folder = env::var_os("XDG_RUNTIME_DIR")
+        .map_or_else(env::temp_dir, Into::into)
+        .join(format!("nonnaclaw-{uid}"));
     private_dir(&folder).ok()?;
     // Someone else may have made it first.
-    folder.symlink_metadata().ok().filter(|metadata| metadata.is_dir() && metadata.uid() == uid)?;
+    folder
+        .symlink_metadata()
+        .ok()
+        .filter(|metadata| metadata.is_dir() && metadata.uid() == uid)?;
     Some(folder.join(digest(config.as_os_str().as_encoded_bytes())))
 }

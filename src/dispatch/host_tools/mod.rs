@@ -74,13 +74,21 @@ pub enum HostTool {
 }
 
 static TOOLS: LazyLock<Vec<Value>> = LazyLock::new(|| {
-    let generator = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true).into_generator();
+    let generator = SchemaSettings::draft2020_12()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator();
     let schema = generator.into_root_schema_for::<HostTool>().to_value();
     let tool = |variant: &Value| {
         let (name, input) = variant["properties"].as_object()?.iter().next()?;
         let mut input = input.clone();
         // Several model APIs take only plain schemas: one type for each argument, and no `true`.
-        for argument in input.as_object_mut()?.entry("properties").or_insert(json!({})).as_object_mut()?.values_mut() {
+        for argument in input
+            .as_object_mut()?
+            .entry("properties")
+            .or_insert(json!({}))
+            .as_object_mut()?
+            .values_mut()
+        {
             let Value::Object(fields) = argument else {
                 *argument = json!({"description": "Any JSON value."});
                 continue;
@@ -89,11 +97,18 @@ static TOOLS: LazyLock<Vec<Value>> = LazyLock::new(|| {
             if let Some(Value::Array(all)) = fields.get_mut("enum") {
                 all.retain(|value| !value.is_null());
             }
-            fields.entry("type").and_modify(|kind| *kind = kind.get(0).unwrap_or(kind).clone());
+            fields
+                .entry("type")
+                .and_modify(|kind| *kind = kind.get(0).unwrap_or(kind).clone());
         }
         Some(json!({"name": name, "description": variant["description"], "inputSchema": input}))
     };
-    schema["oneOf"].as_array().into_iter().flatten().filter_map(tool).collect()
+    schema["oneOf"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(tool)
+        .collect()
 });
 
 /// One call, with the snapshot that it reads.
@@ -106,41 +121,81 @@ struct Call<'a> {
 
 impl HostTool {
     pub fn list(admin: bool) -> impl Iterator<Item = Value> {
-        TOOLS.iter().filter(move |tool| admin || !ADMIN_ONLY.iter().any(|name| tool["name"] == *name)).cloned()
+        TOOLS
+            .iter()
+            .filter(move |tool| admin || !ADMIN_ONLY.iter().any(|name| tool["name"] == *name))
+            .cloned()
     }
 
     pub fn parse(name: &str, arguments: Option<&str>, admin: bool) -> Result<Self> {
-        ensure!(TOOLS.iter().any(|tool| tool["name"] == name), "there is no tool `{}`", clip(name, 100));
-        ensure!(admin || !ADMIN_ONLY.contains(&name), "only an admin group has `{name}`");
-        ensure!(arguments.map_or(0, str::len) <= 1 << 20, "a host tool takes at most 1 MiB of arguments");
+        ensure!(
+            TOOLS.iter().any(|tool| tool["name"] == name),
+            "there is no tool `{}`",
+            clip(name, 100)
+        );
+        ensure!(
+            admin || !ADMIN_ONLY.contains(&name),
+            "only an admin group has `{name}`"
+        );
+        ensure!(
+            arguments.map_or(0, str::len) <= 1 << 20,
+            "a host tool takes at most 1 MiB of arguments"
+        );
         let arguments: Value = serde_json::from_str(&redact::text(arguments.unwrap_or("{}")))?;
         Ok(serde_json::from_value(json!({name: arguments}))?)
     }
 
     pub fn only_reads(&self) -> bool {
-        matches!(self, Self::ListTasks {} | Self::GetState { .. } | Self::ListChats {})
+        matches!(
+            self,
+            Self::ListTasks {} | Self::GetState { .. } | Self::ListChats {}
+        )
     }
 
-    pub async fn run(self, dispatcher: &Dispatcher, group: &Arc<Group>, turn: Option<&Turn>) -> Result<String> {
-        let call = Call { dispatcher, desired: dispatcher.current.borrow().desired.clone(), group, turn };
+    pub async fn run(
+        self,
+        dispatcher: &Dispatcher,
+        group: &Arc<Group>,
+        turn: Option<&Turn>,
+    ) -> Result<String> {
+        let call = Call {
+            dispatcher,
+            desired: dispatcher.current.borrow().desired.clone(),
+            group,
+            turn,
+        };
         let (store, own) = (&dispatcher.store, group.name.clone());
         match self {
             Self::SendMessage { text, chat, group } => call.send_message(text, chat, group).await,
-            Self::SendFile { path, caption, chat } => call.send_file(path, caption.unwrap_or_default(), chat).await,
+            Self::SendFile {
+                path,
+                caption,
+                chat,
+            } => {
+                call.send_file(path, caption.unwrap_or_default(), chat)
+                    .await
+            }
             Self::ScheduleTask(task) => call.schedule(task).await,
             Self::ListTasks {} => call.list_tasks().await,
             Self::PauseTask { name } => call.manage(name, Action::Pause).await,
             Self::ResumeTask { name } => call.manage(name, Action::Resume).await,
             Self::CancelTask { name } => call.manage(name, Action::Cancel).await,
-            Self::SaveState { key, value } => {
-                store.run(move |db| db.save_state(&own, &key, &value.to_string())).await.map(|()| "Saved.".into())
+            Self::SaveState { key, value } => store
+                .run(move |db| db.save_state(&own, &key, &value.to_string()))
+                .await
+                .map(|()| "Saved.".into()),
+            Self::GetState { key: None } => {
+                Ok(json!(store.run(move |db| db.state_keys(&own)).await?).to_string())
             }
-            Self::GetState { key: None } => Ok(json!(store.run(move |db| db.state_keys(&own)).await?).to_string()),
-            Self::GetState { key: Some(key) } => {
-                store.run(move |db| db.state(&own, &key)).await?.context("nothing is saved under that key")
-            }
+            Self::GetState { key: Some(key) } => store
+                .run(move |db| db.state(&own, &key))
+                .await?
+                .context("nothing is saved under that key"),
             Self::DeleteState { key } => {
-                ensure!(store.run(move |db| db.delete_state(&own, &key)).await?, "nothing is saved under that key");
+                ensure!(
+                    store.run(move |db| db.delete_state(&own, &key)).await?,
+                    "nothing is saved under that key"
+                );
                 Ok("Deleted.".into())
             }
             Self::ListChats {} => {
@@ -148,12 +203,21 @@ impl HostTool {
                     let group = call.desired.group_of(&listed.chat).map(|group| &group.name);
                     json!({"chat": listed.chat, "name": listed.name, "group": group, "last_message": listed.last_message})
                 };
-                Ok(store.run(|db| db.list_chats(200)).await?.into_iter().map(show).collect::<Value>().to_string())
+                Ok(store
+                    .run(|db| db.list_chats(200))
+                    .await?
+                    .into_iter()
+                    .map(show)
+                    .collect::<Value>()
+                    .to_string())
             }
-            Self::RegisterGroup { name, chat } => {
-                call.register(name, Some(vec![chat])).await.map(|()| "Registered.".into())
+            Self::RegisterGroup { name, chat } => call
+                .register(name, Some(vec![chat]))
+                .await
+                .map(|()| "Registered.".into()),
+            Self::UnregisterGroup { name } => {
+                call.register(name, None).await.map(|()| "Removed.".into())
             }
-            Self::UnregisterGroup { name } => call.register(name, None).await.map(|()| "Removed.".into()),
         }
     }
 }
@@ -161,7 +225,10 @@ impl HostTool {
 impl Call<'_> {
     /// The group and chat that a call is about, if the caller may act there.
     fn target(&self, chat: Option<ChatId>, group: Option<Name>) -> Result<(&Arc<Group>, ChatId)> {
-        let here = self.turn.map(|turn| turn.chat.clone()).filter(|chat| self.group.speaks_in(chat));
+        let here = self
+            .turn
+            .map(|turn| turn.chat.clone())
+            .filter(|chat| self.group.speaks_in(chat));
         // The prompt calls a terminal just "terminal", so any chat of that kind means this one.
         let chat = chat.filter(|chat| !chat.is_terminal());
         let owner = match (&group, &chat) {
@@ -171,9 +238,15 @@ impl Call<'_> {
         };
         // The same words whether or not it exists, so that a group learns nothing of the others.
         let owner = owner.filter(|owner| self.group.admin || owner.name == self.group.name);
-        let owner = owner.filter(|owner| chat.as_ref().is_none_or(|chat| owner.chats.contains(chat)));
-        let owner = owner.context("refused: that is not a chat or group that this group can reach")?;
-        Ok((owner, chat.or(here.filter(|_| group.is_none())).unwrap_or_else(|| owner.home_chat())))
+        let owner =
+            owner.filter(|owner| chat.as_ref().is_none_or(|chat| owner.chats.contains(chat)));
+        let owner =
+            owner.context("refused: that is not a chat or group that this group can reach")?;
+        Ok((
+            owner,
+            chat.or(here.filter(|_| group.is_none()))
+                .unwrap_or_else(|| owner.home_chat()),
+        ))
     }
 
     async fn register(&self, name: Name, chats: Option<Vec<ChatId>>) -> Result<()> {

@@ -51,29 +51,70 @@ pub struct NewTask {
 impl Call<'_> {
     pub(super) async fn schedule(&self, new: NewTask) -> Result<String> {
         let (owner, chat) = self.target(new.chat, new.group)?;
-        let zone = new.timezone.as_deref().map_or_else(|| Ok(self.desired.settings.zone.clone()), TimeZone::get)?;
-        let when = When::parse(new.cron.as_deref(), new.every.as_deref(), new.at.as_deref(), &zone)
-            .map_err(|why| anyhow!(why))?;
+        let zone = new
+            .timezone
+            .as_deref()
+            .map_or_else(|| Ok(self.desired.settings.zone.clone()), TimeZone::get)?;
+        let when = When::parse(
+            new.cron.as_deref(),
+            new.every.as_deref(),
+            new.at.as_deref(),
+            &zone,
+        )
+        .map_err(|why| anyhow!(why))?;
         ensure!(
             !matches!(when, When::Every(period) if period < MIN_PERIOD),
             "refused: a task may run at most once a minute"
         );
         ensure!(!new.prompt.trim().is_empty(), "the prompt is empty");
-        let size =
-            new.prompt.len() + new.gate.as_ref().map_or(0, String::len) + new.cron.as_ref().map_or(0, String::len);
-        ensure!(size <= MAX_PROMPT, "refused: a task's prompt and gate may have at most {MAX_PROMPT} bytes");
-        let (isolated, chat) = (new.context == Some(Context::Isolated), Some(chat).filter(|chat| !chat.is_terminal()));
+        let size = new.prompt.len()
+            + new.gate.as_ref().map_or(0, String::len)
+            + new.cron.as_ref().map_or(0, String::len);
+        ensure!(
+            size <= MAX_PROMPT,
+            "refused: a task's prompt and gate may have at most {MAX_PROMPT} bytes"
+        );
+        let (isolated, chat) = (
+            new.context == Some(Context::Isolated),
+            Some(chat).filter(|chat| !chat.is_terminal()),
+        );
         let (group, catch_up) = (owner.name.clone(), new.catch_up != Some(false));
-        let schedule = Schedule { group, when, zone, prompt: new.prompt, isolated, chat, catch_up, gate: new.gate };
+        let schedule = Schedule {
+            group,
+            when,
+            zone,
+            prompt: new.prompt,
+            isolated,
+            chat,
+            catch_up,
+            gate: new.gate,
+        };
         // No declared name has a dot in it.
-        let task = Task::new(&format!("task.{}", &random_id()[..8]), false, &schedule, now());
-        ensure!(task.next.is_some(), "it would never run: that time has passed, or does not exist");
+        let task = Task::new(
+            &format!("task.{}", &random_id()[..8]),
+            false,
+            &schedule,
+            now(),
+        );
+        ensure!(
+            task.next.is_some(),
+            "it would never run: that time has passed, or does not exist"
+        );
         let saved = self.dispatcher.store.run(move |db| {
-            let made = db.tasks(Some(&task.group))?.into_iter().filter(|task| !task.declared);
+            let made = db
+                .tasks(Some(&task.group))?
+                .into_iter()
+                .filter(|task| !task.declared);
             let (live, mut finished): (Vec<_>, Vec<_>) = made.partition(|task| task.next.is_some());
-            ensure!(live.len() < MAX_TASKS, "refused: a group may have at most {MAX_TASKS} tasks; cancel some");
+            ensure!(
+                live.len() < MAX_TASKS,
+                "refused: a group may have at most {MAX_TASKS} tasks; cancel some"
+            );
             finished.sort_by_key(|task| -task.start);
-            finished.iter().skip(MAX_TASKS).try_for_each(|old| db.delete_task(&old.name))?;
+            finished
+                .iter()
+                .skip(MAX_TASKS)
+                .try_for_each(|old| db.delete_task(&old.name))?;
             db.save_task(&task)?;
             Listed::new(vec![], task, None, 1)
         });
@@ -81,17 +122,32 @@ impl Call<'_> {
     }
 
     pub(super) async fn list_tasks(&self) -> Result<String> {
-        let query =
-            Query { group: (!self.group.admin).then(|| self.group.name.clone()), from: None, next: 1, history: 1 };
-        Ok(serde_json::to_string(&self.dispatcher.store.run(move |db| schedule::list(db, &query)).await?)?)
+        let query = Query {
+            group: (!self.group.admin).then(|| self.group.name.clone()),
+            from: None,
+            next: 1,
+            history: 1,
+        };
+        Ok(serde_json::to_string(
+            &self
+                .dispatcher
+                .store
+                .run(move |db| schedule::list(db, &query))
+                .await?,
+        )?)
     }
 
     pub(super) async fn manage(&self, name: String, action: Action) -> Result<String> {
         let (desired, group) = (self.desired.clone(), self.group.clone());
         let done = self.dispatcher.store.run(move |db| {
-            let task = db.task(&name)?.filter(|task| group.admin || task.group == group.name);
+            let task = db
+                .task(&name)?
+                .filter(|task| group.admin || task.group == group.name);
             let task = task.context("refused: this group has no task of that name")?;
-            ensure!(!task.declared, "refused: `{name}` is declared in the config, and only the operator can change it");
+            ensure!(
+                !task.declared,
+                "refused: `{name}` is declared in the config, and only the operator can change it"
+            );
             schedule::act(db, &desired, &name, action)
         });
         done.await.map(|()| "Done.".into())

@@ -17,7 +17,10 @@ pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 fn decoded(header: &str) -> Option<String> {
-    match header.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
+    match header
+        .strip_prefix("=?base64?")
+        .and_then(|rest| rest.strip_suffix("?="))
+    {
         Some(wrapped) => String::from_utf8(BASE64_STANDARD.decode(wrapped).ok()?).ok(),
         None => Some(header.into()),
     }
@@ -33,7 +36,11 @@ fn agrees(header: Option<&str>, value: &Value) -> bool {
 }
 
 impl Client {
-    pub(super) async fn check_headers(&self, headers: &HeaderMap, message: &Message) -> Result<(), Value> {
+    pub(super) async fn check_headers(
+        &self,
+        headers: &HeaderMap,
+        message: &Message,
+    ) -> Result<(), Value> {
         let (version, params) = (text(headers, VERSION), &message.params);
         let Some(method) = message.method.as_deref().filter(|_| message.id.is_some()) else {
             return message::check_version(version);
@@ -41,11 +48,21 @@ impl Client {
         if !message.is_stateless() {
             message::check_version(version)?;
             // An `initialize` is answered with the revision that we would rather speak.
-            let lacking = message::is_stateless(version) && params.meta.version.is_none() && method != "initialize";
-            return if lacking { Err(message::incomplete()) } else { Ok(()) };
+            let lacking = message::is_stateless(version)
+                && params.meta.version.is_none()
+                && method != "initialize";
+            return if lacking {
+                Err(message::incomplete())
+            } else {
+                Ok(())
+            };
         }
-        let mismatch =
-            |name: &str| Err(rpc::error(rpc::HEADER_MISMATCH, &format!("the header {name} must match the body")));
+        let mismatch = |name: &str| {
+            Err(rpc::error(
+                rpc::HEADER_MISMATCH,
+                &format!("the header {name} must match the body"),
+            ))
+        };
         if version != params.meta.version.as_deref() {
             return mismatch(VERSION);
         }
@@ -61,10 +78,18 @@ impl Client {
         if subject.is_some() && text(headers, "mcp-name").and_then(decoded).as_deref() != subject {
             return mismatch("mcp-name");
         }
-        let Some(tool) = subject.filter(|_| method == "tools/call") else { return Ok(()) };
+        let Some(tool) = subject.filter(|_| method == "tools/call") else {
+            return Ok(());
+        };
         let arguments = params.arguments.as_ref().map_or("{}", |raw| raw.get());
-        let repeated = self.gateway.dispatcher.header_arguments(&self.caller, tool, arguments).await;
-        let wrong = repeated.iter().find(|(name, value)| !agrees(text(headers, name), value));
+        let repeated = self
+            .gateway
+            .dispatcher
+            .header_arguments(&self.caller, tool, arguments)
+            .await;
+        let wrong = repeated
+            .iter()
+            .find(|(name, value)| !agrees(text(headers, name), value));
         wrong.map_or(Ok(()), |(name, _)| mismatch(name))
     }
 }

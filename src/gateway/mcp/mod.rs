@@ -48,7 +48,10 @@ pub struct Sessions {
 const FREE_ANSWER: usize = 4 << 10;
 
 /// Bytes that count against a quota while they live.
-struct Held<T>(T, #[expect(dead_code, reason = "it is held to be dropped")] OwnedSemaphorePermit);
+struct Held<T>(
+    T,
+    #[expect(dead_code, reason = "it is held to be dropped")] OwnedSemaphorePermit,
+);
 
 impl<T: AsRef<[u8]>> AsRef<[u8]> for Held<T> {
     fn as_ref(&self) -> &[u8] {
@@ -59,7 +62,10 @@ impl<T: AsRef<[u8]>> AsRef<[u8]> for Held<T> {
 /// The group and the scope that a path names.
 pub fn route(path: &str) -> Option<(&str, Option<String>)> {
     let rest = path.strip_prefix("/mcp/")?.trim_end_matches('/');
-    Some(rest.split_once('/').map_or((rest, None), |(group, scope)| (group, Some(scope.into()))))
+    Some(
+        rest.split_once('/')
+            .map_or((rest, None), |(group, scope)| (group, Some(scope.into()))),
+    )
 }
 
 /// One client of one endpoint.
@@ -85,7 +91,11 @@ impl Client {
         let sessions = &self.gateway.sessions;
         let key = |id: &str| (self.caller.group.clone(), [&self.session, " ", id].concat());
         let (Some(id), Some(method)) = (&message.id, &message.method) else {
-            let id = message.params.request_id.as_ref().filter(|_| message.is("notifications/cancelled"))?;
+            let id = message
+                .params
+                .request_id
+                .as_ref()
+                .filter(|_| message.is("notifications/cancelled"))?;
             lock(&sessions.calls).remove(&key(id.get()))?.cancel();
             return None;
         };
@@ -122,35 +132,59 @@ impl Client {
         }
     }
 
-    async fn handle(&self, method: &str, message: &Message, notes: Option<&Notes>) -> Result<Json, Value> {
+    async fn handle(
+        &self,
+        method: &str,
+        message: &Message,
+        notes: Option<&Notes>,
+    ) -> Result<Json, Value> {
         message.check_meta()?;
         if method != "tools/call" {
             return Box::pin(self.handle_other(method, message, notes)).await;
         }
         let params = &message.params;
-        let name = params.name.as_deref().ok_or_else(|| rpc::error(rpc::INVALID_PARAMS, "a call needs a `name`"))?;
+        let name = params
+            .name
+            .as_deref()
+            .ok_or_else(|| rpc::error(rpc::INVALID_PARAMS, "a call needs a `name`"))?;
         let call = |progress| {
-            self.gateway.dispatcher.call(&self.caller, name, params.arguments.as_ref().map(|raw| raw.get()), progress)
+            self.gateway.dispatcher.call(
+                &self.caller,
+                name,
+                params.arguments.as_ref().map(|raw| raw.get()),
+                progress,
+            )
         };
-        let Some((token, notes)) = params.meta.progress_token.as_ref().zip(notes) else { return call(None).await };
+        let Some((token, notes)) = params.meta.progress_token.as_ref().zip(notes) else {
+            return call(None).await;
+        };
         // The server knows the call by a token of ours, so no client can hear another's progress.
         let (progress, mut reports) = mpsc::channel::<Value>(64);
         let forward = async {
             while let Some(mut report) = reports.recv().await {
                 report["progressToken"] = token.clone();
-                let _ = notes.send(message::notification("notifications/progress", &report)).await;
+                let _ = notes
+                    .send(message::notification("notifications/progress", &report))
+                    .await;
             }
         };
-        Box::pin(futures::future::join(call(Some(progress)), forward)).await.0
+        Box::pin(futures::future::join(call(Some(progress)), forward))
+            .await
+            .0
     }
 
-    async fn handle_other(&self, method: &str, message: &Message, notes: Option<&Notes>) -> Result<Json, Value> {
+    async fn handle_other(
+        &self,
+        method: &str,
+        message: &Message,
+        notes: Option<&Notes>,
+    ) -> Result<Json, Value> {
         let us = Implementation::new("nonnaclaw", env!("CARGO_PKG_VERSION"));
         let result = match (method, message.is_stateless()) {
             ("initialize", false) => {
-                let asked = ProtocolVersion::KNOWN_VERSIONS
-                    .iter()
-                    .find(|known| Some(known.as_str()) == message.params.protocol_version.as_deref());
+                let asked = ProtocolVersion::KNOWN_VERSIONS.iter().find(|known| {
+                    Some(known.as_str()) == message.params.protocol_version.as_deref()
+                });
                 let version = asked
                     .filter(|version| version.has_initialize())
                     .unwrap_or(&ProtocolVersion::LATEST_WITH_INITIALIZE);
@@ -162,21 +196,35 @@ impl Client {
                 "_meta": {"io.modelcontextprotocol/serverInfo": us},
             }),
             ("ping" | "logging/setLevel", false) => json!({}),
-            ("resources/subscribe" | "resources/unsubscribe", false) => self.subscribe(message).await?,
-            ("resources/subscribe", true) => return Err(rpc::error(rpc::METHOD_NOT_FOUND, "method not found")),
-            ("tools/list", _) => json!({"tools": self.gateway.dispatcher.tools(&self.caller).await}),
+            ("resources/subscribe" | "resources/unsubscribe", false) => {
+                self.subscribe(message).await?
+            }
+            ("resources/subscribe", true) => {
+                return Err(rpc::error(rpc::METHOD_NOT_FOUND, "method not found"));
+            }
+            ("tools/list", _) => {
+                json!({"tools": self.gateway.dispatcher.tools(&self.caller).await})
+            }
             ("subscriptions/listen", true) => {
                 self.listen(
                     message,
-                    notes.ok_or_else(|| rpc::error(rpc::INVALID_REQUEST, "this needs an event stream"))?,
+                    notes.ok_or_else(|| {
+                        rpc::error(rpc::INVALID_REQUEST, "this needs an event stream")
+                    })?,
                 )
                 .await?
             }
             (_, stateless) => {
-                let mut outcome = self.gateway.dispatcher.relay(&self.caller, method, &message.params.relayed()?).await;
+                let mut outcome = self
+                    .gateway
+                    .dispatcher
+                    .relay(&self.caller, method, &message.params.relayed()?)
+                    .await;
                 // 2026-07-28 gave up the code for a resource that is not found.
-                if let Some(error) =
-                    outcome.as_mut().err().filter(|error| stateless && error["code"] == rpc::RESOURCE_NOT_FOUND)
+                if let Some(error) = outcome
+                    .as_mut()
+                    .err()
+                    .filter(|error| stateless && error["code"] == rpc::RESOURCE_NOT_FOUND)
                 {
                     error["code"] = json!(rpc::INVALID_PARAMS);
                 }

@@ -32,13 +32,23 @@ pub type Subscribed = watch::Sender<HashMap<Name, VecDeque<(String, String)>>>;
 impl Client {
     /// `resources/subscribe` and `resources/unsubscribe`.
     pub(super) async fn subscribe(&self, message: &Message) -> Result<Value, Value> {
-        let uri = message.params.uri.clone().filter(|uri| uri.len() <= MAX_URI);
+        let uri = message
+            .params
+            .uri
+            .clone()
+            .filter(|uri| uri.len() <= MAX_URI);
         let uri = uri.ok_or_else(|| {
-            rpc::error(rpc::INVALID_PARAMS, &format!("this needs a `uri` of at most {MAX_URI} bytes"))
+            rpc::error(
+                rpc::INVALID_PARAMS,
+                &format!("this needs a `uri` of at most {MAX_URI} bytes"),
+            )
         })?;
         let wanted = message.is("resources/subscribe");
         if wanted {
-            self.gateway.dispatcher.relay(&self.caller, "resources/subscribe", &json!({"uri": uri})).await?;
+            self.gateway
+                .dispatcher
+                .relay(&self.caller, "resources/subscribe", &json!({"uri": uri}))
+                .await?;
         }
         let entry = (self.session.clone(), uri);
         self.gateway.sessions.subscribed.send_modify(|all| {
@@ -57,7 +67,10 @@ impl Client {
         let (untagged, mut subscribed) = (json!({}), self.gateway.sessions.subscribed.subscribe());
         let own = |all: &HashMap<Name, VecDeque<(String, String)>>| -> Vec<String> {
             let entries = all.get(&self.caller.group).into_iter().flatten();
-            entries.filter(|(session, _)| *session == self.session).map(|(_, uri)| uri.clone()).collect()
+            entries
+                .filter(|(session, _)| *session == self.session)
+                .map(|(_, uri)| uri.clone())
+                .collect()
         };
         let resources = async {
             loop {
@@ -76,26 +89,58 @@ impl Client {
 
     /// `subscriptions/listen`. It ends when the group leaves the config.
     pub(super) async fn listen(&self, message: &Message, notes: &Notes) -> Result<Value, Value> {
-        let id = message.id.as_ref().and_then(|id| serde_json::from_str::<Value>(id.get()).ok());
-        let id = id.ok_or_else(|| rpc::error(rpc::INVALID_REQUEST, "the id must be a string or an integer"))?;
-        let (asked, offered) = (message.params.notifications.as_deref().unwrap_or(&Value::Null), self.capabilities());
+        let id = message
+            .id
+            .as_ref()
+            .and_then(|id| serde_json::from_str::<Value>(id.get()).ok());
+        let id = id.ok_or_else(|| {
+            rpc::error(
+                rpc::INVALID_REQUEST,
+                "the id must be a string or an integer",
+            )
+        })?;
+        let (asked, offered) = (
+            message
+                .params
+                .notifications
+                .as_deref()
+                .unwrap_or(&Value::Null),
+            self.capabilities(),
+        );
         let kinds: Vec<_> = KINDS
             .into_iter()
             .filter(|kind| asked[format!("{kind}ListChanged")] == true && offered[kind].is_object())
             .collect();
         let mut uris = Vec::new();
-        for uri in asked["resourceSubscriptions"].as_array().into_iter().flatten().take(MAX_SUBSCRIBED) {
-            if self.gateway.dispatcher.relay(&self.caller, "resources/subscribe", &json!({"uri": uri})).await.is_ok() {
+        for uri in asked["resourceSubscriptions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .take(MAX_SUBSCRIBED)
+        {
+            if self
+                .gateway
+                .dispatcher
+                .relay(&self.caller, "resources/subscribe", &json!({"uri": uri}))
+                .await
+                .is_ok()
+            {
                 uris.extend(uri.as_str().map(String::from));
             }
         }
         let tag = json!({"_meta": {"io.modelcontextprotocol/subscriptionId": id}});
         let mut accepted = tag.clone();
-        accepted["notifications"] = kinds.iter().map(|kind| (format!("{kind}ListChanged"), true)).collect();
+        accepted["notifications"] = kinds
+            .iter()
+            .map(|kind| (format!("{kind}ListChanged"), true))
+            .collect();
         if !uris.is_empty() {
             accepted["notifications"]["resourceSubscriptions"] = json!(uris);
         }
-        let (greeting, greeted) = (notification("notifications/subscriptions/acknowledged", &accepted), Notify::new());
+        let (greeting, greeted) = (
+            notification("notifications/subscriptions/acknowledged", &accepted),
+            Notify::new(),
+        );
         let resources = async {
             greeted.notified().await;
             self.watch_resources(&uris, &tag, notes).await;
@@ -109,7 +154,13 @@ impl Client {
 
     /// Tells of a change only when this client's own view differs, so it learns nothing of others'.
     /// The greeting goes out once the first view is taken, so that no later change is missed.
-    async fn watch_lists(&self, kinds: &[&str], tag: &Value, mut greeting: Option<(Bytes, &Notify)>, notes: &Notes) {
+    async fn watch_lists(
+        &self,
+        kinds: &[&str],
+        tag: &Value,
+        mut greeting: Option<(Bytes, &Notify)>,
+        notes: &Notes,
+    ) {
         let dispatcher = &self.gateway.dispatcher;
         let mut changed = self.changes();
         let mut known = HashMap::new();
@@ -117,11 +168,23 @@ impl Client {
             for kind in kinds {
                 let list = match *kind {
                     "tools" => Ok(Value::from(dispatcher.tools(&self.caller).await).into()),
-                    _ => dispatcher.relay(&self.caller, &format!("{kind}/list"), &Value::Null).await,
+                    _ => {
+                        dispatcher
+                            .relay(&self.caller, &format!("{kind}/list"), &Value::Null)
+                            .await
+                    }
                 };
                 let view = list.map(|list| digest(list.0)).ok();
-                if known.insert(kind, view.clone()).is_some_and(|before| before != view) {
-                    let _ = notes.send(notification(&format!("notifications/{kind}/list_changed"), tag)).await;
+                if known
+                    .insert(kind, view.clone())
+                    .is_some_and(|before| before != view)
+                {
+                    let _ = notes
+                        .send(notification(
+                            &format!("notifications/{kind}/list_changed"),
+                            tag,
+                        ))
+                        .await;
                 }
             }
             if let Some((greeting, greeted)) = greeting.take() {
@@ -137,11 +200,17 @@ impl Client {
         let tell = |uri: &str| {
             let mut params = tag.clone();
             params["uri"] = uri.into();
-            notes.send(notification("notifications/resources/updated", &params)).map(drop)
+            notes
+                .send(notification("notifications/resources/updated", &params))
+                .map(drop)
         };
         let mut changed = self.changes();
         loop {
-            let all = join_all(uris.iter().map(|uri| self.gateway.dispatcher.follow(&self.caller, uri, || tell(uri))));
+            let all = join_all(uris.iter().map(|uri| {
+                self.gateway
+                    .dispatcher
+                    .follow(&self.caller, uri, || tell(uri))
+            }));
             tokio::select! {
                 biased;
                 () = all.then(|_| pending()) => {}
@@ -153,7 +222,10 @@ impl Client {
     fn changes(&self) -> Changes {
         let mut config = self.gateway.dispatcher.current.clone();
         config.mark_unchanged();
-        Changes { config, bridges: self.gateway.with.changed.subscribe() }
+        Changes {
+            config,
+            bridges: self.gateway.with.changed.subscribe(),
+        }
     }
 }
 

@@ -14,13 +14,22 @@ use super::{
 
 impl Client {
     /// Answers a message or a batch.
-    pub(super) async fn answer_all(&self, messages: &[Message], batch: bool, notes: Option<&Notes>) -> Option<Bytes> {
+    pub(super) async fn answer_all(
+        &self,
+        messages: &[Message],
+        batch: bool,
+        notes: Option<&Notes>,
+    ) -> Option<Bytes> {
         if let ([message], false) = (messages, batch) {
             return self.answer(message, notes).await;
         }
-        let answers: Vec<_> =
-            join_all(messages.iter().map(|message| self.answer(message, notes))).await.into_iter().flatten().collect();
-        let joined = (!answers.is_empty()).then(|| [b"[", &answers.join(&b","[..])[..], b"]"].concat());
+        let answers: Vec<_> = join_all(messages.iter().map(|message| self.answer(message, notes)))
+            .await
+            .into_iter()
+            .flatten()
+            .collect();
+        let joined =
+            (!answers.is_empty()).then(|| [b"[", &answers.join(&b","[..])[..], b"]"].concat());
         drop(answers);
         Some(self.charged(messages.first()?, joined?.into()))
     }

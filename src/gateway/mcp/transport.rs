@@ -33,44 +33,99 @@ const JSON: &str = "application/json";
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
 
 /// An event stream of what `work` sends. The work is dropped when the client hangs up.
-fn events<F: Future<Output = ()> + Send + 'static>(first: String, work: impl FnOnce(Notes) -> F) -> Response {
+fn events<F: Future<Output = ()> + Send + 'static>(
+    first: String,
+    work: impl FnOnce(Notes) -> F,
+) -> Response {
     let (notes, sent) = mpsc::channel::<Bytes>(16);
     // In three parts, so that the message itself, and its share of the quota, is held until it is written.
     let frame = |json: Bytes| {
-        let joined = if let Cow::Owned(joined) = on_one_line(&json) { Some(joined.into()) } else { None };
-        vec![Bytes::from_static(b"event: message\ndata: "), joined.unwrap_or(json), Bytes::from_static(b"\n\n")]
+        let joined = if let Cow::Owned(joined) = on_one_line(&json) {
+            Some(joined.into())
+        } else {
+            None
+        };
+        vec![
+            Bytes::from_static(b"event: message\ndata: "),
+            joined.unwrap_or(json),
+            Bytes::from_static(b"\n\n"),
+        ]
     };
     let messages = stream::unfold(sent, move |mut sent| async move {
         let next = tokio::time::timeout(KEEP_ALIVE, sent.recv()).await;
-        Some((stream::iter(next.map_or(Some(vec![Bytes::from_static(b":\n\n")]), |json| json.map(frame))?), sent))
+        Some((
+            stream::iter(
+                next.map_or(Some(vec![Bytes::from_static(b":\n\n")]), |json| {
+                    json.map(frame)
+                })?,
+            ),
+            sent,
+        ))
     })
     .flatten();
-    let driver = work(notes).into_stream().filter_map(|()| std::future::ready(None));
-    let body = http::streamed(stream::iter([first.into()]).chain(stream::select(messages, driver)).map(Ok));
-    http::with_headers(Response::new(body), [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")])
+    let driver = work(notes)
+        .into_stream()
+        .filter_map(|()| std::future::ready(None));
+    let body = http::streamed(
+        stream::iter([first.into()])
+            .chain(stream::select(messages, driver))
+            .map(Ok),
+    );
+    http::with_headers(
+        Response::new(body),
+        [
+            (CONTENT_TYPE, "text/event-stream"),
+            (CACHE_CONTROL, "no-cache"),
+        ],
+    )
 }
 
 impl Gateway {
-    pub(in crate::gateway) async fn serve_mcp(self: Arc<Self>, caller: Caller, request: Request) -> Response {
+    pub(in crate::gateway) async fn serve_mcp(
+        self: Arc<Self>,
+        caller: Caller,
+        request: Request,
+    ) -> Response {
         let group = self.dispatcher.group(&caller.group);
-        if !group.is_some_and(|group| caller.scope.as_deref().is_none_or(|scope| group.scopes.contains_key(scope))) {
-            self.dispatcher.store.audit(&caller.group, "refusal", request.uri().path(), "no such scope");
+        if !group.is_some_and(|group| {
+            caller
+                .scope
+                .as_deref()
+                .is_none_or(|scope| group.scopes.contains_key(scope))
+        }) {
+            self.dispatcher.store.audit(
+                &caller.group,
+                "refusal",
+                request.uri().path(),
+                "no such scope",
+            );
             return plain(StatusCode::NOT_FOUND, "this group has no such scope");
         }
-        let session =
-            text(request.headers(), SESSION).filter(|session| session.len() <= 128).unwrap_or_default().into();
-        let client = Client { gateway: self, caller, session };
-        let streams =
-            text(request.headers(), ACCEPT.as_str()).is_some_and(|accept| accept.contains("text/event-stream"));
+        let session = text(request.headers(), SESSION)
+            .filter(|session| session.len() <= 128)
+            .unwrap_or_default()
+            .into();
+        let client = Client {
+            gateway: self,
+            caller,
+            session,
+        };
+        let streams = text(request.headers(), ACCEPT.as_str())
+            .is_some_and(|accept| accept.contains("text/event-stream"));
         match *request.method() {
             Method::POST => client.post(request, streams).await,
             Method::GET if streams && !client.session.is_empty() => {
-                events(": open\n\n".into(), async move |notes| client.announce_changes(&notes).await)
+                events(": open\n\n".into(), async move |notes| {
+                    client.announce_changes(&notes).await
+                })
             }
             Method::GET if streams && !message::is_stateless(text(request.headers(), VERSION)) => {
                 client.open_old_stream(request.uri().path())
             }
-            _ => http::with_headers(plain(StatusCode::METHOD_NOT_ALLOWED, "post JSON-RPC here"), [(ALLOW, "POST")]),
+            _ => http::with_headers(
+                plain(StatusCode::METHOD_NOT_ALLOWED, "post JSON-RPC here"),
+                [(ALLOW, "POST")],
+            ),
         }
     }
 }
@@ -78,15 +133,31 @@ impl Gateway {
 impl Client {
     async fn post(self, request: Request, streams: bool) -> Response {
         let (head, body) = request.into_parts();
-        let (body, held) = match http::read(body, &self.gateway.quota(&self.caller.group).body_bytes).await {
-            Ok(read) => read,
-            Err((status, why)) => return plain(status, &why),
-        };
-        if let Some(session) = head.uri.query().and_then(|query| query.strip_prefix("session=")) {
-            let inbox = lock(&self.gateway.sessions.inboxes).get(&(self.caller.group.clone(), session.into())).cloned();
-            let taken =
-                futures::future::OptionFuture::from(inbox.as_ref().map(|inbox| inbox.send(Held(body, held)))).await;
-            return plain(if matches!(taken, Some(Ok(()))) { StatusCode::ACCEPTED } else { StatusCode::NOT_FOUND }, "");
+        let (body, held) =
+            match http::read(body, &self.gateway.quota(&self.caller.group).body_bytes).await {
+                Ok(read) => read,
+                Err((status, why)) => return plain(status, &why),
+            };
+        if let Some(session) = head
+            .uri
+            .query()
+            .and_then(|query| query.strip_prefix("session="))
+        {
+            let inbox = lock(&self.gateway.sessions.inboxes)
+                .get(&(self.caller.group.clone(), session.into()))
+                .cloned();
+            let taken = futures::future::OptionFuture::from(
+                inbox.as_ref().map(|inbox| inbox.send(Held(body, held))),
+            )
+            .await;
+            return plain(
+                if matches!(taken, Some(Ok(()))) {
+                    StatusCode::ACCEPTED
+                } else {
+                    StatusCode::NOT_FOUND
+                },
+                "",
+            );
         }
         let (messages, batch) = match message::parse(&body) {
             Ok(parsed) => parsed,
@@ -101,7 +172,11 @@ impl Client {
             message.is("subscriptions/listen")
                 || (message.params.meta.progress_token.is_some() && message.is("tools/call"))
         };
-        if streams && messages.iter().any(|message| message.id.is_some() && has_news(message)) {
+        if streams
+            && messages
+                .iter()
+                .any(|message| message.id.is_some() && has_news(message))
+        {
             return events(String::new(), async move |notes| {
                 if let Some(answer) = self.answer_all(&messages, batch, Some(&notes)).await {
                     let _ = (notes.send(answer).await, held);
@@ -111,7 +186,11 @@ impl Client {
         let Some(answer) = self.answer_all(&messages, batch, None).await else {
             return plain(StatusCode::ACCEPTED, "");
         };
-        let status = match first.is_stateless().then(|| first.error_code(&answer)).flatten() {
+        let status = match first
+            .is_stateless()
+            .then(|| first.error_code(&answer))
+            .flatten()
+        {
             Some(rpc::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
             Some(rpc::UNSUPPORTED_VERSION..=rpc::HEADER_MISMATCH) => StatusCode::BAD_REQUEST,
             _ => StatusCode::OK,
@@ -135,7 +214,11 @@ impl Client {
         drop(inboxes);
         let endpoint = format!("event: endpoint\ndata: {path}?session={}\n\n", self.session);
         events(endpoint, async move |notes| {
-            self.converse(stream::poll_fn(|context| incoming.poll_recv(context)), &notes).await
+            self.converse(
+                stream::poll_fn(|context| incoming.poll_recv(context)),
+                &notes,
+            )
+            .await
         })
     }
 }

@@ -30,34 +30,57 @@ impl Shape {
         Self::at(root, &[root], &[], pins, lists)
     }
 
-    fn at(root: &Value, nodes: &[&Value], parent: &[String], pins: &Pins, lists: &[&[String]]) -> Self {
-        let arguments = schema::properties(root, nodes).into_iter().filter_map(|(name, inner)| {
-            let path = [parent, std::slice::from_ref(name)].concat();
-            let dotted = path.join(".");
-            let inside = |outer: &str, inner: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('.'));
-            let whole = |list: &&[String]| list.iter().any(|item| *item == dotted || inside(item, &dotted));
-            let partly = |list: &&[String]| whole(list) || list.iter().any(|item| inside(&dotted, item));
-            let holds_pin = pins.0.keys().any(|pinned| pinned.starts_with(&path));
-            let argument = match pins.0.get(&path) {
-                Some(value) => Argument::Pinned(value.clone()),
-                None if !holds_pin && lists.iter().all(whole) => Argument::Free,
-                // An object that declares nothing cannot be told from one that hides the pinned argument.
-                None if holds_pin && schema::properties(root, &inner).is_empty() => return None,
-                None if holds_pin || lists.iter().all(partly) => {
-                    Argument::Nested(Self::at(root, &inner, &path, pins, lists))
-                }
-                None => return None,
-            };
-            Some((name.clone(), argument))
-        });
+    fn at(
+        root: &Value,
+        nodes: &[&Value],
+        parent: &[String],
+        pins: &Pins,
+        lists: &[&[String]],
+    ) -> Self {
+        let arguments = schema::properties(root, nodes)
+            .into_iter()
+            .filter_map(|(name, inner)| {
+                let path = [parent, std::slice::from_ref(name)].concat();
+                let dotted = path.join(".");
+                let inside = |outer: &str, inner: &str| {
+                    inner
+                        .strip_prefix(outer)
+                        .is_some_and(|rest| rest.starts_with('.'))
+                };
+                let whole = |list: &&[String]| {
+                    list.iter()
+                        .any(|item| *item == dotted || inside(item, &dotted))
+                };
+                let partly =
+                    |list: &&[String]| whole(list) || list.iter().any(|item| inside(&dotted, item));
+                let holds_pin = pins.0.keys().any(|pinned| pinned.starts_with(&path));
+                let argument = match pins.0.get(&path) {
+                    Some(value) => Argument::Pinned(value.clone()),
+                    None if !holds_pin && lists.iter().all(whole) => Argument::Free,
+                    // An object that declares nothing cannot be told from one that hides the pinned argument.
+                    None if holds_pin && schema::properties(root, &inner).is_empty() => {
+                        return None;
+                    }
+                    None if holds_pin || lists.iter().all(partly) => {
+                        Argument::Nested(Self::at(root, &inner, &path, pins, lists))
+                    }
+                    None => return None,
+                };
+                Some((name.clone(), argument))
+            });
         Self(arguments.collect())
     }
 
     /// Whether a caller could choose the value at a pin's path, or leave out one that the tool `takes`.
     pub fn lets_slip(&self, path: &[String], takes: bool) -> bool {
-        match path.split_first().and_then(|(name, rest)| Some((self.0.get(name)?, rest))) {
+        match path
+            .split_first()
+            .and_then(|(name, rest)| Some((self.0.get(name)?, rest)))
+        {
             Some((Argument::Pinned(_), _)) => false,
-            Some((Argument::Nested(shape), rest)) if !rest.is_empty() => shape.lets_slip(rest, takes),
+            Some((Argument::Nested(shape), rest)) if !rest.is_empty() => {
+                shape.lets_slip(rest, takes)
+            }
             Some(_) => true,
             None => takes,
         }
@@ -75,7 +98,10 @@ impl Shape {
     }
 
     fn shown_at(&self, root: &Value, nodes: &[&Value]) -> Value {
-        let (mut flat, declared) = (schema::flattened(root, nodes), schema::properties(root, nodes));
+        let (mut flat, declared) = (
+            schema::flattened(root, nodes),
+            schema::properties(root, nodes),
+        );
         if let Some(Value::Object(properties)) = flat.get_mut("properties") {
             properties.retain(|name, inner| match self.0.get(name) {
                 Some(Argument::Nested(shape)) => {
@@ -87,7 +113,9 @@ impl Shape {
         }
         if let Some(Value::Array(required)) = flat.get_mut("required") {
             let argument = |name: &Value| self.0.get(name.as_str()?);
-            required.retain(|name| matches!(argument(name), Some(Argument::Free | Argument::Nested(_))));
+            required.retain(|name| {
+                matches!(argument(name), Some(Argument::Free | Argument::Nested(_)))
+            });
         }
         flat.into()
     }
@@ -100,14 +128,34 @@ impl Shape {
 
     /// Free values stay raw, so that a 30-digit integer arrives as it was sent. Keys are decoded
     /// and written afresh, so that no spelling or repetition of one can differ between readers.
-    fn write(&self, sent: Option<&str>, chat: Option<&str>, parent: &str, out: &mut String) -> Result<(), String> {
-        let sent: Option<IndexMap<String, &RawValue>> = serde_json::from_str(sent.unwrap_or("null"))
-            .map_err(|_| format!("`{}` must be a JSON object", parent.strip_suffix('.').unwrap_or("arguments")))?;
+    fn write(
+        &self,
+        sent: Option<&str>,
+        chat: Option<&str>,
+        parent: &str,
+        out: &mut String,
+    ) -> Result<(), String> {
+        let sent: Option<IndexMap<String, &RawValue>> =
+            serde_json::from_str(sent.unwrap_or("null")).map_err(|_| {
+                format!(
+                    "`{}` must be a JSON object",
+                    parent.strip_suffix('.').unwrap_or("arguments")
+                )
+            })?;
         let sent = sent.unwrap_or_default();
         if let Some(unknown) = sent.keys().find(|name| !self.0.contains_key(*name)) {
-            let open = self.0.iter().filter(|(_, argument)| !matches!(argument, Argument::Pinned(_)));
-            let open = open.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
-            return Err(format!("the argument `{parent}{}` is not allowed; allowed: [{open}]", clip(unknown, 80)));
+            let open = self
+                .0
+                .iter()
+                .filter(|(_, argument)| !matches!(argument, Argument::Pinned(_)));
+            let open = open
+                .map(|(name, _)| name.as_str())
+                .collect::<Vec<_>>()
+                .join(", ");
+            return Err(format!(
+                "the argument `{parent}{}` is not allowed; allowed: [{open}]",
+                clip(unknown, 80)
+            ));
         }
         out.push('{');
         for (name, argument) in &self.0 {
@@ -125,9 +173,13 @@ impl Shape {
                     Cow::Borrowed(_) => out.push_str(value.unwrap_or("null")),
                     Cow::Owned(joined) => out.push_str(&String::from_utf8_lossy(&joined)),
                 },
-                Argument::Nested(shape) => shape.write(value, chat, &format!("{parent}{name}."), out)?,
+                Argument::Nested(shape) => {
+                    shape.write(value, chat, &format!("{parent}{name}."), out)?
+                }
                 Argument::Pinned(value) if pin::uses_chat(value) => {
-                    let chat = chat.ok_or("this scope is pinned to a chat, and the group has none on its skill")?;
+                    let chat = chat.ok_or(
+                        "this scope is pinned to a chat, and the group has none on its skill",
+                    )?;
                     out.push_str(&pin::with_chat(value, chat).to_string());
                 }
                 Argument::Pinned(value) => out.push_str(&value.to_string()),

@@ -25,11 +25,21 @@ fn an_assert_holds_only_if_no_tool_that_a_glob_could_match_breaks_it() {
         no  | unpinned = ["forge:*:to"] | pin.to.owner = "a"
         yes | unpinned = ["forge:*:to.owner"] | pin.to.owner = "a""#;
     for case in cases.trim().lines() {
-        let [holds, never, scope] = case.split('|').map(str::trim).collect::<Vec<_>>()[..] else { panic!("{case}") };
-        let errors =
-            Dir::with(&format!("asserts.a.never.{never}\nscopes.site = {{ {scope} }}")).load().diagnostics.errors();
+        let [holds, never, scope] = case.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
+            panic!("{case}")
+        };
+        let errors = Dir::with(&format!(
+            "asserts.a.never.{never}\nscopes.site = {{ {scope} }}"
+        ))
+        .load()
+        .diagnostics
+        .errors();
         assert!(
-            if holds == "yes" { errors.is_empty() } else { errors.contains("breaks the assert") },
+            if holds == "yes" {
+                errors.is_empty()
+            } else {
+                errors.contains("breaks the assert")
+            },
             "{case}\n{errors}"
         );
     }
@@ -37,10 +47,11 @@ fn an_assert_holds_only_if_no_tool_that_a_glob_could_match_breaks_it() {
 
 #[test]
 fn a_ceiling_limits_what_a_glob_could_match() {
-    let layer =
-        "asserts.a.never.tools = [\"forge:delete_*\"]\nscopes.site.tools = [\"*\"]\nskills.forge.tools.comment = {}";
+    let layer = "asserts.a.never.tools = [\"forge:delete_*\"]\nscopes.site.tools = [\"*\"]\nskills.forge.tools.comment = {}";
     Dir::with(layer).run(&["check"]).says(0, &[]);
-    Dir::with(layer).run(&["check", "--set", "skills.forge.tools.delete_repo={}"]).says(1, &["`forge:delete_repo`"]);
+    Dir::with(layer)
+        .run(&["check", "--set", "skills.forge.tools.delete_repo={}"])
+        .says(1, &["`forge:delete_repo`"]);
 }
 
 #[test]
@@ -51,33 +62,50 @@ fn a_broken_assert_points_at_whichever_layer_broke_it() {
     );
     dir.run(&["check"]).says(0, &[]);
     let variable = [("NONNACLAW__DEFAULTS__NETWORK", "[\"example.org\"]")];
-    dir.run_with(&["check"], &variable).says(1, &["environment:1:", "`kids`: `family` reaches the web"]);
+    dir.run_with(&["check"], &variable)
+        .says(1, &["environment:1:", "`kids`: `family` reaches the web"]);
     let set = |setting| dir.run(&["check", "--set", setting]);
     set("groups.new.admin=true").says(1, &["--set:1:", "`new` is admin"]);
-    set("groups.family.mounts=[{host='/srv/a', write=true}]").says(1, &["`family` can write /srv/a"]);
+    set("groups.family.mounts=[{host='/srv/a', write=true}]")
+        .says(1, &["`family` can write /srv/a"]);
     set("registration.network=public").says(1, &["a registered group reaches the web"]);
 }
 
 #[test]
 fn a_registered_group_is_held_to_an_assert_that_its_name_fits() {
-    let dir = Dir::with("registration.network = \"public\"\nasserts.a = { groups = [\"f*\"], never.web = true }");
+    let dir = Dir::with(
+        "registration.network = \"public\"\nasserts.a = { groups = [\"f*\"], never.web = true }",
+    );
     dir.run(&["check"]).says(0, &[]);
-    dir.write("state/registered.json", r#"{"friends": ["chat:1"]}"#).run(&["check"]).says(1, &["breaks the assert"]);
+    dir.write("state/registered.json", r#"{"friends": ["chat:1"]}"#)
+        .run(&["check"])
+        .says(1, &["breaks the assert"]);
 }
 
 #[test]
 fn an_assert_that_a_typo_would_empty_is_refused() {
     let cases = [
-        ("groups = [\"famly\"], never.web = true", "did you mean `family`?"),
-        ("groups = [\"kids-*\"], never.web = true", "no group `kids-*`"),
+        (
+            "groups = [\"famly\"], never.web = true",
+            "did you mean `family`?",
+        ),
+        (
+            "groups = [\"kids-*\"], never.web = true",
+            "no group `kids-*`",
+        ),
         ("groups = [], never.web = true", "covers no group"),
         ("except = [\"mian\"], never.web = true", "no group `mian`"),
         ("never.tools = [\"froge:*\"]", "did you mean `forge`?"),
         ("never.tools = [\"comment\"]", "\"skill:tool\""),
-        ("never.unpinned = [\"forge:*:*\"]", "\"skill:tool:argument\""),
+        (
+            "never.unpinned = [\"forge:*:*\"]",
+            "\"skill:tool:argument\"",
+        ),
         ("never.web = false", "forbids nothing"),
     ];
     for (keys, said) in cases {
-        Dir::with(&format!("asserts.a = {{ {keys} }}")).run(&["check"]).says(1, &[said, "1 error"]);
+        Dir::with(&format!("asserts.a = {{ {keys} }}"))
+            .run(&["check"])
+            .says(1, &[said, "1 error"]);
     }
 }

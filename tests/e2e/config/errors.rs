@@ -12,8 +12,16 @@ fn each_gives_one(severity: Severity, cases: &str) {
         let (key, part) = expected.split_once(' ').unwrap();
         let loaded = Dir::with(&layer.replace(" ; ", "\n")).load();
         let found: Vec<_> = loaded.diagnostics.of(severity).collect();
-        assert!(matches!(found[..], [one] if one.key == key && one.summary().contains(part)), "{case}\n{found:#?}");
-        assert_eq!(loaded.desired.is_some(), severity == Severity::Warning, "{case}\n{}", loaded.diagnostics.errors());
+        assert!(
+            matches!(found[..], [one] if one.key == key && one.summary().contains(part)),
+            "{case}\n{found:#?}"
+        );
+        assert_eq!(
+            loaded.desired.is_some(),
+            severity == Severity::Warning,
+            "{case}\n{}",
+            loaded.diagnostics.errors()
+        );
     }
 }
 
@@ -96,7 +104,10 @@ schedules.s = { group = "family", prompt = "p", cron = "0 0 30 2 *" } => schedul
 #[test]
 fn mistakes_of_shape_and_of_meaning_come_in_one_run_each_at_its_line_and_column() {
     let dir = Dir::with("[groups.family]\ninstructions = 3\nchats = [\"é\", \"cht:1\"]");
-    dir.write("config.toml", r#"include = ["base.toml", "top.toml", "more.json"]"#);
+    dir.write(
+        "config.toml",
+        r#"include = ["base.toml", "top.toml", "more.json"]"#,
+    );
     dir.write("more.json", "{\"sandbox\": {\n  \"idel\": \"5m\"}}");
     let env = [("NONNACLAW__ASSISTANT__TIMEZONE", "Mars")];
     dir.run_with(&["check", "--set", "defaults.pids=1"], &env).says(
@@ -117,7 +128,8 @@ fn mistakes_of_shape_and_of_meaning_come_in_one_run_each_at_its_line_and_column(
 #[test]
 fn every_line_with_broken_syntax_is_reported() {
     let dir = Dir::with("a = = 1\nb = 2\nc = [1,,2]");
-    dir.run(&["check"]).says(1, &["top.toml:1:", "top.toml:3:", "2 errors"]);
+    dir.run(&["check"])
+        .says(1, &["top.toml:1:", "top.toml:3:", "2 errors"]);
 }
 
 #[test]
@@ -125,9 +137,15 @@ fn check_speaks_json_and_github_annotations() {
     let dir = Dir::with("groups.family.model = \"defualt\"\nskills.idle.command = \"x\"");
     let found = dir.run(&["check", "--json"]).says(1, &[]).json();
     let error = &found["errors"][0];
-    assert_eq!((&found["valid"], &error["line"], &error["column"]), (&false.into(), &1.into(), &23.into()));
+    assert_eq!(
+        (&found["valid"], &error["line"], &error["column"]),
+        (&false.into(), &1.into(), &23.into())
+    );
     assert_eq!(error["fix"], "did you mean `default`?");
-    let expected = ["::error file=top.toml,line=1,col=23::groups.family.model:", "\n::warning file=top.toml,line=2,"];
+    let expected = [
+        "::error file=top.toml,line=1,col=23::groups.family.model:",
+        "\n::warning file=top.toml,line=2,",
+    ];
     dir.run(&["check", "--format", "github"]).says(1, &expected);
 }
 
@@ -135,7 +153,9 @@ fn check_speaks_json_and_github_annotations() {
 fn text_from_a_config_cannot_drive_the_terminal_or_start_an_annotation() {
     let dir = Dir::with(r#"skills.x.from = "\u001b[2J\n::error::forged""#);
     dir.run(&["check"]).says(1, &[]).hides("\u{1b}");
-    dir.run(&["check", "--format", "github"]).says(1, &[]).hides("\n::error::forged");
+    dir.run(&["check", "--format", "github"])
+        .says(1, &[])
+        .hides("\n::error::forged");
 }
 
 #[test]
@@ -162,14 +182,30 @@ fn a_secret_in_the_config_is_refused_and_never_printed() {
     ];
     for layer in layers {
         let dir = Dir::with(layer);
-        for command in ["check", "check --json", "config show", "plan config.toml config.toml", "explain family"] {
-            dir.run(&command.split(' ').collect::<Vec<_>>()).says(1, &["top.toml"]).hides("hunter2");
+        for command in [
+            "check",
+            "check --json",
+            "config show",
+            "plan config.toml config.toml",
+            "explain family",
+        ] {
+            dir.run(&command.split(' ').collect::<Vec<_>>())
+                .says(1, &["top.toml"])
+                .hides("hunter2");
         }
-        assert!(!dir.load().merged.to_string().contains("hunter2"), "{layer}");
+        assert!(
+            !dir.load().merged.to_string().contains("hunter2"),
+            "{layer}"
+        );
     }
     let dir = Dir::with(r#"models.default.key = "hunter2""#);
-    dir.run(&["check", "--set", "models.default.key={env='K'}"]).says(1, &["top.toml:1:22"]).hides("hunter2");
-    Dir::with("").run(&["check", "--set", "models.default.key=hunter2"]).says(1, &["--set"]).hides("hunter2");
+    dir.run(&["check", "--set", "models.default.key={env='K'}"])
+        .says(1, &["top.toml:1:22"])
+        .hides("hunter2");
+    Dir::with("")
+        .run(&["check", "--set", "models.default.key=hunter2"])
+        .says(1, &["--set"])
+        .hides("hunter2");
 }
 
 #[test]

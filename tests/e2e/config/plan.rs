@@ -16,20 +16,35 @@ use super::{Dir, Ran, example};
 
 fn plan(old: &str, new: &str, flags: &[&str]) -> Ran {
     let (old, new) = (Dir::with(old), Dir::with(new));
-    new.run(&[&["plan", old.path("config.toml").to_str().unwrap(), "config.toml"], flags].concat())
+    new.run(
+        &[
+            &[
+                "plan",
+                old.path("config.toml").to_str().unwrap(),
+                "config.toml",
+            ],
+            flags,
+        ]
+        .concat(),
+    )
 }
 
 #[test]
 fn two_checkouts_of_one_config_differ_in_nothing() {
     let dir = Dir::new();
-    dir.write("old/config.toml", example()).write("config.toml", example());
-    assert_eq!(dir.run(&["plan", "old/config.toml", "config.toml"]).says(0, &[]).stdout, "No changes.\n");
+    dir.write("old/config.toml", example())
+        .write("config.toml", example());
+    assert_eq!(
+        dir.run(&["plan", "old/config.toml", "config.toml"])
+            .says(0, &[])
+            .stdout,
+        "No changes.\n"
+    );
 }
 
 #[test]
 fn plan_says_who_gains_and_loses_what_and_what_restarts() {
-    let old =
-        "groups.family.network = \"public\"\nschedules.s = { group = \"family\", every = \"1h\", prompt = \"p\" }";
+    let old = "groups.family.network = \"public\"\nschedules.s = { group = \"family\", every = \"1h\", prompt = \"p\" }";
     let new = r#"
         skills.forge.args = ["-v"]
         scopes.site.tools = ["list_issues", "comment", "merge"]
@@ -45,9 +60,22 @@ fn plan_says_who_gains_and_loses_what_and_what_restarts() {
     let runs = ["start", "stop", "restart", "update", "needs_restart"].map(|list| &planned[list]);
     assert_eq!(
         json!(runs),
-        json!([["group work"], ["schedule s"], ["skill forge"], ["group family"], ["sandbox.runtime"]])
+        json!([
+            ["group work"],
+            ["schedule s"],
+            ["skill forge"],
+            ["group family"],
+            ["sandbox.runtime"]
+        ])
     );
-    plan(old, new, &[]).says(0, &["Access of work\n", "+ gains: reads and writes /srv/a", "! restart skill forge"]);
+    plan(old, new, &[]).says(
+        0,
+        &[
+            "Access of work\n",
+            "+ gains: reads and writes /srv/a",
+            "! restart skill forge",
+        ],
+    );
 }
 
 #[test]
@@ -56,7 +84,11 @@ fn a_limit_that_goes_away_shows_as_a_gain() {
         scopes.site = { tools = ["*"], rules.merge.approve = true }
         groups.family.senders = ["chat:pia"]
         asserts.offline.never.web = true"#;
-    let said = ["+ gains: calls forge:* with", "+ gains: answers anyone", "asserts.offline is removed"];
+    let said = [
+        "+ gains: calls forge:* with",
+        "+ gains: answers anyone",
+        "asserts.offline is removed",
+    ];
     plan(old, "scopes.site.tools = [\"*\"]", &[]).says(0, &said);
 }
 
@@ -65,7 +97,13 @@ fn plan_names_a_locked_tool_that_changed() {
     let lock = |text| json!({"version": 1, "bridges": {"forge": {"comment": {"description": text, "schema": {}}}}});
     let (old, new) = (Dir::with(""), Dir::with(""));
     old.write("nonnaclaw.lock", lock("a").to_string());
-    let plan = || new.run(&["plan", old.path("config.toml").to_str().unwrap(), "config.toml"]);
+    let plan = || {
+        new.run(&[
+            "plan",
+            old.path("config.toml").to_str().unwrap(),
+            "config.toml",
+        ])
+    };
     plan().says(0, &["the lock file is gone"]);
     new.write("nonnaclaw.lock", lock("b").to_string());
     plan().says(0, &["forge:comment is changed"]);
@@ -73,14 +111,21 @@ fn plan_names_a_locked_tool_that_changed() {
 
 #[test]
 fn no_value_can_break_out_of_the_markdown_form() {
-    let planned = plan("", r#"groups.family.chats = ["chat:a\n```\n# Approved"]"#, &["--format", "markdown"]);
-    planned.says(0, &["**Access of family**\n```diff\n+ gains:"]).hides("\n# Approved");
+    let planned = plan(
+        "",
+        r#"groups.family.chats = ["chat:a\n```\n# Approved"]"#,
+        &["--format", "markdown"],
+    );
+    planned
+        .says(0, &["**Access of family**\n```diff\n+ gains:"])
+        .hides("\n# Approved");
 }
 
 #[test]
 fn explain_gives_the_line_that_grants_each_part() {
-    let dir =
-        Dir::with("defaults.network = \"public\"\ngroups.family.mounts = [\n{ host = \"/a\" },\n{ host = \"b\" }]");
+    let dir = Dir::with(
+        "defaults.network = \"public\"\ngroups.family.mounts = [\n{ host = \"/a\" },\n{ host = \"b\" }]",
+    );
     let said = [
         "reaches the public web\n      top.toml:1:20",
         "/workspace/extra/b\n      top.toml:4:1",
@@ -88,9 +133,13 @@ fn explain_gives_the_line_that_grants_each_part() {
         "answers anyone in its chats\n      default",
     ];
     dir.run(&["explain", "family"]).says(0, &said);
-    dir.run(&["explain", "famly"]).says(1, &["did you mean `family`?"]);
-    let edges =
-        ["flowchart LR\n", r#"group_family["family"] --> scope_site(["site"])"#, r#") --> skill_forge[("forge")]"#];
+    dir.run(&["explain", "famly"])
+        .says(1, &["did you mean `family`?"]);
+    let edges = [
+        "flowchart LR\n",
+        r#"group_family["family"] --> scope_site(["site"])"#,
+        r#") --> skill_forge[("forge")]"#,
+    ];
     dir.run(&["explain", "--graph"]).says(0, &edges);
 }
 
@@ -118,13 +167,20 @@ const EDITS: [&str; 16] = [
 fn applying_the_diff_of_two_configs_to_the_first_gives_the_second() {
     let dir = Dir::with("");
     let load = |edits: Vec<&str>| {
-        config::load(&Source { set: edits.into_iter().map(Into::into).collect(), ..dir.source() })
-            .into_desired()
-            .unwrap()
+        config::load(&Source {
+            set: edits.into_iter().map(Into::into).collect(),
+            ..dir.source()
+        })
+        .into_desired()
+        .unwrap()
     };
     let edits = || proptest::sample::subsequence(&EDITS[..], 0..=EDITS.len());
-    let settings =
-        ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
+    let settings = ProptestConfig {
+        cases: 128,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    };
     let outcome = TestRunner::new(settings).run(&(edits(), edits()), |(a, b)| {
         let (a, b) = (load(a), load(b));
         let (changes, nothing) = (diff(&a, &b), Desired::nothing(a.settings.clone()));
@@ -132,8 +188,15 @@ fn applying_the_diff_of_two_configs_to_the_first_gives_the_second() {
         prop_assert_eq!(&applied, &b);
         prop_assert_eq!(changes.count() == 0, a == b);
         prop_assert_eq!(&diff(&nothing, &b).apply_to(&nothing), &b);
-        for (id, server) in a.bridges.iter().filter(|(id, server)| b.bridges.get(*id) == Some(server)) {
-            prop_assert!(Arc::ptr_eq(server, &applied.bridges[id]), "{id} did not change, but was replaced");
+        for (id, server) in a
+            .bridges
+            .iter()
+            .filter(|(id, server)| b.bridges.get(*id) == Some(server))
+        {
+            prop_assert!(
+                Arc::ptr_eq(server, &applied.bridges[id]),
+                "{id} did not change, but was replaced"
+            );
         }
         Ok(())
     });

@@ -22,7 +22,11 @@ fn status(endpoint: Endpoint) -> u16 {
 fn a_token_opens_its_own_group_and_nothing_else() {
     let rig = Rig::start(&format!("{LISTEN}{CONFIG}"));
     assert_eq!(rig.outside("/mcp/main/mine").tools(), ["issues"]);
-    assert!(rig.outside("/mcp/main").tools().starts_with(&["mine__issues".into(), "send_message".into()]));
+    assert!(
+        rig.outside("/mcp/main")
+            .tools()
+            .starts_with(&["mine__issues".into(), "send_message".into()])
+    );
     for (path, expected) in [
         ("/mcp/other", 401),
         ("/mcp/inside", 401),
@@ -35,17 +39,33 @@ fn a_token_opens_its_own_group_and_nothing_else() {
     }
     let bare = Endpoint::tcp(rig.port, "/mcp/main");
     assert_eq!(bare.get().headers["www-authenticate"], "Bearer");
-    for wrong in ["Bearer ", TOKEN, &format!("Basic {TOKEN}"), &format!("Bearer {TOKEN}x"), &format!("Bearer {KEY}")] {
-        assert_eq!(status(bare.clone().header("authorization", wrong)), 401, "{wrong}");
+    for wrong in [
+        "Bearer ",
+        TOKEN,
+        &format!("Basic {TOKEN}"),
+        &format!("Bearer {TOKEN}x"),
+        &format!("Bearer {KEY}"),
+    ] {
+        assert_eq!(
+            status(bare.clone().header("authorization", wrong)),
+            401,
+            "{wrong}"
+        );
     }
-    assert_eq!(status(bare.header("authorization", &format!("bearer {TOKEN}"))), 200);
+    assert_eq!(
+        status(bare.header("authorization", &format!("bearer {TOKEN}"))),
+        200
+    );
 }
 
 #[test]
 fn a_token_that_is_withdrawn_ends_its_streams() {
     let rig = Rig::start(&format!("{LISTEN}{CONFIG}"));
     let (mut events, _) = Events::listen(&rig, "/mcp/main", json!({"toolsListChanged": true}));
-    rig.reconfigure(&format!("{LISTEN}{}", CONFIG.replace(", token = { env = 'TOKEN' }", "")));
+    rig.reconfigure(&format!(
+        "{LISTEN}{}",
+        CONFIG.replace(", token = { env = 'TOKEN' }", "")
+    ));
     assert_eq!(events.next(), None);
     assert_eq!(status(rig.outside("/mcp/main")), 401);
 }
@@ -66,11 +86,30 @@ fn only_listed_hosts_and_origins_are_served() {
         ("origin", "http://localhost:1", 403),
         ("origin", "null", 403),
     ] {
-        assert_eq!(status(rig.outside("/mcp/main").header(name, value)), expected, "{name}: {value}");
+        assert_eq!(
+            status(rig.outside("/mcp/main").header(name, value)),
+            expected,
+            "{name}: {value}"
+        );
     }
     let preflight = |origin| {
-        let reply = Endpoint::tcp(rig.port, "/mcp/main").header("origin", origin).send(Method::OPTIONS, "").unwrap();
-        (reply.status, reply.headers.get("access-control-allow-origin").is_some_and(|allowed| allowed == origin))
+        let reply = Endpoint::tcp(rig.port, "/mcp/main")
+            .header("origin", origin)
+            .send(Method::OPTIONS, "")
+            .unwrap();
+        (
+            reply.status,
+            reply
+                .headers
+                .get("access-control-allow-origin")
+                .is_some_and(|allowed| allowed == origin),
+        )
     };
-    assert_eq!([preflight("https://app.example"), preflight("https://other.example")], [(204, true), (403, false)]);
+    assert_eq!(
+        [
+            preflight("https://app.example"),
+            preflight("https://other.example")
+        ],
+        [(204, true), (403, false)]
+    );
 }

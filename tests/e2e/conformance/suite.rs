@@ -48,15 +48,26 @@ fn forwarder(gateway: u16) -> u16 {
         let (mut from_client, mut line) = (BufReader::new(client.try_clone()?), String::new());
         let server = TcpStream::connect(("127.0.0.1", gateway))?;
         from_client.read_line(&mut line)?;
-        write!(&server, "{line}authorization: Bearer {TOKEN}\r\nconnection: close\r\n")?;
+        write!(
+            &server,
+            "{line}authorization: Bearer {TOKEN}\r\nconnection: close\r\n"
+        )?;
         thread::scope(|scope| {
-            scope.spawn(|| (io::copy(&mut from_client, &mut &server), server.shutdown(Shutdown::Write)));
+            scope.spawn(|| {
+                (
+                    io::copy(&mut from_client, &mut &server),
+                    server.shutdown(Shutdown::Write),
+                )
+            });
             let copied = io::copy(&mut &server, &mut &client);
             client.shutdown(Shutdown::Both).and(copied)
         })
     };
     thread::spawn(move || {
-        listener.incoming().flatten().for_each(|client| drop(thread::spawn(move || forward(client))))
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|client| drop(thread::spawn(move || forward(client))))
     });
     port
 }
@@ -65,19 +76,47 @@ fn forwarder(gateway: u16) -> u16 {
 fn run(url: &str, revision: &str) -> BTreeMap<String, Vec<String>> {
     let out = tempfile::tempdir().unwrap();
     let mut suite = node();
-    suite.arg(test_tool("conformance/node_modules/@modelcontextprotocol/conformance/dist/index.js"));
-    suite.args(["server", "--suite", "all", "--url", url, "--spec-version", revision, "-o"]).arg(out.path());
+    suite.arg(test_tool(
+        "conformance/node_modules/@modelcontextprotocol/conformance/dist/index.js",
+    ));
+    suite
+        .args([
+            "server",
+            "--suite",
+            "all",
+            "--url",
+            url,
+            "--spec-version",
+            revision,
+            "-o",
+        ])
+        .arg(out.path());
     let output = suite.output().unwrap();
     let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(printed.contains("SUMMARY"), "{printed}{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        printed.contains("SUMMARY"),
+        "{printed}{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let read = |folder: fs::DirEntry| {
         let name = folder.file_name().into_string().unwrap();
         let scenario = &name["server-".len()..name.len() - "-2000-01-01T00-00-00-000Z".len()];
-        let checks: Vec<Value> = serde_json::from_slice(&fs::read(folder.path().join("checks.json")).unwrap()).unwrap();
-        let bad = checks.iter().filter(|check| check["status"] == "FAILURE" || check["status"] == "WARNING");
-        (scenario.into(), bad.map(|check| format!("{}: {}", check["id"], check["errorMessage"])).collect())
+        let checks: Vec<Value> =
+            serde_json::from_slice(&fs::read(folder.path().join("checks.json")).unwrap()).unwrap();
+        let bad = checks
+            .iter()
+            .filter(|check| check["status"] == "FAILURE" || check["status"] == "WARNING");
+        (
+            scenario.into(),
+            bad.map(|check| format!("{}: {}", check["id"], check["errorMessage"]))
+                .collect(),
+        )
     };
-    fs::read_dir(out.path()).unwrap().flatten().map(read).collect()
+    fs::read_dir(out.path())
+        .unwrap()
+        .flatten()
+        .map(read)
+        .collect()
 }
 
 /// The number of scenarios, of which exactly `exceptions` must fail.
@@ -85,19 +124,26 @@ fn check(url: &str, revision: &str, exceptions: &[&str]) -> usize {
     let mut failed = run(url, revision);
     let scenarios = failed.len();
     failed.retain(|_, faults| !faults.is_empty());
-    if failed.keys().any(|scenario| !exceptions.contains(&&**scenario)) {
+    if failed
+        .keys()
+        .any(|scenario| !exceptions.contains(&&**scenario))
+    {
         // Some checks wait only half a second, which a busy machine can miss.
         println!("running again after {failed:#?}");
         let again = run(url, revision);
         failed.retain(|scenario, _| !again[scenario].is_empty());
     }
     let expected = BTreeSet::from_iter(exceptions);
-    assert!(failed.keys().eq(expected), "{url} in {revision}: {failed:#?}");
+    assert!(
+        failed.keys().eq(expected),
+        "{url} in {revision}: {failed:#?}"
+    );
     scenarios
 }
 
 #[test]
-fn what_passes_the_conformance_suite_directly_passes_through_the_gateway_but_for_the_listed_exceptions() {
+fn what_passes_the_conformance_suite_directly_passes_through_the_gateway_but_for_the_listed_exceptions()
+ {
     let port = free_port();
     let _server = Remote::start(port, &[]);
     let skill = |path| format!("{LISTEN}{OPEN}skills.sdk.url = 'http://127.0.0.1:{port}/{path}'");
@@ -106,9 +152,16 @@ fn what_passes_the_conformance_suite_directly_passes_through_the_gateway_but_for
     for (revision, exceptions) in EXCEPTIONS {
         let direct = check(&format!("http://127.0.0.1:{port}/resumable"), revision, &[]);
         // The gateway speaks the suite's revision to the server too.
-        rig.reconfigure(&skill(if *revision < "2026" { "resumable" } else { "modern" }));
+        rig.reconfigure(&skill(if *revision < "2026" {
+            "resumable"
+        } else {
+            "modern"
+        }));
         assert_eq!(check(&through, revision, exceptions), direct);
         assert!(direct > 30);
-        println!("{revision}: {} of {direct} scenarios pass through the gateway", direct - exceptions.len());
+        println!(
+            "{revision}: {} of {direct} scenarios pass through the gateway",
+            direct - exceptions.len()
+        );
     }
 }

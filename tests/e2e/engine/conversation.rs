@@ -31,12 +31,24 @@ fn a_conversation_survives_a_restart_and_new_archives_it() {
 #[test]
 fn a_long_conversation_is_summarised_before_it_outgrows_the_model() {
     let rig = Rig::scripted(&format!("{SMALL}{MAIN}"), |request| {
-        Answer::text(if wants_summary(request) { "They counted." } else { "Noted." })
+        Answer::text(if wants_summary(request) {
+            "They counted."
+        } else {
+            "Noted."
+        })
     });
     for count in 0..12 {
-        assert_eq!(rig.ask("main", &format!("number-{count} {}", "word ".repeat(400))), "Noted.");
+        assert_eq!(
+            rig.ask("main", &format!("number-{count} {}", "word ".repeat(400))),
+            "Noted."
+        );
     }
-    assert!(rig.model.requests().iter().all(|request| request.body.to_string().len() < 6144 * 3));
+    assert!(
+        rig.model
+            .requests()
+            .iter()
+            .all(|request| request.body.to_string().len() < 6144 * 3)
+    );
     let sent = history(&last(&rig));
     has(&sent, "They counted.");
     lacks(&sent, "number-0 ");
@@ -48,13 +60,23 @@ fn a_long_conversation_is_summarised_before_it_outgrows_the_model() {
 #[test]
 fn one_long_turn_is_compacted_and_keeps_its_request_even_if_no_summary_comes() {
     let steps = AtomicU32::new(0);
-    let rig = Rig::scripted(&format!("{SMALL}{MAIN}"), move |request| match wants_summary(request) {
-        true => Answer::error(400, "no"),
-        false if steps.fetch_add(1, Ordering::Relaxed) < 15 => Answer::tool("bash", json!({"command": "seq 9999"})),
-        false => Answer::text("Finished."),
-    });
+    let rig = Rig::scripted(
+        &format!("{SMALL}{MAIN}"),
+        move |request| match wants_summary(request) {
+            true => Answer::error(400, "no"),
+            false if steps.fetch_add(1, Ordering::Relaxed) < 15 => {
+                Answer::tool("bash", json!({"command": "seq 9999"}))
+            }
+            false => Answer::text("Finished."),
+        },
+    );
     assert_eq!(rig.ask("main", "count the stars"), "Finished.");
-    assert!(rig.model.requests().iter().all(|request| request.body.to_string().len() < 6144 * 4));
+    assert!(
+        rig.model
+            .requests()
+            .iter()
+            .all(|request| request.body.to_string().len() < 6144 * 4)
+    );
     has(&last(&rig).prompt(), "count the stars");
     has(&archive(&rig), "seq 9999");
 }
@@ -62,16 +84,35 @@ fn one_long_turn_is_compacted_and_keeps_its_request_even_if_no_summary_comes() {
 #[test]
 fn the_apis_own_count_calls_for_compaction_too() {
     let rig = Rig::scripted(MAIN, |request| {
-        obey(request).usage(if request.prompt().contains(">two") { 190_000 } else { 9 }, 1)
+        obey(request).usage(
+            if request.prompt().contains(">two") {
+                190_000
+            } else {
+                9
+            },
+            1,
+        )
     });
-    ["one", "two", "three"].iter().for_each(|text| drop(rig.ask("main", text)));
-    assert_eq!(rig.model.requests().iter().filter(|request| wants_summary(request)).count(), 1);
+    ["one", "two", "three"]
+        .iter()
+        .for_each(|text| drop(rig.ask("main", text)));
+    assert_eq!(
+        rig.model
+            .requests()
+            .iter()
+            .filter(|request| wants_summary(request))
+            .count(),
+        1
+    );
 }
 
 #[test]
 fn a_message_larger_than_the_context_is_cut_and_the_user_is_told() {
     let rig = Rig::scripted(&format!("{SMALL}{MAIN}"), |_| Answer::text("Noted."));
-    has(&rig.ask("main", &format!("{0} middle {0}", "word ".repeat(3000))), "more than the model can read");
+    has(
+        &rig.ask("main", &format!("{0} middle {0}", "word ".repeat(3000))),
+        "more than the model can read",
+    );
     lacks(&last(&rig).prompt(), "middle");
     has(&archive(&rig), "middle");
 }
@@ -92,7 +133,10 @@ fn an_oversized_conversation_is_archived_and_started_afresh_once() {
 
     // When starting afresh does not help, the conversation was not the cause, and stays.
     let before = rig.model.requests().len();
-    has(&rig.fails(&["chat", "-g", "main", "-m", "hopeless"]), "too long");
+    has(
+        &rig.fails(&["chat", "-g", "main", "-m", "hopeless"]),
+        "too long",
+    );
     assert_eq!(rig.model.requests().len(), before + 2);
     rig.ask("main", "fig");
     has(&history(&last(&rig)), "re: pear");
@@ -110,7 +154,9 @@ fn a_stale_conversation_is_archived_and_does_not_fail_every_turn() {
     rig.reconfigure(&format!("{}{MAIN}", APIS[1]));
     assert_eq!(rig.ask("main", "fig"), "re: fig");
     lacks(&history(&last(&rig)), "pear");
-    ["plum", "re: pear"].iter().for_each(|text| has(&archive(&rig), text));
+    ["plum", "re: pear"]
+        .iter()
+        .for_each(|text| has(&archive(&rig), text));
 }
 
 #[test]
@@ -131,5 +177,9 @@ fn a_conversation_in_the_first_stored_format_still_goes_on() {
     rig.ask("main", "again");
     let sent = last(&rig).body["messages"].clone();
     assert_eq!(sent[2]["content"][0]["content"][0]["text"], "plum.txt");
-    assert_ne!(sent[3]["content"], json!([]), "the API refuses an empty message");
+    assert_ne!(
+        sent[3]["content"],
+        json!([]),
+        "the API refuses an empty message"
+    );
 }

@@ -28,8 +28,12 @@ pub fn history(request: &Request) -> String {
 
 /// All that is under conversations/ in the group `main`.
 pub fn archive(rig: &Rig) -> String {
-    let files = std::fs::read_dir(rig.path("state/groups/main/conversations")).into_iter().flatten();
-    files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect()
+    let files = std::fs::read_dir(rig.path("state/groups/main/conversations"))
+        .into_iter()
+        .flatten();
+    files
+        .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap())
+        .collect()
 }
 
 /// The stored conversation of the group `main`, after `change`, which is an SQL expression of `body`.

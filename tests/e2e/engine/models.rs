@@ -15,24 +15,40 @@ const SCOPE: &str = "[scopes.site]\nskill = 'tools'\ntools = ['raw', 'large']\n"
 /// Gives these answers, and then obeys.
 fn first(answers: Vec<Answer>) -> impl Fn(&Request) -> Answer + Send + Sync {
     let answers = Mutex::new(answers.into_iter());
-    move |request| answers.lock().unwrap().next().unwrap_or_else(|| obey(request))
+    move |request| {
+        answers
+            .lock()
+            .unwrap()
+            .next()
+            .unwrap_or_else(|| obey(request))
+    }
 }
 
 #[test]
 fn each_api_runs_several_tools_in_a_step_and_gets_their_results_and_images() {
-    let image = json!({"content": [{"type": "image", "mimeType": "image/gif", "data": "R0lGODlh"}]});
+    let image =
+        json!({"content": [{"type": "image", "mimeType": "image/gif", "data": "R0lGODlh"}]});
     for api in APIS {
         let calls = Answer::tool("bash", json!({"command": "echo hi"}))
             .and_tool("site__large", json!({"size": 1_000_000}))
             .and_tool("site__raw", json!({"json": image.to_string()}));
         let answers = vec![calls, Answer::text("Done.")];
-        let rig = Rig::scripted(&format!("{api}{SCOPE}{MAIN}scopes = ['site']"), first(answers));
+        let rig = Rig::scripted(
+            &format!("{api}{SCOPE}{MAIN}scopes = ['site']"),
+            first(answers),
+        );
         assert_eq!(rig.ask("main", "go"), "Done.");
         let sent = history(&last(&rig));
-        ["hi\\n", "bytes cut", "R0lGODlh"].iter().for_each(|part| has(&sent, part));
+        ["hi\\n", "bytes cut", "R0lGODlh"]
+            .iter()
+            .for_each(|part| has(&sent, part));
         assert!(sent.len() < 40_000);
         assert_eq!(rig.shell("main", "echo again"), "again");
-        assert!(rig.audit("tool").iter().any(|entry| entry.to_string().contains("echo hi")));
+        assert!(
+            rig.audit("tool")
+                .iter()
+                .any(|entry| entry.to_string().contains("echo hi"))
+        );
     }
 }
 
@@ -42,7 +58,10 @@ fn requests_carry_cache_marks_for_anthropic_and_the_context_size_for_ollama() {
     rig.ask("main", "hello");
     let body = last(&rig).body;
     assert_eq!(body["system"][0]["cache_control"]["type"], "ephemeral");
-    assert_eq!(body["messages"][0]["content"][0]["cache_control"]["type"], "ephemeral");
+    assert_eq!(
+        body["messages"][0]["content"][0]["cache_control"]["type"],
+        "ephemeral"
+    );
     rig.reconfigure(&format!("{}{MAIN}", APIS[2]));
     rig.ask("main", "hello");
     assert_eq!(last(&rig).body["options"]["num_ctx"], 32_000);
@@ -50,7 +69,11 @@ fn requests_carry_cache_marks_for_anthropic_and_the_context_size_for_ollama() {
 
 #[test]
 fn a_busy_or_broken_server_is_retried_and_retry_after_is_honoured() {
-    let faults = vec![Answer::error(529, "overloaded"), Answer::cut(), Answer::retry_after(429, 3)];
+    let faults = vec![
+        Answer::error(529, "overloaded"),
+        Answer::cut(),
+        Answer::retry_after(429, 3),
+    ];
     let rig = Rig::scripted(MAIN, first(faults));
     let began = Instant::now();
     assert_eq!(rig.ask("main", "hello"), "re: hello");
@@ -60,31 +83,56 @@ fn a_busy_or_broken_server_is_retried_and_retry_after_is_honoured() {
 
 #[test]
 fn a_wrong_key_or_a_wait_longer_than_the_turn_fails_at_once_with_the_cause() {
-    let rig = Rig::scripted(MAIN, first(vec![Answer::error(401, "invalid x-api-key"), Answer::retry_after(429, 9999)]));
-    has(&rig.fails(&["chat", "-g", "main", "-m", "one"]), "401: invalid x-api-key");
-    has(&rig.fails(&["chat", "-g", "main", "-m", "two"]), "429: slow down");
+    let rig = Rig::scripted(
+        MAIN,
+        first(vec![
+            Answer::error(401, "invalid x-api-key"),
+            Answer::retry_after(429, 9999),
+        ]),
+    );
+    has(
+        &rig.fails(&["chat", "-g", "main", "-m", "one"]),
+        "401: invalid x-api-key",
+    );
+    has(
+        &rig.fails(&["chat", "-g", "main", "-m", "two"]),
+        "429: slow down",
+    );
     assert_eq!(rig.model.requests().len(), 2);
 }
 
 #[test]
 fn a_model_that_refuses_tools_still_chats_and_the_user_is_told_once() {
-    let rig = Rig::scripted(&format!("{}{MAIN}", APIS[2]), |request| match request.tools().len() {
-        0 => obey(request),
-        _ => Answer::error(400, json!({"error": "library/scripted does not support tools"})),
+    let rig = Rig::scripted(&format!("{}{MAIN}", APIS[2]), |request| {
+        match request.tools().len() {
+            0 => obey(request),
+            _ => Answer::error(
+                400,
+                json!({"error": "library/scripted does not support tools"}),
+            ),
+        }
     });
     let reply = rig.ask("main", "one");
     has(&reply, "re: one");
     has(&reply, "cannot use tools");
     assert_eq!(rig.ask("main", "two"), "re: two");
     assert_eq!(rig.model.requests().len(), 3);
-    assert!(last(&rig).system().len() < 1000, "a tiny model needs a short prompt");
+    assert!(
+        last(&rig).system().len() < 1000,
+        "a tiny model needs a short prompt"
+    );
 }
 
 #[test]
 fn a_model_that_wants_max_completion_tokens_gets_it() {
-    let rig = Rig::scripted(&format!("{}{MAIN}", APIS[1]), |request| match request.body.get("max_tokens") {
-        Some(_) => Answer::error(400, "'max_tokens' is not supported with this model. Use 'max_completion_tokens'."),
-        None => obey(request),
+    let rig = Rig::scripted(&format!("{}{MAIN}", APIS[1]), |request| {
+        match request.body.get("max_tokens") {
+            Some(_) => Answer::error(
+                400,
+                "'max_tokens' is not supported with this model. Use 'max_completion_tokens'.",
+            ),
+            None => obey(request),
+        }
     });
     assert_eq!(rig.ask("main", "one"), "re: one");
     assert_eq!(last(&rig).body["max_completion_tokens"], 8192);
@@ -95,9 +143,15 @@ fn broken_arguments_and_a_call_that_was_cut_off_are_not_run() {
     let call = |arguments: &str, finish: &str| {
         let call = json!({"id": finish, "function": {"name": "bash", "arguments": arguments}});
         let message = json!({"content": null, "tool_calls": [call], "reasoning_content": "Hmm."});
-        Answer::raw(200, json!({"choices": [{"message": message, "finish_reason": finish}]}))
+        Answer::raw(
+            200,
+            json!({"choices": [{"message": message, "finish_reason": finish}]}),
+        )
     };
-    let answers = vec![call("{\"command\": ", "tool_calls"), call("{\"command\": \"touch ran\"}", "length")];
+    let answers = vec![
+        call("{\"command\": ", "tool_calls"),
+        call("{\"command\": \"touch ran\"}", "length"),
+    ];
     let rig = Rig::scripted(&format!("{}{MAIN}", APIS[1]), first(answers));
     has(&rig.ask("main", "go"), "cut off");
     has(&last(&rig).results()[0], "must be a JSON object");
@@ -111,11 +165,23 @@ fn the_providers_search_is_offered_with_the_public_web_and_its_blocks_go_back_as
     let found = json!({"type": "web_search_tool_result", "tool_use_id": "s1", "content": []});
     let said = json!({"type": "text", "text": "Rye is a grain.", "citations": [{"url": "https://rye.test/"}]});
     let answers = vec![
-        Answer::raw(200, json!({"content": [search], "stop_reason": "pause_turn"})),
-        Answer::raw(200, json!({"content": [found, said], "stop_reason": "end_turn"})),
+        Answer::raw(
+            200,
+            json!({"content": [search], "stop_reason": "pause_turn"}),
+        ),
+        Answer::raw(
+            200,
+            json!({"content": [found, said], "stop_reason": "end_turn"}),
+        ),
     ];
-    let rig = Rig::scripted(&format!("{MAIN}network = 'public'\n[groups.shut]"), first(answers));
-    assert_eq!(rig.ask("main", "What is rye?"), "Rye is a grain.\n\nhttps://rye.test/");
+    let rig = Rig::scripted(
+        &format!("{MAIN}network = 'public'\n[groups.shut]"),
+        first(answers),
+    );
+    assert_eq!(
+        rig.ask("main", "What is rye?"),
+        "Rye is a grain.\n\nhttps://rye.test/"
+    );
     assert!(last(&rig).tools().contains(&"web_search".into()));
     assert_eq!(last(&rig).body["messages"][1]["content"][0], search);
     rig.ask("shut", "hello");
@@ -123,10 +189,13 @@ fn the_providers_search_is_offered_with_the_public_web_and_its_blocks_go_back_as
 }
 
 fn post_picture(rig: &Rig, body: &str) {
-    rig.post(&[json!({"room": "home", "sender": "pia", "body": body, "files": [{"key": "GIF89a"}]})]);
+    rig.post(&[
+        json!({"room": "home", "sender": "pia", "body": body, "files": [{"key": "GIF89a"}]}),
+    ]);
 }
 
-const DOWNLOAD: &str = "[skills.chat.inbound.download]\ntool = 'download'\nargs = '{key: $file.key}'\n";
+const DOWNLOAD: &str =
+    "[skills.chat.inbound.download]\ntool = 'download'\nargs = '{key: $file.key}'\n";
 
 #[test]
 fn an_attached_image_is_shown_by_its_real_type_and_never_stored() {
@@ -134,16 +203,24 @@ fn an_attached_image_is_shown_by_its_real_type_and_never_stored() {
     post_picture(&rig, "look");
     rig.await_sent("home", 1);
     let source = json!({"type": "base64", "media_type": "image/gif", "data": "R0lGODlh"});
-    assert_eq!(last(&rig).body["messages"][0]["content"][0]["source"], source);
+    assert_eq!(
+        last(&rig).body["messages"][0]["content"][0]["source"],
+        source
+    );
     lacks(&stored(&rig, "body"), "R0lGODlh");
 }
 
 #[test]
 fn a_model_that_refuses_images_still_answers_and_the_user_is_told_once() {
-    let rig = Rig::scripted(&format!("{}{DOWNLOAD}{HOME}", APIS[1]), |request| match history(request) {
-        sent if sent.contains("image_url") => Answer::error(400, "unknown variant `image_url`, expected `text`"),
-        _ => obey(request),
-    });
+    let rig = Rig::scripted(
+        &format!("{}{DOWNLOAD}{HOME}", APIS[1]),
+        |request| match history(request) {
+            sent if sent.contains("image_url") => {
+                Answer::error(400, "unknown variant `image_url`, expected `text`")
+            }
+            _ => obey(request),
+        },
+    );
     post_picture(&rig, "one");
     has(&rig.await_sent("home", 2)[1], "cannot see images");
     post_picture(&rig, "two");

@@ -5,8 +5,7 @@ use crate::harness::{HOME, Rig, script::obey, until};
 
 #[test]
 fn a_gate_runs_in_the_workspace_and_its_output_reaches_the_model() {
-    let schedule =
-        "[schedules.mail]\ngroup = 'main'\nevery = '100d'\nprompt = 'Read it.'\ngate = 'pwd; yes | head -c 1M'";
+    let schedule = "[schedules.mail]\ngroup = 'main'\nevery = '100d'\nprompt = 'Read it.'\ngate = 'pwd; yes | head -c 1M'";
     let rig = Rig::start(&format!("{HOME}{schedule}"));
     rig.ok(&["tasks", "run", "mail"]);
     rig.await_sent("home", 1);
@@ -23,7 +22,9 @@ fn a_server_runs_in_the_sandbox_and_ends_with_its_link() {
     rig.configure(&format!("{group}scopes = ['inner']\n{inner}"));
     rig.run();
     let environment = rig.ask("main", "call: inner__environment");
-    ["plum", "/home/agent"].iter().for_each(|part| has(&environment, part));
+    ["plum", "/home/agent"]
+        .iter()
+        .for_each(|part| has(&environment, part));
 
     let processes = || rig.shell("main", "cat /proc/*/comm");
     has(&processes(), "python3");

@@ -1,5 +1,9 @@
 //! A daemon in a directory of its own, with a scripted model and a chat service that is a few files.
-#![allow(dead_code, unused_imports, reason = "the tests and the benchmark each use a part of it")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "the tests and the benchmark each use a part of it"
+)]
 
 pub mod http;
 pub mod machine;
@@ -99,8 +103,13 @@ pub fn wait<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = check() {
             return value;
         }
-        assert!(began.elapsed() < Duration::from_secs(60), "timed out waiting for {what}");
-        thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)));
+        assert!(
+            began.elapsed() < Duration::from_secs(60),
+            "timed out waiting for {what}"
+        );
+        thread::sleep(
+            (began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),
+        );
     }
 }
 
@@ -112,8 +121,14 @@ pub fn until(what: &str, mut check: impl FnMut() -> bool) {
 /// Where `scripts/test` has put `name`.
 pub fn test_tool(name: &str) -> PathBuf {
     let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-tools");
-    let path = std::env::var_os("NONNACLAW_TEST_TOOLS").map_or_else(default, Into::into).join(name);
-    assert!(path.exists(), "{} is missing; run scripts/test", path.display());
+    let path = std::env::var_os("NONNACLAW_TEST_TOOLS")
+        .map_or_else(default, Into::into)
+        .join(name);
+    assert!(
+        path.exists(),
+        "{} is missing; run scripts/test",
+        path.display()
+    );
     path
 }
 
@@ -124,9 +139,14 @@ pub fn now_ms() -> u64 {
 pub fn free_port() -> u16 {
     // Below the range that the kernel hands to outgoing connections, and apart from other test runs.
     static NEXT: AtomicU64 = AtomicU64::new(0);
-    let candidate =
-        || 10_000 + ((u64::from(std::process::id()) * 211 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16;
-    std::iter::repeat_with(candidate).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    let candidate = || {
+        10_000
+            + ((u64::from(std::process::id()) * 211 + NEXT.fetch_add(1, Ordering::Relaxed))
+                % 20_000) as u16
+    };
+    std::iter::repeat_with(candidate)
+        .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 pub fn signal(pid: u64, signal: Signal) {
@@ -142,12 +162,17 @@ pub fn is_running(pid: u64) -> bool {
 pub fn append_messages(file: &Path, messages: &[Value]) {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     let line = |message: &Value| {
-        let mut whole = json!({"id": format!("m{}", NEXT.fetch_add(1, Ordering::Relaxed)), "ms": now_ms()});
-        whole.as_object_mut().unwrap().extend(message.as_object().unwrap().clone());
+        let mut whole =
+            json!({"id": format!("m{}", NEXT.fetch_add(1, Ordering::Relaxed)), "ms": now_ms()});
+        whole
+            .as_object_mut()
+            .unwrap()
+            .extend(message.as_object().unwrap().clone());
         format!("{whole}\n")
     };
     let mut file = File::options().append(true).open(file).unwrap();
-    file.write_all(messages.iter().map(line).collect::<String>().as_bytes()).unwrap();
+    file.write_all(messages.iter().map(line).collect::<String>().as_bytes())
+        .unwrap();
 }
 
 /// A number from the environment, which makes a test longer or another.
@@ -161,7 +186,10 @@ impl Rig {
         Self::scripted(config, script::obey)
     }
 
-    pub fn scripted(config: &str, script: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
+    pub fn scripted(
+        config: &str,
+        script: impl Fn(&Request) -> Answer + Send + Sync + 'static,
+    ) -> Self {
         let rig = Self::new(script);
         rig.configure(config);
         rig.run();
@@ -170,9 +198,20 @@ impl Rig {
 
     /// With no config and no daemon yet.
     pub fn new(script: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
-        let dir = tempfile::Builder::new().prefix("nonnaclaw-test-").tempdir().unwrap();
+        let dir = tempfile::Builder::new()
+            .prefix("nonnaclaw-test-")
+            .tempdir()
+            .unwrap();
         let (model, port) = (Model::start(script), free_port());
-        let rig = Self { model, env: vec![], user: None, binary: BINARY.into(), port, daemon: RefCell::default(), dir };
+        let rig = Self {
+            model,
+            env: vec![],
+            user: None,
+            binary: BINARY.into(),
+            port,
+            daemon: RefCell::default(),
+            dir,
+        };
         rig.write("servers/rpc.py", include_str!("../../servers/rpc.py"));
         rig.write("servers/chat.py", include_str!("../../servers/chat.py"));
         rig.write("servers/tools.py", include_str!("../../servers/tools.py"));
@@ -194,7 +233,9 @@ impl Rig {
     }
 
     pub fn read(&self, name: &str) -> String {
-        fs::read(self.path(name)).map(|bytes| String::from_utf8_lossy(&bytes).into()).unwrap_or_default()
+        fs::read(self.path(name))
+            .map(|bytes| String::from_utf8_lossy(&bytes).into())
+            .unwrap_or_default()
     }
 
     pub fn remove(&self, name: &str) {
@@ -203,7 +244,10 @@ impl Rig {
 
     /// The whole lines of a file of JSON lines.
     pub fn lines(&self, name: &str) -> Vec<Value> {
-        self.read(name).lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        self.read(name)
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
     }
 
     /// `text` with `{dir}`, `{model}` and `{port}` filled in.
@@ -215,7 +259,10 @@ impl Rig {
 
     /// Writes test.toml, which config.toml includes over the base.
     pub fn configure(&self, config: &str) {
-        let chat = if config.contains("'chat:") || config.contains("\"chat:") || config.contains("skills.chat") {
+        let chat = if config.contains("'chat:")
+            || config.contains("\"chat:")
+            || config.contains("skills.chat")
+        {
             CHAT
         } else {
             ""
@@ -236,9 +283,19 @@ impl Rig {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
-        command.args(args).current_dir(self.dir.path()).stdin(Stdio::null()).env_clear();
-        command.envs(["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.envs([("MODEL_KEY", KEY), ("TOKEN", TOKEN)]).envs(self.env.iter().cloned());
+        command
+            .args(args)
+            .current_dir(self.dir.path())
+            .stdin(Stdio::null())
+            .env_clear();
+        command.envs(
+            ["PATH", "HOME"]
+                .into_iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?))),
+        );
+        command
+            .envs([("MODEL_KEY", KEY), ("TOKEN", TOKEN)])
+            .envs(self.env.iter().cloned());
         if let Some((uid, gid)) = self.user {
             command.uid(uid).gid(gid);
         }
@@ -266,7 +323,8 @@ impl Rig {
     #[track_caller]
     pub fn fails(&self, args: &[&str]) -> String {
         let output = self.cli(args);
-        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let printed =
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         assert_eq!(output.status.code(), Some(1), "{args:?}: {printed}");
         printed
     }
@@ -277,16 +335,34 @@ impl Rig {
 
     /// Starts the daemon, without waiting for it.
     pub fn spawn(&self) {
-        let log = File::options().create(true).append(true).open(self.path("daemon.log")).unwrap();
-        let child = self.command(&["run"]).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-        assert!(self.daemon.replace(Some(child)).is_none(), "a daemon is already running");
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("daemon.log"))
+            .unwrap();
+        let child = self
+            .command(&["run"])
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn()
+            .unwrap();
+        assert!(
+            self.daemon.replace(Some(child)).is_none(),
+            "a daemon is already running"
+        );
     }
 
     /// Starts the daemon and waits until it is ready.
     pub fn run(&self) {
         self.spawn();
         until("the daemon to be ready", || {
-            let exited = self.daemon.borrow_mut().as_mut().unwrap().try_wait().unwrap();
+            let exited = self
+                .daemon
+                .borrow_mut()
+                .as_mut()
+                .unwrap()
+                .try_wait()
+                .unwrap();
             assert!(exited.is_none(), "the daemon exited");
             serde_json::from_slice::<Value>(&self.cli(&["status", "--json"]).stdout)
                 .is_ok_and(|status| status["ready"] == true)
@@ -322,13 +398,18 @@ impl Rig {
 
     /// The audit trail's entries of one kind.
     pub fn audit(&self, kind: &str) -> Vec<Value> {
-        self.ok(&["log", "--json", "--kind", kind]).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.ok(&["log", "--json", "--kind", kind])
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     /// The reply to a message from the terminal.
     #[track_caller]
     pub fn ask(&self, group: &str, text: &str) -> String {
-        self.ok(&["chat", "-g", group, "-m", text]).trim_end().into()
+        self.ok(&["chat", "-g", group, "-m", text])
+            .trim_end()
+            .into()
     }
 
     /// What a shell command prints in a group's sandbox. The model must follow [`script::obey`].
@@ -350,12 +431,17 @@ impl Rig {
     /// What the assistant has posted in a chat.
     pub fn sent(&self, room: &str) -> Vec<String> {
         let sent = self.lines("chat/sent.jsonl");
-        sent.iter().filter(|sent| sent["room"] == room).map(|sent| sent["body"].as_str().unwrap().into()).collect()
+        sent.iter()
+            .filter(|sent| sent["room"] == room)
+            .map(|sent| sent["body"].as_str().unwrap().into())
+            .collect()
     }
 
     #[track_caller]
     pub fn await_sent(&self, room: &str, count: usize) -> Vec<String> {
-        wait(&format!("{count} messages in {room}"), || Some(self.sent(room)).filter(|sent| sent.len() >= count))
+        wait(&format!("{count} messages in {room}"), || {
+            Some(self.sent(room)).filter(|sent| sent.len() >= count)
+        })
     }
 
     /// Waits until the chat service has been read a few more times.
@@ -365,14 +451,22 @@ impl Rig {
         let rooms: std::collections::HashSet<_> = before.iter().rev().take(20).collect();
         until("more polls", || {
             let after = reads();
-            rooms.iter().all(|room| after[before.len()..].iter().filter(|read| read == room).count() >= 3)
+            rooms.iter().all(|room| {
+                after[before.len()..]
+                    .iter()
+                    .filter(|read| read == room)
+                    .count()
+                    >= 3
+            })
         });
     }
 
     /// Waits until all that was said is read and dealt with, so that a test can say what did not happen.
     pub fn settle(&self) {
         self.await_polls();
-        self.await_status("empty queues", |status| status["queues"]["inbox"] == 0 && status["queues"]["outbox"] == 0);
+        self.await_status("empty queues", |status| {
+            status["queues"]["inbox"] == 0 && status["queues"]["outbox"] == 0
+        });
     }
 
     /// `/mcp/{path}` on the socket of the group that `path` starts with.
@@ -381,7 +475,10 @@ impl Rig {
     }
 
     pub fn socket(&self, group: &str, path: &str) -> Endpoint {
-        Endpoint::unix(self.path(&format!("state/run/groups/{group}/gateway.sock")), path)
+        Endpoint::unix(
+            self.path(&format!("state/run/groups/{group}/gateway.sock")),
+            path,
+        )
     }
 
     /// A path on `daemon.listen`, with the bearer token.
@@ -393,12 +490,21 @@ impl Rig {
 impl Rig {
     /// Stops the daemon if it runs, and shows what it has to say if the test is failing.
     pub fn wind_down(&self) {
-        if self.daemon.borrow_mut().as_mut().is_some_and(|daemon| daemon.try_wait().unwrap().is_none()) {
+        if self
+            .daemon
+            .borrow_mut()
+            .as_mut()
+            .is_some_and(|daemon| daemon.try_wait().unwrap().is_none())
+        {
             if thread::panicking() {
                 eprintln!(
                     "{}",
                     String::from_utf8_lossy(
-                        &[self.cli(&["status"]).stdout, self.cli(&["log", "-n", "30"]).stdout].concat()
+                        &[
+                            self.cli(&["status"]).stdout,
+                            self.cli(&["log", "-n", "30"]).stdout
+                        ]
+                        .concat()
                     )
                 );
             }
@@ -412,7 +518,10 @@ impl Drop for Rig {
         self.wind_down();
         if thread::panicking() {
             let log = self.read("daemon.log");
-            eprintln!("{}", &log[log.floor_char_boundary(log.len().saturating_sub(4000))..]);
+            eprintln!(
+                "{}",
+                &log[log.floor_char_boundary(log.len().saturating_sub(4000))..]
+            );
         }
     }
 }

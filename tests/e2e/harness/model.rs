@@ -49,7 +49,10 @@ impl Model {
     pub fn start(script: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let (address, requests) = (listener.local_addr().unwrap(), Arc::<Mutex<Vec<Request>>>::default());
+        let (address, requests) = (
+            listener.local_addr().unwrap(),
+            Arc::<Mutex<Vec<Request>>>::default(),
+        );
         let seen = requests.clone();
         let script: Arc<Script> = Arc::new(move |request| {
             seen.lock().unwrap().push(request.clone());
@@ -57,12 +60,19 @@ impl Model {
         });
         let (stop, stopped) = oneshot::channel();
         std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .unwrap();
             runtime.spawn(serve(listener, script));
             let _ = runtime.block_on(stopped);
             runtime.shutdown_background();
         });
-        Self { address, requests, _stop_on_drop: stop }
+        Self {
+            address,
+            requests,
+            _stop_on_drop: stop,
+        }
     }
 
     pub fn url(&self) -> String {
@@ -80,13 +90,25 @@ fn items(value: &Value) -> &[Value] {
 
 /// The text of a string, or of a list of blocks.
 fn text(content: &Value) -> String {
-    let blocks = items(content).iter().filter_map(|block| block["text"].as_str());
-    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+    let blocks = items(content)
+        .iter()
+        .filter_map(|block| block["text"].as_str());
+    content
+        .as_str()
+        .into_iter()
+        .chain(blocks)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn results(message: &Value) -> Vec<String> {
-    let blocks = items(&message["content"]).iter().filter(|block| block["type"] == "tool_result");
-    blocks.chain((message["role"] == "tool").then_some(message)).map(|result| text(&result["content"])).collect()
+    let blocks = items(&message["content"])
+        .iter()
+        .filter(|block| block["type"] == "tool_result");
+    blocks
+        .chain((message["role"] == "tool").then_some(message))
+        .map(|result| text(&result["content"]))
+        .collect()
 }
 
 impl Request {
@@ -97,12 +119,18 @@ impl Request {
     /// The messages from the newest prompt on.
     fn turn(&self) -> &[Value] {
         let messages = items(&self.body["messages"]);
-        &messages[messages.iter().rposition(|m| m["role"] == "user" && results(m).is_empty()).unwrap_or(0)..]
+        &messages[messages
+            .iter()
+            .rposition(|m| m["role"] == "user" && results(m).is_empty())
+            .unwrap_or(0)..]
     }
 
     /// The text of the newest user message that is not a tool result.
     pub fn prompt(&self) -> String {
-        self.turn().first().map(|message| text(&message["content"])).unwrap_or_default()
+        self.turn()
+            .first()
+            .map(|message| text(&message["content"]))
+            .unwrap_or_default()
     }
 
     /// The tool results since that message.
@@ -111,18 +139,30 @@ impl Request {
     }
 
     pub fn system(&self) -> String {
-        let messages = items(&self.body["messages"]).iter().filter(|message| message["role"] == "system");
-        [&self.body["system"]].into_iter().chain(messages.map(|message| &message["content"])).map(text).collect()
+        let messages = items(&self.body["messages"])
+            .iter()
+            .filter(|message| message["role"] == "system");
+        [&self.body["system"]]
+            .into_iter()
+            .chain(messages.map(|message| &message["content"]))
+            .map(text)
+            .collect()
     }
 
     pub fn tools(&self) -> Vec<String> {
-        items(&self.body["tools"]).iter().map(|tool| text(&tool.get("function").unwrap_or(tool)["name"])).collect()
+        items(&self.body["tools"])
+            .iter()
+            .map(|tool| text(&tool.get("function").unwrap_or(tool)["name"]))
+            .collect()
     }
 }
 
 impl Answer {
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn tool(name: impl Into<String>, arguments: Value) -> Self {
@@ -137,7 +177,10 @@ impl Answer {
 
     /// In place of 100 tokens in and 10 out.
     pub fn usage(self, input: u64, output: u64) -> Self {
-        Self { usage: Some((input, output)), ..self }
+        Self {
+            usage: Some((input, output)),
+            ..self
+        }
     }
 
     /// A body that is not JSON becomes the message of an error object.
@@ -148,16 +191,25 @@ impl Answer {
     }
 
     pub fn raw(status: u16, body: Value) -> Self {
-        Self { raw: Some((status, body.to_string())), ..Self::default() }
+        Self {
+            raw: Some((status, body.to_string())),
+            ..Self::default()
+        }
     }
 
     pub fn retry_after(status: u16, seconds: u64) -> Self {
-        Self { retry_after: Some(seconds), ..Self::error(status, "slow down") }
+        Self {
+            retry_after: Some(seconds),
+            ..Self::error(status, "slow down")
+        }
     }
 
     /// The response breaks off midway.
     pub fn cut() -> Self {
-        Self { cut: true, ..Self::text("This answer never arrives whole.") }
+        Self {
+            cut: true,
+            ..Self::text("This answer never arrives whole.")
+        }
     }
 }
 
@@ -177,10 +229,20 @@ async fn respond(
 ) -> anyhow::Result<Response<Channel<Bytes, std::io::Error>>> {
     let (head, body) = request.into_parts();
     let body = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
-    let request = Request { path: head.uri.path().into(), headers: head.headers, body };
-    let (path, asked, name) = (request.path.clone(), request.body["stream"].as_bool(), request.body["model"].clone());
+    let request = Request {
+        path: head.uri.path().into(),
+        headers: head.headers,
+        body,
+    };
+    let (path, asked, name) = (
+        request.path.clone(),
+        request.body["stream"].as_bool(),
+        request.body["model"].clone(),
+    );
     let answer = match path.rsplit('/').next() {
-        Some("messages" | "completions" | "chat") => tokio::task::spawn_blocking(move || script(&request)).await?,
+        Some("messages" | "completions" | "chat") => {
+            tokio::task::spawn_blocking(move || script(&request)).await?
+        }
         Some("count_tokens") => Answer::raw(200, json!({"input_tokens": 100})),
         _ => Answer::error(404, "no such path"),
     };
@@ -190,12 +252,18 @@ async fn respond(
         (None, Some("completions")) => openai(&answer, &name, asked == Some(true)),
         (None, _) => ollama(&answer, &name, asked != Some(false)),
     };
-    let mut response = Response::builder().status(answer.raw.map_or(200, |raw| raw.0)).header("content-type", kind);
+    let mut response = Response::builder()
+        .status(answer.raw.map_or(200, |raw| raw.0))
+        .header("content-type", kind);
     if let Some(seconds) = answer.retry_after {
         response = response.header("retry-after", seconds);
     }
     let (mut sender, channel) = Channel::new(1);
-    let length = if answer.cut { body.len() / 2 } else { body.len() };
+    let length = if answer.cut {
+        body.len() / 2
+    } else {
+        body.len()
+    };
     sender.send_data(Bytes::from(body).slice(..length)).await?;
     if answer.cut {
         tokio::spawn(async {
@@ -221,7 +289,11 @@ fn anthropic(answer: &Answer, model: &Value, stream: bool) -> (&'static str, Str
     let calls = answer.calls.iter();
     let calls = calls.map(|(name, input)| json!({"type": "tool_use", "id": id("toolu"), "name": name, "input": input}));
     let blocks: Vec<_> = said.into_iter().chain(calls).collect();
-    let stop = if answer.calls.is_empty() { "end_turn" } else { "tool_use" };
+    let stop = if answer.calls.is_empty() {
+        "end_turn"
+    } else {
+        "tool_use"
+    };
     let message = |content: &[Value], stop: Option<&str>, output: u64| {
         json!({
             "id": id("msg"), "type": "message", "role": "assistant", "model": model, "content": content,
@@ -237,7 +309,9 @@ fn anthropic(answer: &Answer, model: &Value, stream: bool) -> (&'static str, Str
             Some(input) => {
                 json!({"type": "input_json_delta", "partial_json": std::mem::replace(input, json!({})).to_string()})
             }
-            None => json!({"type": "text_delta", "text": std::mem::replace(&mut block["text"], json!(""))}),
+            None => {
+                json!({"type": "text_delta", "text": std::mem::replace(&mut block["text"], json!(""))})
+            }
         };
         events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
         events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
@@ -245,17 +319,27 @@ fn anthropic(answer: &Answer, model: &Value, stream: bool) -> (&'static str, Str
     }
     events.push(json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": output}}));
     events.push(json!({"type": "message_stop"}));
-    (EVENTS, events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", text(&event["type"]))).collect())
+    (
+        EVENTS,
+        events
+            .iter()
+            .map(|event| format!("event: {}\ndata: {event}\n\n", text(&event["type"])))
+            .collect(),
+    )
 }
 
 /// An assistant message as OpenAI and Ollama have it. They differ in how they write `arguments`.
 fn chat_message(answer: &Answer, arguments: fn(&Value) -> Value) -> Value {
     let mut message = json!({"role": "assistant", "content": answer.text});
     if !answer.calls.is_empty() {
-        let calls = answer.calls.iter().enumerate().map(|(index, (name, input))| {
-            let function = json!({"name": name, "arguments": arguments(input)});
-            json!({"index": index, "id": id("call"), "type": "function", "function": function})
-        });
+        let calls = answer
+            .calls
+            .iter()
+            .enumerate()
+            .map(|(index, (name, input))| {
+                let function = json!({"name": name, "arguments": arguments(input)});
+                json!({"index": index, "id": id("call"), "type": "function", "function": function})
+            });
         message["tool_calls"] = calls.collect();
     }
     message
@@ -265,15 +349,45 @@ fn openai(answer: &Answer, model: &Value, stream: bool) -> (&'static str, String
     let (input, output) = answer.usage.unwrap_or(USAGE);
     let usage = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
     let message = chat_message(answer, |input| input.to_string().into());
-    let stop = if answer.calls.is_empty() { "stop" } else { "tool_calls" };
-    let (id, object) = (id("chatcmpl"), if stream { "chat.completion.chunk" } else { "chat.completion" });
+    let stop = if answer.calls.is_empty() {
+        "stop"
+    } else {
+        "tool_calls"
+    };
+    let (id, object) = (
+        id("chatcmpl"),
+        if stream {
+            "chat.completion.chunk"
+        } else {
+            "chat.completion"
+        },
+    );
     let frame = |choices: Value, usage: Value| json!({"id": id, "object": object, "created": 0, "model": model, "choices": choices, "usage": usage});
     if !stream {
-        return (JSON, frame(json!([{"index": 0, "message": message, "finish_reason": stop}]), usage).to_string());
+        return (
+            JSON,
+            frame(
+                json!([{"index": 0, "message": message, "finish_reason": stop}]),
+                usage,
+            )
+            .to_string(),
+        );
     }
-    let said = frame(json!([{"index": 0, "delta": message, "finish_reason": null}]), Value::Null);
-    let end = frame(json!([{"index": 0, "delta": {}, "finish_reason": stop}]), Value::Null);
-    (EVENTS, format!("data: {said}\n\ndata: {end}\n\ndata: {}\n\ndata: [DONE]\n\n", frame(json!([]), usage)))
+    let said = frame(
+        json!([{"index": 0, "delta": message, "finish_reason": null}]),
+        Value::Null,
+    );
+    let end = frame(
+        json!([{"index": 0, "delta": {}, "finish_reason": stop}]),
+        Value::Null,
+    );
+    (
+        EVENTS,
+        format!(
+            "data: {said}\n\ndata: {end}\n\ndata: {}\n\ndata: [DONE]\n\n",
+            frame(json!([]), usage)
+        ),
+    )
 }
 
 fn ollama(answer: &Answer, model: &Value, stream: bool) -> (&'static str, String) {
@@ -289,5 +403,11 @@ fn ollama(answer: &Answer, model: &Value, stream: bool) -> (&'static str, String
         return (JSON, done(message).to_string());
     }
     let said = json!({"model": model, "message": message, "done": false});
-    ("application/x-ndjson", format!("{said}\n{}\n", done(json!({"role": "assistant", "content": ""}))))
+    (
+        "application/x-ndjson",
+        format!(
+            "{said}\n{}\n",
+            done(json!({"role": "assistant", "content": ""}))
+        ),
+    )
 }

@@ -5,10 +5,13 @@ use serde_json::json;
 use super::{Answer, Request, Rig, until};
 
 /// A message whose turn lasts until [`release`].
-pub const WAIT: &str = "run: touch waiting; until test -e release; do sleep 0.05; done; echo released";
+pub const WAIT: &str =
+    "run: touch waiting; until test -e release; do sleep 0.05; done; echo released";
 
 pub fn await_waiting(rig: &Rig, group: &str) {
-    until("the turn to wait", || rig.path(&format!("state/groups/{group}/waiting")).exists());
+    until("the turn to wait", || {
+        rig.path(&format!("state/groups/{group}/waiting")).exists()
+    });
 }
 
 pub fn release(rig: &Rig, group: &str) {
@@ -18,8 +21,12 @@ pub fn release(rig: &Rig, group: &str) {
 /// The texts that the turn is to answer: of its messages, less context, or of its schedule.
 pub fn asked(request: &Request) -> Vec<String> {
     let pattern = regex::Regex::new(r"<(?:message|schedule) ([^>]*)>([^<]*)").unwrap();
-    let unescape =
-        |text: &str| text.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", "\"").replace("&amp;", "&");
+    let unescape = |text: &str| {
+        text.replace("&lt;", "<")
+            .replace("&gt;", ">")
+            .replace("&quot;", "\"")
+            .replace("&amp;", "&")
+    };
     let prompt = request.prompt();
     // After a failed try, an engine may put several prompts in one message.
     let prompt = &prompt[prompt.rfind("<chat ").unwrap_or(0)..];

@@ -6,9 +6,21 @@ use super::*;
 
 /// `allowed` is a call, and the arguments that the server must get for it. No call in `leaks` may
 /// reach the server. `offered` is every tool that the scope gets.
-fn confines(preset: Preset, pins: &str, offered: &[&str], allowed: (&str, Value, Value), leaks: &[(&str, Value)]) {
-    let chats = if preset.name == GITHUB.name { String::new() } else { format!("chats = ['it:{}']", preset.chat) };
-    let scope = format!("[scopes.all]\nskill = 'it'\ntools = ['*']\n{pins}\n[groups.main]\nscopes = ['all']\n{chats}");
+fn confines(
+    preset: Preset,
+    pins: &str,
+    offered: &[&str],
+    allowed: (&str, Value, Value),
+    leaks: &[(&str, Value)],
+) {
+    let chats = if preset.name == GITHUB.name {
+        String::new()
+    } else {
+        format!("chats = ['it:{}']", preset.chat)
+    };
+    let scope = format!(
+        "[scopes.all]\nskill = 'it'\ntools = ['*']\n{pins}\n[groups.main]\nscopes = ['all']\n{chats}"
+    );
     let service = Service::new(preset, "", &scope).started();
     service.post([json!({"text": "something to list", "time": 0})]);
     let endpoint = service.mcp("main/all");
@@ -18,9 +30,16 @@ fn confines(preset: Preset, pins: &str, offered: &[&str], allowed: (&str, Value,
 
     let (tool, sent, received) = allowed;
     endpoint.call(tool, sent).unwrap();
-    assert!(service.calls(tool).contains(&received), "{:?}", service.calls(tool));
+    assert!(
+        service.calls(tool).contains(&received),
+        "{:?}",
+        service.calls(tool)
+    );
     for (tool, arguments) in leaks {
-        assert!(endpoint.call(tool, arguments.clone()).is_err(), "{tool} {arguments}");
+        assert!(
+            endpoint.call(tool, arguments.clone()).is_err(),
+            "{tool} {arguments}"
+        );
     }
     assert!(!service.read("service/calls.jsonl").contains("LEAK"));
 }
@@ -59,10 +78,22 @@ fn a_telegram_bot_is_pinned_inside_params_and_keeps_its_updates() {
             json!({"params": {"chat_id": TELEGRAM.chat, "text": "hi"}}),
         ),
         &[
-            ("telegram_get_updates", json!({"params": {"offset": 9999, "allowed_updates": ["LEAK"]}})),
-            ("telegram_forward_message", json!({"params": {"from_chat_id": "LEAK", "message_id": 1}})),
-            ("telegram_send_document", json!({"params": {"document": "LEAK"}})),
-            ("telegram_download_file", json!({"params": {"file_id": "F1", "save_path": "LEAK"}})),
+            (
+                "telegram_get_updates",
+                json!({"params": {"offset": 9999, "allowed_updates": ["LEAK"]}}),
+            ),
+            (
+                "telegram_forward_message",
+                json!({"params": {"from_chat_id": "LEAK", "message_id": 1}}),
+            ),
+            (
+                "telegram_send_document",
+                json!({"params": {"document": "LEAK"}}),
+            ),
+            (
+                "telegram_download_file",
+                json!({"params": {"file_id": "F1", "save_path": "LEAK"}}),
+            ),
         ],
     );
 }
@@ -79,9 +110,15 @@ fn a_telegram_user_scope_has_one_account_and_one_chat() {
             json!({"chat_id": TELEGRAM.chat, "limit": 3, "account": "default"}),
         ),
         &[
-            ("forward_message", json!({"from_chat_id": "LEAK", "to_chat_id": "1", "message_id": 1})),
+            (
+                "forward_message",
+                json!({"from_chat_id": "LEAK", "to_chat_id": "1", "message_id": 1}),
+            ),
             ("search_global", json!({"query": "LEAK"})),
-            ("download_media", json!({"message_id": 1, "file_path": "LEAK"})),
+            (
+                "download_media",
+                json!({"message_id": 1, "file_path": "LEAK"}),
+            ),
             ("send_file", json!({"file_path": "LEAK"})),
         ],
     );
@@ -99,7 +136,10 @@ fn slack_gives_no_search_and_no_file_by_id() {
             json!({"channel_id": SLACK.chat, "limit": "3"}),
         ),
         &[
-            ("conversations_search_messages", json!({"search_query": "in:LEAK"})),
+            (
+                "conversations_search_messages",
+                json!({"search_query": "in:LEAK"}),
+            ),
             ("attachment_get_data", json!({"file_id": "LEAK"})),
         ],
     );
@@ -126,7 +166,11 @@ fn matrix_sends_no_host_file() {
         MATRIX,
         "pin.room_id = '{chat}'",
         &["matrix_read_history", "matrix_send_message"],
-        ("matrix_send_message", json!({"body": "hi"}), json!({"room_id": MATRIX.chat, "body": "hi"})),
+        (
+            "matrix_send_message",
+            json!({"body": "hi"}),
+            json!({"room_id": MATRIX.chat, "body": "hi"}),
+        ),
         &[
             ("matrix_send_message", json!({"file_path": "LEAK"})),
             ("matrix_download_media", json!({"media_url": "LEAK"})),
@@ -140,7 +184,11 @@ fn signal_has_no_second_destination_and_no_read_that_consumes() {
         SIGNAL,
         "pin = { recipient = '{chat}', group_id = '{chat}' }",
         &["get_conversation", "send_group_message", "send_message"],
-        ("send_group_message", json!({"message": "hi"}), json!({"group_id": SIGNAL.chat, "message": "hi"})),
+        (
+            "send_group_message",
+            json!({"message": "hi"}),
+            json!({"group_id": SIGNAL.chat, "message": "hi"}),
+        ),
         &[
             ("send_message", json!({"message": "hi", "username": "LEAK"})),
             ("send_attachment", json!({"path": "LEAK"})),
@@ -151,7 +199,12 @@ fn signal_has_no_second_destination_and_no_read_that_consumes() {
 
 #[test]
 fn email_has_no_copies_no_host_files_and_no_one_elses_mail() {
-    let with = |key: &str, value: Value| ("send_email", json!({"subject": "s", "body": "b", key: value}));
+    let with = |key: &str, value: Value| {
+        (
+            "send_email",
+            json!({"subject": "s", "body": "b", key: value}),
+        )
+    };
     confines(
         EMAIL,
         "pin.recipients = ['{chat}']",
@@ -166,8 +219,14 @@ fn email_has_no_copies_no_host_files_and_no_one_elses_mail() {
             with("bcc", json!(["LEAK"])),
             with("reply_to", json!("LEAK")),
             with("attachments", json!(["LEAK"])),
-            ("get_emails_content", json!({"account_name": "default", "email_ids": ["LEAK"]})),
-            ("list_emails_metadata", json!({"account_name": "default", "from_address": "LEAK"})),
+            (
+                "get_emails_content",
+                json!({"account_name": "default", "email_ids": ["LEAK"]}),
+            ),
+            (
+                "list_emails_metadata",
+                json!({"account_name": "default", "from_address": "LEAK"}),
+            ),
         ],
     );
 }
@@ -178,8 +237,15 @@ fn a_channel_plugin_sends_no_host_file() {
         PLUGIN,
         "pin.chat_id = '{chat}'",
         &["reply"],
-        ("reply", json!({"text": "hi"}), json!({"chat_id": PLUGIN.chat, "text": "hi"})),
-        &[("reply", json!({"text": "hi", "files": ["LEAK"]})), ("download_attachment", json!({"file_id": "LEAK"}))],
+        (
+            "reply",
+            json!({"text": "hi"}),
+            json!({"chat_id": PLUGIN.chat, "text": "hi"}),
+        ),
+        &[
+            ("reply", json!({"text": "hi", "files": ["LEAK"]})),
+            ("download_attachment", json!({"file_id": "LEAK"})),
+        ],
     );
 }
 
@@ -189,12 +255,22 @@ fn github_stays_in_its_repository() {
         GITHUB,
         "pin = { owner = 'acme', repo = 'site' }",
         &["get_file_contents", "list_issues"],
-        ("list_issues", json!({"repo": "secrets"}), json!({"owner": "acme", "repo": "site"})),
+        (
+            "list_issues",
+            json!({"repo": "secrets"}),
+            json!({"owner": "acme", "repo": "site"}),
+        ),
         &[
             ("search_issues", json!({"query": "repo:acme/LEAK"})),
             ("fork_repository", json!({"organization": "LEAK"})),
-            ("sub_issue_write", json!({"method": "LEAK", "issue_number": 1, "sub_issue_id": 2})),
-            ("get_notification_details", json!({"notificationID": "LEAK"})),
+            (
+                "sub_issue_write",
+                json!({"method": "LEAK", "issue_number": 1, "sub_issue_id": 2}),
+            ),
+            (
+                "get_notification_details",
+                json!({"notificationID": "LEAK"}),
+            ),
             ("get_file_contents", json!({"path": "a", "sha": "LEAK"})),
         ],
     );
@@ -202,8 +278,13 @@ fn github_stays_in_its_repository() {
 
 #[test]
 fn a_scope_that_leaves_a_presets_chat_unpinned_is_invalid() {
-    let scope = "[scopes.all]\nskill = 'it'\ntools = ['list_messages']\n[groups.main]\nscopes = ['all']";
-    assert!(Service::new(WHATSAPP, "", scope).fails(&["check"]).contains("chat_jid"));
+    let scope =
+        "[scopes.all]\nskill = 'it'\ntools = ['list_messages']\n[groups.main]\nscopes = ['all']";
+    assert!(
+        Service::new(WHATSAPP, "", scope)
+            .fails(&["check"])
+            .contains("chat_jid")
+    );
 }
 
 #[test]

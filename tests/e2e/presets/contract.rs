@@ -25,7 +25,13 @@ fn keeps_the_contract(preset: Preset, can: &[Can]) {
     service.post([json!({"text": "other people", "chat": service.preset.other_chat})]);
     service.say("Who brings bread?");
     let reply = &service.await_sent(1)[0];
-    assert!(reply["text"].as_str().unwrap().ends_with("Who brings bread?"), "{reply}");
+    assert!(
+        reply["text"]
+            .as_str()
+            .unwrap()
+            .ends_with("Who brings bread?"),
+        "{reply}"
+    );
 
     a_refused_send_is_tried_again(&service);
     if can.contains(&FailPolls) {
@@ -38,17 +44,35 @@ fn keeps_the_contract(preset: Preset, can: &[Can]) {
         a_burst_larger_than_a_page_arrives_whole_and_in_order(&service);
     }
     let answers = service.settle().len();
-    assert_eq!(answers, service.model.requests().len(), "each turn is answered once");
+    assert_eq!(
+        answers,
+        service.model.requests().len(),
+        "each turn is answered once"
+    );
     if can.contains(&SendFiles) {
         service.write("state/groups/main/list.txt", "eggs");
-        service.mcp("main").call("send_file", json!({"path": "/workspace/group/list.txt"})).unwrap();
+        service
+            .mcp("main")
+            .call("send_file", json!({"path": "/workspace/group/list.txt"}))
+            .unwrap();
         assert_eq!(service.await_sent(answers + 1)[answers]["file"], "eggs");
     }
 
-    assert!(service.settle().iter().all(|sent| sent["chat"] == service.preset.chat));
+    assert!(
+        service
+            .settle()
+            .iter()
+            .all(|sent| sent["chat"] == service.preset.chat)
+    );
     let asked = service.asked();
-    assert!(!asked.iter().any(|text| text.starts_with("re")), "an echo was answered: {asked:?}");
-    assert_eq!(asked.iter().filter(|text| text.contains("bread")).count(), 1);
+    assert!(
+        !asked.iter().any(|text| text.starts_with("re")),
+        "an echo was answered: {asked:?}"
+    );
+    assert_eq!(
+        asked.iter().filter(|text| text.contains("bread")).count(),
+        1
+    );
     assert!(!service.model_saw("ancient history") && !service.model_saw("other people"));
     assert_eq!(service.status()["skills"]["it"]["error"], json!(null));
 }
@@ -56,14 +80,21 @@ fn keeps_the_contract(preset: Preset, can: &[Can]) {
 fn a_refused_send_is_tried_again(service: &Service) {
     service.write("service/refuse-sends", "");
     service.say("And the wine?");
-    service.await_status("the failure", |status| status["queues"]["failing"][0]["error"].is_string());
+    service.await_status("the failure", |status| {
+        status["queues"]["failing"][0]["error"].is_string()
+    });
     service.remove("service/refuse-sends");
-    assert_eq!(service.await_sent(2)[1]["text"], service.lines("service/refused.jsonl")[0]["text"]);
+    assert_eq!(
+        service.await_sent(2)[1]["text"],
+        service.lines("service/refused.jsonl")[0]["text"]
+    );
 }
 
 fn a_failed_poll_is_shown_and_loses_nothing(service: &Service) {
     service.write("service/refuse-polls", "");
-    service.await_status("the failure", |status| status["skills"]["it"]["error"].is_string());
+    service.await_status("the failure", |status| {
+        status["skills"]["it"]["error"].is_string()
+    });
     service.say("Still there?");
     service.remove("service/refuse-polls");
     until("the message", || service.model_saw("Still there?"));
@@ -73,9 +104,14 @@ fn a_file_reaches_the_workspace(service: &Service) {
     service.post([json!({"text": "My own recipe", "file": "recipe.txt"})]);
     until("the message", || service.model_saw("My own recipe"));
     let files = fs::read_dir(service.path("state/groups/main/attachments")).unwrap();
-    let [file] = &files.map(Result::unwrap).collect::<Vec<_>>()[..] else { panic!("not one file") };
+    let [file] = &files.map(Result::unwrap).collect::<Vec<_>>()[..] else {
+        panic!("not one file")
+    };
     let name = file.file_name().into_string().unwrap();
-    assert!(name.ends_with("recipe.txt") && service.model_saw(&name), "{name}");
+    assert!(
+        name.ends_with("recipe.txt") && service.model_saw(&name),
+        "{name}"
+    );
     assert_eq!(fs::read_to_string(file.path()).unwrap(), FILE_TEXT);
 }
 
@@ -84,7 +120,13 @@ fn a_burst_larger_than_a_page_arrives_whole_and_in_order(service: &Service) {
     service.post(burst.iter().map(|text| json!({"text": text})));
     until("the burst", || service.model_saw("burst 109"));
     let asked = service.asked();
-    assert_eq!(asked.iter().filter_map(|text| Some(&text[text.find("burst ")?..])).collect::<Vec<_>>(), burst);
+    assert_eq!(
+        asked
+            .iter()
+            .filter_map(|text| Some(&text[text.find("burst ")?..]))
+            .collect::<Vec<_>>(),
+        burst
+    );
 }
 
 #[test]

@@ -32,7 +32,11 @@ pub const WHATSAPP: Preset = Preset {
     other_chat: "120363000000000002@g.us",
     sender: "15550100002",
 };
-const LHARRIES: Preset = Preset { name: "whatsapp-lharries", server: "whatsapp_lharries", ..WHATSAPP };
+const LHARRIES: Preset = Preset {
+    name: "whatsapp-lharries",
+    server: "whatsapp_lharries",
+    ..WHATSAPP
+};
 pub const TELEGRAM: Preset = Preset {
     name: "telegram",
     server: "telegram",
@@ -87,9 +91,18 @@ pub const EMAIL: Preset = Preset {
     other_chat: "ugo@example.test",
     sender: "",
 };
-pub const PLUGIN: Preset = Preset { name: "claude-channel", server: "claude_channel", keys: "", ..TELEGRAM };
-const GITHUB: Preset =
-    Preset { name: "github", server: "github", keys: "env.GITHUB_PERSONAL_ACCESS_TOKEN.env = 'TOKEN'", ..TELEGRAM };
+pub const PLUGIN: Preset = Preset {
+    name: "claude-channel",
+    server: "claude_channel",
+    keys: "",
+    ..TELEGRAM
+};
+const GITHUB: Preset = Preset {
+    name: "github",
+    server: "github",
+    keys: "env.GITHUB_PERSONAL_ACCESS_TOKEN.env = 'TOKEN'",
+    ..TELEGRAM
+};
 
 /// A rig whose skill `it` is a preset with its stand-in as the server.
 pub struct Service {
@@ -110,11 +123,20 @@ impl Service {
     pub fn new(preset: Preset, keys: &str, rest: &str) -> Self {
         let rig = Rig::new(script::obey);
         rig.write("service/messages.jsonl", "");
-        let every = if preset.name == GITHUB.name { "" } else { "inbound.every = '100ms'" };
+        let every = if preset.name == GITHUB.name {
+            ""
+        } else {
+            "inbound.every = '100ms'"
+        };
         let (name, needs, arguments) = (preset.name, preset.keys, preset.arguments());
-        let skill = format!("from = 'builtin:{name}'\ncommand = 'python3'\nargs = [{arguments}]\n{every}");
+        let skill =
+            format!("from = 'builtin:{name}'\ncommand = 'python3'\nargs = [{arguments}]\n{every}");
         rig.configure(&format!("[skills.it]\n{skill}\n{needs}\n{keys}\n{rest}"));
-        Self { rig, preset, last_id: Cell::default() }
+        Self {
+            rig,
+            preset,
+            last_id: Cell::default(),
+        }
     }
 
     /// With a group `main` on the preset's chat, which `group` adds to.
@@ -132,15 +154,29 @@ impl Service {
     pub fn post(&self, messages: impl IntoIterator<Item = Value>) {
         let line = |mut message: Value| {
             let chat = message["chat"].as_str().unwrap_or(self.preset.chat);
-            let sender = Some(self.preset.sender).filter(|sender| !sender.is_empty()).unwrap_or(chat);
+            let sender = Some(self.preset.sender)
+                .filter(|sender| !sender.is_empty())
+                .unwrap_or(chat);
             let id = self.last_id.replace(self.last_id.get() + 1) + 1;
-            let mut whole =
-                json!({"id": id, "chat": chat, "sender": sender, "name": "Pia Verdi", "time": now_ms() as f64 / 1e3});
-            whole.as_object_mut().unwrap().append(message.as_object_mut().unwrap());
+            let mut whole = json!({"id": id, "chat": chat, "sender": sender, "name": "Pia Verdi", "time": now_ms() as f64 / 1e3});
+            whole
+                .as_object_mut()
+                .unwrap()
+                .append(message.as_object_mut().unwrap());
             format!("{whole}\n")
         };
-        let mut file = File::options().append(true).open(self.path("service/messages.jsonl")).unwrap();
-        file.write_all(messages.into_iter().map(line).collect::<String>().as_bytes()).unwrap();
+        let mut file = File::options()
+            .append(true)
+            .open(self.path("service/messages.jsonl"))
+            .unwrap();
+        file.write_all(
+            messages
+                .into_iter()
+                .map(line)
+                .collect::<String>()
+                .as_bytes(),
+        )
+        .unwrap();
     }
 
     pub fn say(&self, text: &str) {
@@ -149,38 +185,59 @@ impl Service {
 
     #[track_caller]
     fn await_sent(&self, count: usize) -> Vec<Value> {
-        wait(&format!("{count} sends"), || Some(self.lines("service/sent.jsonl")).filter(|sent| sent.len() >= count))
+        wait(&format!("{count} sends"), || {
+            Some(self.lines("service/sent.jsonl")).filter(|sent| sent.len() >= count)
+        })
     }
 
     /// The arguments of each call to `tool` that reached the server.
     pub fn calls(&self, tool: &str) -> Vec<Value> {
         let calls = self.lines("service/calls.jsonl").into_iter();
-        calls.filter(|call| call["tool"] == tool).map(|call| call["arguments"].clone()).collect()
+        calls
+            .filter(|call| call["tool"] == tool)
+            .map(|call| call["arguments"].clone())
+            .collect()
     }
 
     /// Waits until all that was posted is dealt with, and returns all that was sent.
     fn settle(&self) -> Vec<Value> {
         let calls = || self.lines("service/calls.jsonl").len();
         let before = calls();
-        until("more polls", || self.preset.name == PLUGIN.name || calls() >= before + 6);
-        self.await_status("empty queues", |status| status["queues"]["inbox"] == 0 && status["queues"]["outbox"] == 0);
+        until("more polls", || {
+            self.preset.name == PLUGIN.name || calls() >= before + 6
+        });
+        self.await_status("empty queues", |status| {
+            status["queues"]["inbox"] == 0 && status["queues"]["outbox"] == 0
+        });
         self.lines("service/sent.jsonl")
     }
 
     /// Every message that started a turn.
     fn asked(&self) -> Vec<String> {
-        self.model.requests().iter().filter(|request| request.results().is_empty()).flat_map(script::asked).collect()
+        self.model
+            .requests()
+            .iter()
+            .filter(|request| request.results().is_empty())
+            .flat_map(script::asked)
+            .collect()
     }
 
     fn model_saw(&self, text: &str) -> bool {
-        self.model.requests().iter().any(|request| request.body.to_string().contains(text))
+        self.model
+            .requests()
+            .iter()
+            .any(|request| request.body.to_string().contains(text))
     }
 }
 
 impl Preset {
     /// Python's arguments for the stand-in, as the inside of a TOML or JSON list.
     fn arguments(&self) -> String {
-        let server = format!("{}/tests/servers/presets/{}.py", env!("CARGO_MANIFEST_DIR"), self.server);
+        let server = format!(
+            "{}/tests/servers/presets/{}.py",
+            env!("CARGO_MANIFEST_DIR"),
+            self.server
+        );
         format!(r#""-B", {}, "{{dir}}/service""#, Value::from(server))
     }
 }
@@ -192,8 +249,15 @@ fn the_config_in_each_presets_guide_is_valid() {
     assert_eq!(presets.len(), 12);
     for preset in presets {
         let guide = nonnaclaw::config::manifest::preset_file(preset, "SKILL.md").unwrap();
-        let blocks: Vec<_> = guide.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
-        assert!(blocks[0].contains(&format!("builtin:{preset}\"")), "{preset}");
+        let blocks: Vec<_> = guide
+            .split("```toml\n")
+            .skip(1)
+            .filter_map(|rest| rest.split("```").next())
+            .collect();
+        assert!(
+            blocks[0].contains(&format!("builtin:{preset}\"")),
+            "{preset}"
+        );
         rig.configure(&blocks.concat());
         rig.ok(&["check"]);
     }

@@ -7,12 +7,18 @@ use super::*;
 use crate::harness::signal;
 
 fn texts(sent: &[Value]) -> Vec<&str> {
-    sent.iter().map(|sent| sent["text"].as_str().unwrap()).collect()
+    sent.iter()
+        .map(|sent| sent["text"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn the_owner_is_answered_in_a_self_chat_and_the_assistant_is_not() {
-    let own = Preset { chat: "15550100001@s.whatsapp.net", sender: "15550100001", ..WHATSAPP };
+    let own = Preset {
+        chat: "15550100001@s.whatsapp.net",
+        sender: "15550100001",
+        ..WHATSAPP
+    };
     let group = "admin = true\nsenders = ['it:15550100001']\ntrigger = false";
     let service = Service::with_group(own, "shared_account = true", group).started();
     for (count, text) in [(1, "bread?"), (2, "wine?")] {
@@ -20,16 +26,24 @@ fn the_owner_is_answered_in_a_self_chat_and_the_assistant_is_not() {
         service.await_sent(count);
     }
     service.post([json!({"text": "👍", "own": true, "media_type": "reaction"})]);
-    assert_eq!(texts(&service.settle()), ["Nonna: re: bread?", "Nonna: re: wine?"]);
+    assert_eq!(
+        texts(&service.settle()),
+        ["Nonna: re: bread?", "Nonna: re: wine?"]
+    );
 }
 
 #[test]
 fn a_skill_of_two_processes_answers_after_its_helper_is_killed() {
     let arguments = WHATSAPP.arguments();
-    let bridge = format!("services.bridge = {{ command = 'python3', args = [{arguments}, '--bridge'] }}");
+    let bridge =
+        format!("services.bridge = {{ command = 'python3', args = [{arguments}, '--bridge'] }}");
     let service = Service::with_group(WHATSAPP, &bridge, "trigger = false").started();
     let bridge_pid = || service.status()["skills"]["it"]["services"]["bridge"]["pid"].as_u64();
-    until("the bridge's log", || service.read("state/logs/it.log").contains("it/bridge Connected to WhatsApp"));
+    until("the bridge's log", || {
+        service
+            .read("state/logs/it.log")
+            .contains("it/bridge Connected to WhatsApp")
+    });
     let first = bridge_pid().unwrap();
 
     service.write("service/needs-bridge", "");
@@ -37,15 +51,24 @@ fn a_skill_of_two_processes_answers_after_its_helper_is_killed() {
     service.say("bread?");
     assert_eq!(texts(&service.await_sent(1)), ["re: bread?"]);
     assert_ne!(bridge_pid().unwrap(), first);
-    assert!(!service.ok(&["skill", "logs", "it"]).contains("a stranger's message"));
+    assert!(
+        !service
+            .ok(&["skill", "logs", "it"])
+            .contains("a stranger's message")
+    );
 }
 
 #[test]
 fn one_feed_for_all_chats_lists_the_undeclared_ones_by_name() {
     let service = Service::new(WHATSAPP, "", "").started();
     service.say("private words");
-    let status = service.await_status("the chat", |status| status["undeclared_chats"][0].is_object());
-    assert_eq!(status["undeclared_chats"][0]["chat"], format!("it:{}", WHATSAPP.chat));
+    let status = service.await_status("the chat", |status| {
+        status["undeclared_chats"][0].is_object()
+    });
+    assert_eq!(
+        status["undeclared_chats"][0]["chat"],
+        format!("it:{}", WHATSAPP.chat)
+    );
     assert_eq!(status["undeclared_chats"][0]["name"], "Sunday Lunch");
     assert!(!status.to_string().contains("private words"));
 }
@@ -56,7 +79,12 @@ fn prose_keeps_a_messages_lines_its_twin_and_its_identity_under_a_new_name() {
     let time = now_ms() / 1000 + 1;
     service.post(["two\nlines", "ok", "ok"].map(|text| json!({"text": text, "time": time})));
     service.await_sent(1);
-    service.write("service/messages.jsonl", service.read("service/messages.jsonl").replace("Pia Verdi", "Aunt Pia"));
+    service.write(
+        "service/messages.jsonl",
+        service
+            .read("service/messages.jsonl")
+            .replace("Pia Verdi", "Aunt Pia"),
+    );
     service.settle();
     assert_eq!(service.asked(), ["two\nlines", "ok", "ok"]);
 }
@@ -65,7 +93,9 @@ fn prose_keeps_a_messages_lines_its_twin_and_its_identity_under_a_new_name() {
 fn telegrams_offset_passes_other_updates_and_survives_a_new_numbering() {
     let service = Service::with_group(TELEGRAM, "", "trigger = false").started();
     service.post([json!({"text": "an edit", "kind": "edited_message", "update_id": 700})]);
-    until("the update to be confirmed", || service.lines("service/confirmed.jsonl") == [700]);
+    until("the update to be confirmed", || {
+        service.lines("service/confirmed.jsonl") == [700]
+    });
     service.settle();
     service.post([json!({"text": "bread?", "update_id": 3})]);
     assert_eq!(texts(&service.await_sent(1)), ["re: bread?"]);
@@ -73,7 +103,11 @@ fn telegrams_offset_passes_other_updates_and_survives_a_new_numbering() {
 
 #[test]
 fn a_mention_by_user_id_is_the_trigger() {
-    for (preset, mention) in [(SLACK, "<@U0NONNA>"), (SLACK, "@Nonna"), (DISCORD, "<@900000000000000009>")] {
+    for (preset, mention) in [
+        (SLACK, "<@U0NONNA>"),
+        (SLACK, "@Nonna"),
+        (DISCORD, "<@900000000000000009>"),
+    ] {
         let service = Service::with_group(preset, "", "").started();
         service.say("small talk");
         service.say(&format!("{mention} bread?"));
@@ -87,7 +121,13 @@ fn a_long_reply_is_split_to_fit_discord() {
     let service = Service::with_group(DISCORD, "", "trigger = false").started();
     service.say(&format!("say: {}", "bread ".repeat(700)));
     service.await_sent(3);
-    assert_eq!(texts(&service.settle()).join(" ").split_whitespace().count(), 700);
+    assert_eq!(
+        texts(&service.settle())
+            .join(" ")
+            .split_whitespace()
+            .count(),
+        700
+    );
 }
 
 #[test]
@@ -99,7 +139,15 @@ fn a_matrix_thread_is_answered_in_the_thread() {
 
 #[test]
 fn signal_sends_to_a_person_with_its_other_tool() {
-    let service = Service::with_group(Preset { chat: SIGNAL.sender, ..SIGNAL }, "", "trigger = false").started();
+    let service = Service::with_group(
+        Preset {
+            chat: SIGNAL.sender,
+            ..SIGNAL
+        },
+        "",
+        "trigger = false",
+    )
+    .started();
     service.say("bread?");
     assert_eq!(service.await_sent(1)[0]["tool"], "send_message");
 }
@@ -115,9 +163,15 @@ fn a_mail_goes_by_its_real_address_whatever_its_name_and_date_say() {
     assert_eq!(reply["subject"], "Re: Lunch Bcc: ugo@example.test");
     assert_eq!(reply["in_reply_to"], "<2@example.test>");
 
-    service.post([json!({"text": "wine?", "date": "1999-01-01T00:00:00Z", "sender": "PIA@Example.test"})]);
+    service.post([
+        json!({"text": "wine?", "date": "1999-01-01T00:00:00Z", "sender": "PIA@Example.test"}),
+    ]);
     service.await_sent(2);
-    assert_eq!(service.settle().len(), 2, "a mail whose copy in Sent failed is not sent again");
+    assert_eq!(
+        service.settle().len(),
+        2,
+        "a mail whose copy in Sent failed is not sent again"
+    );
     assert_eq!(service.lines("service/seen.jsonl"), ["2", "3"]);
     assert!(!service.model_saw("an impostor"));
 }

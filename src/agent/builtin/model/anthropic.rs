@@ -13,8 +13,16 @@ pub fn body(request: &Request) -> Value {
     let mut messages: Vec<_> = request.messages.iter().map(message).collect();
     // The newest mark writes the cache. The one before it is where the last request wrote, which
     // the API would not find by itself after a step of many blocks.
-    for message in messages.iter_mut().rev().filter(|message| message["role"] == "user").take(2) {
-        if let Some(block) = message["content"].as_array_mut().and_then(|blocks| blocks.last_mut()) {
+    for message in messages
+        .iter_mut()
+        .rev()
+        .filter(|message| message["role"] == "user")
+        .take(2)
+    {
+        if let Some(block) = message["content"]
+            .as_array_mut()
+            .and_then(|blocks| blocks.last_mut())
+        {
             block["cache_control"] = cache.clone();
         }
     }
@@ -38,11 +46,19 @@ pub fn body(request: &Request) -> Value {
 fn message(message: &Message) -> Value {
     let (role, content): (_, Vec<_>) = match message {
         Message::User(content) => ("user", blocks(content)),
-        Message::Assistant(Answer { native: Value::Array(blocks), .. }) => ("assistant", blocks.clone()),
+        Message::Assistant(Answer {
+            native: Value::Array(blocks),
+            ..
+        }) => ("assistant", blocks.clone()),
         Message::Assistant(Answer { text, calls, .. }) => {
-            let call =
-                |call: &Call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input()});
-            ("assistant", text_block(text).into_iter().chain(calls.iter().map(call)).collect())
+            let call = |call: &Call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input()});
+            (
+                "assistant",
+                text_block(text)
+                    .into_iter()
+                    .chain(calls.iter().map(call))
+                    .collect(),
+            )
         }
         Message::Results { results } => {
             let results = results.iter().map(|result| {
@@ -56,7 +72,12 @@ fn message(message: &Message) -> Value {
 }
 
 fn blocks(content: &Content) -> Vec<Value> {
-    content.images.iter().map(Image::block).chain(text_block(&content.text)).collect()
+    content
+        .images
+        .iter()
+        .map(Image::block)
+        .chain(text_block(&content.text))
+        .collect()
 }
 
 /// The API refuses a blank one.
@@ -67,23 +88,47 @@ fn text_block(text: &str) -> Option<Value> {
 pub fn parse(body: &Value) -> Option<Reply> {
     let content = body["content"].as_array()?;
     let of = |kind: &'static str| content.iter().filter(move |block| block["type"] == kind);
-    let call =
-        |block: &Value| Call { id: text(&block["id"]), name: text(&block["name"]), arguments: block["input"].clone() };
-    let searches: Vec<_> = of("server_tool_use").map(|block| block["input"].clone()).collect();
+    let call = |block: &Value| Call {
+        id: text(&block["id"]),
+        name: text(&block["name"]),
+        arguments: block["input"].clone(),
+    };
+    let searches: Vec<_> = of("server_tool_use")
+        .map(|block| block["input"].clone())
+        .collect();
     // What it said before a search ("Let me look that up") is not part of the answer.
-    let last_words = content.rsplit(|block| block["type"] == "web_search_tool_result").next()?;
-    let mut said: String = last_words.iter().filter_map(|block| block["text"].as_str()).collect();
+    let last_words = content
+        .rsplit(|block| block["type"] == "web_search_tool_result")
+        .next()?;
+    let mut said: String = last_words
+        .iter()
+        .filter_map(|block| block["text"].as_str())
+        .collect();
     let mut sources = indexmap::IndexSet::new();
-    sources.extend(last_words.iter().flat_map(|block| items(&block["citations"])).filter_map(|c| c["url"].as_str()));
+    sources.extend(
+        last_words
+            .iter()
+            .flat_map(|block| items(&block["citations"]))
+            .filter_map(|c| c["url"].as_str()),
+    );
     if !sources.is_empty() {
         said += &format!("\n\n{}", Vec::from_iter(sources).join("\n"));
     }
     let plain = of("text").count() + of("tool_use").count() == content.len();
-    let usage = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+    let usage = [
+        "input_tokens",
+        "cache_read_input_tokens",
+        "cache_creation_input_tokens",
+        "output_tokens",
+    ];
     let answer = Answer {
         text: said,
         calls: of("tool_use").map(call).collect(),
-        native: if plain { Value::Null } else { body["content"].clone() },
+        native: if plain {
+            Value::Null
+        } else {
+            body["content"].clone()
+        },
         tokens: count(&body["usage"], &usage),
     };
     let stop = match body["stop_reason"].as_str() {
@@ -92,5 +137,9 @@ pub fn parse(body: &Value) -> Option<Reply> {
         Some("refusal") => Stop::Declined,
         _ => Stop::Finished,
     };
-    Some(Reply { answer, stop, searches })
+    Some(Reply {
+        answer,
+        stop,
+        searches,
+    })
 }

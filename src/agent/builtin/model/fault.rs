@@ -20,7 +20,9 @@ pub struct Fault {
 impl Fault {
     pub fn new(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
-        let message = [&json["error"]["message"], &json["error"], &json["message"]].into_iter().find_map(Value::as_str);
+        let message = [&json["error"]["message"], &json["error"], &json["message"]]
+            .into_iter()
+            .find_map(Value::as_str);
         Self {
             status: (!headers.contains_key(REFUSAL_HEADER)).then_some(status),
             message: clip(message.unwrap_or(body).trim(), 600),
@@ -29,7 +31,11 @@ impl Fault {
     }
 
     pub fn broken(message: &str) -> Self {
-        Self { status: Some(StatusCode::BAD_GATEWAY), message: message.into(), retry_after: Duration::ZERO }
+        Self {
+            status: Some(StatusCode::BAD_GATEWAY),
+            message: message.into(),
+            retry_after: Duration::ZERO,
+        }
     }
 
     fn says(&self, phrases: &[&str]) -> bool {
@@ -38,12 +44,14 @@ impl Fault {
     }
 
     fn is(&self, codes: &[u16]) -> bool {
-        self.status.is_some_and(|status| codes.contains(&status.as_u16()))
+        self.status
+            .is_some_and(|status| codes.contains(&status.as_u16()))
     }
 
     /// Whether the same request may succeed later. A success that we could not read was cut short.
     pub fn may_pass(&self) -> bool {
-        let passing = self.is(&[200, 408, 409, 429]) || self.status.is_some_and(|status| status.is_server_error());
+        let passing = self.is(&[200, 408, 409, 429])
+            || self.status.is_some_and(|status| status.is_server_error());
         passing && !self.refuses_tools() && !self.refuses_images() && !self.too_long()
     }
 
@@ -55,7 +63,12 @@ impl Fault {
     pub fn too_long(&self) -> bool {
         self.is(&[413])
             || self.says(&["is too long", "request too large"])
-            || self.says(&["context length", "context size", "context window", "context limit"])
+            || self.says(&[
+                "context length",
+                "context size",
+                "context window",
+                "context limit",
+            ])
     }
 
     pub fn refuses_tools(&self) -> bool {
@@ -73,7 +86,8 @@ impl Fault {
 
     /// Whether the images, if the request had any, are the likeliest cause.
     pub fn refuses_images(&self) -> bool {
-        let named = self.says(&["image", "vision", "multimodal"]) && self.says(&["support", "missing data"]);
+        let named = self.says(&["image", "vision", "multimodal"])
+            && self.says(&["support", "missing data"]);
         named || self.is(&[413]) || (self.refuses_request() && !self.too_long())
     }
 
@@ -87,9 +101,12 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get("retry-after")?.to_str().ok()?;
     match value.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => {
-            jiff::fmt::rfc2822::parse(value).ok()?.timestamp().duration_since(jiff::Timestamp::now()).try_into().ok()
-        }
+        Err(_) => jiff::fmt::rfc2822::parse(value)
+            .ok()?
+            .timestamp()
+            .duration_since(jiff::Timestamp::now())
+            .try_into()
+            .ok(),
     }
 }
 
@@ -98,8 +115,14 @@ impl From<Fault> for Failed {
         let retry = fault.may_pass();
         let reason = match fault.status {
             None => fault.message,
-            Some(status) if status.is_success() => format!("the model's answer cannot be read: {}", fault.message),
-            Some(status) => format!("the model's server answered {}: {}", status.as_u16(), fault.message),
+            Some(status) if status.is_success() => {
+                format!("the model's answer cannot be read: {}", fault.message)
+            }
+            Some(status) => format!(
+                "the model's server answered {}: {}",
+                status.as_u16(),
+                fault.message
+            ),
         };
         Self { reason, retry }
     }

@@ -46,11 +46,23 @@ pub enum Stop {
 
 type Parse = fn(&Value) -> Option<Reply>;
 
-pub async fn ask(gateway: &Gateway, request: &Request<'_>, deadline: Instant) -> Result<Reply, Fault> {
+pub async fn ask(
+    gateway: &Gateway,
+    request: &Request<'_>,
+    deadline: Instant,
+) -> Result<Reply, Fault> {
     // Answers are not streamed: a chat gets a reply only when it is whole.
     let (path, body, parse): (_, _, Parse) = match request.model.api {
-        Api::Anthropic => ("model/v1/messages", anthropic::body(request), anthropic::parse),
-        Api::Openai => ("model/chat/completions", openai::body(request), openai::parse),
+        Api::Anthropic => (
+            "model/v1/messages",
+            anthropic::body(request),
+            anthropic::parse,
+        ),
+        Api::Openai => (
+            "model/chat/completions",
+            openai::body(request),
+            openai::parse,
+        ),
         Api::Ollama => ("model/api/chat", ollama::body(request), ollama::parse),
     };
     let mut backoffs = (0..RETRIES).map(|retry| FIRST_BACKOFF * 2u32.pow(retry));
@@ -63,8 +75,12 @@ pub async fn ask(gateway: &Gateway, request: &Request<'_>, deadline: Instant) ->
             Ok(reply) => return Ok(reply),
             Err(fault) => fault,
         };
-        let wait = backoffs.next().map(|backoff| backoff.max(fault.retry_after));
-        match wait.filter(|wait| fault.may_pass() && *wait < deadline.saturating_duration_since(Instant::now())) {
+        let wait = backoffs
+            .next()
+            .map(|backoff| backoff.max(fault.retry_after));
+        match wait.filter(|wait| {
+            fault.may_pass() && *wait < deadline.saturating_duration_since(Instant::now())
+        }) {
             Some(wait) => tokio::time::sleep(wait).await,
             None => return Err(fault),
         }
@@ -72,10 +88,19 @@ pub async fn ask(gateway: &Gateway, request: &Request<'_>, deadline: Instant) ->
 }
 
 async fn attempt(post: reqwest::RequestBuilder, parse: Parse) -> Result<Reply, Fault> {
-    let response = post.send().await.map_err(|_| Fault::broken("the connection broke"))?;
+    let response = post
+        .send()
+        .await
+        .map_err(|_| Fault::broken("the connection broke"))?;
     let (status, headers) = (response.status(), response.headers().clone());
-    let body = response.text().await.map_err(|_| Fault::broken("the response broke off"))?;
-    let reply = serde_json::from_str(&body).ok().filter(|_| status.is_success()).and_then(|body| parse(&body));
+    let body = response
+        .text()
+        .await
+        .map_err(|_| Fault::broken("the response broke off"))?;
+    let reply = serde_json::from_str(&body)
+        .ok()
+        .filter(|_| status.is_success())
+        .and_then(|body| parse(&body));
     reply.ok_or_else(|| Fault::new(status, &headers, &body))
 }
 
@@ -89,5 +114,8 @@ fn items(value: &Value) -> &[Value] {
 
 /// The sum of the token counts under `keys`.
 fn count(usage: &Value, keys: &[&str]) -> usize {
-    keys.iter().filter_map(|key| u32::try_from(usage[key].as_u64()?).ok()).map(|count| count as usize).sum()
+    keys.iter()
+        .filter_map(|key| u32::try_from(usage[key].as_u64()?).ok())
+        .map(|count| count as usize)
+        .sum()
 }

@@ -17,7 +17,12 @@ fn messages(message: &Message) -> Vec<Value> {
         Message::User(content) => vec![with(json!({"role": "user"}), content)],
         Message::Assistant(answer) => vec![openai::assistant(answer, Call::input)],
         Message::Results { results } => (results.iter())
-            .map(|r| with(json!({"role": "tool", "tool_name": r.name, "tool_call_id": r.id}), &r.content))
+            .map(|r| {
+                with(
+                    json!({"role": "tool", "tool_name": r.name, "tool_call_id": r.id}),
+                    &r.content,
+                )
+            })
             .collect(),
     }
 }
@@ -31,5 +36,9 @@ fn with(mut message: Value, content: &Content) -> Value {
 }
 
 pub fn parse(body: &Value) -> Option<Reply> {
-    openai::reply(&body["message"], &body["done_reason"], count(body, &["prompt_eval_count", "eval_count"]))
+    openai::reply(
+        &body["message"],
+        &body["done_reason"],
+        count(body, &["prompt_eval_count", "eval_count"]),
+    )
 }

@@ -34,7 +34,11 @@ pub struct Toolbox<'a> {
 
 fn tool(name: &str, description: &str, required: &[&str], properties: Value) -> Tool {
     let schema = json!({"type": "object", "properties": properties, "required": required});
-    Tool { name: name.into(), description: Some(description.into()), schema }
+    Tool {
+        name: name.into(),
+        description: Some(description.into()),
+        schema,
+    }
 }
 
 fn own(web: Web) -> Vec<Tool> {
@@ -68,7 +72,12 @@ fn own(web: Web) -> Vec<Tool> {
         ),
     ];
     if web != Web::None {
-        tools.push(tool("web_fetch", "Read a web page as text.", &["url"], json!({"url": string, "offset": offset})));
+        tools.push(tool(
+            "web_fetch",
+            "Read a web page as text.",
+            &["url"],
+            json!({"url": string, "offset": offset}),
+        ));
     }
     tools
 }
@@ -77,36 +86,69 @@ impl<'a> Toolbox<'a> {
     pub fn new(turn: &'a Turn, gateway: &'a Gateway, listed: Vec<Tool>) -> Self {
         let (mut offered, mut remote) = (own(turn.web), HashMap::new());
         for tool in listed {
-            let name = remote::name(&tool.name, |name| name == "web_search" || offered.iter().any(|t| t.name == name));
+            let name = remote::name(&tool.name, |name| {
+                name == "web_search" || offered.iter().any(|t| t.name == name)
+            });
             remote.insert(name.clone(), tool.name);
             let description = Some(tool.description.unwrap_or_default());
-            offered.push(Tool { name, description, schema: remote::schema(tool.schema) });
+            offered.push(Tool {
+                name,
+                description,
+                schema: remote::schema(tool.schema),
+            });
         }
-        let size =
-            |tool: &Tool| tokens(tool.description.as_deref().unwrap_or_default()) + tokens(&tool.schema.to_string());
+        let size = |tool: &Tool| {
+            tokens(tool.description.as_deref().unwrap_or_default())
+                + tokens(&tool.schema.to_string())
+        };
         let tokens = offered.iter().map(|tool| size(tool) + 16).sum();
-        Self { turn, gateway, offered, tokens, remote }
+        Self {
+            turn,
+            gateway,
+            offered,
+            tokens,
+            remote,
+        }
     }
 
     /// Runs a call. Either way the model gets about `max` bytes at most.
-    pub async fn call(&self, call: &Call, max: usize, reporter: &Reporter) -> Result<Content, Content> {
+    pub async fn call(
+        &self,
+        call: &Call,
+        max: usize,
+        reporter: &Reporter,
+    ) -> Result<Content, Content> {
         let ran = self.run(call, max - FOOTER, reporter).await;
         let (mut content, failed) = ran.unwrap_or_else(|error| (format!("{error:#}").into(), true));
-        content.text = if content.text.trim().is_empty() { "(no output)".into() } else { clip(&content.text, max) };
+        content.text = if content.text.trim().is_empty() {
+            "(no output)".into()
+        } else {
+            clip(&content.text, max)
+        };
         if failed { Err(content) } else { Ok(content) }
     }
 
     /// The result, and whether it is a failure.
-    async fn run(&self, call: &Call, max: usize, reporter: &Reporter) -> anyhow::Result<(Content, bool)> {
-        let Call { name, arguments, .. } = call;
+    async fn run(
+        &self,
+        call: &Call,
+        max: usize,
+        reporter: &Reporter,
+    ) -> anyhow::Result<(Content, bool)> {
+        let Call {
+            name, arguments, ..
+        } = call;
         anyhow::ensure!(arguments.is_object(), "the arguments must be a JSON object");
-        let local = !self.remote.contains_key(name) && self.offered.iter().any(|tool| tool.name == *name);
+        let local =
+            !self.remote.contains_key(name) && self.offered.iter().any(|tool| tool.name == *name);
         let host_name = self.remote.get(name).unwrap_or(name);
         reporter.tool(host_name, arguments, local).await?;
         if !local {
             // Also a name that was never offered: the host refuses it, and that is then in its audit trail.
             let arguments = serde_json::value::to_raw_value(arguments)?;
-            return remote::content(&mcp::call(self.gateway, &self.turn.group, host_name, &arguments).await?);
+            return remote::content(
+                &mcp::call(self.gateway, &self.turn.group, host_name, &arguments).await?,
+            );
         }
         let content = match name.as_str() {
             "bash" => return bash(parse(arguments)?, max).await,
@@ -134,18 +176,33 @@ async fn bash(Bash { command, timeout }: Bash, max: usize) -> anyhow::Result<(Co
     let time = Duration::from_secs(timeout.filter(|seconds| *seconds > 0).unwrap_or(120).into());
     let ran = shell::run(&command, time, max).await?;
     let failed = ran.status() != Some(0);
-    Ok((if failed { format!("{}\n[{}]", ran.output, ran.end) } else { ran.output }.into(), failed))
+    Ok((
+        if failed {
+            format!("{}\n[{}]", ran.output, ran.end)
+        } else {
+            ran.output
+        }
+        .into(),
+        failed,
+    ))
 }
 
 /// One page of something `total` bytes long, which says how to get the next.
 fn page(bytes: &[u8], offset: u64, total: u64) -> Content {
     let more = offset.saturating_add(bytes.len() as u64) < total;
     // A character that the page would split goes to the next one.
-    let split = bytes.utf8_chunks().last().filter(|_| more).map_or(0, |chunk| chunk.invalid().len());
+    let split = bytes
+        .utf8_chunks()
+        .last()
+        .filter(|_| more)
+        .map_or(0, |chunk| chunk.invalid().len());
     let bytes = &bytes[..bytes.len() - split];
     let mut text = String::from_utf8_lossy(bytes).into_owned();
     if more {
-        text += &format!("\n[There are {total} bytes. Read on with offset {}.]", offset + bytes.len() as u64);
+        text += &format!(
+            "\n[There are {total} bytes. Read on with offset {}.]",
+            offset + bytes.len() as u64
+        );
     }
     text.into()
 }
