@@ -2,7 +2,9 @@
 
 use std::{fs, path::Path};
 
-use nonnaclaw::config::{self, Source};
+use nonnaclaw::config::{
+    Source, {self},
+};
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 

@@ -1,9 +1,9 @@
 //! The readers of JSON from agents, skills and model servers.
 
 use nonnaclaw::{
-    rules::{
+    domain::json::{census, on_one_line},
+    policy::{
         inference::{Meter, judge},
-        json::{census, on_one_line},
         scope::{Policy, Rule, declared_arguments},
     },
     wire::{Api, Model},

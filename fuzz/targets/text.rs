@@ -1,12 +1,16 @@
 //! The parsers of what people type.
 
 use jiff::{Timestamp, tz::TimeZone};
-use nonnaclaw::rules::{
-    address::{HostPattern, Network, Reach, parse_host},
-    calendar::When,
-    command::{self, Command},
-    split::split,
-    text::{clip, mentions, without_internal},
+use nonnaclaw::{
+    domain::text::{clip, mentions, without_internal},
+    policy::{
+        address::{HostPattern, Network, Reach, parse_host},
+        calendar::When,
+        command::{
+            Command, {self},
+        },
+        split::split,
+    },
 };
 
 /// With a clock change of an hour, of half an hour and at midnight, and with a skipped day.

@@ -8,8 +8,7 @@ use tokio::{
     sync::Mutex,
 };
 
-use super::text::clip;
-use crate::wire::{Order, Report};
+use crate::wire::{Order, Report, text::keep_ends};
 
 pub struct Orders(BufReader<ReadHalf<Upgraded>>);
 
@@ -48,10 +47,13 @@ impl Reporter {
         let summary = subject
             .filter(|_| local)
             .map_or_else(|| arguments.to_string(), Into::into);
-        self.send(&Report::Tool {
-            name: clip(name, 200),
-            summary: clip(&summary, 300),
-            local,
+        if !local {
+            return Ok(());
+        }
+        self.send(&Report::Call {
+            id: 0,
+            tool: keep_ends(name, 200),
+            arguments: keep_ends(&summary, 300),
         })
         .await
     }

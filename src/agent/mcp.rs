@@ -4,7 +4,8 @@ use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
-use super::{gateway::Gateway, text::clip};
+use super::gateway::Gateway;
+use crate::wire::text::keep_ends;
 
 #[derive(Deserialize, PartialEq)]
 pub struct Tool {
@@ -83,6 +84,6 @@ async fn request<P: Serialize, R: DeserializeOwned>(
             error: Some(Error { message }),
             ..
         }) => bail!(message),
-        _ => bail!("the host answered {status}: {}", clip(&body, 500)),
+        _ => bail!("the host answered {status}: {}", keep_ends(&body, 500)),
     }
 }

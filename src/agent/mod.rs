@@ -13,7 +13,6 @@ mod process;
 mod prompt;
 mod serve;
 mod shell;
-mod text;
 
 use std::time::Duration;
 
@@ -98,25 +97,25 @@ async fn work(
     let mut claude = Claude::default();
     while let Some(order) = orders.recv().await {
         let report = match order {
-            Order::Turn(turn) => report(match turn.engine {
+            Order::Start(turn) => report(match turn.engine {
                 Engine::Builtin => builtin::run(&turn, gateway, reporter).await,
                 Engine::ClaudeCode => claude.run(&turn, gateway, reporter).await,
             }),
             Order::Gate { command } => match shell::run(&command, GATE_TIME, GATE_OUTPUT).await {
-                Ok(ran) if ran.status().is_some() => Report::Gate {
+                Ok(ran) if ran.status().is_some() => Report::End(crate::wire::End::Gate {
                     status: ran.status(),
                     output: ran.output,
-                },
-                Ok(ran) => Report::Gate {
+                }),
+                Ok(ran) => Report::End(crate::wire::End::Gate {
                     status: None,
                     output: format!("[{}] {}", ran.end, ran.output),
-                },
-                Err(error) => Report::Gate {
+                }),
+                Err(error) => Report::End(crate::wire::End::Gate {
                     status: None,
                     output: format!("{error:#}"),
-                },
+                }),
             },
-            Order::Serve(_) => continue,
+            Order::Serve(_) | Order::Steer { .. } | Order::Cancel => continue,
         };
         reporter.send(&report).await?;
     }
@@ -129,12 +128,12 @@ fn report(outcome: Result<Done, Failed>) -> Report {
             reply,
             notices,
             conversation,
-        }) => Report::Done {
+        }) => Report::End(crate::wire::End::Done {
             reply,
             notices,
             conversation,
-        },
-        Err(Failed { reason, retry }) => Report::Failed { reason, retry },
+        }),
+        Err(Failed { reason, retry }) => Report::End(crate::wire::End::Failed { reason, retry }),
     }
 }
 

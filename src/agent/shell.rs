@@ -9,7 +9,8 @@ use std::{
 use anyhow::Context;
 use tokio::{io::AsyncReadExt, net::unix::pipe};
 
-use super::{process::Child, text::Ends};
+use super::process::Child;
+use crate::wire::text::Ends;
 
 /// A command that has written this much is not going to stop.
 const FLOOD: usize = 64 << 20;

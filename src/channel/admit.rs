@@ -5,12 +5,12 @@ use anyhow::Result;
 use super::{item::Item, sift::Sifted};
 use crate::{
     config::desired::{Channel, Group},
-    host::{millis, now},
-    rules::{
-        command,
+    domain::{
         names::ChatId,
         text::{clip, mentions},
+        time::{millis, now},
     },
+    policy::command,
     store::{
         Db,
         inbox::{Body, Kind, MAX_TEXT, Message},
@@ -82,7 +82,7 @@ pub fn admit(
         };
         Ok(db
             .last_answered(chat, &sender)?
-            .is_some_and(|answered| time - answered <= millis(window)))
+            .is_some_and(|answered| time - answered.as_millisecond() <= millis(window)))
     };
     let allowed = group.may_start(&ChatId::new(chat.skill(), &sender));
     let kind = match command::parse(&text, group.trigger.as_deref()) {
@@ -114,7 +114,7 @@ pub fn admit(
             chat: chat.clone(),
             task: None,
             sender,
-            time,
+            time: crate::domain::time::timestamp(time),
             body,
         },
     )?;

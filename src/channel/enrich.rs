@@ -17,12 +17,12 @@ use super::{
 };
 use crate::{
     config::types::Lookup,
-    host::{layout::Layout, workspace::Workspace},
-    rules::{
-        jq::vars,
-        mount::refusal,
+    domain::{
         names::{ChatId, Name},
+        state_dir::StateDir,
     },
+    policy::{jq::vars, mount::refusal},
+    sandbox::workspace::Workspace,
 };
 
 impl Line {
@@ -74,7 +74,10 @@ impl Line {
                 .context("the download returned no file")?;
             file = serde_json::from_str(&merge(&file.to_string(), &found)?)?;
         }
-        let (line, workspace) = (self.clone(), Layout::of(&self.settings).workspace(group));
+        let (line, workspace) = (
+            self.clone(),
+            StateDir::new(&self.settings.state_dir).workspace(group),
+        );
         tokio::task::spawn_blocking(move || {
             let mut content: Box<dyn Read> = match (file["data"].as_str(), file["path"].as_str()) {
                 (Some(data), _) => Box::new(Cursor::new(

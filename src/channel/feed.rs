@@ -24,8 +24,8 @@ use super::{
 };
 use crate::{
     config::types::Inbound,
-    host::{backoff, now},
-    rules::names::ChatId,
+    domain::{audit::AuditKind, names::ChatId, time::now},
+    policy::backoff,
 };
 
 const FASTEST: Duration = Duration::from_millis(50);
@@ -130,7 +130,7 @@ impl Feed {
                 );
                 runner
                     .store
-                    .audit("", "error", &self.key, "reading messages fails");
+                    .audit("", AuditKind::Error, &self.key, "reading messages fails");
             }
             health.ready |= ready || error.is_some();
             health.error = error;

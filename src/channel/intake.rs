@@ -12,11 +12,12 @@ use super::{
 };
 use crate::{
     config::desired::Desired,
-    host::{now, timestamp},
-    rules::{
-        jq::vars,
+    domain::{
+        audit::AuditKind,
         names::{ChatId, Name},
+        time::{now, timestamp},
     },
+    policy::jq::vars,
     store::{Db, chats::Position, inbox::Kind},
 };
 
@@ -67,7 +68,7 @@ impl<'a> Intake<'a> {
         let how = self.how;
         self.runner
             .store
-            .insist(move |db| sift(db, items.clone(), how))
+            .run_with_retry(move |db| sift(db, items.clone(), how))
             .await
     }
 
@@ -111,7 +112,7 @@ impl<'a> Intake<'a> {
                 self.runner.current.clone(),
             );
             let looked = self.how.looked;
-            let admitted = store.insist(move |db| {
+            let admitted = store.run_with_retry(move |db| {
                 // Read here, so that these rows and a reload's rerouting cannot pass each other.
                 let desired = current.borrow().desired.clone();
                 db.set_position(&feed, &position)?;
@@ -121,7 +122,7 @@ impl<'a> Intake<'a> {
                 commit(db, &desired, &sieve, &files, looked)
             });
             for Admitted { group, chat, note } in admitted.await {
-                store.audit(&group, "message", &chat, &note);
+                store.audit(&group, AuditKind::Message, &chat, &note);
                 taken.new += 1;
             }
         }
@@ -135,7 +136,7 @@ impl<'a> Intake<'a> {
                 "a message was taken for history: it is dated {}",
                 timestamp(time)
             );
-            store.audit("", "error", chat, &note);
+            store.audit("", AuditKind::Error, chat, &note);
         }
         self.acknowledge(&sieve, &mut taken.problems).await;
         taken
@@ -199,7 +200,7 @@ impl<'a> Intake<'a> {
             problems.push(format!("{what} in {chat} could not be fetched: {error:#}"));
             self.runner.store.audit(
                 &group.name,
-                "error",
+                AuditKind::Error,
                 chat,
                 &format!("{what} could not be fetched: {error:#}"),
             );

@@ -4,7 +4,10 @@ use indexmap::IndexMap;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Value, value::RawValue};
 
-use crate::rules::{calendar::parse_time, names::ChatId, text::clip};
+use crate::{
+    domain::{names::ChatId, text::clip},
+    policy::calendar::parse_time,
+};
 
 const MAX_ID: usize = 1024;
 const MAX_FILES: usize = 20;
@@ -150,7 +153,7 @@ impl Item {
 
     /// What stands for the id of a message that has none.
     pub fn digest(&self) -> String {
-        crate::host::digest(
+        crate::domain::ids::digest(
             ["sender", "time", "text", "files", "cursor"]
                 .map(|key| self.raw(key).unwrap_or_default())
                 .join("\n"),

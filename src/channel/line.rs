@@ -11,12 +11,13 @@ use super::{
     worker::Input,
 };
 use crate::{
-    bridge::{Bridge, Json, Snapshot},
     config::{
         desired::{Channel, Settings},
         types::{Call, Format, Inbound},
     },
-    rules::{jq::vars, names::ChatId},
+    domain::names::ChatId,
+    mcp::{Bridge, Json, Snapshot},
+    policy::jq::vars,
 };
 
 #[derive(Clone)]
@@ -168,7 +169,7 @@ impl Line {
             && !page.inputs.is_empty()
             && page.items.is_empty()
             && page.problems.is_empty();
-        let start = || crate::rules::text::clip(reply.texts().next().unwrap_or_default(), 120);
+        let start = || crate::domain::text::clip(reply.texts().next().unwrap_or_default(), 120);
         anyhow::ensure!(
             !unread,
             "the reply fits neither `inbound.messages` nor `inbound.empty`: {:?}",

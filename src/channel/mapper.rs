@@ -13,10 +13,12 @@ use tokio::{
 
 use super::worker::{Input, Job, Outputs};
 use crate::{
-    bridge::Json,
     config::types::Format,
-    host::process::{self, Child},
-    rules::{json::mend_surrogates, text::clip},
+    domain::{json::mend_surrogates, text::clip},
+    mcp::Json,
+    platform::process::{
+        Child, {self},
+    },
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);

@@ -9,6 +9,7 @@ mod line;
 mod mapper;
 mod outbound;
 mod poll;
+pub mod registry;
 mod sample;
 mod sift;
 pub mod worker;
@@ -27,9 +28,11 @@ pub use self::{
     sample::Sample,
 };
 use crate::{
-    bridge::Current,
-    host::lock,
-    rules::names::{ChatId, Name},
+    domain::{
+        names::{ChatId, Name},
+        sync::lock,
+    },
+    mcp::Current,
     store::Store,
 };
 

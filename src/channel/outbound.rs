@@ -17,8 +17,12 @@ use tokio::{
 use super::{Runner, feed::Feed, line::Line};
 use crate::{
     config::types::{Call, Outbound},
-    host::{backoff, millis, now, sleep_until},
-    rules::{jq::vars, names::ChatId},
+    domain::{
+        audit::AuditKind,
+        names::ChatId,
+        time::{millis, now, sleep_until},
+    },
+    policy::{backoff, jq::vars},
     store::{
         Topic,
         outbox::{Fate, Piece},
@@ -39,7 +43,10 @@ impl Runner {
         loop {
             changed.mark_unchanged();
             let (skill, stopping) = (self.skill.clone(), self.stop.is_cancelled());
-            let heads = self.store.insist(move |db| db.outbox_heads(&skill)).await;
+            let heads = self
+                .store
+                .run_with_retry(move |db| db.outbox_heads(&skill))
+                .await;
             let idle = heads
                 .into_iter()
                 .filter(|piece| !busy.contains(&piece.chat))
@@ -86,13 +93,18 @@ impl Runner {
             .unwrap_or_default();
         let audit = |kind, detail: String| self.store.audit(&group, kind, &piece.chat, &detail);
         match &fate {
-            Fate::Sent => audit("sent", format!("{} characters", piece.text.chars().count())),
+            Fate::Sent => audit(
+                AuditKind::Sent,
+                format!("{} characters", piece.text.chars().count()),
+            ),
             Fate::Waiting(error) if *error == piece.error => {}
             Fate::Waiting(error) => audit(
-                "error",
+                AuditKind::Error,
                 format!("will retry: {}", error.as_deref().unwrap_or("")),
             ),
-            Fate::SetAside(error) => audit("error", format!("a reply was set aside: {error}")),
+            Fate::SetAside(error) => {
+                audit(AuditKind::Error, format!("a reply was set aside: {error}"))
+            }
         }
         let copy = piece
             .file
@@ -103,7 +115,7 @@ impl Runner {
         let pause = millis(backoff::after(attempts + 2, Duration::from_secs(300)));
         let retry_at = now() + pause.max(((now() - piece.created) / 10).min(30_000));
         self.store
-            .insist(move |db| db.end_send(id, &fate, retry_at))
+            .run_with_retry(move |db| db.end_send(id, &fate, retry_at))
             .await;
         if let Some(copy) = copy {
             let _ = tokio::fs::remove_dir_all(copy).await;
@@ -126,7 +138,7 @@ impl Runner {
                 .context("the daemon is stopping")??;
         }
         let id = piece.id;
-        if !self.store.insist(move |db| db.begin_send(id)).await {
+        if !self.store.run_with_retry(move |db| db.begin_send(id)).await {
             return Ok(());
         }
         if let Some(feed) = feed {

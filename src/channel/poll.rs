@@ -15,8 +15,8 @@ use super::{
     sift::{Circumstances, Verdict},
 };
 use crate::{
-    bridge::Bridge,
-    host::{millis, now},
+    domain::time::{millis, now},
+    mcp::Bridge,
     store::chats::Position,
 };
 

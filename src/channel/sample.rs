@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::line::Line;
 use crate::{
-    host::now,
-    rules::{jq::vars, names::ChatId},
+    domain::{names::ChatId, time::now},
+    policy::jq::vars,
 };
 
 pub struct Sample {

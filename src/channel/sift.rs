@@ -6,8 +6,7 @@ use anyhow::Result;
 
 use super::item::Item;
 use crate::{
-    host::{now, random_id},
-    rules::names::ChatId,
+    domain::{ids::random_id, names::ChatId, time::now},
     store::{Db, chats::Chat},
 };
 

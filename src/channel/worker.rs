@@ -3,13 +3,18 @@
 
 use std::{
     collections::HashMap,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
 };
 
 use jaq_json::{Val, read};
 use serde::{Deserialize, Serialize};
 
-use crate::rules::{jq::Filter, json::mend_surrogates, text::clip};
+use crate::{
+    domain::{json::mend_surrogates, text::clip},
+    policy::jq::Filter,
+};
 
 const MAX_OUTPUTS: usize = 200_000;
 const MAX_MEMORY: u64 = 4 << 30;

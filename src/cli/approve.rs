@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Global, output};
-use crate::{daemon::control::Request, dispatch::approval};
+use super::output;
+use crate::{cli::global::Global, daemon::control::Request, tools::approval};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,7 +1,9 @@
 //! `nonnaclaw chat`
 
 use std::{
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
     path::PathBuf,
     time::Duration,
 };
@@ -15,17 +17,19 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Global, output};
+use super::output;
 use crate::{
+    cli::global::Global,
     daemon::{
         Daemon,
         control::{ChatEvent, Client, Greeting, Request},
     },
-    host::layout::{Claimed, private_file},
-    rules::{
+    domain::{
         names::Name,
+        state_dir::AlreadyClaimed,
         text::{clip, one_line, printable},
     },
+    platform::files::private_file,
 };
 
 #[derive(clap::Args)]
@@ -46,7 +50,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         }
         match Daemon::start(global.source(true)).await {
             // Another `chat` may be starting one just now.
-            Err(error) if error.is::<Claimed>() && tries.next().is_some() => {
+            Err(error) if error.is::<AlreadyClaimed>() && tries.next().is_some() => {
                 tokio::time::sleep(Duration::from_millis(50)).await
             }
             started => break started?,
@@ -95,7 +99,7 @@ async fn talk(mut client: Client, args: Args, global: &Global) -> Result<()> {
         ));
     }
     let (mut prompt, mut failed) = (
-        Prompt::new(interactive.then(|| global.layout().0.join("chat-history")))?,
+        Prompt::new(interactive.then(|| global.state_dir().path().join("chat-history")))?,
         false,
     );
     loop {

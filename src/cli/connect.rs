@@ -1,7 +1,9 @@
 //! `nonnaclaw connect`
 
 use std::{
-    io::{self, BufReader},
+    io::{
+        BufReader, {self},
+    },
     net::Shutdown,
     sync::{
         Arc,
@@ -12,8 +14,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::Global;
-use crate::{daemon::control::Request, rules::names::Name};
+use crate::{cli::global::Global, daemon::control::Request, domain::names::Name};
 
 const BUFFER: usize = 256 << 10;
 

@@ -4,9 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{Global, output};
-use crate::daemon::{
-    control::Request,
+use super::output;
+use crate::{
+    cli::global::Global,
+    daemon::control::Request,
     doctor::{Level, examine},
 };
 

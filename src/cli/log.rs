@@ -3,18 +3,17 @@
 use anyhow::{Result, anyhow, ensure};
 use jiff::tz::TimeZone;
 
-use super::{Global, output};
+use super::output;
 use crate::{
+    cli::global::Global,
     daemon::control::Request,
-    host::{millis, now},
-    rules::{
-        calendar::{parse_span, parse_time},
+    domain::{
+        audit::AuditEntry as Entry,
         text::one_line,
+        time::{millis, now},
     },
-    store::{
-        Store,
-        audit::{Entry, Filter},
-    },
+    policy::calendar::{parse_span, parse_time},
+    store::{Store, audit::AuditFilter as Filter},
 };
 
 const KINDS: [&str; 13] = [
@@ -52,10 +51,10 @@ fn since(text: &str) -> Result<i64, String> {
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let filter = Filter {
         group: args.group.clone(),
-        kind: args.kind,
-        since: args.since,
-        after: 0,
-        limit: args.lines,
+        kind: args.kind.and_then(|kind| kind.parse().ok()),
+        since: args.since.map(crate::domain::time::timestamp),
+        after: None,
+        limit: Some(args.lines),
     };
     let daemon = if args.follow {
         Some(global.daemon().await?)
@@ -63,13 +62,13 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         global.find_daemon().await?
     };
     let stored = || {
-        let database = global.layout().database();
+        let database = global.state_dir().database();
         ensure!(
             database.exists(),
             "no daemon has run on {} yet",
-            global.layout().0.display()
+            global.state_dir().path().display()
         );
-        Store::open(&database)
+        Store::open(&database, crate::domain::clock::Clock::System)
     };
     if args.usage {
         let mut usage: Vec<crate::store::usage::Usage> = match daemon {

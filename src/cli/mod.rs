@@ -1,10 +1,12 @@
 //! The command line. A command prints; it decides nothing.
 
 mod approve;
+mod backup;
 mod chat;
 mod config;
 mod connect;
 mod doctor;
+mod global;
 mod import;
 mod log;
 mod output;
@@ -16,15 +18,11 @@ mod tasks;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result, ensure};
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use anyhow::{Result, ensure};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{
-    config::Source,
-    daemon::control::{Client, Request},
-    host::layout::Layout,
-    rules::names::Name,
-};
+use self::global::Global;
+use crate::{daemon::control::Request, domain::names::Name};
 
 /// A personal assistant that lives in your chats.
 #[derive(Parser)]
@@ -34,25 +32,6 @@ struct Cli {
     global: Global,
     #[command(subcommand)]
     command: Command,
-}
-
-#[derive(Args)]
-struct Global {
-    /// The config file [default: ./config.toml, then the XDG config directory, then /etc/nonnaclaw]
-    #[arg(
-        short,
-        long,
-        global = true,
-        env = "NONNACLAW_CONFIG",
-        value_name = "FILE"
-    )]
-    config: Option<PathBuf>,
-    /// Set a config key, over every other layer
-    #[arg(long, global = true, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-    /// Print data as JSON
-    #[arg(long, global = true)]
-    json: bool,
 }
 
 #[derive(Subcommand)]
@@ -85,7 +64,7 @@ enum Command {
     /// Copy the state to a new directory, which a daemon can start from
     Backup { directory: PathBuf },
     /// Move over from the TypeScript NonnaClaw: print a config, and bring tasks, state and files
-    Import(import::Args),
+    Import(import::command::Args),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Serve Ollama's models as MCP tools on stdio
@@ -96,35 +75,6 @@ enum Command {
     /// The process that runs a channel's filters
     #[command(hide = true)]
     Jq,
-}
-
-impl Global {
-    /// The config, to be read with its secrets or without.
-    fn source(&self, secrets: bool) -> Source {
-        Source {
-            file: crate::config::locate(self.config.as_deref()),
-            set: self.set.clone(),
-            secrets,
-        }
-    }
-
-    fn layout(&self) -> Layout {
-        Layout(crate::config::state_dir(&self.source(false)))
-    }
-
-    async fn find_daemon(&self) -> Result<Option<Client>> {
-        Client::find(&self.source(false), self.config.is_some()).await
-    }
-
-    async fn daemon(&self) -> Result<Client> {
-        let file = self.source(false).file;
-        self.find_daemon().await?.with_context(|| {
-            format!(
-                "no daemon is running for {}; start one with `nonnaclaw run`",
-                file.display()
-            )
-        })
-    }
 }
 
 pub fn main() -> ExitCode {
@@ -142,7 +92,7 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(code) => code,
         Err(error) => {
-            output::note(&crate::host::redact::text(&format!("error: {error:#}")));
+            output::note(&crate::domain::redact::text(&format!("error: {error:#}")));
             ExitCode::FAILURE
         }
     }
@@ -169,20 +119,20 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
                 .await?
         }
         Command::Backup { directory } => {
-            let (file, state) = (global.source(false).file, global.layout());
+            let (file, state) = (global.source(false).file, global.state_dir());
             ensure!(
                 global.config.is_none() || file.exists(),
                 "there is no config {}",
                 file.display()
             );
-            crate::daemon::backup::backup(&state, &directory)?;
+            crate::cli::backup::backup(&state, &directory)?;
             output::note(&format!(
                 "Copied {} to {}.",
-                state.0.display(),
+                state.path().display(),
                 directory.display()
             ));
         }
-        Command::Import(args) => import::run(args, global).await?,
+        Command::Import(args) => import::command::run(args, global).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "nonnaclaw", &mut script);

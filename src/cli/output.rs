@@ -1,7 +1,9 @@
 //! Printing. Whatever came from a chat or a server stays text.
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     sync::atomic::{AtomicBool, Ordering},
 };
 
@@ -9,7 +11,7 @@ use anyhow::Result;
 use comfy_table::{Table, presets::NOTHING};
 use serde::Serialize;
 
-use crate::rules::text::{one_line, printable};
+use crate::domain::text::{one_line, printable};
 
 /// Whoever read our output has left, as `head` does. That changes no exit status.
 static CLOSED: AtomicBool = AtomicBool::new(false);

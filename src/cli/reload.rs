@@ -2,8 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Global, output};
-use crate::daemon::{Reloaded, control::Request};
+use super::output;
+use crate::{
+    cli::global::Global,
+    daemon::{Reloaded, control::Request},
+};
 
 pub async fn run(global: &Global) -> Result<()> {
     let reloaded: Reloaded = global.daemon().await?.ask(&Request::Reload).await?;

@@ -9,14 +9,17 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::{
     Layer,
     filter::Targets,
-    fmt::{self, FmtContext, FormatEvent, FormatFields, format::Writer},
+    fmt::{
+        FmtContext, FormatEvent, FormatFields,
+        format::Writer,
+        {self},
+    },
     layer::SubscriberExt,
     registry::LookupSpan,
     util::SubscriberInitExt,
 };
 
-use super::Global;
-use crate::daemon::Daemon;
+use crate::{cli::global::Global, daemon::Daemon};
 
 #[derive(clap::Args)]
 pub struct Args {

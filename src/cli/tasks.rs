@@ -2,11 +2,15 @@
 
 use anyhow::{Result, anyhow};
 
-use super::{Global, output};
+use super::output;
 use crate::{
+    cli::global::Global,
     daemon::control::Request,
-    rules::{calendar::parse_time, names::Name, text::clip},
-    schedule::{self, Action, Listed, Query},
+    domain::{names::Name, text::clip},
+    policy::calendar::parse_time,
+    schedule::{
+        Action, Listed, Query, {self},
+    },
 };
 
 #[derive(clap::Args)]

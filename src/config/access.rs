@@ -2,14 +2,13 @@
 
 use super::{
     desired::{Desired, Group, Scope, Server},
-    key::{self, Key},
+    key::{
+        Key, {self},
+    },
 };
 use crate::{
-    rules::{
-        address::Network,
-        names::{fits, is_glob},
-        scope::Policy,
-    },
+    domain::names::{fits, is_glob},
+    policy::{address::Network, scope::Policy},
     wire::{Engine, paths},
 };
 
@@ -31,10 +30,7 @@ pub fn of(group: &Group) -> Vec<Access> {
         })
     };
     if group.admin {
-        add(
-            &["admin"],
-            "is admin: acts for any group, registers groups, approves calls, writes the global memory".into(),
-        );
+        add(&["admin"], "is admin: acts for any group, registers groups, approves calls, writes the global memory".into());
     }
     group.chats.iter().for_each(|chat| {
         add(

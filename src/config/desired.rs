@@ -14,20 +14,24 @@ use serde_json::{Map, Value};
 
 use super::{
     secret::Secret,
-    types::{self, Inbound, Outbound},
+    types::{
+        Inbound, Outbound, {self},
+    },
 };
 use crate::{
-    rules::{
+    domain::{
+        names::{BridgeId, ChatId, Name, ServiceId, TERMINAL},
+        owner::Owner,
+    },
+    policy::{
         address::Network,
         calendar::When,
-        names::{ChatId, Name, TERMINAL},
         scope::{LockedTools, Policy},
     },
-    wire::{self, Engine},
+    wire::{
+        Engine, {self},
+    },
 };
-
-/// A skill's name, or `skill/scope` for a scope that runs its own server.
-pub type BridgeId = String;
 
 /// The lock file: each bridge's locked tools.
 pub type Lock = BTreeMap<BridgeId, LockedTools>;
@@ -36,7 +40,7 @@ pub type Lock = BTreeMap<BridgeId, LockedTools>;
 pub struct Desired {
     pub settings: Arc<Settings>,
     /// Helper processes of the skills in use, by `skill/service`.
-    pub services: BTreeMap<String, Arc<Process>>,
+    pub services: BTreeMap<ServiceId, Arc<Process>>,
     /// The servers on the host that a channel or a group's scope uses.
     pub bridges: BTreeMap<BridgeId, Arc<Server>>,
     /// Every skill with `inbound` or `outbound`, even with no chat yet: its chats must be findable.
@@ -134,7 +138,7 @@ pub struct Skill {
     pub server: Arc<Server>,
     pub channel: Option<Channel>,
     /// By `skill/service`.
-    pub services: BTreeMap<String, Arc<Process>>,
+    pub services: BTreeMap<ServiceId, Arc<Process>>,
     pub setup: Option<Process>,
 }
 
@@ -313,16 +317,26 @@ impl Desired {
             .get(self.channels.get(chat.skill())?.chats.get(chat)?)
     }
 
+    /// Where an owner's sandbox may connect to. Without it, the answer is nowhere: no key of the
+    /// config gives a network to a skill's sandbox.
+    pub fn network_of(&self, owner: &Owner) -> Option<&Network> {
+        Some(&self.groups.get(owner.group()?)?.network)
+    }
+
     /// Every program that runs on the host, with its bridge's or service's id.
-    pub fn processes(&self) -> impl Iterator<Item = (&String, &Process)> {
+    pub fn processes(&self) -> impl Iterator<Item = (&str, &Process)> {
         let servers = self
             .bridges
             .iter()
             .filter_map(|(id, server)| match &server.transport {
-                Transport::Stdio(process) => Some((id, process)),
+                Transport::Stdio(process) => Some((&**id, process)),
                 _ => None,
             });
-        servers.chain(self.services.iter().map(|(id, process)| (id, &**process)))
+        servers.chain(
+            self.services
+                .iter()
+                .map(|(id, process)| (&**id, &**process)),
+        )
     }
 
     /// Every secret in use, some more than once.

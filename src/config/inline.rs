@@ -6,7 +6,9 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::{
-    key::{self, Key},
+    key::{
+        Key, {self},
+    },
     layers::Layers,
     problem::{Problems, closest},
 };

@@ -1,20 +1,26 @@
 //! From files to [`Desired`]: layers are merged, held against the schema, then resolved for meaning.
 
 pub mod access;
+mod compose;
 pub mod desired;
 pub mod diagnostics;
+pub mod diff;
 mod inline;
 pub mod key;
 mod layers;
+pub mod live;
 pub mod lock;
 pub mod manifest;
 mod problem;
+mod redaction;
 pub mod registered;
 mod resolve;
 pub mod schema;
 pub mod secret;
 mod shape;
 mod store;
+#[cfg(test)]
+pub mod testing;
 pub mod types;
 
 use std::{
@@ -25,15 +31,14 @@ use std::{
 
 use serde_json::Value;
 
-pub use self::inline::looks_secret;
 use self::{
     desired::{Desired, Skill},
     diagnostics::Place,
     layers::Layers,
     problem::Problems,
 };
-pub use self::{diagnostics::Diagnostics, problem::did_you_mean};
-use crate::rules::names::Name;
+pub use self::{diagnostics::Diagnostics, inline::looks_secret, problem::did_you_mean};
+use crate::domain::names::Name;
 
 /// Where a config comes from.
 #[derive(Debug, Clone)]

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
 
-use super::key::{self, Key};
+use super::key::{
+    Key, {self},
+};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Problem {
@@ -132,7 +134,7 @@ impl Problem {
 }
 
 pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = crate::rules::text::clip(typed, 64).to_lowercase();
+    let typed = crate::domain::text::clip(typed, 64).to_lowercase();
     let scored = known
         .into_iter()
         .map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name));

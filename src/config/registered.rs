@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::store;
-use crate::rules::names::{ChatId, Name};
+use crate::domain::names::{ChatId, Name};
 
 /// Each group's chats. All else comes from `[registration]`.
 pub type Registered = BTreeMap<Name, Vec<ChatId>>;

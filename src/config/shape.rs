@@ -8,12 +8,14 @@ use serde_json::Value;
 
 use super::{
     inline::REFERENCE,
-    key::{self, Key},
+    key::{
+        Key, {self},
+    },
     problem::{Problems, closest, did_you_mean},
     schema::{describe, generate},
     types::Config,
 };
-use crate::rules::text::clip;
+use crate::domain::text::clip;
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(generate);
 

@@ -2,7 +2,9 @@
 
 use std::{
     fs::{File, Permissions},
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     os::unix::fs::PermissionsExt,
     path::Path,
 };

@@ -6,17 +6,16 @@ use anyhow::{Context, Result};
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::task::TaskTracker;
 
-use super::{
-    Parts,
-    diff::{Change, Diff, diff},
-};
+use super::Parts;
 use crate::{
-    bridge::{Bridge, Snapshot, service::Service},
     channel::Runner,
-    config::desired::Desired,
+    config::{
+        desired::Desired,
+        diff::{Change, Diff, diff},
+    },
+    domain::{names::Name, sync::lock},
     gateway::Door,
-    host::{lock, redact},
-    rules::names::Name,
+    mcp::{Bridge, Snapshot, service::Service},
 };
 
 pub struct Reconciler {
@@ -78,7 +77,7 @@ impl Reconciler {
         self.doors.retain(|name, _| new.groups.contains_key(name));
         self.doors.extend(doors);
 
-        redact::follow(new);
+        new.redact_secrets();
         for (id, change) in &changes.services {
             let mut services = lock(&parts.services);
             let previous = services.remove(id);

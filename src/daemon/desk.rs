@@ -5,19 +5,22 @@ use std::sync::Arc;
 use super::Parts;
 use crate::{
     config::desired::{Desired, Group},
-    group::Turn,
-    rules::command::{self, Command},
+    domain::audit::AuditKind,
+    policy::command::{
+        Command, {self},
+    },
     store::{
         Topic,
         inbox::{Outcome, Stored},
         usage::today,
     },
+    turn::Turn,
 };
 
 pub async fn run(parts: Arc<Parts>) {
     let mut arrived = parts.store.watch(Topic::Commands);
     loop {
-        let rows = parts.store.insist(|db| db.waiting_commands()).await;
+        let rows = parts.store.run_with_retry(|db| db.waiting_commands()).await;
         if rows.is_empty() {
             let _ = arrived.changed().await;
         }
@@ -39,21 +42,20 @@ pub async fn run(parts: Arc<Parts>) {
             };
             parts.store.audit(
                 &message.group,
-                "command",
+                AuditKind::Command,
                 &message.chat,
                 &format!("from {}: {reply}", message.sender),
             );
             let afresh = matches!(command, Some((_, Command::New)));
-            let done = parts.store.insist(move |db| {
+            let done = parts.store.run_with_retry(move |db| {
                 if afresh {
                     db.start_afresh(&row.message.group)?;
                 }
-                db.post(
-                    &desired,
+                db.post(&desired.compose(
                     &row.message.chat,
                     &reply,
                     row.message.body.reply.as_deref(),
-                )?;
+                ))?;
                 db.settle(&row, Outcome::Passed)
             });
             done.await;
@@ -75,7 +77,7 @@ async fn obey(
         Command::Status => {
             let (depths, usage) = parts
                 .store
-                .insist(|db| Ok((db.inbox_depths()?, db.usage()?)))
+                .run_with_retry(|db| Ok((db.inbox_depths()?, db.usage()?)))
                 .await;
             let waiting = depths
                 .into_iter()
@@ -109,7 +111,7 @@ async fn stop(parts: &Parts, command: Stored, turn: Option<Arc<Turn>>) -> &'stat
         .filter(|chat| *chat != command.message.chat);
     if turn.is_none() || elsewhere.is_some() {
         let desired = parts.desired();
-        let withdrawn = parts.store.insist(move |db| {
+        let withdrawn = parts.store.run_with_retry(move |db| {
             let mut waiting =
                 db.waiting_messages(&command.message.group, &command.message.chat, 1000)?;
             waiting.retain(|row| row.id < command.id);
@@ -119,12 +121,7 @@ async fn stop(parts: &Parts, command: Stored, turn: Option<Arc<Turn>>) -> &'stat
             if waiting.is_empty()
                 && let Some(chat) = &elsewhere
             {
-                db.post(
-                    &desired,
-                    chat,
-                    "I was told to stop, from another chat.",
-                    None,
-                )?;
+                db.post(&desired.compose(chat, "I was told to stop, from another chat.", None))?;
             }
             Ok(!waiting.is_empty())
         });

@@ -1,12 +1,8 @@
 //! Owns everything that runs, and keeps it equal to the config.
 
 mod apply;
-pub mod backup;
 pub mod control;
 mod desk;
-pub mod diff;
-pub mod doctor;
-pub mod live;
 mod register;
 mod reload;
 mod status;
@@ -31,17 +27,25 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use self::reload::Reloaded;
 use self::{apply::Reconciler, reload::ConfigState};
 use crate::{
-    bridge::{Snapshot, Supervision, service::Service},
     channel::Runner,
-    config::{self, Source, desired::Desired},
-    dispatch::{Ask, Dispatcher},
+    config::{
+        Source,
+        desired::Desired,
+        {self},
+    },
+    domain::{
+        audit::AuditKind,
+        names::{Name, ServiceId},
+        state_dir::StateDir,
+        sync::lock,
+    },
     gateway::Gateway,
-    group::Groups,
-    host::{self, layout::Layout, lock},
-    rules::names::Name,
+    mcp::{Snapshot, Supervision, service::Service},
     sandbox::Runtime,
     schedule,
     store::Store,
+    tools::{Ask, Dispatcher},
+    turn::Groups,
 };
 
 /// Asks for a reload, and hears how it went.
@@ -55,7 +59,7 @@ struct Parts {
     store: Store,
     with: Supervision,
     channels: Mutex<BTreeMap<Name, Arc<Runner>>>,
-    services: Mutex<BTreeMap<String, Service>>,
+    services: Mutex<BTreeMap<ServiceId, Service>>,
     config: Mutex<ConfigState>,
     reloads: mpsc::Sender<Reload>,
     terminals: TaskTracker,
@@ -84,9 +88,9 @@ impl Parts {
 impl Daemon {
     /// Takes the state directory, and applies the config as a change from nothing.
     pub async fn start(source: Source) -> Result<Self> {
-        host::process::own_binary();
-        raise_file_limit();
-        let (began, loaded) = (host::now(), config::load(&source));
+        crate::platform::process::own_binary();
+        crate::platform::limits::raise_file_limit();
+        let (began, loaded) = (crate::domain::time::now(), config::load(&source));
         let mut watcher = watch::Watcher::new().context("cannot watch the config for changes")?;
         watcher.follow(&loaded, began);
         let state = ConfigState::of(&source, &loaded);
@@ -96,9 +100,9 @@ impl Daemon {
             .for_each(|warning| tracing::warn!("{warning}"));
         let desired = loaded.into_desired()?;
 
-        let layout = Layout::of(&desired.settings);
+        let layout = StateDir::new(&desired.settings.state_dir);
         let claim = layout.claim()?;
-        let store = Store::open(&layout.database())?;
+        let store = Store::open(&layout.database(), crate::domain::clock::Clock::System)?;
         let with = Supervision::new(layout.clone());
         let nothing = Snapshot {
             desired: Arc::new(Desired::nothing(desired.settings.clone())),
@@ -132,7 +136,7 @@ impl Daemon {
         let control = control::Socket::open(&parts)?;
         parts
             .store
-            .audit("", "daemon", "started", env!("CARGO_PKG_VERSION"));
+            .audit("", AuditKind::Daemon, "started", env!("CARGO_PKG_VERSION"));
         Ok(Self {
             parts,
             reconciler,
@@ -169,7 +173,7 @@ impl Daemon {
             parts.store.clone(),
             parts.dispatcher.current.clone(),
         ));
-        host::release_memory();
+        crate::platform::memory::release_memory();
         tracing::info!(config = %parts.source.file.display(), "running");
         notify(&[
             NotifyState::Ready,
@@ -198,12 +202,12 @@ impl Daemon {
         )
         .await;
         chores.shutdown().await;
-        let _ = timeout(Duration::from_secs(15), parts.with.stop()).await;
+        let _ = timeout(Duration::from_secs(15), parts.with.tasks.stop()).await;
         groups.runtime.stop().await;
-        parts.store.audit("", "daemon", "stopped", "");
+        parts.store.audit("", AuditKind::Daemon, "stopped", "");
         let _ = timeout(Duration::from_secs(2), parts.store.flush_audit()).await;
         drop((self.control, self.reconciler));
-        let _ = std::fs::remove_dir_all(parts.with.layout.run());
+        let _ = std::fs::remove_dir_all(parts.with.state_dir.run());
         outcome
     }
 
@@ -223,18 +227,4 @@ impl Daemon {
             }
         }
     }
-}
-
-/// Each group has a socket, and each sandbox may hold many connections.
-fn raise_file_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = maximum.unwrap_or(u64::MAX).min(65_536);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: current.map(|now| now.max(wanted)),
-            maximum,
-        },
-    );
 }

@@ -5,8 +5,11 @@ use anyhow::{Result, bail, ensure};
 use super::Daemon;
 use crate::{
     config::registered,
-    host::lock,
-    rules::names::{ChatId, Name},
+    domain::{
+        audit::AuditKind,
+        names::{ChatId, Name},
+        sync::lock,
+    },
 };
 
 const MAX_REGISTERED: usize = 100;
@@ -18,7 +21,7 @@ impl Daemon {
             lock(&self.parts.config).error.is_none(),
             "the config has an error; the operator must mend it first"
         );
-        let state_dir = self.parts.with.layout.0.clone();
+        let state_dir = self.parts.with.state_dir.path().to_owned();
         let before = registered::read(&state_dir)?;
         let mut after = before.clone();
         match &chats {
@@ -57,7 +60,7 @@ impl Daemon {
         }
         self.parts.store.audit(
             &name,
-            "reload",
+            AuditKind::Reload,
             if chats.is_some() {
                 "registered"
             } else {
@@ -69,7 +72,7 @@ impl Daemon {
     }
 
     async fn check_registration(&self, name: &Name, chats: &[ChatId]) -> Result<()> {
-        let (desired, layout) = (self.parts.desired(), &self.parts.with.layout);
+        let (desired, layout) = (self.parts.desired(), &self.parts.with.state_dir);
         ensure!(
             !desired.groups.contains_key(name),
             "refused: there is already a group `{name}`"

@@ -6,10 +6,14 @@ use anyhow::Result;
 use sd_notify::NotifyState;
 use serde::{Deserialize, Serialize};
 
-use super::{Daemon, diff::needs_restart, notify, status};
+use super::{Daemon, notify, status};
 use crate::{
-    config::{self, Loaded, Source},
-    host::{self, lock, redact},
+    config::{
+        Loaded, Source,
+        diff::needs_restart,
+        {self},
+    },
+    domain::{audit::AuditKind, redact, sync::lock},
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -63,10 +67,12 @@ impl Daemon {
                 != Some(&error)
             {
                 tracing::error!(error, "the reload was refused, and nothing changed");
-                self.parts.store.audit("", "reload", "refused", &error);
+                self.parts
+                    .store
+                    .audit("", AuditKind::Reload, "refused", &error);
             }
         }
-        host::release_memory();
+        crate::platform::memory::release_memory();
         notify(&[
             NotifyState::Ready,
             NotifyState::Status(&status::line(&self.parts)),
@@ -75,8 +81,11 @@ impl Daemon {
     }
 
     async fn try_reload(&mut self) -> Result<Reloaded> {
-        let (mut source, running, began) =
-            (self.parts.source.clone(), self.parts.desired(), host::now());
+        let (mut source, running, began) = (
+            self.parts.source.clone(),
+            self.parts.desired(),
+            crate::domain::time::now(),
+        );
         let (loaded, mut state) = tokio::task::spawn_blocking(move || {
             let mut loaded = config::load(&source);
             let fixed = loaded
@@ -134,9 +143,12 @@ impl Daemon {
         }
         if changes > 0 {
             tracing::info!(changes, "reloaded");
-            self.parts
-                .store
-                .audit("", "reload", "applied", &format!("{changes} changed"));
+            self.parts.store.audit(
+                "",
+                AuditKind::Reload,
+                "applied",
+                &format!("{changes} changed"),
+            );
         }
         state.reloads = config.reloads + u64::from(changes > 0);
         *config = state;

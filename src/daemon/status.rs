@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::Parts;
 use crate::{
-    bridge::{State, service},
-    host::lock,
+    domain::sync::lock,
+    mcp::{State, service},
     store::usage::today,
 };
 
@@ -112,7 +112,7 @@ fn skills(parts: &Parts) -> (bool, Value) {
         let state = bridge.state();
         all_ready &=
             matches!(state, State::Failed(_)) || (polled && matches!(state, State::Ready(_)));
-        reports[id] = match state {
+        reports[&**id] = match state {
             State::Ready(session) => json!({
                 "state": "running", "pid": session.pid, "error": problems.first(), "failing_feeds": problems.len(),
                 "tools": session.tools().len(), "protocol": session.protocol,

@@ -5,7 +5,10 @@ use std::{fs, sync::Arc, time::Duration};
 use sd_notify::NotifyState;
 
 use super::{Parts, notify};
-use crate::host::{millis, now, workspace::Workspace};
+use crate::{
+    domain::time::{millis, now},
+    sandbox::workspace::Workspace,
+};
 
 const HOUR: i64 = 3_600_000;
 
@@ -13,7 +16,7 @@ pub async fn run(parts: Arc<Parts>) {
     let runtime = &parts.dispatcher.groups.runtime;
     let prepare = async {
         // Reaps what a crash left. A daemon that has never run a sandbox has left none.
-        let used = parts.with.layout.0.join("homes").exists()
+        let used = parts.with.state_dir.path().join("homes").exists()
             || parts
                 .desired()
                 .groups
@@ -38,7 +41,7 @@ pub async fn run(parts: Arc<Parts>) {
     let written = tokio::sync::watch::Sender::new(0);
     let audit = async {
         loop {
-            let count = parts.store.write_next_audit().await;
+            let count = parts.store.write_next_audit_batch().await;
             written.send_modify(|written| *written += count);
         }
     };
@@ -65,7 +68,7 @@ pub async fn run(parts: Arc<Parts>) {
 
 async fn prune(parts: &Parts, retention: Duration) -> anyhow::Result<()> {
     parts.store.prune(now() - millis(retention)).await?;
-    let (desired, layout) = (parts.desired(), parts.with.layout.clone());
+    let (desired, layout) = (parts.desired(), parts.with.state_dir.clone());
     tokio::task::spawn_blocking(move || {
         for folder in desired
             .groups

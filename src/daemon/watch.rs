@@ -18,10 +18,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::{
-    config::Loaded,
-    host::{lock, trace::trace},
-};
+use crate::{config::Loaded, domain::sync::lock, platform::symlinks::trace};
 
 /// A change applies once the files have been quiet this long, and at the latest after `LONGEST`.
 const QUIET: Duration = Duration::from_millis(60);
@@ -69,7 +66,7 @@ impl Interest {
         for path in &paths {
             match event.kind {
                 EventKind::Modify(ModifyKind::Data(_)) => {
-                    drop(self.being_written.insert((*path).clone()))
+                    self.being_written.insert((*path).clone());
                 }
                 EventKind::Access(AccessKind::Close(AccessMode::Write))
                 | EventKind::Remove(_)
@@ -120,7 +117,7 @@ impl Watcher {
             // Each level that holds a wildcard is watched in every directory that the levels above match.
             for level in glob
                 .ancestors()
-                .filter(|level| crate::rules::names::is_glob(&level.to_string_lossy()))
+                .filter(|level| crate::domain::names::is_glob(&level.to_string_lossy()))
             {
                 let (Some(parent), Some(name)) = (level.parent(), level.file_name()) else {
                     continue;

@@ -1,6 +1,5 @@
 //! HTTP: each group's own socket, and the optional TCP port.
 
-mod http;
 pub mod mcp;
 mod model;
 mod outside;
@@ -29,12 +28,15 @@ use tokio::{
 };
 use tokio_util::{net::Listener, task::AbortOnDropHandle};
 
-use self::http::{Response, plain};
 use crate::{
-    bridge::Supervision,
-    dispatch::{Caller, Dispatcher},
-    host::{layout, lock, socket},
-    rules::names::Name,
+    domain::{audit::AuditKind, names::Name, owner::Owner, sync::lock},
+    http::{
+        body,
+        body::{Response, plain},
+    },
+    mcp::Supervision,
+    platform::socket,
+    tools::{Caller, Dispatcher},
     wire::paths,
 };
 
@@ -81,8 +83,8 @@ impl Gateway {
     fn quota(&self, group: &Name) -> Arc<Quota> {
         let new = || {
             Arc::new(Quota {
-                body_bytes: Semaphore::new(2 * http::MAX_BODY).into(),
-                answer_bytes: Semaphore::new(3 * http::MAX_BODY).into(),
+                body_bytes: Semaphore::new(2 * body::MAX_BODY).into(),
+                answer_bytes: Semaphore::new(3 * body::MAX_BODY).into(),
                 model_calls: Semaphore::new(8).into(),
             })
         };
@@ -94,8 +96,8 @@ impl Gateway {
 
     /// Opens a group's socket. Whoever connects to it is that group.
     pub fn open_socket(self: &Arc<Self>, group: &Name) -> io::Result<Door> {
-        let folder = self.with.layout.door(group);
-        layout::private_dir(&folder)?;
+        let folder = self.with.state_dir.socket_dir(&Owner::Group(group.clone()));
+        crate::platform::files::private_dir(&folder)?;
         let listener = socket::listen(&folder.join(paths::SOCKET), 0o600)?;
         let (gateway, group) = (self.clone(), group.clone());
         Ok(serve(
@@ -142,7 +144,7 @@ impl Gateway {
                     .await
                     .map(|stream| give.send(Box::new(TokioIo::new(stream))).is_ok())
             });
-            return http::with_headers(
+            return body::with_headers(
                 plain(StatusCode::SWITCHING_PROTOCOLS, ""),
                 [(CONNECTION, "upgrade"), (UPGRADE, "nonnaclaw")],
             );
@@ -160,9 +162,12 @@ impl Gateway {
                 .await
             }
             Some(_) => {
-                self.dispatcher
-                    .store
-                    .audit(&group, "refusal", &path, "not this group's path");
+                self.dispatcher.store.audit(
+                    &group,
+                    AuditKind::Refusal,
+                    &path,
+                    "not this group's path",
+                );
                 plain(
                     StatusCode::FORBIDDEN,
                     "this socket serves only its own group",

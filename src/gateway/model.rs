@@ -9,17 +9,19 @@ use hyper::{
 };
 use serde_json::json;
 
-use super::{
-    Gateway, Request,
-    http::{self, Refusal, Response},
-};
 use crate::{
     config::desired::Model,
-    host::{self, lock, redact},
-    rules::{
+    domain::{audit::AuditKind, names::Name, redact, sync::lock},
+    gateway::{Gateway, Request},
+    http::{
+        body,
+        body::{Refusal, Response},
+    },
+    policy::{
         address::Network,
-        inference::{self, Meter},
-        names::Name,
+        inference::{
+            Meter, {self},
+        },
     },
     store::Store,
     wire::{Api, REFUSAL_HEADER},
@@ -43,7 +45,7 @@ const PASSED_DOWN: [&str; 5] = [
 /// An error in a shape that the clients of all three protocols can read.
 fn error(status: StatusCode, message: &str) -> Response {
     let body = json!({"type": "error", "error": {"type": "nonnaclaw_error", "message": message}});
-    http::whole(status, "application/json", body.to_string())
+    body::whole(status, "application/json", body.to_string())
 }
 
 fn only(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
@@ -59,12 +61,14 @@ impl Gateway {
         self.infer(group, path, request)
             .await
             .unwrap_or_else(|(status, why)| {
-                self.dispatcher.store.audit(group, "refusal", "model", &why);
+                self.dispatcher
+                    .store
+                    .audit(group, AuditKind::Refusal, "model", &why);
                 let last_word = [
                     (HeaderName::from_static(REFUSAL_HEADER), "1"),
                     (HeaderName::from_static("x-should-retry"), "false"),
                 ];
-                http::with_headers(error(status, &why), last_word)
+                body::with_headers(error(status, &why), last_word)
             })
     }
 
@@ -72,7 +76,7 @@ impl Gateway {
         let refuse = |why: String| (StatusCode::FORBIDDEN, why);
         let (quota, (head, body)) = (self.quota(name), request.into_parts());
         let slot = quota.model_calls.clone().acquire_owned().await;
-        let (body, _bytes) = http::read(body, &quota.body_bytes).await?;
+        let (body, _bytes) = body::read(body, &quota.body_bytes).await?;
 
         let desired = self.dispatcher.current.borrow().desired.clone();
         let found = desired
@@ -161,7 +165,7 @@ impl Gateway {
                 Ok(Some((lines, Some((answer, rest, bill, slot)))))
             },
         );
-        let mut response = Response::new(http::streamed(chunks));
+        let mut response = Response::new(body::streamed(chunks));
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         Ok(response)
     }
@@ -175,7 +179,7 @@ impl Gateway {
     ) -> Result<reqwest::RequestBuilder, String> {
         let mut clients = lock(&self.clients);
         if !clients.contains_key(&model.url) {
-            let client = host::http_client(&model.url)
+            let client = crate::http::client::builder_for(&model.url)
                 .redirect(reqwest::redirect::Policy::none())
                 .build();
             clients.insert(
@@ -220,7 +224,7 @@ async fn next_lines(
         rest.extend_from_slice(&chunk);
         match memchr::memrchr(b'\n', &chunk) {
             Some(end) => return Ok((rest.split_to(rest.len() - chunk.len() + end + 1), false)),
-            None if rest.len() > http::MAX_BODY => {
+            None if rest.len() > body::MAX_BODY => {
                 return Err(io::Error::other("the model's answer is too large"));
             }
             None => {}
@@ -263,7 +267,7 @@ impl Bill {
             };
             self.store.audit(
                 &group,
-                "tokens",
+                AuditKind::Tokens,
                 &self.model.shown.name,
                 &format!("{input} in, {output} out"),
             );

@@ -16,14 +16,11 @@ use hyper::{
 use subtle::ConstantTimeEq;
 use tokio::sync::oneshot;
 
-use super::{
-    Gateway, Request,
-    http::{Response, plain, streamed, whole, with_headers},
-    mcp,
-};
+use super::{Gateway, Request, mcp};
 use crate::{
-    dispatch::{Ask, Caller},
-    rules::names::Name,
+    domain::names::Name,
+    http::body::{Response, plain, streamed, whole, with_headers},
+    tools::{Ask, Caller},
 };
 
 fn header(request: &Request, name: HeaderName) -> Option<&str> {

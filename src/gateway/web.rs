@@ -13,13 +13,11 @@ use ipnet::IpNet;
 use tokio::{net::TcpStream, time::timeout};
 use url::Host;
 
-use super::{
-    Gateway, Request, Seat,
-    http::{Refusal, Response, plain, streamed},
-};
-use crate::rules::{
-    address::{Reach, is_public, parse_host},
-    names::Name,
+use crate::{
+    domain::{audit::AuditKind, names::Name},
+    gateway::{Gateway, Request, Seat},
+    http::body::{Refusal, Response, plain, streamed},
+    policy::address::{Reach, is_public, parse_host},
 };
 
 const DEADLINE: Duration = Duration::from_secs(20);
@@ -39,16 +37,21 @@ impl Gateway {
             .unwrap_or_default();
         let store = self.dispatcher.store.clone();
         // First, since a caller that hangs up ends this where it stands.
-        store.audit(&group, "web", &destination, request.method().as_str());
+        store.audit(
+            &group,
+            AuditKind::Web,
+            &destination,
+            request.method().as_str(),
+        );
         self.forward(group.clone(), request, seat)
             .await
             .unwrap_or_else(|(status, why)| {
                 store.audit(
                     &group,
                     if status == StatusCode::FORBIDDEN {
-                        "refusal"
+                        AuditKind::Refusal
                     } else {
-                        "error"
+                        AuditKind::Error
                     },
                     &destination,
                     &why,
@@ -94,7 +97,8 @@ impl Gateway {
             let until_revoked = futures::future::select(work, Box::pin(revoked));
             self.with.tasks.spawn(
                 self.with
-                    .shutdown
+                    .tasks
+                    .shutdown()
                     .clone()
                     .run_until_cancelled_owned(async move { (drop(until_revoked.await), seat) }),
             );

@@ -6,7 +6,9 @@ use anyhow::{Context, Result};
 use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use serde_json::Value;
 
-use crate::host::socket::{self, ShortPath};
+use crate::platform::socket::{
+    ShortPath, {self},
+};
 
 /// While this lives, a Podman service does not count itself idle.
 pub struct Api {

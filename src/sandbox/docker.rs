@@ -63,7 +63,7 @@ pub async fn run(api: &Api, name: &str, instance: &str, spec: &Spec, facts: &Fac
     let body = json!({
         "Image": spec.image.name(),
         "Hostname": "sandbox",
-        "Labels": {INSTANCE_LABEL: instance, GROUP_LABEL: spec.group},
+        "Labels": {INSTANCE_LABEL: instance, GROUP_LABEL: spec.owner.name()},
         "Entrypoint": spec.command,
         "Env": spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect::<Value>(),
         "WorkingDir": paths::GROUP,

@@ -8,10 +8,9 @@ use tokio::sync::Mutex;
 use super::{api::Api, podman};
 use crate::{
     config::types::{Runtime, Sandbox},
-    host::{
-        layout::Layout,
-        logfile::LogFile,
-        process::{self, Child},
+    domain::{log_file::LogFile, state_dir::StateDir},
+    platform::process::{
+        Child, {self},
     },
 };
 
@@ -22,12 +21,12 @@ pub struct Endpoint {
     kind: Runtime,
     /// Named by the config or the environment, so nothing else will do.
     named: Option<PathBuf>,
-    layout: Layout,
+    layout: StateDir,
     service: Mutex<Option<Child>>,
 }
 
 impl Endpoint {
-    pub fn new(settings: &Sandbox, layout: Layout) -> Self {
+    pub fn new(settings: &Sandbox, layout: StateDir) -> Self {
         let variable = if settings.runtime == Runtime::Podman {
             "CONTAINER_HOST"
         } else {

@@ -8,10 +8,7 @@ use std::{
 
 use tar::{Builder, EntryType, Header};
 
-use crate::{
-    host::{digest, layout::agent_ids},
-    wire::paths,
-};
+use crate::{domain::ids::digest, platform::user::agent_ids, wire::paths};
 
 pub struct HostTools {
     /// Its tag is the digest of the archive.

@@ -7,7 +7,7 @@ mod image;
 pub mod mounts;
 mod podman;
 pub mod spec;
-mod strays;
+pub mod workspace;
 
 use std::{sync::Mutex, time::Duration};
 
@@ -23,7 +23,8 @@ use self::{
 };
 use crate::{
     config::{desired::Limits, types},
-    host::{self, layout::Layout, lock},
+    domain::{owner::Owner, state_dir::StateDir, sync::lock},
+    platform::strays,
 };
 
 const INSTANCE_LABEL: &str = "nonnaclaw.instance";
@@ -77,11 +78,14 @@ macro_rules! on_runtime {
 }
 
 impl Runtime {
-    pub fn new(settings: &types::Sandbox, layout: Layout) -> Self {
-        let state_dir = layout.0.canonicalize().unwrap_or_else(|_| layout.0.clone());
+    pub fn new(settings: &types::Sandbox, layout: StateDir) -> Self {
+        let state_dir = layout
+            .path()
+            .canonicalize()
+            .unwrap_or_else(|_| layout.path().to_owned());
         Self {
             kind: settings.runtime,
-            instance: host::digest(state_dir.as_os_str().as_encoded_bytes()),
+            instance: crate::domain::ids::digest(state_dir.as_os_str().as_encoded_bytes()),
             endpoint: Endpoint::new(settings, layout),
             facts: OnceCell::new(),
             images: Default::default(),
@@ -116,11 +120,12 @@ impl Runtime {
     }
 
     /// A name for a new container.
-    pub fn name_for(&self, group: &str) -> String {
+    pub fn name_for(&self, owner: &Owner) -> String {
+        let group = owner.name();
         format!(
             "nonnaclaw-{group}-{}{}",
             self.mark(),
-            &host::random_id()[..8]
+            &crate::domain::ids::random_id()[..8]
         )
     }
 

@@ -11,8 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::{
     config::desired::{Desired, Mount},
-    host::{process::own_binary, trace::trace},
-    rules::mount::{holds_credentials, refusal},
+    platform::{process::own_binary, symlinks::trace},
+    policy::mount::{holds_credentials, refusal},
 };
 
 /// A tree with more entries than this cannot be checked at each start.

@@ -98,7 +98,7 @@ pub async fn run(api: &Api, name: &str, instance: &str, spec: &Spec, facts: &Fac
     let mut options = ContainerCreateOpts::builder()
         .name(name)
         .hostname("sandbox")
-        .labels([(INSTANCE_LABEL, instance), (GROUP_LABEL, &spec.group)])
+        .labels([(INSTANCE_LABEL, instance), (GROUP_LABEL, spec.owner.name())])
         .image(spec.image.name())
         .entrypoint(&spec.command)
         .env(&spec.env)

@@ -14,12 +14,10 @@ use anyhow::{Context, Result};
 use super::{image::HostTools, mounts::Checker};
 use crate::{
     config::desired::{Desired, Group, Limits},
-    host::{
-        layout::{Layout, agent_ids, private_dir},
-        process::own_binary,
-        workspace::Workspace,
-    },
-    rules::address::Network,
+    domain::{owner::Owner, state_dir::StateDir},
+    platform::{files::private_dir, process::own_binary, user::agent_ids},
+    policy::address::Network,
+    sandbox::workspace::Workspace,
     wire::paths,
 };
 
@@ -32,7 +30,7 @@ pub const TMPFS: [(&str, &str); 2] = [
 ];
 
 pub struct Spec {
-    pub group: String,
+    pub owner: Owner,
     pub image: Image,
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -77,7 +75,10 @@ impl Image {
 impl Spec {
     /// Checks the mounts and makes the group's directories. This walks trees, so it blocks.
     pub fn prepare(desired: &Desired, group: &Group) -> Result<Self> {
-        let (layout, checker) = (Layout::of(&desired.settings), Checker::new(desired));
+        let (layout, checker) = (
+            StateDir::new(&desired.settings.state_dir),
+            Checker::new(desired),
+        );
         let mut binds = Vec::new();
         for mount in &group.mounts {
             binds.push(Bind::new(
@@ -95,7 +96,7 @@ impl Spec {
         let (workspace, home, door) = (
             layout.workspace(&group.name),
             layout.home(&group.name),
-            layout.door(&group.name),
+            layout.socket_dir(&Owner::Group(group.name.clone())),
         );
         for folder in [&workspace, &home, &door] {
             Workspace::open(folder)
@@ -132,7 +133,7 @@ impl Spec {
             }
         };
         Ok(Self {
-            group: group.name.to_string(),
+            owner: Owner::Group(group.name.clone()),
             image,
             command,
             env,

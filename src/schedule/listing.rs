@@ -7,8 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::desired::Desired,
-    host::{layout::Layout, now, timestamp},
-    rules::names::Name,
+    domain::{
+        names::Name,
+        state_dir::StateDir,
+        time::{now, timestamp},
+    },
     store::{
         Db, Store,
         tasks::{Run, Task},
@@ -41,9 +44,12 @@ pub fn list(db: &Db, query: &Query) -> Result<Vec<Listed>> {
 
 /// With no daemon: the schedules as the config has them now, and what a store adds if there is one.
 pub async fn list_offline(desired: &Desired, query: Query) -> Result<Vec<Listed>> {
-    let (database, asked) = (Layout::of(&desired.settings).database(), query.clone());
+    let (database, asked) = (
+        StateDir::new(&desired.settings.state_dir).database(),
+        query.clone(),
+    );
     let stored = if database.exists() {
-        Store::open(&database)?
+        Store::open(&database, crate::domain::clock::Clock::System)?
             .run(move |db| list(db, &asked))
             .await?
     } else {

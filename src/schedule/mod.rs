@@ -2,16 +2,18 @@
 //! occurrence runs twice.
 
 mod listing;
-mod timer;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use self::listing::{Listed, Query, list, list_offline};
 use crate::{
-    bridge::Current,
     config::desired::Desired,
-    host::{now, timestamp},
+    domain::{
+        audit::AuditKind,
+        time::{now, timestamp},
+    },
+    mcp::Current,
     store::{
         Db, Store, Topic,
         inbox::{Body, Kind, Message},
@@ -24,23 +26,23 @@ const GRACE: i64 = 60_000;
 
 /// Runs until it is dropped.
 pub async fn run(store: Store, current: Current) -> Result<std::convert::Infallible> {
-    let (timer, started) = (timer::Timer::new()?, now());
+    let (timer, started) = (store.clock().alarm()?, now());
     let mut changed = store.watch(Topic::Tasks);
     loop {
         let desired = current.borrow().desired.clone();
-        let notes = store.insist(move |db| {
+        let notes = store.run_with_retry(move |db| {
             db.due_tasks(now())?
                 .into_iter()
                 .map(|task| claim(db, &desired, task, started))
                 .collect::<Result<Vec<_>>>()
         });
         for (task, note) in notes.await {
-            store.audit(&task.group, "schedule", &task.name, &note);
+            store.audit(&task.group, AuditKind::Schedule, &task.name, &note);
         }
         changed.mark_unchanged();
-        let next = store.insist(|db| db.next_due()).await;
+        let next = store.run_with_retry(|db| db.next_due()).await;
         tokio::select! {
-            slept = timer.until(next) => slept?,
+            slept = timer.sleep_until(next.map(timestamp)) => slept?,
             _ = changed.changed() => {}
         }
     }
@@ -94,7 +96,7 @@ fn enqueue(db: &Db, desired: &Desired, task: &Task, due: i64) -> Result<Result<(
         chat,
         task: Some(task.name.clone()),
         sender: String::new(),
-        time: due,
+        time: timestamp(due),
         body,
     };
     db.receive(Kind::Turn, &message).map(|_| Ok(()))

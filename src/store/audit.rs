@@ -3,95 +3,71 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
-use rusqlite::params;
+use jiff::Timestamp;
+use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Db, Store, Topic};
-use crate::{
-    host::{lock, now, redact, timestamp},
-    rules::text::clip,
+use super::{
+    db::{Db, Millis, Topic, parsed, time},
+    handle::Store,
+};
+use crate::domain::{
+    audit::{AuditEntry, AuditKind},
+    redact,
+    text::clip,
 };
 
-/// While the disk is full, entries past this many are dropped.
-const MAX_UNWRITTEN: usize = 50_000;
-const MAX_DETAIL: usize = 500;
+/// The longest subject or detail, in bytes.
+const MAX_TEXT: usize = 500;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Entry {
-    pub id: i64,
-    pub time: jiff::Timestamp,
-    /// Empty for what the daemon did by itself.
-    pub group: String,
-    pub kind: std::borrow::Cow<'static, str>,
-    pub subject: String,
-    pub detail: String,
-}
+/// Secrets are looked for in this much of a text, so that one which crosses the cut is found.
+const MAX_SEARCHED: usize = 8192;
+
+/// How long a batch is collected before it is written.
+const BATCH_TIME: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Filter {
+pub struct AuditFilter {
     pub group: Option<String>,
-    pub kind: Option<String>,
-    pub since: Option<i64>,
+    pub kind: Option<AuditKind>,
+    pub since: Option<Timestamp>,
     /// Only entries with a higher id.
-    pub after: i64,
-    /// The newest so many.
-    pub limit: u32,
+    pub after: Option<i64>,
+    /// Only this many of the newest entries.
+    pub limit: Option<u32>,
 }
 
 impl Store {
-    pub fn audit(&self, group: &str, kind: &'static str, subject: &str, detail: &str) {
-        let clean = |text: &str| {
-            clip(
-                &redact::text(&text[..text.floor_char_boundary(8192)]),
-                MAX_DETAIL,
-            )
-        };
-        let (subject, detail) = (clean(subject), clean(detail));
-        let entry = Entry {
+    /// Adds an entry. `group` is empty for what the daemon does by itself.
+    pub fn audit(&self, group: &str, kind: AuditKind, subject: &str, detail: &str) {
+        self.audit_buffer().push(AuditEntry {
             id: 0,
-            time: timestamp(now()),
+            time: self.clock().now(),
             group: group.into(),
-            kind: kind.into(),
-            subject,
-            detail,
-        };
-        *lock(&self.shared.counts).entry(kind).or_default() += 1;
-        let mut unwritten = lock(&self.shared.unwritten);
-        if unwritten.is_empty() {
-            self.shared.audited.notify_one();
-        }
-        if unwritten.len() < MAX_UNWRITTEN {
-            unwritten.push(entry);
-        }
+            kind,
+            subject: redact_and_clip(subject),
+            detail: redact_and_clip(detail),
+        });
     }
 
     /// How many entries of each kind this process has made.
-    pub fn audit_counts(&self) -> BTreeMap<&'static str, u64> {
-        lock(&self.shared.counts).clone()
+    pub fn audit_counts(&self) -> BTreeMap<AuditKind, u64> {
+        self.audit_buffer().counts()
     }
 
-    /// Waits for entries and a moment more, writes them, and says how many there were.
-    pub async fn write_next_audit(&self) -> usize {
-        self.shared.audited.notified().await;
-        tokio::time::sleep(Duration::from_millis(50)).await;
+    /// Waits for a batch of entries, writes it, and returns its size.
+    pub async fn write_next_audit_batch(&self) -> usize {
+        self.audit_buffer().wait_for_entries().await;
+        tokio::time::sleep(BATCH_TIME).await;
         self.flush_audit().await
     }
 
+    /// Writes the entries made so far, and returns how many there were.
     pub async fn flush_audit(&self) -> usize {
-        let batch = std::mem::take(&mut *lock(&self.shared.unwritten));
-        self.insist(move |db| {
-            let mut insert = db
-                .sql
-                .prepare_cached("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)")?;
+        let batch = self.audit_buffer().take();
+        self.run_with_retry(move |db| {
             for entry in &batch {
-                insert.execute(params![
-                    entry.time.as_millisecond(),
-                    entry.group,
-                    entry.kind,
-                    entry.subject,
-                    entry.detail
-                ])?;
-                db.wake(Topic::Audit);
+                db.insert_audit_entry(entry)?;
             }
             Ok(batch.len())
         })
@@ -99,44 +75,63 @@ impl Store {
     }
 }
 
+fn redact_and_clip(text: &str) -> String {
+    let searched = &text[..text.floor_char_boundary(MAX_SEARCHED)];
+    clip(&redact::text(searched), MAX_TEXT)
+}
+
+fn read_entry(row: &Row) -> rusqlite::Result<AuditEntry> {
+    Ok(AuditEntry {
+        id: row.get(0)?,
+        time: time(row, 1)?,
+        group: row.get(2)?,
+        kind: parsed(row, 3)?,
+        subject: row.get(4)?,
+        detail: row.get(5)?,
+    })
+}
+
 impl Db<'_> {
-    pub fn newest_audit(&self) -> Result<i64> {
-        Ok(self.value("SELECT max(id) FROM audit", [])?.unwrap_or(0))
+    fn insert_audit_entry(&self, entry: &AuditEntry) -> Result<()> {
+        self.wake(Topic::Audit);
+        let kind: &str = entry.kind.into();
+        let values = params![
+            Millis(entry.time),
+            entry.group,
+            kind,
+            entry.subject,
+            entry.detail
+        ];
+        self.exec("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)", values)?;
+        Ok(())
     }
 
-    /// Oldest first.
-    pub fn audit_trail(&self, filter: &Filter) -> Result<Vec<Entry>> {
-        // Two statements, so that SQLite can use the index on the group.
-        let group = if filter.group.is_some() {
+    pub fn newest_audit_id(&self) -> Result<Option<i64>> {
+        self.value("SELECT max(id) FROM audit", [])
+    }
+
+    /// The entries that match, oldest first.
+    pub fn audit_trail(&self, filter: &AuditFilter) -> Result<Vec<AuditEntry>> {
+        // There are two statements, so that SQLite can use the index on the group.
+        let of_group = if filter.group.is_some() {
             "grp = ?2"
         } else {
             "?2 IS NULL"
         };
         let sql = format!(
-            "SELECT * FROM audit WHERE id > ?1 AND {group} AND kind = coalesce(?3, kind) AND at >= coalesce(?4, 0)
-             ORDER BY id DESC LIMIT ?5"
+            "SELECT * FROM audit
+             WHERE id > coalesce(?1, 0) AND {of_group} AND kind = coalesce(?3, kind) AND at >= coalesce(?4, 0)
+             ORDER BY id DESC LIMIT coalesce(?5, -1)"
         );
-        let mut entries = self.all(
-            &sql,
-            params![
-                filter.after,
-                filter.group,
-                filter.kind,
-                filter.since,
-                filter.limit
-            ],
-            |row| {
-                let (time, kind) = (timestamp(row.get(1)?), row.get::<_, String>(3)?.into());
-                Ok(Entry {
-                    id: row.get(0)?,
-                    time,
-                    group: row.get(2)?,
-                    kind,
-                    subject: row.get(4)?,
-                    detail: row.get(5)?,
-                })
-            },
-        )?;
+        let kind = filter.kind.map(<&str>::from);
+        let values = params![
+            filter.after,
+            filter.group,
+            kind,
+            filter.since.map(Millis),
+            filter.limit
+        ];
+        let mut entries = self.all(&sql, values, read_entry)?;
         entries.reverse();
         Ok(entries)
     }

@@ -6,10 +6,11 @@ use anyhow::Result;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Db, decoded, parsed};
-use crate::{
-    host::{now, timestamp},
-    rules::{names::ChatId, text::clip},
+use super::db::{Db, decoded, parsed};
+use crate::domain::{
+    names::ChatId,
+    text::clip,
+    time::{now, timestamp},
 };
 
 #[derive(Debug, Clone, Default)]
@@ -90,14 +91,15 @@ impl Db<'_> {
 
     /// The most recently active first.
     pub fn list_chats(&self, limit: u32) -> Result<Vec<Listed>> {
-        self.all(
-            "SELECT chat, name, declared_at NOT NULL, last_at FROM chats ORDER BY last_at DESC LIMIT ?",
-            [limit],
-            |row| {
-                let last_message = row.get::<_, Option<i64>>(3)?.map(timestamp);
-                Ok(Listed { chat: parsed(row, 0)?, name: row.get(1)?, declared: row.get(2)?, last_message })
-            },
-        )
+        self.all("SELECT chat, name, declared_at NOT NULL, last_at FROM chats ORDER BY last_at DESC LIMIT ?", [limit], |row| {
+            let last_message = row.get::<_, Option<i64>>(3)?.map(timestamp);
+            Ok(Listed {
+                chat: parsed(row, 0)?,
+                name: row.get(1)?,
+                declared: row.get(2)?,
+                last_message,
+            })
+        })
     }
 
     /// Records that a chat exists. `reply` is for declared chats only.

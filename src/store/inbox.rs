@@ -4,11 +4,13 @@ use anyhow::Result;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Db, Topic, decoded, parsed};
+use super::db::{Db, Topic, decoded, parsed};
 use crate::{
     config::desired::Desired,
-    host::now,
-    rules::names::{ChatId, Name},
+    domain::{
+        names::{ChatId, Name},
+        time::now,
+    },
 };
 
 /// The longest text of one message.
@@ -32,7 +34,7 @@ pub struct Message {
     pub task: Option<String>,
     /// The id on the chat's skill.
     pub sender: String,
-    pub time: i64,
+    pub time: jiff::Timestamp,
     pub body: Body,
 }
 
@@ -96,7 +98,7 @@ fn stored(row: &Row) -> rusqlite::Result<Stored> {
         chat,
         task: row.get(8)?,
         sender: row.get(9)?,
-        time: row.get(10)?,
+        time: super::db::time(row, 10)?,
         body,
     };
     let (attempts, noticed, not_before) = (row.get(3)?, row.get(4)?, row.get(5)?);
@@ -138,12 +140,12 @@ impl Db<'_> {
                 kind,
                 task,
                 sender,
-                time,
+                super::db::Millis(*time),
                 serde_json::to_string(body)?,
                 now()
             ],
         )?;
-        Ok(self.sql.last_insert_rowid())
+        Ok(self.value("SELECT last_insert_rowid()", [])?.unwrap_or(0))
     }
 
     /// The oldest waiting row of each chat, oldest first. A group's commands, such as `/new`, go before.
@@ -182,11 +184,7 @@ impl Db<'_> {
     }
 
     pub fn waiting_commands(&self) -> Result<Vec<Stored>> {
-        self.all(
-            &format!("SELECT {COLUMNS} FROM inbox WHERE handled IS NULL AND kind = 'command' ORDER BY id LIMIT 100"),
-            [],
-            stored,
-        )
+        self.all(&format!("SELECT {COLUMNS} FROM inbox WHERE handled IS NULL AND kind = 'command' ORDER BY id LIMIT 100"), [], stored)
     }
 
     /// Marks a row as handled. False if it no longer waits in this group, since a reload moved it.
@@ -260,11 +258,12 @@ impl Db<'_> {
         Ok(last?.as_deref() == Some(error))
     }
 
-    pub fn last_answered(&self, chat: &ChatId, sender: &str) -> Result<Option<i64>> {
-        self.value(
+    pub fn last_answered(&self, chat: &ChatId, sender: &str) -> Result<Option<jiff::Timestamp>> {
+        let time: Option<super::db::Millis> = self.value(
             "SELECT max(handled) FROM inbox WHERE outcome = 'answered' AND chat = ? AND sender = ?",
             [chat, sender],
-        )
+        )?;
+        Ok(time.map(|time| time.0))
     }
 
     /// Holds what waits against a new config: a chat may have moved, a sender may have lost their

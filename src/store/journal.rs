@@ -3,11 +3,8 @@
 use anyhow::Result;
 use rusqlite::params;
 
-use super::Db;
-use crate::{
-    host::{digest, redact},
-    rules::text::clip,
-};
+use super::db::Db;
+use crate::domain::{ids::digest, redact, text::clip};
 
 const MAX_RESULT: usize = 64 << 10;
 const MAX_ENTRIES: u32 = 1000;
@@ -39,7 +36,9 @@ impl Db<'_> {
                 MAX_ENTRIES
             ],
         )?;
-        Ok((written > 0).then(|| self.sql.last_insert_rowid()))
+        Ok(self
+            .value("SELECT last_insert_rowid()", [])?
+            .filter(|_| written > 0))
     }
 
     /// With no result, the call was refused and had no effect, so it is struck out.

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::Db;
+use super::db::Db;
 
 const MAX_KEY: usize = 256;
 const MAX_VALUE: usize = 64 << 10;

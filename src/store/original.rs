@@ -78,7 +78,7 @@ pub fn read(path: &Path) -> Result<Original> {
         .into_iter()
         .filter(|suffix| beside(&path, suffix).is_file())
     {
-        let mut to = super::private_file()
+        let mut to = crate::platform::files::private_file()
             .write(true)
             .open(beside(&copy, suffix))?;
         io::copy(&mut fs::File::open(beside(&path, suffix))?, &mut to)?;

@@ -5,15 +5,8 @@ use std::{ops::RangeInclusive, path::PathBuf};
 use anyhow::Result;
 use rusqlite::{Row, params};
 
-use super::{Db, Topic, parsed};
-use crate::{
-    config::desired::Desired,
-    host::{now, redact},
-    rules::{names::ChatId, split::split, text::clip},
-};
-
-/// The longest reply, before it is split.
-const MAX_REPLY: usize = 256 << 10;
+use super::db::{Db, Millis, Topic, parsed};
+use crate::domain::{message::Outgoing, names::ChatId, time::now};
 
 /// How long after a send its echo may come.
 const ECHO_WINDOW: i64 = 10 * 60_000;
@@ -58,57 +51,23 @@ fn piece(row: &Row) -> rusqlite::Result<Piece> {
 }
 
 impl Db<'_> {
-    /// Queues `text` in as many pieces as the chat needs, and returns the id of the last.
-    pub fn post(
-        &self,
-        desired: &Desired,
-        chat: &ChatId,
-        text: &str,
-        reply: Option<&str>,
-    ) -> Result<Option<i64>> {
-        let channel = desired.channels.get(chat.skill());
-        let max = channel
-            .and_then(|channel| channel.outbound.as_ref())
-            .map_or(usize::MAX, |out| out.max_chars as usize);
-        let prefix = channel.and_then(|channel| channel.prefix.as_deref());
-        let mut last = None;
-        for piece in split(&clip(&redact::text(text), MAX_REPLY), prefix, max) {
-            last = Some(self.queue(chat, &piece, reply, None)?);
-        }
-        Ok(last)
-    }
-
-    /// Queues the host's copy of a file, with a caption that is cut to one piece.
-    pub fn post_file(
-        &self,
-        desired: &Desired,
-        chat: &ChatId,
-        caption: &str,
-        file: &str,
-    ) -> Result<i64> {
-        let prefix = desired
-            .channels
-            .get(chat.skill())
-            .and_then(|channel| channel.prefix.as_deref());
-        let caption = split(&clip(caption, 4000), prefix, 1000)
-            .into_iter()
-            .next()
-            .or(prefix.map(Into::into));
-        self.queue(chat, &caption.unwrap_or_default(), None, Some(file))
-    }
-
-    fn queue(
-        &self,
-        chat: &ChatId,
-        text: &str,
-        reply: Option<&str>,
-        file: Option<&str>,
-    ) -> Result<i64> {
-        self.wake(Topic::Outbox);
+    /// Queues each piece of a message, and returns the id of the last.
+    pub fn post(&self, message: &Outgoing) -> Result<Option<i64>> {
         let sql = "INSERT INTO outbox (chat, text, reply, file, created)
                    VALUES (?1, ?2, coalesce(?3, (SELECT reply FROM chats WHERE chat = ?1)), ?4, ?5)";
-        self.exec(sql, params![&**chat, text, reply, file, now()])?;
-        Ok(self.sql.last_insert_rowid())
+        let mut last = None;
+        for text in &message.pieces {
+            self.wake(Topic::Outbox);
+            let values = params![
+                &*message.chat,
+                text,
+                message.reply,
+                message.file,
+                Millis(self.now())
+            ];
+            last = Some(self.insert(sql, values)?);
+        }
+        Ok(last)
     }
 
     /// The oldest unsent piece of each of a skill's chats.

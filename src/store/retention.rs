@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Db, Store};
+use super::{db::Db, handle::Store};
 
 /// A flood in one group must not push out another's trail.
 const AUDIT_PER_GROUP: i64 = 200_000;

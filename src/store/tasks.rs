@@ -10,14 +10,14 @@ use jiff::tz::TimeZone;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Db, Topic, decoded, parsed};
+use super::db::{Db, Topic, decoded, parsed};
 use crate::{
     config::desired::Schedule,
-    host::{now, timestamp},
-    rules::{
-        calendar::When,
+    domain::{
         names::{ChatId, Name},
+        time::{now, timestamp},
     },
+    policy::calendar::When,
 };
 
 #[derive(Debug, Clone)]

@@ -5,7 +5,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::Db;
+use super::db::Db;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Usage {

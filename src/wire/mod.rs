@@ -5,6 +5,8 @@
 //! what the group could say anyway.
 
 pub mod paths;
+pub mod text;
+pub mod usage;
 
 use std::collections::BTreeMap;
 
@@ -21,27 +23,61 @@ pub const AGENT_LINK: &str = "agent";
 /// Set on a refusal by the model proxy that no retry can change, such as a spent budget.
 pub const REFUSAL_HEADER: &str = "x-nonnaclaw-refusal";
 
+/// The longest text that the agent puts in a report, other than [`Report::End`]. It cuts a longer
+/// one with [`text::keep_ends`].
+pub const MAX_REPORTED_TEXT: usize = 256 << 10;
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
-    /// Run one turn. Answered by any number of [`Report::Tool`], then `Done` or `Failed`.
-    Turn(Box<Turn>),
-    /// Run a schedule's gate with the shell. Answered by [`Report::Gate`].
+    /// Run one turn. It is answered by any number of other reports, and then by [`Report::End`].
+    Start(Box<Turn>),
+    /// Give the running turn more text, already escaped and framed. The model reads it before the
+    /// turn ends, and [`Report::Steered`] confirms that. If no turn is running, it is dropped.
+    Steer { text: String },
+    /// End the running turn or gate, and the command that it waits for. It then ends with
+    /// [`End::Cancelled`], unless it was just finishing. If nothing is running, this is dropped.
+    Cancel,
+    /// Run a schedule's gate with the shell. It is answered by [`Report::End`].
     Gate { command: String },
-    /// Start an MCP server, and join its stdin and stdout to a new link. Not answered, and may
-    /// come at any time. The server is killed when that link closes.
+    /// Start an MCP server, and join its stdin and stdout to a new link. This is not answered, and
+    /// may come at any time. The server is killed when that link closes.
     Serve(Server),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Report {
-    /// A tool is about to run. `local` is false for tools that the host serves.
-    Tool {
-        name: String,
-        summary: String,
-        local: bool,
+    /// The system prompt as the engine gives it to the model, with the memory files.
+    Instructions { text: String },
+    /// What the model wrote in one step, beside its calls or as its answer.
+    Text { text: String },
+    /// The model has called a tool that the engine runs or refuses by itself. A call that goes to
+    /// the host is not reported, since the host records it.
+    Call {
+        /// Pairs the call with its result, within this turn.
+        id: u32,
+        tool: String,
+        /// JSON, or whatever the model wrote in its place.
+        arguments: String,
     },
+    /// What the model was told about a reported call.
+    Result {
+        id: u32,
+        output: String,
+        failed: bool,
+    },
+    /// The oldest unconfirmed [`Order::Steer`] is now part of the conversation.
+    Steered,
+    /// Something that the engine did by itself and that explains the turn, such as a compaction.
+    Note { text: String },
+    /// The last report of a turn or a gate.
+    End(End),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
     Done {
         /// The model's last words. Empty means that there is nothing to say.
         reply: String,
@@ -49,6 +85,11 @@ pub enum Report {
         notices: Vec<String>,
         /// Replaces the stored conversation. Only the engine knows its shape.
         conversation: Box<RawValue>,
+    },
+    Cancelled {
+        /// The conversation, with the request and the steps so far. It is absent for a gate, and
+        /// if the engine had not begun.
+        conversation: Option<Box<RawValue>>,
     },
     /// `retry` is false when the same turn would fail again.
     Failed { reason: String, retry: bool },

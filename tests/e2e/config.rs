@@ -14,7 +14,11 @@ use std::{
     process::Command,
 };
 
-use nonnaclaw::config::{self, Loaded, Source, desired::Desired};
+use nonnaclaw::config::{
+    Loaded, Source,
+    desired::Desired,
+    {self},
+};
 use serde_json::Value;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");

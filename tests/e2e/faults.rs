@@ -11,7 +11,9 @@ use std::{
         Arc,
         atomic::{AtomicU32, Ordering},
     },
-    thread::{self, sleep},
+    thread::{
+        sleep, {self},
+    },
     time::Duration,
 };
 
@@ -312,11 +314,7 @@ fn memory_and_descriptors_stay_flat_under_load() {
     let mut samples = Vec::new();
     for round in 0..rounds {
         for _ in 0..scale {
-            rig.post(
-                &(0..500)
-                    .map(|n| json!({"room": ROOMS[n % 4], "sender": "pia", "body": "some words ".repeat(10)}))
-                    .collect::<Vec<_>>(),
-            );
+            rig.post(&(0..500).map(|n| json!({"room": ROOMS[n % 4], "sender": "pia", "body": "some words ".repeat(10)})).collect::<Vec<_>>());
             (0..200).for_each(|n| {
                 drop(
                     rig.mcp(ROOMS[n % 4])

@@ -248,9 +248,7 @@ fn send_file_sends_a_copy_and_only_from_the_groups_own_workspace() {
     let config = rig.fill("{dir}/config.toml");
     rig.shell(
         "main",
-        &format!(
-            "echo menu > menu.txt; ln -s {config} out; ln -s ../../nonnaclaw.db up; mkfifo pipe; truncate -s 1G huge"
-        ),
+        &format!("echo menu > menu.txt; ln -s {config} out; ln -s ../../nonnaclaw.db up; mkfifo pipe; truncate -s 1G huge"),
     );
     let send = |path: &str| {
         rig.mcp("main")

@@ -24,9 +24,7 @@ fn other_groups_keep_answering_and_memory_stays_bounded() {
         &rig.fill("run: python3 /workspace/extra/given/hostile.py {dir}"),
     );
     script::await_waiting(&rig, "evil");
-    rig.post(&[
-        json!({"room": "evil", "sender": "ugo", "body": "a file", "files": [{"data": "eA==", "name": "planted"}]}),
-    ]);
+    rig.post(&[json!({"room": "evil", "sender": "ugo", "body": "a file", "files": [{"data": "eA==", "name": "planted"}]})]);
     for count in 2..=4 {
         rig.say("home", "pia", "call: s__issues");
         assert_eq!(rig.await_sent("home", count)[count - 1], "{}");

@@ -113,8 +113,7 @@ impl Old {
 
     /// A task of `main` whose id is its prompt.
     fn task(&self, prompt: &str, kind: &str, value: &str, next: Option<&str>, status: &str) {
-        let sql =
-            "INSERT INTO scheduled_tasks (id, prompt, group_folder, schedule_type, schedule_value, next_run, status)
+        let sql = "INSERT INTO scheduled_tasks (id, prompt, group_folder, schedule_type, schedule_value, next_run, status)
                    VALUES (?1, ?1, 'main', ?2, ?3, ?4, ?5)";
         self.sql
             .execute(sql, params![prompt, kind, value, next, status])

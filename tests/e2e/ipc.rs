@@ -16,10 +16,7 @@ fn start() -> Rig {
 /// The result of the request that `make` leaves at `draft`.
 fn result(rig: &Rig, make: &str) -> String {
     let wait = "until [ -e results/x.json ]; do sleep 0.02; done; cat results/x.json; rm results/x.json; ls requests";
-    rig.shell(
-        "main",
-        &format!("cd /workspace/ipc; {make}; [ ! -e draft -a ! -L draft ] || mv draft requests/x.json; {wait}"),
-    )
+    rig.shell("main", &format!("cd /workspace/ipc; {make}; [ ! -e draft -a ! -L draft ] || mv draft requests/x.json; {wait}"))
 }
 
 #[test]
@@ -88,9 +85,7 @@ fn a_burst_runs_each_request_once_and_uncollected_results_are_bounded() {
     let drop = r#"echo '{"tool": "site__issues"}' > draft; mv draft requests/$i.json"#;
     rig.shell(
         "main",
-        &format!(
-            "cd /workspace/ipc; touch results/old-{{1..1000}}.json; sleep 0.1; for i in {{1..60}}; do {drop}; done"
-        ),
+        &format!("cd /workspace/ipc; touch results/old-{{1..1000}}.json; sleep 0.1; for i in {{1..60}}; do {drop}; done"),
     );
     let wait = "cd /workspace/ipc; until [ $(ls results | grep -vc old) = 60 ]; do sleep 0.05; done; ls results | wc -l";
     assert_eq!(rig.shell("main", wait), "1024");

@@ -56,8 +56,8 @@ fn imports_point_down_the_code_map() {
             .position(|name| *name == module)
             .unwrap_or_else(|| panic!("{module} is not on the map"));
         let barred: &[&str] = match &*module {
-            "channel" => &["group", "schedule"],
-            "group" => &["schedule"],
+            "channel" => &["turn", "schedule"],
+            "turn" => &["schedule"],
             _ => &[],
         };
         let upward: Vec<_> = used

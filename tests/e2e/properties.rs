@@ -2,11 +2,13 @@
 
 use croner::parser::{CronParser, FixedTimeRule};
 use jiff::{Timestamp, tz::TimeZone};
-use nonnaclaw::rules::{
-    calendar::When,
-    scope::{Policy, Rule},
-    split::split,
-    text::{escape, one_line, printable},
+use nonnaclaw::{
+    domain::text::{escape, one_line, printable},
+    policy::{
+        calendar::When,
+        scope::{Policy, Rule},
+        split::split,
+    },
 };
 use proptest::{
     collection::vec,

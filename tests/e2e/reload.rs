@@ -395,9 +395,7 @@ fn doctor_names_each_fault_with_its_fix() {
         rig.ok(&["doctor"])
             .contains("ok       container runtime: Podman")
     );
-    rig.configure(&format!(
-        "[groups.a]\n{TOOLS}[skills.tools]\ncommand = 'no-such-program'\n[models.default]\nkey.env = 'UNSET'"
-    ));
+    rig.configure(&format!("[groups.a]\n{TOOLS}[skills.tools]\ncommand = 'no-such-program'\n[models.default]\nkey.env = 'UNSET'"));
     let report = rig.fails(&["doctor"]);
     assert!(
         report.contains("UNSET")

@@ -327,10 +327,7 @@ fn a_mounts_symlink_is_resolved_again_at_each_start() {
 fn no_key_can_be_read_from_proc_or_anywhere_else_in_a_sandbox() {
     let rig = Rig::start("[groups.a]\ntoken.env = 'TOKEN'");
     assert_eq!(
-        rig.shell(
-            "a",
-            "grep -rlas 'made-u[p]' /proc/[0-9]*/{environ,cmdline} /run /tmp /home /workspace /etc; echo none"
-        ),
+        rig.shell("a", "grep -rlas 'made-u[p]' /proc/[0-9]*/{environ,cmdline} /run /tmp /home /workspace /etc; echo none"),
         "none"
     );
     assert_eq!(rig.model.requests()[0].header("x-api-key"), Some(KEY));

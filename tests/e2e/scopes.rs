@@ -93,9 +93,8 @@ fn a_request_is_rebuilt_so_no_spelling_or_line_break_slips_through() {
     let rig = Rig::start(SITE);
     let arguments =
         "{\"owner\":\"x\",\"\\u006fwner\":\"y\",\"state\":[\n123456789012345678901234567890\n]}";
-    rig.mcp("a/site").post(format!(
-        r#"{{"id":1,"method":"tools/call","params":{{"name":"issues","task":{{}},"arguments":{arguments}}}}}"#
-    ));
+    rig.mcp("a/site")
+        .post(format!(r#"{{"id":1,"method":"tools/call","params":{{"name":"issues","task":{{}},"arguments":{arguments}}}}}"#));
     let line = rig.lines("tools/calls.jsonl")[0]["line"]
         .as_str()
         .unwrap()
@@ -281,7 +280,7 @@ fn no_shape_of_schema_lets_a_nested_pin_slip() {
         .as_object()
         .unwrap()
         .clone();
-    let policy = nonnaclaw::rules::scope::Policy {
+    let policy = nonnaclaw::policy::scope::Policy {
         tools: ["plain", "open", "either"].map(Into::into).into(),
         pin,
         ..Default::default()

@@ -174,7 +174,9 @@ fn a_planted_secret_appears_nowhere_even_when_servers_and_people_repeat_it() {
         ("PLANTED".into(), SECRET.into()),
         ("NONNACLAW_LOG".into(), "trace".into()),
     ]);
-    rig.configure(&format!("{HOME}scopes = ['s']\n[scopes.s]\nskill = 'tools'\ntools = ['*']\n[skills.tools]\nenv.API_SECRET.env = 'PLANTED'"));
+    rig.configure(&format!(
+        "{HOME}scopes = ['s']\n[scopes.s]\nskill = 'tools'\ntools = ['*']\n[skills.tools]\nenv.API_SECRET.env = 'PLANTED'"
+    ));
     rig.run();
     for (count, text) in [
         "call: s__environment",

@@ -131,9 +131,7 @@ fn messages_outlive_a_sandbox_that_dies_under_them() {
     rig.say("home", "pia", WAIT);
     await_waiting(&rig, "main");
     rig.say("home", "pia", "a follow-up");
-    let container =
-        rig.await_status("both", |status| status["groups"]["main"]["waiting"] == 2)["groups"]["main"]["container"]
-            .take();
+    let container = rig.await_status("both", |status| status["groups"]["main"]["waiting"] == 2)["groups"]["main"]["container"].take();
     podman(&["kill", container.as_str().unwrap()]);
     assert_eq!(
         rig.await_sent("home", 1),

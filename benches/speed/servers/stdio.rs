@@ -2,7 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, BufWriter, Write},
+    io::{
+        BufRead, BufReader, BufWriter, Write, {self},
+    },
     os::fd::AsFd,
 };
 

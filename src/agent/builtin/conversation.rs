@@ -112,7 +112,7 @@ impl Conversation {
     }
 
     /// Signatures and token counts hold only for the model and the history that they came from.
-    /// Signatures stay from `turn` on, because some APIs insist on those of the turn in hand.
+    /// Signatures stay from `turn` on, because some APIs run_with_retry on those of the turn in hand.
     pub fn forget_native(&mut self, turn: usize) {
         for (at, message) in self.messages.iter_mut().enumerate() {
             if let Message::Assistant(answer) = message {

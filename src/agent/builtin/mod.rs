@@ -15,10 +15,8 @@ use self::{
     model::{Fault, Reply, Request, Stop},
     tools::Toolbox,
 };
-use super::{
-    Done, Failed, archive, gateway::Gateway, image, link::Reporter, mcp, prompt, text::clip,
-};
-use crate::wire::Turn;
+use super::{Done, Failed, archive, gateway::Gateway, image, link::Reporter, mcp, prompt};
+use crate::wire::{Turn, text::keep_ends};
 
 /// Whatever the model's context, the stored conversation stays far below the link's longest line.
 const MAX_CONTEXT: usize = 700_000;
@@ -145,7 +143,7 @@ impl Run<'_> {
                 "That was more than the model can read at once, so it saw the start and the end."
                     .into(),
             );
-            text = clip(&text, max) + "\n[The whole of it is in conversations/.]";
+            text = keep_ends(&text, max) + "\n[The whole of it is in conversations/.]";
         }
         let images = image::attached(&self.turn.images, &mut text);
         self.conversation
@@ -260,7 +258,7 @@ impl Run<'_> {
             // Without some word of its own steps, the model would take them again.
             self.conversation.summary = format!(
                 "Your steps so far on the request below:\n{}",
-                clip(&steps, 1500)
+                keep_ends(&steps, 1500)
             );
             self.cut += &steps;
         } else {
@@ -292,7 +290,7 @@ impl Run<'_> {
         }
         self.cut += &cut;
         let earlier = format!("{}\n\n{cut}", self.conversation.summary);
-        let question = [Message::User(clip(&earlier, self.limit() * 2).into())];
+        let question = [Message::User(keep_ends(&earlier, self.limit() * 2).into())];
         let summary = model::ask(
             self.gateway,
             &self.request(SUMMARISE, &question),
@@ -303,7 +301,7 @@ impl Run<'_> {
             .ok()
             .map(|reply| reply.answer.text)
             .filter(|text| !text.trim().is_empty());
-        let summary = clip(
+        let summary = keep_ends(
             &summary.unwrap_or(earlier),
             (room * BYTES_PER_TOKEN / 6).min(16 << 10),
         );

@@ -16,10 +16,8 @@ use self::{
     launch::{Launch, TOOL_PREFIX},
     session::Session,
 };
-use super::{
-    Done, Failed, archive, builtin, gateway::Gateway, image, link::Reporter, mcp, text::clip,
-};
-use crate::wire::Turn;
+use super::{Done, Failed, archive, builtin, gateway::Gateway, image, link::Reporter, mcp};
+use crate::wire::{Turn, text::keep_ends};
 
 const VERSION: &str = "claude-code/1";
 
@@ -212,7 +210,7 @@ fn end(result: &Value, turn: &Turn) -> End {
             result["subtype"] == "error_during_execution" || matches!(status, Some(400 | 413));
         let retry = status.is_none_or(|status| matches!(status, 408 | 409 | 429 | 500..));
         let failed = Failed {
-            reason: format!("Claude Code failed: {}", clip(message, 600)),
+            reason: format!("Claude Code failed: {}", keep_ends(message, 600)),
             retry,
         };
         End::Error {

@@ -15,7 +15,10 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Conversation, VERSION, launch::Launch};
-use crate::agent::{Failed, process::Child, text::Ends};
+use crate::{
+    agent::{Failed, process::Child},
+    wire::text::Ends,
+};
 
 /// How long it gets to stop by itself before it is killed.
 const GRACE: Duration = Duration::from_secs(2);

@@ -4,15 +4,16 @@ use std::{path::PathBuf, process::ExitCode};
 
 use serde_json::json;
 
-use super::{Global, output, source};
+use super::{output, source};
 use crate::{
+    cli::global::Global,
     config::{
-        self, Diagnostics, Source,
+        Diagnostics, Source,
         diagnostics::{Diagnostic, Severity},
+        {self},
     },
-    daemon::live,
-    host::redact,
-    rules::text::one_line,
+    doctor::live,
+    domain::{redact, text::one_line},
 };
 
 #[derive(clap::Args)]

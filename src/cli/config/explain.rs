@@ -5,10 +5,16 @@ use std::collections::BTreeSet;
 use anyhow::anyhow;
 use serde_json::json;
 
-use super::{Global, source, valid};
+use super::{source, valid};
 use crate::{
-    config::{self, Loaded, access, desired::Desired, did_you_mean, key},
-    rules::{address::Network, text::one_line},
+    cli::global::Global,
+    config::{
+        Loaded, access,
+        desired::Desired,
+        did_you_mean, key, {self},
+    },
+    domain::text::one_line,
+    policy::address::Network,
 };
 
 #[derive(clap::Args)]

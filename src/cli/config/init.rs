@@ -8,8 +8,7 @@ use std::{
 
 use anyhow::{Context, bail};
 
-use super::Global;
-use crate::config;
+use crate::{cli::global::Global, config};
 
 const SCHEMA_FILE: &str = "config.schema.json";
 

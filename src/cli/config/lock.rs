@@ -5,11 +5,14 @@ use std::collections::BTreeSet;
 use anyhow::Context;
 use serde_json::json;
 
-use super::Global;
 use crate::{
-    config::{self, desired::Lock},
-    daemon::live,
-    rules::text::one_line,
+    cli::global::Global,
+    config::{
+        desired::Lock,
+        {self},
+    },
+    doctor::live,
+    domain::text::one_line,
 };
 
 pub async fn run(global: &Global) -> anyhow::Result<String> {

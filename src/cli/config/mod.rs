@@ -5,12 +5,20 @@ mod explain;
 mod init;
 mod lock;
 mod plan;
+mod running;
 mod show;
 
 use std::{path::Path, process::ExitCode};
 
-use super::{Global, output};
-use crate::config::{self, Loaded, Source, desired::Desired};
+use super::output;
+use crate::{
+    cli::global::Global,
+    config::{
+        Loaded, Source,
+        desired::Desired,
+        {self},
+    },
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

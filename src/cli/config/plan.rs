@@ -2,22 +2,19 @@
 
 use std::{collections::BTreeSet, fmt::Display, path::PathBuf, sync::Arc};
 
-use anyhow::Context;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Global, lock::changed_tools, source, valid};
+use super::{lock::changed_tools, running::running, source, valid};
 use crate::{
+    cli::global::Global,
     config::{
-        self, Source, access,
+        Source, access,
         desired::{Desired, Lock},
-        key,
-    },
-    daemon::{
-        control::{Client, Request},
         diff::{Change, Changes, diff},
+        key, {self},
     },
-    rules::text::{clip, one_line},
+    domain::text::{clip, one_line},
 };
 
 #[derive(clap::Args)]
@@ -93,42 +90,6 @@ pub async fn run(args: Args, global: &Global) -> anyhow::Result<String> {
             format => plan.render(format == Format::Markdown),
         },
     )
-}
-
-/// The running daemon's config. If the usual config leads to the daemon, `place` becomes that one.
-async fn running(global: &Global, place: &mut Source) -> anyhow::Result<Value> {
-    // `--set` is for the new config alone.
-    let global = &Global {
-        config: global.config.clone(),
-        set: vec![],
-        json: false,
-    };
-    let beside = match global.config {
-        None if global.find_daemon().await?.is_none() => {
-            Client::find(
-                &Source {
-                    set: vec![],
-                    ..place.clone()
-                },
-                false,
-            )
-            .await?
-        }
-        _ => None,
-    };
-    let mut daemon = if let Some(daemon) = beside {
-        daemon
-    } else {
-        let usual = global.source(false);
-        if usual.file.exists() {
-            place.file = usual.file;
-        }
-        global
-            .daemon()
-            .await
-            .context("with one file, `plan` asks the running daemon")?
-    };
-    daemon.ask(&Request::Config).await
 }
 
 /// With `lock` in place of what the lock file there says.

@@ -2,14 +2,17 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Global, source, valid};
+use super::{source, valid};
 use crate::{
+    cli::global::Global,
     config::{
-        self,
-        key::{self, Key},
+        key::{
+            Key, {self},
+        },
         types::Config,
+        {self},
     },
-    rules::text::printable,
+    domain::text::printable,
 };
 
 pub fn run(global: &Global) -> anyhow::Result<String> {

@@ -10,10 +10,12 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Global, output};
+use super::output;
 use crate::{
+    cli::global::Global,
     config::{manifest, types::Skill},
-    rules::{names::Name, pin, text::one_line},
+    domain::{names::Name, text::one_line},
+    policy::pin,
 };
 
 const MANIFESTS: [&str; 2] = ["skill.toml", "skill.json"];

@@ -4,8 +4,15 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Global, output};
-use crate::config::{self, manifest, types::Skill};
+use super::output;
+use crate::{
+    cli::global::Global,
+    config::{
+        manifest,
+        types::Skill,
+        {self},
+    },
+};
 
 #[derive(Serialize)]
 struct Row {

@@ -1,16 +1,20 @@
 //! `nonnaclaw skill logs`.
 
 use std::{
-    fs::{self, File},
-    io::{self, ErrorKind, Read},
+    fs::{
+        File, {self},
+    },
+    io::{
+        ErrorKind, Read, {self},
+    },
     os::unix::fs::MetadataExt,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
 
-use super::{Global, output};
-use crate::rules::names::Name;
+use super::output;
+use crate::{cli::global::Global, domain::names::Name};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,7 +36,7 @@ pub async fn run(
     }: Args,
     global: &Global,
 ) -> Result<()> {
-    let path = global.layout().log(&name);
+    let path = global.state_dir().log(&name);
     let mut text = fs::read_to_string(path.with_extension("log.1")).unwrap_or_default();
     let mut file = match File::open(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound && text.is_empty() && !follow => {

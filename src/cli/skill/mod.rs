@@ -10,13 +10,14 @@ use std::{process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result};
 
-use super::{Global, output};
+use super::output;
 use crate::{
+    cli::global::Global,
     config::{
-        self,
         desired::{Settings, Skill},
+        {self},
     },
-    rules::names::{ChatId, Name},
+    domain::names::{ChatId, Name},
 };
 
 #[derive(clap::Subcommand)]

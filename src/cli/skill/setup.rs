@@ -4,10 +4,11 @@ use std::env;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Global, declared};
+use super::declared;
 use crate::{
-    host::process,
-    rules::{names::Name, text::one_line},
+    cli::global::Global,
+    domain::{names::Name, text::one_line},
+    mcp::process,
 };
 
 pub async fn run(name: &Name, global: &Global) -> Result<()> {

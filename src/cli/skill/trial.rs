@@ -6,16 +6,19 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Global, declared, output};
+use super::{declared, output};
 use crate::{
-    bridge::{Bridge, Json, Supervision, service::Service},
     channel::{Line, Page},
+    cli::global::Global,
     config::desired::{Settings, Skill, Transport},
-    host::{layout::Layout, now, redact},
-    rules::{
+    domain::{
         names::{ChatId, Name},
+        redact,
+        state_dir::StateDir,
         text::{clip, one_line, printable},
+        time::now,
     },
+    mcp::{Bridge, Json, Supervision, service::Service},
 };
 
 /// `$since` lies this far back, so that there is something to see.
@@ -79,16 +82,22 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         args.name
     );
 
-    let with = Supervision::new(Layout::of(&settings));
+    let with = Supervision::new(StateDir::new(&settings.state_dir));
     // A running daemon has the services, and a second copy would fight it for their ports and files.
     let alone = global.find_daemon().await?.is_none();
     let services = skill.services.iter().filter(|_| alone);
     let _services: Vec<_> = services
         .map(|(id, process)| Service::start(id, process.clone(), &with, None))
         .collect();
-    let bridge = Bridge::start(&args.name, skill.server.clone(), &with, None, None);
+    let bridge = Bridge::start(
+        &crate::domain::names::BridgeId::of_skill(&args.name),
+        skill.server.clone(),
+        &with,
+        None,
+        None,
+    );
     let report = examine(skill, bridge, settings, &chats, args.consume).await;
-    with.stop().await;
+    with.tasks.stop().await;
 
     let report = report?;
     output::write(&redact::text(&if global.json {

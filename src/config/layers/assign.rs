@@ -9,7 +9,9 @@ use serde_json::Value;
 use super::{At, Layer, Layers, Syntax, parse};
 use crate::config::{
     absolute,
-    key::{self, Key},
+    key::{
+        Key, {self},
+    },
     types::Config,
 };
 

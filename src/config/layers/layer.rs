@@ -8,11 +8,15 @@ use std::{
 
 use serde_json::Value;
 
-use super::parse::{self, Fault, Spans};
+use super::parse::{
+    Fault, Spans, {self},
+};
 use crate::config::{
     diagnostics::Place,
     inline,
-    key::{self, Key},
+    key::{
+        Key, {self},
+    },
 };
 
 /// How much of a long line is quoted on each side of a fault, in bytes.
@@ -154,7 +158,7 @@ impl Layer {
         });
         let count = |range: Range<usize>| text[range].chars().count();
         let marked = count(from..at)..count(from..text.floor_char_boundary(span.end).clamp(at, to));
-        let source = crate::rules::text::one_line(&shown.collect::<String>());
+        let source = crate::domain::text::one_line(&shown.collect::<String>());
         Place {
             file: self.name.clone(),
             line,

@@ -9,7 +9,9 @@ use figment::{Figment, providers::Serialized};
 use serde_json::Value;
 
 use super::Layers;
-use crate::config::key::{self, Key};
+use crate::config::key::{
+    Key, {self},
+};
 
 /// Where a secret's reference can stand.
 const REFERENCES: [&str; 9] = [

@@ -20,11 +20,13 @@ use super::{
     Source, absolute,
     diagnostics::{Diagnostic, Diagnostics, Place, Severity},
     inline::masked,
-    key::{self, Key},
+    key::{
+        Key, {self},
+    },
     manifest,
     problem::{Problems, did_you_mean},
 };
-use crate::rules::names::is_glob;
+use crate::domain::names::is_glob;
 
 const MAX_FILES: usize = 2000;
 const MAX_INCLUDE_DEPTH: usize = 16;

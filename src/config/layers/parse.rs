@@ -3,7 +3,9 @@
 use std::{
     collections::{HashMap, HashSet},
     fs::OpenOptions,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     ops::Range,
     os::unix::fs::OpenOptionsExt,
     path::Path,
@@ -13,7 +15,9 @@ use indexmap::IndexMap;
 use serde_json::{Value, value::RawValue};
 use toml::de::{DeTable, DeValue};
 
-use crate::config::key::{self, Key};
+use crate::config::key::{
+    Key, {self},
+};
 
 const MAX_BYTES: u64 = 16 << 20;
 pub const MAX_NESTING: usize = 32;

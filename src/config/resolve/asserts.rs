@@ -4,14 +4,13 @@ use super::{Resolver, group::Groups};
 use crate::{
     config::{
         desired::{Group, Scope},
-        key::{self, Key},
+        key::{
+            Key, {self},
+        },
         types::{Assert, Never},
     },
-    rules::{
-        address::Network,
-        names::{fits, is_glob},
-        scope::Policy,
-    },
+    domain::names::{fits, is_glob},
+    policy::{address::Network, scope::Policy},
 };
 
 /// One item of `never.tools`, `never.unapproved` or `never.unpinned`.

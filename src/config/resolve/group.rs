@@ -9,7 +9,9 @@ use std::{
 
 use super::{
     Resolver,
-    model::{self, Models},
+    model::{
+        Models, {self},
+    },
     scope::Scopes,
     settings::{bytes, inherit, mount, network},
 };
@@ -17,12 +19,12 @@ use crate::{
     config::{
         desired::{Group, Limits},
         key, registered,
-        types::{self, GroupSettings, Inbound, Trigger},
+        types::{
+            GroupSettings, Inbound, Trigger, {self},
+        },
     },
-    rules::{
-        names::{ChatId, Name},
-        pin,
-    },
+    domain::names::{ChatId, Name},
+    policy::pin,
     wire::{Api, Engine},
 };
 

@@ -8,7 +8,7 @@ use crate::{
         problem::Problems,
         types::{Call, Inbound, Lookup, Outbound, Skill},
     },
-    rules::jq::{Filter, vars},
+    policy::jq::{Filter, vars},
 };
 
 type Vars = &'static [&'static str];

@@ -29,7 +29,7 @@ use super::{
     registered,
     types::Config,
 };
-use crate::rules::names::Name;
+use crate::domain::names::{BridgeId, Name};
 
 struct Resolver<'a> {
     config: &'a Config,
@@ -124,7 +124,7 @@ fn running(
     desired.bridges.extend(
         channels
             .keys()
-            .map(|name| (name.to_string(), skills[name].server.clone())),
+            .map(|name| (BridgeId::of_skill(name), skills[name].server.clone())),
     );
     let mut used: BTreeSet<Name> = channels.keys().cloned().collect();
     for group in groups.values() {

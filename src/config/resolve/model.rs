@@ -5,8 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::Resolver;
 use crate::{
     config::{desired::Model, types},
-    rules::names::Name,
-    wire::{self, Api},
+    domain::names::Name,
+    wire::{
+        Api, {self},
+    },
 };
 
 /// The model of a group that names none.

@@ -11,9 +11,12 @@ use super::{Resolver, group::Groups};
 use crate::{
     config::{
         desired::Schedule,
-        types::{self, Context},
+        types::{
+            Context, {self},
+        },
     },
-    rules::{calendar::When, names::Name},
+    domain::names::Name,
+    policy::calendar::When,
 };
 
 /// Each crontab line that was read, and whether it will ever run. Many schedules share a few lines.

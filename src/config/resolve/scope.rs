@@ -10,9 +10,11 @@ use crate::{
         problem::did_you_mean,
         types,
     },
-    rules::{
-        names::{Name, fits, is_glob},
-        pin::{self, PinTable, Pins},
+    domain::names::{BridgeId, Name, fits, is_glob},
+    policy::{
+        pin::{
+            PinTable, Pins, {self},
+        },
         scope::{Ceiling, Policy},
     },
 };
@@ -77,9 +79,9 @@ impl Resolver<'_> {
             self.check_ceiling(name, &policy, tool, ceiling);
         }
         let (bridge, server) = match keys.env.is_empty() && keys.headers.is_empty() {
-            true => (skill_name.to_string(), skill.server.clone()),
+            true => (BridgeId::of_skill(skill_name), skill.server.clone()),
             false => (
-                format!("{skill_name}/{name}"),
+                BridgeId::of_scope(skill_name, name),
                 self.own_server(name, keys, skill_name, &skill.keys).into(),
             ),
         };

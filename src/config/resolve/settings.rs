@@ -7,9 +7,12 @@ use crate::{
     config::{
         desired::Mount,
         key,
-        types::{self, GroupSettings, NetworkLevel, Trigger},
+        types::{
+            GroupSettings, NetworkLevel, Trigger, {self},
+        },
     },
-    rules::{address::Network, names::TERMINAL},
+    domain::names::TERMINAL,
+    policy::address::Network,
 };
 
 /// Below this, the agent itself does not start.
@@ -104,7 +107,7 @@ impl Resolver<'_> {
         }
         if let Some(types::Network::Hosts(hosts)) = &keys.network {
             for (at, host) in hosts.iter().enumerate() {
-                if let Err(why) = host.parse::<crate::rules::address::HostPattern>() {
+                if let Err(why) = host.parse::<crate::policy::address::HostPattern>() {
                     self.problems
                         .error(&item("network", at), why)
                         .fix("write the host alone, with no scheme or path");

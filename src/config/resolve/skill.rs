@@ -10,13 +10,12 @@ use crate::{
     config::{
         desired::{Channel, Process, Server, Skill, Text, Transport},
         key,
-        types::{self, Helper, Place, TextOrSecret},
+        types::{
+            Helper, Place, TextOrSecret, {self},
+        },
     },
-    rules::{
-        jq,
-        names::{Name, TERMINAL},
-        pin,
-    },
+    domain::names::{Name, ServiceId, TERMINAL},
+    policy::{jq, pin},
 };
 
 impl Resolver<'_> {
@@ -54,7 +53,7 @@ impl Resolver<'_> {
         let services = services
             .map(|(id, keys)| {
                 (
-                    format!("{name}/{id}"),
+                    ServiceId::new(name, id),
                     helper(&["services", id], keys).into(),
                 )
             })

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::rules::names::Name;
+use crate::domain::names::Name;
 
 /// What some groups must never have.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

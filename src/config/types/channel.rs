@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Span;
-use crate::rules::names::Name;
+use crate::domain::names::Name;
 
 /// How messages are read from a server. Every filter is jq, and also has `$vars`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

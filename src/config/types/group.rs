@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{SecretRef, Span};
 use crate::{
-    rules::names::{ChatId, Name},
+    domain::names::{ChatId, Name},
     wire::Engine,
 };
 

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{assert::*, channel::*, group::*, scalar::*, skill::*};
-use crate::{rules::names::Name, wire::Api};
+use crate::{domain::names::Name, wire::Api};
 
 /// The configuration of a nonnaclaw daemon.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -23,7 +23,7 @@ impl TryFrom<String> for Span {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        crate::rules::calendar::parse_span(&text).map(Self)
+        crate::policy::calendar::parse_span(&text).map(Self)
     }
 }
 

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Inbound, Outbound, Span, TextOrSecret};
-use crate::rules::{
-    names::Name,
-    pin::PinTable,
-    scope::{Ceiling, Rule},
+use crate::{
+    domain::names::Name,
+    policy::{
+        pin::PinTable,
+        scope::{Ceiling, Rule},
+    },
 };
 
 /// An MCP server. With `inbound` and `outbound` it is also a channel.

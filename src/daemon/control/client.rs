@@ -11,8 +11,11 @@ use serde::de::DeserializeOwned;
 
 use super::{CONFIG, Reader, Request, SOCKET, Writer, halves, signpost};
 use crate::{
-    config::{self, Source},
-    host::{layout::Layout, socket},
+    config::{
+        Source, {self},
+    },
+    domain::state_dir::StateDir,
+    platform::socket,
 };
 
 /// systemd's RuntimeDirectory for the system's daemon.
@@ -44,7 +47,7 @@ impl Client {
                     .ok()
             },
             &|| {
-                Some(Layout(config::state_dir(source)).run())
+                Some(StateDir::new(config::state_dir(source)).run())
                     .filter(runs_it)
                     .map(|run| run.join(SOCKET))
             },

@@ -27,10 +27,10 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 pub use self::client::Client;
 pub(super) use self::server::Socket;
 use crate::{
-    host::{digest, layout::private_dir},
-    rules::names::Name,
+    domain::{ids::digest, names::Name},
+    platform::files::private_dir,
     schedule::{Action, Query},
-    store::audit::Filter,
+    store::audit::AuditFilter as Filter,
 };
 
 const SOCKET: &str = "control.sock";

@@ -16,13 +16,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{CONFIG, Reader, Request, SOCKET, Writer, halves, signpost, terminal};
 use crate::{
-    daemon::{Parts, doctor, status},
-    dispatch::{Ask, Caller},
+    daemon::{Parts, status},
+    doctor,
+    domain::{audit::AuditKind, ids::random_id, json::on_one_line, names::Name, sync::lock},
     gateway::mcp,
-    host::{lock, random_id, socket},
-    rules::{json::on_one_line, names::Name},
+    platform::socket,
     schedule,
-    store::{Topic, audit::Filter},
+    store::{Topic, audit::AuditFilter as Filter},
+    tools::{Ask, Caller},
 };
 
 /// It is served until this is dropped.
@@ -37,10 +38,10 @@ impl Socket {
         let of_systemd = env::var_os("RUNTIME_DIRECTORY")
             .map(PathBuf::from)
             .filter(|dir| dir.to_string_lossy().contains("nonnaclaw"));
-        let private = parts.with.layout.run().join(SOCKET);
+        let private = parts.with.state_dir.run().join(SOCKET);
         let (path, mode) =
             of_systemd.map_or((private.clone(), 0o600), |dir| (dir.join(SOCKET), 0o660));
-        let config = parts.with.layout.run().join(CONFIG);
+        let config = parts.with.state_dir.run().join(CONFIG);
         let _ = fs::remove_file(&config);
         std::os::unix::fs::symlink(&parts.source.file, config)?;
         let listener = socket::listen(&path, mode)
@@ -141,7 +142,7 @@ async fn serve(parts: Arc<Parts>, stream: UnixStream) -> Result<()> {
         Ok(Request::Task { name, action }) => {
             store.audit(
                 "",
-                "schedule",
+                AuditKind::Schedule,
                 &name,
                 &format!("{action:?}, by an operator"),
             );
@@ -187,9 +188,9 @@ async fn log(
         let asked = filter.clone();
         let (entries, newest) = parts
             .store
-            .run(move |db| Ok((db.audit_trail(&asked)?, db.newest_audit()?)))
+            .run(move |db| Ok((db.audit_trail(&asked)?, db.newest_audit_id()?)))
             .await?;
-        (filter.after, filter.limit) = (newest, u32::MAX);
+        (filter.after, filter.limit) = (newest, None);
         writer.answer(Ok(entries)).await?;
         tokio::select! {
             _ = written.changed(), if follow => {}

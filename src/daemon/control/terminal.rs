@@ -7,16 +7,19 @@ use anyhow::{Context, Result, ensure};
 use super::{ChatEvent, Greeting, Reader, Writer};
 use crate::{
     daemon::Parts,
-    group::Event,
-    host::{now, random_id, redact},
-    rules::{
-        command,
+    domain::{
+        audit::AuditKind,
+        ids::random_id,
         names::{ChatId, Name, TERMINAL},
+        redact,
+        time::now,
     },
+    policy::command,
     store::{
         Topic,
         inbox::{Body, Kind, MAX_TEXT, Message},
     },
+    turn::Event,
 };
 
 pub async fn serve(
@@ -152,11 +155,11 @@ async fn receive(parts: &Parts, group: &Name, chat: &ChatId, text: &str) -> Resu
         chat: chat.clone(),
         task: None,
         sender: "owner".into(),
-        time: now(),
+        time: crate::domain::time::timestamp(now()),
         body,
     };
     parts
         .store
-        .audit(group, "message", chat, "from the terminal");
+        .audit(group, AuditKind::Message, chat, "from the terminal");
     parts.store.run(move |db| db.receive(kind, &message)).await
 }

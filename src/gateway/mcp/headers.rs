@@ -6,9 +6,11 @@ use serde_json::Value;
 
 use super::{
     Client,
-    message::{self, Message},
+    message::{
+        Message, {self},
+    },
 };
-use crate::bridge::rpc;
+use crate::mcp::rpc;
 
 pub const VERSION: &str = "mcp-protocol-version";
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    bridge::{Json, rpc},
-    rules::text::clip,
+    domain::text::clip,
+    mcp::{Json, rpc},
 };
 
 /// From 2026-07-28, the results of these say how long they may be cached.

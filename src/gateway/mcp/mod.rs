@@ -22,10 +22,9 @@ use tokio_util::sync::CancellationToken;
 use self::message::Message;
 use super::Gateway;
 use crate::{
-    bridge::{Json, rpc},
-    dispatch::Caller,
-    host::lock,
-    rules::names::Name,
+    domain::{names::Name, sync::lock},
+    mcp::{Json, rpc},
+    tools::Caller,
 };
 
 /// Where messages go that are not the answer: progress, and news of changes.

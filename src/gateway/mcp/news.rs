@@ -15,9 +15,8 @@ use super::{
     message::{Message, notification},
 };
 use crate::{
-    bridge::{Current, rpc},
-    host::digest,
-    rules::names::Name,
+    domain::{ids::digest, names::Name},
+    mcp::{Current, rpc},
 };
 
 const KINDS: [&str; 3] = ["tools", "prompts", "resources"];

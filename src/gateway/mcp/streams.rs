@@ -9,7 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Client, Notes,
-    message::{self, Message},
+    message::{
+        Message, {self},
+    },
 };
 
 impl Client {

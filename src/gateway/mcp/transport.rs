@@ -13,17 +13,19 @@ use tokio::sync::mpsc;
 use super::{
     Client, Held, Notes,
     headers::{VERSION, text},
-    message::{self, Message},
+    message::{
+        Message, {self},
+    },
 };
 use crate::{
-    bridge::rpc,
-    dispatch::Caller,
-    gateway::{
-        Gateway, Request,
-        http::{self, Response, plain},
+    domain::{audit::AuditKind, ids::random_id, json::on_one_line, sync::lock},
+    gateway::{Gateway, Request},
+    http::{
+        body,
+        body::{Response, plain},
     },
-    host::{lock, random_id},
-    rules::json::on_one_line,
+    mcp::rpc,
+    tools::Caller,
 };
 
 const SESSION: &str = "mcp-session-id";
@@ -66,12 +68,12 @@ fn events<F: Future<Output = ()> + Send + 'static>(
     let driver = work(notes)
         .into_stream()
         .filter_map(|()| std::future::ready(None));
-    let body = http::streamed(
+    let body = body::streamed(
         stream::iter([first.into()])
             .chain(stream::select(messages, driver))
             .map(Ok),
     );
-    http::with_headers(
+    body::with_headers(
         Response::new(body),
         [
             (CONTENT_TYPE, "text/event-stream"),
@@ -95,7 +97,7 @@ impl Gateway {
         }) {
             self.dispatcher.store.audit(
                 &caller.group,
-                "refusal",
+                AuditKind::Refusal,
                 request.uri().path(),
                 "no such scope",
             );
@@ -122,7 +124,7 @@ impl Gateway {
             Method::GET if streams && !message::is_stateless(text(request.headers(), VERSION)) => {
                 client.open_old_stream(request.uri().path())
             }
-            _ => http::with_headers(
+            _ => body::with_headers(
                 plain(StatusCode::METHOD_NOT_ALLOWED, "post JSON-RPC here"),
                 [(ALLOW, "POST")],
             ),
@@ -134,7 +136,7 @@ impl Client {
     async fn post(self, request: Request, streams: bool) -> Response {
         let (head, body) = request.into_parts();
         let (body, held) =
-            match http::read(body, &self.gateway.quota(&self.caller.group).body_bytes).await {
+            match body::read(body, &self.gateway.quota(&self.caller.group).body_bytes).await {
                 Ok(read) => read,
                 Err((status, why)) => return plain(status, &why),
             };
@@ -161,12 +163,12 @@ impl Client {
         }
         let (messages, batch) = match message::parse(&body) {
             Ok(parsed) => parsed,
-            Err(refusal) => return http::whole(StatusCode::BAD_REQUEST, JSON, refusal),
+            Err(refusal) => return body::whole(StatusCode::BAD_REQUEST, JSON, refusal),
         };
         drop(body);
         let first = &messages[0];
         if let Err(error) = self.check_headers(&head.headers, first).await {
-            return http::whole(StatusCode::BAD_REQUEST, JSON, first.response(Err(error)));
+            return body::whole(StatusCode::BAD_REQUEST, JSON, first.response(Err(error)));
         }
         let has_news = |message: &Message| {
             message.is("subscriptions/listen")
@@ -195,7 +197,7 @@ impl Client {
             Some(rpc::UNSUPPORTED_VERSION..=rpc::HEADER_MISMATCH) => StatusCode::BAD_REQUEST,
             _ => StatusCode::OK,
         };
-        let mut response = http::whole(status, JSON, answer);
+        let mut response = body::whole(status, JSON, answer);
         if first.is("initialize")
             && let Ok(session) = random_id().parse()
         {

@@ -2,7 +2,10 @@
 
 use std::{fs, os::unix::fs::symlink};
 
-use nonnaclaw::config::{self, desired::Transport};
+use nonnaclaw::config::{
+    desired::Transport,
+    {self},
+};
 use serde_json::json;
 
 use super::{BASE, Dir, example};

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use nonnaclaw::{
-    config::{self, Source, desired::Desired},
-    daemon::diff::diff,
+use nonnaclaw::config::{
+    Source,
+    desired::Desired,
+    diff::diff,
+    {self},
 };
 use proptest::{
     prelude::*,

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use jaq_json::Val;
 use nonnaclaw::{
     config::{
-        self, Source,
+        Source,
         desired::{Desired, Process, Transport},
-        lock, manifest, registered,
+        lock, manifest, registered, {self},
     },
-    rules::jq::{Filter, vars},
+    policy::jq::{Filter, vars},
 };
 use serde_json::{Value, json};
 

@@ -3,11 +3,11 @@
 use std::{env, fs, path::Path, process::Command};
 
 use nonnaclaw::config::{
-    self,
     diagnostics::Severity,
     key,
     schema::{describe, generate},
     types::Config,
+    {self},
 };
 use serde_json::{Value, json};
 

@@ -32,7 +32,7 @@ impl Rig {
     pub fn label(&self) -> String {
         format!(
             "label=nonnaclaw.instance={}",
-            nonnaclaw::host::digest(self.path("state").to_str().unwrap())
+            nonnaclaw::domain::ids::digest(self.path("state").to_str().unwrap())
         )
     }
 

@@ -12,7 +12,9 @@ pub mod script;
 
 use std::{
     cell::RefCell,
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::Write,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},

@@ -6,8 +6,8 @@ use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 
 use crate::{
-    agent::{Failed, text::clip},
-    wire::REFUSAL_HEADER,
+    agent::Failed,
+    wire::{REFUSAL_HEADER, text::keep_ends},
 };
 
 pub struct Fault {
@@ -25,7 +25,7 @@ impl Fault {
             .find_map(Value::as_str);
         Self {
             status: (!headers.contains_key(REFUSAL_HEADER)).then_some(status),
-            message: clip(message.unwrap_or(body).trim(), 600),
+            message: keep_ends(message.unwrap_or(body).trim(), 600),
             retry_after: retry_after(headers).unwrap_or_default(),
         }
     }

@@ -62,9 +62,9 @@ fn user(text: &str, images: &[Image]) -> Value {
     if images.is_empty() {
         return json!({"role": "user", "content": text});
     }
-    let images = images.iter().map(|Image { media_type, base64 }| {
-        json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{base64}")}})
-    });
+    let images = images
+        .iter()
+        .map(|Image { media_type, base64 }| json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{base64}")}}));
     let parts: Value = [json!({"type": "text", "text": text})]
         .into_iter()
         .chain(images)
@@ -78,8 +78,7 @@ pub fn assistant(answer: &Answer, arguments: fn(&Call) -> Value) -> Value {
         return message;
     }
     let calls = answer.calls.iter().enumerate().map(|(at, call)| {
-        let mut sent =
-            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments(call)}});
+        let mut sent = json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments(call)}});
         if let Some(signature) = answer.native["tool_calls"][at].get("extra_content") {
             sent["extra_content"] = signature.clone();
         }

@@ -8,8 +8,8 @@ use reqwest::{Client, Proxy, Response, header::CONTENT_TYPE};
 use serde::Deserialize;
 
 use crate::{
-    agent::{builtin::conversation::Content, text::clip},
-    wire::paths,
+    agent::builtin::conversation::Content,
+    wire::{paths, text::keep_ends},
 };
 
 const MAX_BODY: usize = 2 << 20;
@@ -41,7 +41,7 @@ pub async fn page(Fetch { url, offset }: Fetch, max: usize) -> anyhow::Result<Co
     let status = response.status();
     let text = readable(response).await?;
     if !status.is_success() {
-        bail!("{status}: {}", clip(&text, 1000));
+        bail!("{status}: {}", keep_ends(&text, 1000));
     }
     let offset = text.floor_char_boundary(offset.unwrap_or_default());
     let rest = &text.as_bytes()[offset..];

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use super::conversation::{Call, Content, tokens};
 use crate::{
-    agent::{gateway::Gateway, link::Reporter, mcp, mcp::Tool, shell, text::clip},
-    wire::{Turn, Web},
+    agent::{gateway::Gateway, link::Reporter, mcp, mcp::Tool, shell},
+    wire::{Turn, Web, text::keep_ends},
 };
 
 /// The most bytes of one result that a model sees.
@@ -123,7 +123,7 @@ impl<'a> Toolbox<'a> {
         content.text = if content.text.trim().is_empty() {
             "(no output)".into()
         } else {
-            clip(&content.text, max)
+            keep_ends(&content.text, max)
         };
         if failed { Err(content) } else { Ok(content) }
     }

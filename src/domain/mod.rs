@@ -1,0 +1,16 @@
+//! The words that all other modules share: ids, time, events and errors.
+
+pub mod audit;
+pub mod clock;
+pub mod ids;
+pub mod json;
+pub mod log_file;
+pub mod message;
+pub mod names;
+pub mod owner;
+pub mod redact;
+pub mod state_dir;
+pub mod sync;
+pub mod tasks;
+pub mod text;
+pub mod time;

@@ -1,0 +1,89 @@
+//! What is where in the state directory.
+
+use std::{
+    fs::{
+        File, TryLockError, {self},
+    },
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+
+use super::owner::Owner;
+use crate::platform::files::{private_dir, private_file};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct StateDir(PathBuf);
+
+#[derive(Debug, thiserror::Error)]
+#[error("another daemon is already running on {}", .0.display())]
+pub struct AlreadyClaimed(PathBuf);
+
+impl StateDir {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join("nonnaclaw.db")
+    }
+
+    pub fn workspace(&self, group: &str) -> PathBuf {
+        self.0.join("groups").join(group)
+    }
+
+    /// The directory that holds every agent's `HOME`.
+    pub fn homes(&self) -> PathBuf {
+        self.0.join("homes")
+    }
+
+    /// The `HOME` of a group's agent.
+    pub fn home(&self, group: &str) -> PathBuf {
+        self.homes().join(group)
+    }
+
+    /// The memory that all groups share.
+    pub fn global(&self) -> PathBuf {
+        self.0.join("global")
+    }
+
+    /// What a skill's processes print.
+    pub fn log(&self, skill: &str) -> PathBuf {
+        self.0.join("logs").join(format!("{skill}.log"))
+    }
+
+    /// Holds sockets, and nothing that outlives the daemon.
+    pub fn run(&self) -> PathBuf {
+        self.0.join("run")
+    }
+
+    /// Holds the owner's socket. Its sandbox sees this directory as [`crate::wire::paths::RUN`].
+    pub fn socket_dir(&self, owner: &Owner) -> PathBuf {
+        let parent = match owner {
+            Owner::Group(_) => "groups",
+            Owner::Skill(_) => "skills",
+        };
+        self.run().join(parent).join(&**owner.name())
+    }
+
+    /// Makes the directory private, and reserves it for this process until the file is dropped.
+    pub fn claim(&self) -> anyhow::Result<File> {
+        let context = || format!("cannot use the state directory {}", self.0.display());
+        private_dir(&self.run()).with_context(context)?;
+        fs::set_permissions(&self.0, fs::Permissions::from_mode(0o700)).with_context(context)?;
+        let lock_file = private_file()
+            .write(true)
+            .open(self.0.join("daemon.lock"))
+            .with_context(context)?;
+        match lock_file.try_lock() {
+            Ok(()) => Ok(lock_file),
+            Err(TryLockError::WouldBlock) => Err(AlreadyClaimed(self.0.clone()).into()),
+            Err(TryLockError::Error(error)) => Err(error).with_context(context),
+        }
+    }
+}

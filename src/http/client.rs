@@ -1,0 +1,26 @@
+//! Clients for outside servers.
+
+use std::time::Duration;
+
+use url::{Host, Url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Starts a client for the server at `url`. The proxy variables do not apply to loopback.
+/// Certificates take time and memory to load, so they are loaded only for TLS.
+pub fn builder_for(url: &Url) -> reqwest::ClientBuilder {
+    let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
+    if url.scheme() == "http" {
+        builder = builder.tls_certs_only([]);
+    }
+    let is_loopback = match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    if is_loopback {
+        builder.no_proxy()
+    } else {
+        builder
+    }
+}

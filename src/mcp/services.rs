@@ -1,0 +1,49 @@
+//! All helper processes that are running.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use super::{
+    Supervision,
+    service::{Service, State},
+};
+use crate::{
+    config::desired::Process,
+    domain::{names::ServiceId, sync::lock},
+};
+
+pub struct Services {
+    supervision: Supervision,
+    running: Mutex<BTreeMap<ServiceId, Service>>,
+}
+
+impl Services {
+    pub fn new(supervision: Supervision) -> Self {
+        Self {
+            supervision,
+            running: Mutex::default(),
+        }
+    }
+
+    /// Stops the service if it runs, and then starts `process` in its place if there is one.
+    pub fn replace(&self, id: &ServiceId, process: Option<Arc<Process>>) {
+        let mut running = lock(&self.running);
+        let previous = running.remove(id);
+        if let Some(process) = process {
+            running.insert(
+                id.clone(),
+                Service::start(id, process, &self.supervision, previous),
+            );
+        }
+    }
+
+    pub fn states(&self) -> Vec<(ServiceId, State)> {
+        let running = lock(&self.running);
+        running
+            .iter()
+            .map(|(id, service)| (id.clone(), service.state()))
+            .collect()
+    }
+}

@@ -1,0 +1,75 @@
+//! The database as a file: opening, migrating, checking and copying it.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, OpenFlags};
+use rusqlite_migration::{M, Migrations};
+
+use crate::platform::files::private_file;
+
+/// One step for each format. Never edit a step once it is released: add another.
+const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("v1.sql"))];
+
+const DAMAGED: &str = "it is damaged, and was left as it is; restore a backup";
+
+/// Opens the database, creating or migrating it. One that is damaged or newer is left as it is.
+pub(super) fn connect(path: &Path) -> Result<Connection> {
+    private_file()
+        .append(true)
+        .open(path)
+        .with_context(|| format!("cannot open {}", path.display()))?;
+    let connection = Connection::open(path).map_err(Into::into).and_then(prepare);
+    connection.with_context(|| format!("cannot use the database {}", path.display()))
+}
+
+/// Configures a new connection, and brings its database to the current format.
+pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
+    connection.busy_timeout(Duration::from_secs(10))?;
+    connection.set_prepared_statement_cache_capacity(128);
+    let format: u32 = connection
+        .pragma_query_value(None, "user_version", |row| row.get(0))
+        .context(DAMAGED)?;
+    ensure!(
+        format as usize <= MIGRATIONS.len(),
+        "a newer nonnaclaw wrote it (format {format}); upgrade this one"
+    );
+    // This comes before the migration, so that a damaged database is not written to.
+    read_each_table(&connection).context(DAMAGED)?;
+    connection
+        .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608")
+        .context("it is damaged or cannot be written, and was left as it is")?;
+    Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
+    Ok(connection)
+}
+
+/// Reads the first row of each table. Reading everything would make a start too slow, so that is
+/// left to [`verify`].
+fn read_each_table(connection: &Connection) -> rusqlite::Result<()> {
+    let mut tables = connection.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'")?;
+    for table in tables.query_map([], |row| row.get::<_, String>(0))? {
+        connection
+            .prepare(&format!("SELECT * FROM {}", table?))?
+            .exists([])?;
+    }
+    Ok(())
+}
+
+/// Copies the database as of one moment, even while a daemon writes to it, and checks the copy.
+pub fn backup(from: &Path, to: &Path) -> Result<()> {
+    private_file().write(true).create_new(true).open(to)?;
+    let source = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    source.execute(
+        "VACUUM INTO ?",
+        [to.to_str().context("the path is not UTF-8")?],
+    )?;
+    verify(to)
+}
+
+/// Reads the whole database, and fails if any of it is damaged.
+pub fn verify(path: &Path) -> Result<()> {
+    let result: String =
+        Connection::open(path)?.pragma_query_value(None, "quick_check", |row| row.get(0))?;
+    ensure!(result == "ok", "{} is damaged: {result}", path.display());
+    Ok(())
+}
