@@ -2,6 +2,8 @@
 //!
 //! What never varies is not here: no network, no capabilities, no new privileges, a read-only root.
 
+mod image;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
@@ -11,7 +13,8 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{image::HostTools, mounts::Checker};
+pub use self::image::HostTools;
+use super::mounts::Checker;
 use crate::{
     config::desired::{Desired, Group, Limits},
     domain::{owner::Owner, state_dir::StateDir},

@@ -14,13 +14,11 @@ use podman_api::{
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{
-    Facts, GROUP_LABEL, INSTANCE_LABEL,
-    api::Api,
-    image::HostTools,
-    spec::{Spec, TMPFS},
+use super::{Facts, GROUP_LABEL, INSTANCE_LABEL, api::Api};
+use crate::{
+    sandbox::spec::{HostTools, Spec, TMPFS},
+    wire::paths,
 };
-use crate::wire::paths;
 
 /// The version that podman-api speaks. It cannot parse the answers of version 5.
 const BASE: &str = "/v4.3.1/libpod";

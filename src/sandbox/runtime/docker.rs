@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use super::{
     Facts, GROUP_LABEL, INSTANCE_LABEL,
     api::{Api, found},
-    image::HostTools,
-    spec::{Spec, TMPFS},
 };
-use crate::wire::paths;
+use crate::{
+    sandbox::spec::{HostTools, Spec, TMPFS},
+    wire::paths,
+};
 
 pub async fn facts(api: &Api) -> Result<Facts> {
     let info = Api::json(api.request(Method::GET, "/info")).await?;
