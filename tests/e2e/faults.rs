@@ -46,13 +46,8 @@ impl Drop for SmallDisk {
     }
 }
 
-pub fn on_small_disk(
-    script: impl Fn(&Request) -> Answer + Send + Sync + 'static,
-) -> Option<SmallDisk> {
-    if !is_root() {
-        eprintln!("skipped: mounting a small disk needs root");
-        return None;
-    }
+pub fn on_small_disk(script: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> SmallDisk {
+    assert!(is_root(), "mounting a small disk needs root");
     let rig = Rig::new(script);
     fs::create_dir(rig.path("state")).unwrap();
     assert!(
@@ -63,7 +58,7 @@ pub fn on_small_disk(
             .unwrap()
             .success()
     );
-    Some(SmallDisk(rig))
+    SmallDisk(rig)
 }
 
 /// SplitMix64.
@@ -123,10 +118,9 @@ fn fill_disk(rig: &Rig) {
 }
 
 #[test]
+#[ignore = "needs root, to mount a small disk"]
 fn a_full_disk_shows_in_status_and_loses_nothing() {
-    let Some(rig) = on_small_disk(script::obey) else {
-        return;
-    };
+    let rig = on_small_disk(script::obey);
     rig.configure(HOME);
     rig.run();
     fill_disk(&rig);
@@ -198,6 +192,7 @@ fn inflict(kind: &str, rig: &Rig, dice: &mut Dice, model_faults: &[AtomicU32; 3]
 }
 
 #[test]
+#[ignore = "needs root, to mount a small disk"]
 fn no_message_is_lost_repeated_or_reordered_under_faults() {
     let (messages, faults, mut dice) = (
         setting("MESSAGES", 600),
@@ -224,9 +219,7 @@ fn no_message_is_lost_repeated_or_reordered_under_faults() {
             None => Answer::text(asked.join(" ")),
         }
     };
-    let Some(rig) = on_small_disk(script) else {
-        return;
-    };
+    let rig = on_small_disk(script);
     rig.configure(&config(0));
     rig.run();
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::*;
+use crate::{faults::on_small_disk, harness::*};
 
 #[test]
 fn other_groups_keep_answering_and_memory_stays_bounded() {
@@ -53,10 +53,9 @@ fn other_groups_keep_answering_and_memory_stays_bounded() {
 }
 
 #[test]
+#[ignore = "needs root, to mount a small disk"]
 fn a_sandbox_that_fills_the_disk_costs_no_message() {
-    let Some(rig) = crate::faults::on_small_disk(script::obey) else {
-        return;
-    };
+    let rig = on_small_disk(script::obey);
     rig.configure(&format!(
         "{HOME}[groups.evil]\nchats = ['chat:evil']\ntrigger = false"
     ));

@@ -37,20 +37,14 @@ impl Site {
     }
 }
 
-fn image() -> Option<String> {
-    let image = std::env::var("NONNACLAW_TEST_IMAGE").ok();
-    if image.is_none() {
-        // Not through a macro, whose output the test runner would hide.
-        std::io::stderr()
-            .write_all(b"skipped: NONNACLAW_TEST_IMAGE names no image\n")
-            .unwrap();
-    }
-    image
+fn image() -> String {
+    std::env::var("NONNACLAW_TEST_IMAGE").expect("NONNACLAW_TEST_IMAGE must name the full image")
 }
 
 #[test]
+#[ignore = "needs the full image, named in NONNACLAW_TEST_IMAGE"]
 fn the_agent_reads_a_page_that_javascript_renders() {
-    let Some(image) = image() else { return };
+    let image = image();
     let site = Site::start(
         "<body><script>document.body.innerHTML = `<h1>The answer is ${6 * 7}</h1>`</script>",
     );
@@ -77,8 +71,9 @@ fn the_agent_reads_a_page_that_javascript_renders() {
 }
 
 #[test]
+#[ignore = "needs the full image, named in NONNACLAW_TEST_IMAGE"]
 fn the_image_has_claude_code_git_python_and_nonnaclaw() {
-    let Some(image) = image() else { return };
+    let image = image();
     let command = "git --version && python3 --version && nonnaclaw --version";
     let config = format!("{MAIN}image = '{image}'\nengine = 'claude-code'");
     let rig = Rig::scripted(&config, move |request| match request.results().pop() {

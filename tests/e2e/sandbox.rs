@@ -26,20 +26,24 @@ fn run(program: &str, args: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
+/// Lets the user that the daemon runs as, if that is another one, own the rig's files.
+fn give_directory_to_user(rig: &Rig) {
+    if let Some((uid, gid)) = rig.user {
+        let owner = format!("{uid}:{gid}");
+        run("chown", &["-R", &owner, &rig.fill("{dir}")]);
+    }
+}
+
 /// `runtime` is the `[sandbox]` table.
 fn suite(rig: &Rig, runtime: &str) {
     let site = Site::start();
     for name in ["shown/recipe", "open/note"] {
         rig.write(name, "bread");
     }
-    let owner = rig.user.map(|(uid, gid)| format!("{uid}:{gid}"));
-    match &owner {
-        Some(owner) => drop(run("chown", &["-R", owner, &rig.fill("{dir}")])),
-        None if is_root() => drop(run(
-            "chown",
-            &["-R", "12345:12345", &rig.fill("{dir}/open")],
-        )),
-        None => {}
+    if rig.user.is_some() {
+        give_directory_to_user(rig);
+    } else if is_root() {
+        run("chown", &["-R", "12345:12345", &rig.fill("{dir}/open")]);
     }
     let config = |mounts: &str| {
         format!(
@@ -105,14 +109,10 @@ fn suite(rig: &Rig, runtime: &str) {
     let forks = "import os, time\nfor n in range(200):\n try: os.fork() or (time.sleep(1), os._exit(0))\n except OSError: break\nprint(n < 64)\nwhile n: os.wait(); n -= 1";
     assert_eq!(shell(&format!("python3 -c '{forks}'")), "True");
     let unenforced = rig.status()["sandbox"]["unenforced"].to_string();
-    if unenforced.contains("memory") {
-        assert!(rig.ok(&["doctor"]).contains("not enforced: memory"));
-    } else {
-        assert!(
-            shell("python3 -c 'b = bytes([1]) * (600 << 20)' 2>&1; echo status $?")
-                .ends_with("status 137")
-        );
-    }
+    assert_eq!(
+        rig.ok(&["doctor"]).contains("not enforced: memory"),
+        unenforced.contains("memory")
+    );
 
     rig.reconfigure(&config("{ host = 'open' }"));
     assert_eq!(
@@ -132,18 +132,36 @@ fn suite(rig: &Rig, runtime: &str) {
     rig.stop();
 }
 
-#[test]
-fn the_suite_holds_on_rootful_podman() {
-    if !is_root() {
-        return eprintln!("skipped: rootful Podman needs root");
-    }
-    let rig = Rig::new(script::obey);
-    suite(&rig, "");
-    assert_eq!(rig.leftovers(), [""; 0]);
+/// This is not part of the suite, because rootless Podman cannot limit memory on every machine.
+fn check_memory_limit(rig: &Rig, runtime: &str) {
+    give_directory_to_user(rig);
+    rig.configure(&format!(
+        "[sandbox]\n{runtime}\n[groups.a]\nmemory = '300m'"
+    ));
+    rig.run();
+    let allocate = "python3 -c 'b = bytes([1]) * (600 << 20)' 2>&1; echo status $?";
+    let printed = rig.shell("a", allocate);
+    let unenforced = rig.status()["sandbox"]["unenforced"].to_string();
+    assert!(
+        !unenforced.contains("memory"),
+        "this runtime cannot limit memory here"
+    );
+    assert!(printed.ends_with("status 137"), "{printed}");
+    rig.stop();
 }
 
 #[test]
-fn the_suite_holds_on_rootless_podman() {
+#[ignore = "needs root, for rootful Podman"]
+fn the_suite_holds_on_rootful_podman() {
+    assert!(is_root(), "rootful Podman needs root");
+    let rig = Rig::new(script::obey);
+    suite(&rig, "");
+    assert_eq!(rig.leftovers(), [""; 0]);
+    check_memory_limit(&Rig::new(script::obey), "");
+}
+
+/// A rig whose daemon does not run as root, even if the tests do.
+fn rootless_rig() -> Rig {
     let mut rig = Rig::new(script::obey);
     if is_root() {
         let id = |flag| run("id", &[flag, ROOTLESS_USER]).parse().unwrap();
@@ -162,20 +180,33 @@ fn the_suite_holds_on_rootless_podman() {
             "/usr/local/bin:/usr/bin:/bin:/usr/sbin".into(),
         ));
     }
-    /// Rootless Podman keeps a process to hold its user namespace.
-    struct Pause<'a>(&'a Rig);
-    impl Drop for Pause<'_> {
-        fn drop(&mut self) {
-            self.0
-                .read("run/libpod/tmp/pause.pid")
-                .trim()
-                .parse()
-                .into_iter()
-                .for_each(|pid| signal(pid, Signal::KILL));
+    rig
+}
+
+/// Rootless Podman keeps a process to hold its user namespace. Dropping this ends that process.
+struct PauseProcess<'a>(&'a Rig);
+
+impl Drop for PauseProcess<'_> {
+    fn drop(&mut self) {
+        if let Ok(pid) = self.0.read("run/libpod/tmp/pause.pid").trim().parse() {
+            signal(pid, Signal::KILL);
         }
     }
-    let _pause = Pause(&rig);
+}
+
+#[test]
+fn the_suite_holds_on_rootless_podman() {
+    let rig = rootless_rig();
+    let _pause = PauseProcess(&rig);
     suite(&rig, "");
+}
+
+#[test]
+#[ignore = "needs cgroup v2 with the memory controller"]
+fn the_memory_limit_holds_on_rootless_podman() {
+    let rig = rootless_rig();
+    let _pause = PauseProcess(&rig);
+    check_memory_limit(&rig, "");
 }
 
 /// A Docker engine of our own, which touches no network setting.
@@ -192,10 +223,9 @@ impl Drop for Docker {
 }
 
 #[test]
+#[ignore = "needs root, to start a Docker engine"]
 fn the_suite_holds_on_docker() {
-    if !is_root() {
-        return eprintln!("skipped: starting a Docker engine needs root");
-    }
+    assert!(is_root(), "starting a Docker engine needs root");
     let dir = tempfile::tempdir().unwrap();
     let at = dir.path().display().to_string();
     fs::write(dir.path().join("daemon.json"), "{}").unwrap();
@@ -216,10 +246,9 @@ fn the_suite_holds_on_docker() {
     until("Docker", || {
         api("/_ping").send(reqwest::Method::GET, "").is_ok()
     });
-    suite(
-        &Rig::new(script::obey),
-        &format!("runtime = 'docker'\nsocket = '{at}/docker.sock'"),
-    );
+    let runtime = format!("runtime = 'docker'\nsocket = '{at}/docker.sock'");
+    suite(&Rig::new(script::obey), &runtime);
+    check_memory_limit(&Rig::new(script::obey), &runtime);
     assert_eq!(api("/containers/json?all=true").get().body.trim(), "[]");
 }
 
