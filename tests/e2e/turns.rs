@@ -1,6 +1,15 @@
 //! From a message to its reply.
 
+use std::{
+    fs,
+    process::Child,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use rustix::process::Signal;
 use serde_json::json;
+use tempfile::NamedTempFile;
 
 use crate::harness::{
     script::{WAIT, await_waiting, release},
@@ -231,25 +240,38 @@ fn the_assistant_never_answers_itself() {
 
 #[test]
 fn the_breaker_defers_turns_past_sixty_a_minute_and_drops_nothing() {
+    const MINUTE: Duration = Duration::from_secs(60);
+    /// With less of the minute left, a deferred turn looks the same as a slow one.
+    const MARGIN: Duration = Duration::from_secs(5);
+
     let rig = Rig::start(&format!("{HOME}[skills.chat.inbound]\nevery = '50ms'"));
-    let began = std::time::Instant::now();
+    // The breaker does not count the terminal's turns, so the sandbox starts outside the minute.
+    rig.ask("main", "hello");
+
+    let began = Instant::now();
+    let mut expected = Vec::new();
     for count in 1..=60 {
-        rig.say("home", "bot", "again");
+        rig.say("home", "bot", &format!("message {count}"));
         rig.await_sent("home", count);
+        expected.push(format!("re: message {count}"));
     }
-    rig.say("home", "bot", "one too many");
+    rig.say("home", "bot", "message 61");
+    rig.say("home", "bot", "message 62");
     rig.await_polls();
     let status = rig.status();
-    if began.elapsed().as_secs() >= 60 {
-        return eprintln!("skipped: this machine cannot make 60 turns in a minute");
-    }
-    assert_eq!(
-        (
-            &status["groups"]["main"]["waiting"],
-            &status["groups"]["main"]["state"]
-        ),
-        (&json!(1), &json!("warm"))
+    let elapsed = began.elapsed();
+    assert!(
+        elapsed < MINUTE - MARGIN,
+        "60 turns took {elapsed:?}, so this machine is too slow to reach the breaker's limit"
     );
+    assert_eq!(status["groups"]["main"]["waiting"], 2);
+    assert_eq!(status["groups"]["main"]["state"], "warm");
+
+    rig.await_sent("home", 61);
+    assert!(began.elapsed() >= MINUTE, "the 61st turn was not deferred");
+    rig.settle();
+    expected.push("re: message 61 | message 62".into());
+    assert_eq!(rig.sent("home"), expected);
 }
 
 #[test]
@@ -411,27 +433,94 @@ fn stop_withdraws_its_own_chats_message_rather_than_end_anothers_turn() {
     );
 }
 
+/// A `nonnaclaw chat -m` that runs beside the test.
+struct BackgroundChat {
+    process: Child,
+    stdout: NamedTempFile,
+}
+
+impl BackgroundChat {
+    fn start(rig: &Rig, group: &str, text: &str) -> Self {
+        let stdout = NamedTempFile::new().unwrap();
+        let process = rig
+            .command(&["chat", "-g", group, "-m", text])
+            .stdout(stdout.reopen().unwrap())
+            .spawn()
+            .unwrap();
+        Self { process, stdout }
+    }
+
+    fn printed(&self) -> String {
+        fs::read_to_string(&self.stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn await_success(&mut self) {
+        let status = wait("the chat to exit", || self.process.try_wait().unwrap());
+        assert!(status.success(), "the chat ended with {status}");
+    }
+}
+
+impl Drop for BackgroundChat {
+    /// A test that fails must not leave the chat, or a daemon inside it, running.
+    fn drop(&mut self) {
+        if self.process.try_wait().unwrap().is_none() {
+            signal(self.process.id().into(), Signal::TERM);
+        }
+    }
+}
+
 #[test]
 fn a_daemon_that_chat_started_stays_for_another_chat() {
+    const DRAIN: Duration = Duration::from_secs(1);
+
+    let rig = Rig::new(script::obey);
+    rig.configure(&format!(
+        "[daemon]\ndrain = '{}s'\n[groups.a]\n[groups.b]",
+        DRAIN.as_secs()
+    ));
+    let mut first = BackgroundChat::start(&rig, "a", WAIT);
+    await_waiting(&rig, "a");
+    let daemon_pid = first.process.id();
+    assert_eq!(rig.status()["pid"], daemon_pid);
+    let mut second = BackgroundChat::start(&rig, "b", &format!("{WAIT} later"));
+    await_waiting(&rig, "b");
+
+    release(&rig, "a");
+    until("the first reply", || first.printed() == "released\n");
+    // A daemon that had begun to stop would let the second turn go on, but only for `DRAIN`.
+    sleep(2 * DRAIN);
+    let status = rig.status();
+    assert_eq!(status["pid"], daemon_pid);
+    assert_eq!(status["groups"]["a"]["waiting"], 0);
+    assert_eq!(status["groups"]["b"]["state"], "working");
+    assert_eq!(second.printed(), "");
+
+    release(&rig, "b");
+    second.await_success();
+    assert_eq!(second.printed(), "released later\n");
+    // Each turn asks the model twice. A turn that another daemon took over would ask again.
+    assert_eq!(rig.model.requests().len(), 4);
+
+    first.await_success();
+    assert_eq!(rig.leftovers(), [""; 0]);
+    assert!(rig.fails(&["status"]).contains("no daemon is running"));
+}
+
+#[test]
+fn chats_that_start_at_once_with_no_daemon_each_get_their_own_reply() {
     let rig = Rig::new(script::obey);
     rig.configure("[groups.a]\n[groups.b]");
-    let chat = |group, text| {
-        rig.command(&["chat", "-g", group, "-m", text])
-            .stdout(std::process::Stdio::piped())
-            .spawn()
-            .unwrap()
-    };
-    let chats = [
-        chat("a", WAIT),
-        chat("b", "run: sleep 2; echo one"),
-        chat("b", "run: sleep 1; echo two"),
+    let mut chats = [
+        BackgroundChat::start(&rig, "a", WAIT),
+        BackgroundChat::start(&rig, "b", "run: sleep 2; echo one"),
+        BackgroundChat::start(&rig, "b", "run: sleep 1; echo two"),
     ];
     await_waiting(&rig, "a");
     release(&rig, "a");
-    assert!(
-        chats
-            .map(|chat| chat.wait_with_output().unwrap())
-            .iter()
-            .all(|output| output.status.success() && !output.stdout.is_empty())
-    );
+    for chat in &mut chats {
+        chat.await_success();
+    }
+    let replies = chats.map(|chat| chat.printed());
+    assert_eq!(replies, ["released\n", "one\n", "two\n"]);
 }
