@@ -3,22 +3,17 @@
 mod add;
 mod list;
 mod logs;
+mod lookup;
 mod setup;
 mod trial;
 
-use std::{process::ExitCode, sync::Arc};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use self::lookup::declared;
 use super::output;
-use crate::{
-    cli::global::Global,
-    config::{
-        desired::{Settings, Skill},
-        {self},
-    },
-    domain::names::{ChatId, Name},
-};
+use crate::{cli::global::Global, domain::names::Name};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -46,20 +41,4 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Logs(args) => logs::run(args, global).await,
     }
     .map(|()| ExitCode::SUCCESS)
-}
-
-/// One skill of a valid config, with its secrets read. Also the chats that are declared on it.
-fn declared(name: &Name, global: &Global) -> Result<(Skill, Arc<Settings>, Vec<ChatId>)> {
-    let mut loaded = config::load(&global.source(true));
-    let skill = loaded.skills.remove(name);
-    let desired = loaded.into_desired()?;
-    let skill = skill.with_context(|| {
-        format!("the config has no enabled skill `{name}`; see `nonnaclaw skill list`")
-    })?;
-    let chats = desired
-        .groups
-        .values()
-        .flat_map(|group| &group.chats)
-        .filter(|chat| chat.skill() == &**name);
-    Ok((skill, desired.settings.clone(), chats.cloned().collect()))
 }
