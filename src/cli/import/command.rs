@@ -1,9 +1,10 @@
-//! `nonnaclaw import`
+//! `nonnaclaw import`.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use super::{importer::import, report::Report};
 use crate::{
     cli::{global::Global, output},
     domain::{names::ChatId, text::one_line},
@@ -19,33 +20,38 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let report = crate::cli::import::run(&args.directory, &global.state_dir(), &args.admin).await?;
+    let report = import(&args.directory, &global.state_dir(), &args.admin).await?;
     if global.json {
         output::json(&report)?;
     } else {
-        let (tasks, state, files, to) = (
-            report.tasks,
-            report.state,
-            report.files,
-            one_line(&report.state_dir),
-        );
-        output::note(&format!(
-            "Brought into {to}: tasks {tasks}, saved values {state}, files {files}."
-        ));
-        let lists = [
-            ("Not carried over", &report.left_behind),
-            ("To review", &report.review),
-            ("Memory and prompts to edit", &report.outdated),
-            ("Errors in the config", &report.errors),
-        ];
-        for (title, notes) in lists.into_iter().filter(|(_, notes)| !notes.0.is_empty()) {
-            output::note(&format!("\n{title}:\n  {}", notes.0.join("\n  ")));
-        }
-        output::write(report.config.trim_end())?;
+        print_report(&report)?;
     }
     ensure!(
-        report.errors.0.is_empty(),
+        report.errors.is_empty(),
         "the data was imported, but the config needs an edit before it is valid"
     );
     Ok(())
+}
+
+/// Prints the config to stdout, and everything else to stderr.
+fn print_report(report: &Report) -> Result<()> {
+    output::note(&format!(
+        "Brought into {}: tasks {}, saved values {}, files {}.",
+        one_line(&report.state_dir),
+        report.tasks,
+        report.state,
+        report.files
+    ));
+    let sections = [
+        ("Not carried over", &report.left_behind),
+        ("To review", &report.review),
+        ("Memory and prompts to edit", &report.outdated),
+        ("Errors in the config", &report.errors),
+    ];
+    for (title, notes) in sections {
+        if !notes.is_empty() {
+            output::note(&format!("\n{title}:\n  {}", notes.lines().join("\n  ")));
+        }
+    }
+    output::write(report.config.trim_end())
 }

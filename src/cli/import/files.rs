@@ -1,159 +1,181 @@
-//! Group folders. An agent wrote them, so no symlink is followed and only regular files are opened.
+//! Copies the groups' folders. An agent wrote them, so no symlink is followed and only regular
+//! files are opened.
 
 use std::{
     collections::HashSet,
     ffi::OsStr,
-    io::{ErrorKind, Read},
-    path::Path,
-    sync::LazyLock,
+    io::{self, ErrorKind, Read},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
-use cap_std::{ambient_authority, fs::Dir};
-use regex::Regex;
+use cap_std::{
+    ambient_authority,
+    fs::{Dir, DirEntry},
+};
 
-use super::{Install, Names, Report};
+use super::{
+    install::Install,
+    names::{GLOBAL_FOLDER, GroupNames},
+    outdated,
+    report::Report,
+};
 use crate::{
-    domain::state_dir::StateDir, platform::files::private_dir, sandbox::workspace::copy_tree,
+    domain::state_dir::StateDir,
+    platform::files::{private_dir, sync_file_system},
+    sandbox::workspace::copy_tree,
 };
 
 const MAX_DEPTH: usize = 64;
 
-/// How much of a file is searched, or compared with one of the same size.
-const MAX_READ: u64 = 1 << 20;
+/// How much of a file is searched, or compared with a file of the same size.
+const MAX_READ_BYTES: u64 = 1 << 20;
 
-static OLD_PATH: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        r"/workspace/project|/home/node|/workspace/ipc/(messages|tasks|state|input|\w+\.json)";
-    Regex::new(pattern).expect("the pattern is a constant")
-});
+/// What to do with one entry of a source directory.
+enum Action {
+    /// Copy this new file or symlink. For a file, `content` is how it starts.
+    Copy { content: Vec<u8> },
+    /// Merge this directory into the one of the same name.
+    Merge(Dir),
+    /// Do nothing, because the same file is already in the target.
+    Skip,
+    /// Do not copy it, for this reason.
+    LeaveBehind(String),
+}
 
 pub fn copy(
     install: &Install,
-    names: &Names,
-    layout: &StateDir,
+    names: &GroupNames,
+    state_dir: &StateDir,
     report: &mut Report,
 ) -> Result<()> {
     let groups = match Dir::open_ambient_dir(install.dir.join("groups"), ambient_authority()) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-        groups => groups.context("cannot read the original's groups/")?,
+        opened => opened.context("cannot read the original's groups/")?,
     };
     for entry in groups.entries()? {
         let entry = entry?;
         let folder = entry.file_name().to_string_lossy().into_owned();
         let path = Path::new("groups").join(&folder);
-        let target = names.get(&folder).map(|name| layout.workspace(name));
-        match (
-            target.or_else(|| (folder == "global").then(|| layout.global())),
-            entry.file_type()?.is_dir(),
-        ) {
-            (Some(target), true) => {
-                private_dir(&target)?;
-                let to = Dir::open_ambient_dir(&target, ambient_authority())?;
-                let copied = merge(install, &entry.open_dir()?, &to, &path, report);
-                copied.with_context(|| {
-                    format!("cannot copy {} to {}", path.display(), target.display())
-                })?;
+        let is_dir = entry.file_type()?.is_dir();
+        let Some(target) = target_of(&folder, names, state_dir) else {
+            if is_dir {
+                let note = format!("{}: no group has this folder", path.display());
+                report.left_behind.add(note);
             }
-            (Some(target), false) => report.left_behind.add(format!(
+            continue;
+        };
+        if !is_dir {
+            report.left_behind.add(format!(
                 "{}: it is no plain directory; copy what it leads to into {}",
                 path.display(),
                 target.display()
-            )),
-            (None, true) => report
-                .left_behind
-                .add(format!("{}: no group has this folder", path.display())),
-            (None, false) => {}
+            ));
+            continue;
         }
+        private_dir(&target)?;
+        let to = Dir::open_ambient_dir(&target, ambient_authority())?;
+        merge(install, &entry.open_dir()?, &to, &path, report)
+            .with_context(|| format!("cannot copy {} to {}", path.display(), target.display()))?;
     }
-    Ok(rustix::fs::syncfs(std::fs::File::open(layout.path())?)?)
+    Ok(sync_file_system(state_dir.path())?)
 }
 
-/// Copies what `to` lacks.
-fn merge(install: &Install, from: &Dir, to: &Dir, path: &Path, report: &mut Report) -> Result<()> {
-    let mut new = HashSet::new();
+/// Where a folder of the original belongs in the state directory.
+fn target_of(folder: &str, names: &GroupNames, state_dir: &StateDir) -> Option<PathBuf> {
+    match names.get(folder) {
+        Some(name) => Some(state_dir.workspace(name)),
+        None if folder == GLOBAL_FOLDER => Some(state_dir.global()),
+        None => None,
+    }
+}
+
+/// Copies everything in `from` that is missing in `to`. `dir_path` names `from` in the report.
+fn merge(
+    install: &Install,
+    from: &Dir,
+    to: &Dir,
+    dir_path: &Path,
+    report: &mut Report,
+) -> Result<()> {
+    let mut to_copy = HashSet::new();
     for entry in from.entries()? {
         let entry = entry?;
-        let (name, theirs) = (entry.file_name(), entry.metadata()?);
-        let (path, ours) = (path.join(&name), to.symlink_metadata(&name).ok());
-        let mut leave = |why: &str| report.left_behind.add(format!("{}: {why}", path.display()));
-        let content = if theirs.is_file() {
-            start_of(from, &name)
-        } else {
-            Ok(vec![])
-        };
-        match (ours, content) {
-            _ if !(theirs.is_file() || theirs.is_dir() || theirs.is_symlink()) => {
-                leave("a FIFO, socket or device")
-            }
-            _ if path.iter().count() > MAX_DEPTH => leave("it is nested too deep"),
-            (_, Err(error)) => leave(&error.to_string()),
-            (ours, _) if theirs.is_dir() && ours.as_ref().is_none_or(|ours| ours.is_dir()) => {
-                match entry.open_dir() {
-                    Ok(from) => {
-                        to.create_dir_all(&name)?;
-                        merge(install, &from, &to.open_dir(&name)?, &path, report)?;
-                    }
-                    Err(error) => leave(&error.to_string()),
+        let name = entry.file_name();
+        let path = dir_path.join(&name);
+        match choose_action(&entry, from, to, &path)? {
+            Action::Copy { content } => {
+                if is_memory(&path) {
+                    let text = String::from_utf8_lossy(&content);
+                    outdated::report_lines(install, &path.to_string_lossy(), &text, report);
                 }
+                to_copy.insert(name);
             }
-            (Some(ours), Ok(content)) => {
-                let alike = ours.file_type() == theirs.file_type() && ours.len() == theirs.len();
-                if !alike || (ours.is_file() && start_of(to, &name)? != content) {
-                    leave("another of that name is already here");
-                }
+            Action::Merge(subdirectory) => {
+                to.create_dir_all(&name)?;
+                merge(install, &subdirectory, &to.open_dir(&name)?, &path, report)?;
             }
-            (None, Ok(content)) => {
-                // Transcripts are full of the prefix, and instruct nobody.
-                if path.extension() == Some("md".as_ref())
-                    && !path.iter().skip(2).any(|part| part == "conversations")
-                {
-                    cite(
-                        install,
-                        &path.to_string_lossy(),
-                        &String::from_utf8_lossy(&content),
-                        report,
-                    );
-                }
-                new.insert(name);
+            Action::Skip => {}
+            Action::LeaveBehind(reason) => {
+                let note = format!("{}: {reason}", path.display());
+                report.left_behind.add(note);
             }
         }
     }
-    report.files += new.len();
-    copy_tree(from, to, &|name| new.contains(name))
+    report.files += to_copy.len();
+    copy_tree(from, to, &|name| to_copy.contains(name))
 }
 
-fn start_of(dir: &Dir, name: &OsStr) -> std::io::Result<Vec<u8>> {
-    let mut content = vec![];
-    dir.open(name)?
-        .take(MAX_READ)
-        .read_to_end(&mut content)
-        .map(|_| content)
-}
+fn choose_action(entry: &DirEntry, from: &Dir, to: &Dir, path: &Path) -> Result<Action> {
+    let name = entry.file_name();
+    let source = entry.metadata()?;
+    if !(source.is_file() || source.is_dir() || source.is_symlink()) {
+        return Ok(Action::LeaveBehind("a FIFO, socket or device".into()));
+    }
+    if path.iter().count() > MAX_DEPTH {
+        return Ok(Action::LeaveBehind("it is nested too deep".into()));
+    }
 
-/// Notes the lines of `text` that tell an agent what is no longer so.
-pub fn cite(install: &Install, what: &str, text: &str, report: &mut Report) {
-    let mut note = |problem: &str, cites: &dyn Fn(&str) -> bool| {
-        let lines = text.lines().zip(1..).filter(|(line, _)| cites(line));
-        let lines: Vec<_> = lines
-            .map(|(_, number): (_, u64)| number.to_string())
-            .take(20)
-            .collect();
-        if !lines.is_empty() {
-            report
-                .outdated
-                .add(format!("{what}, line {}: {problem}", lines.join(", ")));
+    let existing = to.symlink_metadata(&name).ok();
+    if source.is_dir() && existing.as_ref().is_none_or(|existing| existing.is_dir()) {
+        return Ok(match entry.open_dir() {
+            Ok(dir) => Action::Merge(dir),
+            Err(error) => Action::LeaveBehind(error.to_string()),
+        });
+    }
+
+    let content = if source.is_file() {
+        match read_start(from, &name) {
+            Ok(content) => content,
+            Err(error) => return Ok(Action::LeaveBehind(error.to_string())),
         }
+    } else {
+        vec![]
     };
-    let (dir, prefix) = (
-        install.dir.to_string_lossy(),
-        format!("{}:", install.assistant()),
-    );
-    note("an old path", &|line| {
-        OLD_PATH.is_match(line) || line.contains(&*dir)
-    });
-    // The memory that the original ships names a prefix of its own, whatever the assistant is called.
-    note("the reply prefix, which the host now adds", &|line| {
-        line.contains(&prefix) || line.to_lowercase().contains("prefix your")
-    });
+    let Some(existing) = existing else {
+        return Ok(Action::Copy { content });
+    };
+    let differs = existing.file_type() != source.file_type()
+        || existing.len() != source.len()
+        || (existing.is_file() && read_start(to, &name)? != content);
+    if differs {
+        let reason = "another of that name is already here";
+        return Ok(Action::LeaveBehind(reason.into()));
+    }
+    Ok(Action::Skip)
+}
+
+/// Whether the file at `groups/FOLDER/...` may hold instructions for an agent. Transcripts do not
+/// count: they are full of the reply prefix, and instruct nobody.
+fn is_memory(path: &Path) -> bool {
+    let mut parts_inside_folder = path.iter().skip(2);
+    let is_transcript = parts_inside_folder.any(|part| part == "conversations");
+    path.extension() == Some(OsStr::new("md")) && !is_transcript
+}
+
+fn read_start(dir: &Dir, name: &OsStr) -> io::Result<Vec<u8>> {
+    let mut content = vec![];
+    let file = dir.open(name)?;
+    file.take(MAX_READ_BYTES).read_to_end(&mut content)?;
+    Ok(content)
 }

@@ -1,81 +1,95 @@
-//! Writes a config as TOML. The toml crate would leave in its strings what steers a terminal.
+//! Writes a config as TOML. The toml crate is not used, because it would leave characters in its
+//! strings that can control a terminal.
 
 use serde_json::Value;
 
 use crate::domain::{names::Name, text::one_line};
 
-/// Sections that hold a table for each name.
-const NAMED: [&str; 4] = ["models", "skills", "scopes", "groups"];
+/// The sections that hold one table for each name.
+const NAMED_SECTIONS: [&str; 4] = ["models", "skills", "scopes", "groups"];
 
 pub fn toml(config: &Value) -> String {
     let mut text = String::from("# Imported from the TypeScript NonnaClaw.\n");
-    for (section, keys) in entries(config) {
-        let tables = match NAMED.contains(&&*section) {
-            true => entries(keys)
-                .map(|(name, keys)| (format!("{section}.{name}"), keys))
-                .collect(),
-            false => vec![(section, keys)],
-        };
-        for (header, keys) in tables {
-            let lines = lines(keys);
-            if !lines.is_empty() || header.contains('.') {
-                text += &format!("\n[{header}]\n{}", lines.concat());
+    for (section, content) in entries(config) {
+        if NAMED_SECTIONS.contains(&section.as_str()) {
+            // A named table is written even if it is empty, because its header declares the name.
+            for (name, table) in entries(content) {
+                text += &format!("\n[{section}.{name}]\n{}", lines(table).concat());
+            }
+        } else {
+            let body = lines(content).concat();
+            if !body.is_empty() {
+                text += &format!("\n[{section}]\n{body}");
             }
         }
     }
     text
 }
 
-/// Each key as TOML writes it, less those with nothing to say.
+/// A table's entries, with each key as TOML writes it. Nulls and empty lists are left out.
 fn entries(table: &Value) -> impl Iterator<Item = (String, &Value)> {
-    let key = |key: &str| {
-        if key.parse::<Name>().is_ok() {
-            key.into()
-        } else {
-            inline(&key.into())
-        }
-    };
-    let says =
-        |value: &Value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty());
     table
         .as_object()
         .into_iter()
         .flatten()
-        .filter(move |(_, value)| says(value))
-        .map(move |(k, v)| (key(k), v))
+        .filter(|(_, value)| !is_unset(value))
+        .map(|(key, value)| (format_key(key), value))
 }
 
-/// A table that holds only tables becomes dotted keys.
+fn is_unset(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(Vec::is_empty)
+}
+
+fn format_key(key: &str) -> String {
+    if key.parse::<Name>().is_ok() {
+        key.to_owned()
+    } else {
+        format_scalar(&Value::from(key))
+    }
+}
+
+/// The `key = value` lines of a table. An inner table that holds only tables becomes dotted keys.
 fn lines(table: &Value) -> Vec<String> {
-    let of_entry = |(key, value): (String, &Value)| match value.as_object() {
-        Some(inner) if inner.values().all(Value::is_object) => lines(value)
-            .into_iter()
-            .map(|line| format!("{key}.{line}"))
-            .collect(),
-        _ => vec![format!("{key} = {}\n", inline(value))],
-    };
-    entries(table).flat_map(of_entry).collect()
+    let mut result = vec![];
+    for (key, value) in entries(table) {
+        let holds_only_tables = value
+            .as_object()
+            .is_some_and(|inner| inner.values().all(Value::is_object));
+        if holds_only_tables {
+            result.extend(lines(value).iter().map(|line| format!("{key}.{line}")));
+        } else {
+            result.push(format!("{key} = {}\n", format_inline(value)));
+        }
+    }
+    result
 }
 
-fn inline(value: &Value) -> String {
+fn format_inline(value: &Value) -> String {
     match value {
-        Value::Array(items) => format!(
-            "[{}]",
-            items.iter().map(inline).collect::<Vec<_>>().join(", ")
-        ),
+        Value::Array(items) => {
+            let items: Vec<_> = items.iter().map(format_inline).collect();
+            format!("[{}]", items.join(", "))
+        }
         Value::Object(_) => {
             let fields: Vec<_> = entries(value)
-                .map(|(key, value)| format!("{key} = {}", inline(value)))
+                .map(|(key, value)| format!("{key} = {}", format_inline(value)))
                 .collect();
             format!("{{ {} }}", fields.join(", "))
         }
-        // JSON's escapes are TOML's too.
-        _ => {
-            let escape = |c: char| match c.to_string() {
-                plain if one_line(&plain) == plain => plain,
-                _ => format!("\\u{:04x}", u32::from(c)),
-            };
-            value.to_string().chars().map(escape).collect()
-        }
+        _ => format_scalar(value),
+    }
+}
+
+/// Writes the value as JSON, whose escapes are valid in TOML too.
+fn format_scalar(value: &Value) -> String {
+    value.to_string().chars().map(escape_if_unsafe).collect()
+}
+
+fn escape_if_unsafe(character: char) -> String {
+    let text = character.to_string();
+    if one_line(&text) == text {
+        text
+    } else {
+        format!("\\u{:04x}", u32::from(character))
     }
 }

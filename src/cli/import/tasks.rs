@@ -1,114 +1,107 @@
-//! Tasks and saved state. What the store already has stays as it is.
+//! Imports tasks and saved values. What the store already has is never overwritten.
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::json;
 
-use super::{Install, Names, Report, files::cite};
+use super::{cron::to_crontab, install::Install, names::GroupNames, outdated, report::Report};
 use crate::{
     config::desired::Schedule,
     domain::{
         ids::digest,
-        names::Name,
-        time::{now, timestamp},
+        time::{TimeExt, now},
     },
     policy::calendar::When,
     store::{Db, original, tasks::Task},
 };
 
-pub fn save(db: &Db, install: &Install, names: &Names, report: &mut Report) -> Result<()> {
-    let (finished, live): (Vec<_>, Vec<_>) = install
-        .data
-        .tasks
+/// How often the original looks for tasks that are due.
+const ORIGINAL_POLL_INTERVAL: Duration = Duration::from_secs(60);
+
+/// How much of the digest of a task's old id goes into its new name.
+const NAME_DIGEST_LENGTH: usize = 12;
+
+pub fn save(db: &Db, install: &Install, names: &GroupNames, report: &mut Report) -> Result<()> {
+    save_tasks(db, install, names, report)?;
+    for saved in &install.tables.saved_values {
+        save_value(db, saved, names, report)?;
+    }
+    Ok(())
+}
+
+fn save_tasks(db: &Db, install: &Install, names: &GroupNames, report: &mut Report) -> Result<()> {
+    let old_tasks = &install.tables.tasks;
+    let (finished, unfinished): (Vec<_>, Vec<_>) = old_tasks
         .iter()
         .partition(|task| task.status == "completed");
-    if !install.data.tasks.is_empty() {
+    if !old_tasks.is_empty() {
         report.left_behind.add(format!(
             "the log of past runs, and finished tasks ({})",
             finished.len()
         ));
     }
-    for old in live {
-        let group = names
-            .get(&old.group_folder)
-            .ok_or_else(|| format!("there is no group {}", old.group_folder));
-        match group.and_then(|group| task(old, group, &install.zone, report)) {
-            Ok(task) if db.task(&task.name)?.is_some() => {}
-            Ok(task) => {
-                cite(install, &task.name, &old.prompt, report);
-                db.save_task(&task)?;
-                report.tasks += 1;
+    for old in unfinished {
+        let task = match convert_task(old, names, &install.zone, report) {
+            Ok(task) => task,
+            Err(reason) => {
+                let note = format!("task {} of {}: {reason}", old.id, old.group_folder);
+                report.left_behind.add(note);
+                continue;
             }
-            Err(why) => report
-                .left_behind
-                .add(format!("task {} of {}: {why}", old.id, old.group_folder)),
-        }
-    }
-    for original::Saved {
-        group_folder,
-        key,
-        value,
-    } in &install.data.state
-    {
-        let about = format!("the saved value {key:?} of {group_folder}");
-        let Some(group) = names.get(group_folder) else {
-            report
-                .left_behind
-                .add(format!("{about}: there is no such group"));
-            continue;
         };
-        let value = json!(value).to_string();
-        match db.state(group, key)? {
-            Some(ours) if ours == value => {}
-            Some(_) => report
-                .left_behind
-                .add(format!("{about}: another is already here")),
-            None => match db.save_state(group, key, &value) {
-                Ok(()) => report.state += 1,
-                Err(error) if error.is::<rusqlite::Error>() => bail!(error),
-                Err(limit) => report.left_behind.add(format!("{about}: {limit}")),
-            },
+        if db.task(&task.name)?.is_none() {
+            outdated::report_lines(install, &task.name, &old.prompt, report);
+            db.save_task(&task)?;
+            report.tasks += 1;
         }
     }
     Ok(())
 }
 
-fn task(
+fn save_value(
+    db: &Db,
+    saved: &original::SavedValue,
+    names: &GroupNames,
+    report: &mut Report,
+) -> Result<()> {
+    let subject = format!("the saved value {:?} of {}", saved.key, saved.group_folder);
+    let Some(group) = names.get(&saved.group_folder) else {
+        let note = format!("{subject}: there is no such group");
+        report.left_behind.add(note);
+        return Ok(());
+    };
+    let value = json!(saved.value).to_string();
+    if let Some(existing) = db.state(group, &saved.key)? {
+        if existing != value {
+            let note = format!("{subject}: another is already here");
+            report.left_behind.add(note);
+        }
+        return Ok(());
+    }
+    match db.save_state(group, &saved.key, &value) {
+        Ok(()) => report.state += 1,
+        Err(error) if error.is::<rusqlite::Error>() => return Err(error),
+        Err(limit) => report.left_behind.add(format!("{subject}: {limit}")),
+    }
+    Ok(())
+}
+
+/// The new task, or the reason why there can be none.
+fn convert_task(
     old: &original::Task,
-    group: &Name,
+    names: &GroupNames,
     zone: &TimeZone,
     report: &mut Report,
 ) -> Result<Task, String> {
-    let (value, due) = (
-        old.schedule_value.trim(),
-        old.next_run.parse::<Timestamp>().ok(),
-    );
-    let when = match (&*old.schedule_type, due) {
-        ("cron", _) => When::parse(Some(&crontab(value)), None, None, zone)?,
-        ("interval", _) => {
-            let digits = value
-                .split(|c: char| !c.is_ascii_digit())
-                .next()
-                .unwrap_or_default();
-            let period = digits
-                .parse()
-                .map_err(|_| format!("{value:?} is not a number of milliseconds"))?;
-            // The original looks for due tasks once a minute.
-            When::Every(Duration::from_millis(period).max(Duration::from_secs(60)))
-        }
-        ("once", Some(due)) => When::At(due),
-        ("once", None) => When::parse(None, None, Some(value), zone)?,
-        (other, _) => return Err(format!("{other:?} is no kind of schedule")),
-    };
-    let (is_cron, due) = (
-        matches!(when, When::Cron(_)),
-        due.map(|due| due.as_millisecond()),
-    );
+    let group = names
+        .get(&old.group_folder)
+        .ok_or_else(|| format!("there is no group {}", old.group_folder))?;
+    let old_due = old.next_run.parse::<Timestamp>().ok();
     let schedule = Schedule {
         group: group.clone(),
-        when,
+        when: convert_when(old, old_due, zone)?,
         zone: zone.clone(),
         prompt: old.prompt.clone(),
         isolated: old.context_mode != "group",
@@ -116,35 +109,23 @@ fn task(
         catch_up: true,
         gate: None,
     };
-    let start = due.filter(|_| !is_cron).unwrap_or_else(now);
-    let task = Task::new(
-        &format!("task.{}", &digest(&old.id)[..12]),
-        false,
-        &schedule,
-        start,
-    );
-    // An overdue task runs once at the start, as it would have in the original.
-    let next = due
-        .filter(|due| !is_cron || *due < now())
-        .or(task.next)
-        .ok_or("it would never run")?;
-    if let Some(due) = due.filter(|_| is_cron) {
-        let before = timestamp(due - 60_000);
-        if schedule
-            .when
-            .next(before, before, zone)
-            .is_none_or(|ours| ours.as_millisecond() > due)
-        {
-            let (name, due, zone) = (
-                &task.name,
-                timestamp(due),
-                zone.iana_name().unwrap_or("the system's zone"),
-            );
-            report.review.add(format!(
-                "{name}: the original had it due at {due}, which {value:?} is not in {zone}; if that zone is wrong, \
-                 cancel the task and import again with TZ set"
-            ));
-        }
+    let name = format!("task.{}", &digest(&old.id)[..NAME_DIGEST_LENGTH]);
+    let is_cron = matches!(schedule.when, When::Cron(_));
+
+    let due = old_due.map(|due| due.as_millisecond());
+    let start = match due {
+        Some(due) if !is_cron => due,
+        _ => now(),
+    };
+    let task = Task::new(&name, false, &schedule, start);
+    let next = match due {
+        // An overdue task runs once at the start, as it would have in the original.
+        Some(due) if !is_cron || due < now() => due,
+        _ => task.next.ok_or("it would never run")?,
+    };
+
+    if let Some(due) = old_due.filter(|_| is_cron) {
+        check_zone(&name, old, &schedule, due, report);
     }
     Ok(Task {
         next: Some(next),
@@ -153,29 +134,53 @@ fn task(
     })
 }
 
-/// An expression of the cron-parser package as a crontab line. `L`, `#` and `H` have no such form,
-/// and are left for the calendar to refuse.
-fn crontab(expression: &str) -> String {
-    let expression = match expression {
-        "@secondly" | "@minutely" => "* * * * *",
-        "@weekdays" => "0 0 * * 1-5",
-        "@weekends" => "0 0 * * 0,6",
-        other => other,
-    };
-    let expression = expression.replace('?', "*");
-    // Seconds, which come first, never counted.
-    let ([_, minute, hour, day, month, weekday] | [minute, hour, day, month, weekday]) =
-        expression.split_whitespace().collect::<Vec<_>>()[..]
-    else {
-        return expression;
-    };
-    // There `*/2` restricts a day field like any list, so that either of the two may match.
-    match day == "*" || weekday == "*" {
-        true => format!("{minute} {hour} {day} {month} {weekday}"),
-        false => format!(
-            "{minute} {hour} {} {month} {}",
-            day.replace('*', "1-31"),
-            weekday.replace('*', "0-6")
-        ),
+fn convert_when(
+    old: &original::Task,
+    due: Option<Timestamp>,
+    zone: &TimeZone,
+) -> Result<When, String> {
+    let value = old.schedule_value.trim();
+    match old.schedule_type.as_str() {
+        "cron" => When::parse(Some(&to_crontab(value)), None, None, zone),
+        "interval" => {
+            let leading_digits = value
+                .split(|c: char| !c.is_ascii_digit())
+                .next()
+                .unwrap_or_default();
+            let period = leading_digits
+                .parse()
+                .map(Duration::from_millis)
+                .map_err(|_| format!("{value:?} is not a number of milliseconds"))?;
+            Ok(When::Every(period.max(ORIGINAL_POLL_INTERVAL)))
+        }
+        "once" => match due {
+            Some(due) => Ok(When::At(due)),
+            None => When::parse(None, None, Some(value), zone),
+        },
+        other => Err(format!("{other:?} is no kind of schedule")),
     }
+}
+
+/// Reports a cron task that is not due here when it was due in the original. The likely cause is
+/// that the original ran in another time zone.
+fn check_zone(
+    name: &str,
+    old: &original::Task,
+    schedule: &Schedule,
+    due: Timestamp,
+    report: &mut Report,
+) {
+    let minute_before = due.minus(Duration::from_secs(60));
+    let next = schedule
+        .when
+        .next(minute_before, minute_before, &schedule.zone);
+    if next.is_some_and(|next| next <= due) {
+        return;
+    }
+    let value = old.schedule_value.trim();
+    let zone = schedule.zone.iana_name().unwrap_or("the system's zone");
+    report.review.add(format!(
+        "{name}: the original had it due at {due}, which {value:?} is not in {zone}; if that zone is wrong, \
+         cancel the task and import again with TZ set"
+    ));
 }

@@ -14,7 +14,10 @@ use crate::{
 };
 
 /// One skill of a valid config, with its secrets read. Also the chats that are declared on it.
-pub(super) fn declared(name: &Name, global: &Global) -> Result<(Skill, Arc<Settings>, Vec<ChatId>)> {
+pub(super) fn declared(
+    name: &Name,
+    global: &Global,
+) -> Result<(Skill, Arc<Settings>, Vec<ChatId>)> {
     let mut loaded = config::load(&global.source(true));
     let skill = loaded.skills.remove(name);
     let desired = loaded.into_desired()?;
