@@ -1,66 +1,60 @@
-//! JSON-RPC with one server. rmcp does the handshake and answers the server's own requests; our
-//! requests travel beside it as raw JSON, because its types would drop what they do not know.
+//! JSON-RPC with one server.
+//!
+//! rmcp does the handshake and answers the server's own requests. Our requests and their results
+//! bypass it as raw JSON, because its types would drop the fields that they do not know.
 
-use std::{
-    collections::HashMap,
-    fmt::Write,
-    sync::{
-        Mutex,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
+use std::{borrow::Cow, sync::Mutex, time::Duration};
 
 use bytes::Bytes;
+use futures::channel::mpsc as rmcp_channel;
+use memchr::memmem;
 use rmcp::model::ServerJsonRpcMessage;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::sync::{Notify, broadcast, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::{
+    call::{CallError, Json},
+    pending::{Answer, PendingRequests},
+    protocol,
+    request::{Request, RequestId},
+};
 use crate::domain::{log_file::LogFile, redact, sync::lock};
 
-/// One JSON value, exactly as the server wrote it.
-#[derive(Debug, Clone)]
-pub struct Json(pub Bytes);
+/// How many bytes at each end of an unreadable message are searched for its id.
+pub const ID_SEARCH_SIZE: usize = 64;
 
-/// Receives the params of a call's progress notifications.
-pub type Progress = mpsc::Sender<Value>;
+/// How many bytes of a line are searched for the start of a message that follows other output.
+const MESSAGE_START_SEARCH_SIZE: usize = 4096;
 
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum CallError {
-    /// The server never saw the call.
-    #[error("{0}")]
-    NotSent(String),
-    /// The server may have acted on the call.
-    #[error("{0}")]
-    Lost(String),
-    /// The server's JSON-RPC error.
-    #[error("the server answered with an error: {}", .0["message"].as_str().unwrap_or("(no message)"))]
-    Rpc(Value),
-}
+const RESOURCE_UPDATE_QUEUE_SIZE: usize = 64;
+const RMCP_QUEUE_SIZE: usize = 64;
 
-struct Pending {
-    answer: oneshot::Sender<Result<Json, CallError>>,
-    progress: Option<Progress>,
+/// Sends the params of the notifications with this method to this queue.
+pub struct PushRoute {
+    pub method: String,
+    pub queue: mpsc::Sender<Json>,
 }
 
 pub struct Connection {
-    /// Whole lines.
+    /// Whole lines, which the transport sends to the server.
     pub outgoing: mpsc::Sender<String>,
-    pub closed: CancellationToken,
+    /// Notified when the server's lists may have changed.
     pub lists_changed: Notify,
     /// The URIs of resources that have changed.
-    pub updated: broadcast::Sender<String>,
-    pub timed_out: Notify,
-    pub to_rmcp: Mutex<Option<futures::channel::mpsc::Sender<ServerJsonRpcMessage>>>,
-    why_closed: Mutex<Option<String>>,
-    pending: Mutex<HashMap<u64, Pending>>,
-    next_id: AtomicU64,
-    push: Option<(String, mpsc::Sender<Json>)>,
+    pub resource_updates: broadcast::Sender<String>,
+    /// Notified when the server did not answer a request in time.
+    pub request_timed_out: Notify,
+    closed: CancellationToken,
+    close_reason: Mutex<Option<String>>,
+    pending: PendingRequests,
+    to_rmcp: Mutex<Option<rmcp_channel::Sender<ServerJsonRpcMessage>>>,
+    push_route: Option<PushRoute>,
     log: LogFile,
 }
 
+/// A message from the server. Its params and its result are left unparsed.
 #[derive(Deserialize)]
 struct Incoming<'a> {
     #[serde(borrow)]
@@ -73,243 +67,214 @@ struct Incoming<'a> {
     error: Option<Value>,
 }
 
-/// Our ids are strings, so that they cannot meet rmcp's numbers.
-fn own_id(text: &str) -> Option<u64> {
-    text.trim_matches('"').strip_prefix("nc-")?.parse().ok()
-}
-
-impl Json {
-    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
-        serde_json::from_slice(&self.0)
-    }
-}
-
-impl From<Value> for Json {
-    fn from(value: Value) -> Self {
-        Self(value.to_string().into())
-    }
-}
-
 impl Connection {
     pub fn new(
         outgoing: mpsc::Sender<String>,
-        push: Option<(String, mpsc::Sender<Json>)>,
+        push_route: Option<PushRoute>,
         log: LogFile,
     ) -> Self {
         Self {
             outgoing,
-            closed: CancellationToken::new(),
             lists_changed: Notify::new(),
-            updated: broadcast::Sender::new(64),
-            timed_out: Notify::new(),
+            resource_updates: broadcast::Sender::new(RESOURCE_UPDATE_QUEUE_SIZE),
+            request_timed_out: Notify::new(),
+            closed: CancellationToken::new(),
+            close_reason: Mutex::default(),
+            pending: PendingRequests::default(),
             to_rmcp: Mutex::default(),
-            why_closed: Mutex::default(),
-            pending: Mutex::default(),
-            next_id: AtomicU64::new(1),
-            push,
+            push_route,
             log,
         }
     }
 
-    /// Fails every call in flight. The first reason given stands.
-    pub fn close(&self, why: &str) {
-        lock(&self.why_closed).get_or_insert_with(|| redact::text(why).into());
+    /// Returns the stream of the messages that are for rmcp. An earlier such stream ends.
+    pub fn messages_for_rmcp(&self) -> rmcp_channel::Receiver<ServerJsonRpcMessage> {
+        let (sender, receiver) = rmcp_channel::channel(RMCP_QUEUE_SIZE);
+        *lock(&self.to_rmcp) = Some(sender);
+        receiver
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.closed.is_cancelled()
+    }
+
+    /// Fails every request in flight. If this is called again, the first reason is kept.
+    pub fn close(&self, reason: &str) {
+        lock(&self.close_reason).get_or_insert_with(|| redact::text(reason).into());
         self.closed.cancel();
-        lock(&self.pending).clear();
+        self.pending.clear();
         lock(&self.to_rmcp).take();
     }
 
-    fn why_closed(&self) -> String {
-        lock(&self.why_closed).clone().unwrap_or_default()
+    fn close_reason(&self) -> String {
+        lock(&self.close_reason).clone().unwrap_or_default()
     }
 
-    /// `fields` and `meta` are the members of `params` and of its `_meta`, without braces.
-    /// Dropping the future cancels the request at the server.
-    pub async fn request(
-        &self,
-        method: &str,
-        fields: &[&str],
-        meta: &str,
-        progress: Option<Progress>,
-        timeout: Duration,
-    ) -> Result<Json, CallError> {
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let mut line = String::with_capacity(
-            fields.iter().map(|part| part.len()).sum::<usize>() + meta.len() + 128,
-        );
-        let _ = write!(
-            line,
-            r#"{{"jsonrpc":"2.0","id":"nc-{id}","method":"{method}","params":{{"#
-        );
-        line.extend(fields.iter().copied());
-        if progress.is_some() || !meta.is_empty() {
-            let token = progress
-                .as_ref()
-                .map(|_| format!(r#""progressToken":"nc-{id}""#));
-            let members: Vec<_> = token
-                .as_deref()
-                .into_iter()
-                .chain(Some(meta).filter(|meta| !meta.is_empty()))
-                .collect();
-            let comma = if line.ends_with('{') { "" } else { "," };
-            let _ = write!(line, r#"{comma}"_meta":{{{}}}"#, members.join(","));
-        }
-        line.push_str("}}\n");
-
-        let (answer, answered) = oneshot::channel();
-        lock(&self.pending).insert(id, Pending { answer, progress });
-        let _cancel = CancelOnDrop {
+    /// Sends a request and waits for its answer. Dropping the future cancels it at the server.
+    pub async fn request(&self, request: Request<'_>, timeout: Duration) -> Answer {
+        let id = self.pending.next_id();
+        let line = request.to_line(id);
+        let answer = self.pending.insert(id, request.progress);
+        let _cancel_on_drop = CancelOnDrop {
             connection: self,
             id,
         };
-        let exchange = async {
-            if self.closed.is_cancelled() || self.outgoing.send(line).await.is_err() {
-                return Err(CallError::NotSent(format!(
-                    "the server is gone: {}",
-                    self.why_closed()
-                )));
+        match tokio::time::timeout(timeout, self.send_and_wait(line, answer)).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                self.request_timed_out.notify_one();
+                let timeout = humantime::format_duration(timeout);
+                let reason = format!("the server did not answer within {timeout}");
+                Err(CallError::Lost(reason))
             }
-            answered.await.unwrap_or_else(|_| {
-                Err(CallError::Lost(format!(
-                    "the server did not answer: {}",
-                    self.why_closed()
-                )))
-            })
-        };
-        tokio::time::timeout(timeout, exchange)
-            .await
-            .unwrap_or_else(|_| {
-                self.timed_out.notify_one();
-                Err(CallError::Lost(format!(
-                    "the server did not answer within {}",
-                    humantime::format_duration(timeout)
-                )))
-            })
+        }
     }
 
-    /// Takes one message from the server. What is not JSON-RPC goes to the skill's log.
+    async fn send_and_wait(&self, line: String, answer: oneshot::Receiver<Answer>) -> Answer {
+        if !self.is_open() || self.outgoing.send(line).await.is_err() {
+            let reason = format!("the server is gone: {}", self.close_reason());
+            return Err(CallError::NotSent(reason));
+        }
+        answer.await.unwrap_or_else(|_| {
+            let reason = format!("the server did not answer: {}", self.close_reason());
+            Err(CallError::Lost(reason))
+        })
+    }
+
+    /// Takes one message from the server. Whatever is not JSON-RPC goes to the skill's log.
     pub async fn receive(&self, line: Bytes) {
-        let (mut line, redacted): (Bytes, _) = match redact::bytes(&line) {
-            std::borrow::Cow::Owned(clean) => (clean.into(), true),
-            std::borrow::Cow::Borrowed(_) => (line.clone(), false),
+        let (mut line, reason_if_unreadable) = match redact::bytes(&line) {
+            Cow::Owned(redacted) => (Bytes::from(redacted), "its answer held a secret"),
+            Cow::Borrowed(_) => (line, "its answer was not valid JSON"),
         };
-        // A server may print without a newline, just before its next message.
-        if !line.starts_with(b"{")
-            && let Some(start) =
-                memchr::memmem::find(&line[..line.len().min(4096)], br#"{"jsonrpc""#)
-        {
-            self.log.write(&line.split_to(start));
+        if let Some(length) = stray_output_length(&line) {
+            self.log.write(&line.split_to(length));
         }
         let Ok(message) = serde_json::from_slice::<Incoming>(&line) else {
-            let why = if redacted {
-                "its answer held a secret"
-            } else {
-                "its answer was not valid JSON"
-            };
-            if !self.fail_by_scanning(&line, why) {
+            if !self.fail_unreadable(&line, reason_if_unreadable) {
                 self.log.write(&line);
             }
             return;
         };
-        let json = |raw: &RawValue| Json(line.slice_ref(raw.get().as_bytes()));
-        let params = || {
-            message
-                .params
-                .and_then(|raw| serde_json::from_str::<Value>(raw.get()).ok())
-                .unwrap_or_default()
-        };
         match (message.id, message.method.as_deref()) {
-            (Some(id), None) if own_id(id.get()).is_some() => {
-                let outcome = message.result.map(json).ok_or_else(|| match message.error {
-                    Some(error @ Value::Object(_)) => CallError::Rpc(error),
-                    _ => CallError::Lost(
-                        "the server answered with neither a result nor an error".into(),
-                    ),
-                });
-                self.answer(own_id(id.get()), outcome);
-            }
-            (Some(_), _) => {
-                if let (Some(rmcp), Ok(message)) =
-                    (lock(&self.to_rmcp).as_mut(), serde_json::from_slice(&line))
-                {
-                    let _ = rmcp.try_send(message);
+            (Some(id), None) => match RequestId::parse(id.get()) {
+                Some(id) => {
+                    self.pending.answer(id, read_answer(message, &line));
                 }
-            }
-            (None, Some(method)) => match &self.push {
-                Some((wanted, queue)) if wanted == method => drop(
-                    queue
-                        .send(message.params.map_or(Value::Null.into(), json))
-                        .await,
-                ),
-                _ if method == "notifications/progress" => self.forward_progress(params()),
-                _ if method.ends_with("/list_changed") => self.lists_changed.notify_one(),
-                _ if method == "notifications/resources/updated" => drop(
-                    params()["uri"]
-                        .as_str()
-                        .map(|uri| self.updated.send(uri.into())),
-                ),
-                // A log line belongs to no one call, so no group may see it.
-                _ if method == "notifications/message" => {
-                    self.log.write(params()["data"].to_string().as_bytes())
+                None => self.forward_to_rmcp(&line),
+            },
+            (Some(_), Some(_)) => self.forward_to_rmcp(&line),
+            (None, Some(method)) => match &self.push_route {
+                Some(route) if route.method == method => {
+                    let params = match message.params {
+                        Some(params) => slice_of(&line, params),
+                        None => Value::Null.into(),
+                    };
+                    let _ = route.queue.send(params).await;
                 }
-                _ => {}
+                _ => self.handle_notification(method, message.params),
             },
             (None, None) => self.log.write(&line),
         }
     }
 
-    fn forward_progress(&self, params: Value) {
-        let (pending, id) = (
-            lock(&self.pending),
-            params["progressToken"].as_str().and_then(own_id),
-        );
-        if let Some(progress) = id.and_then(|id| pending.get(&id)?.progress.as_ref()) {
-            let _ = progress.try_send(params);
+    fn forward_to_rmcp(&self, line: &[u8]) {
+        if let Some(to_rmcp) = lock(&self.to_rmcp).as_mut()
+            && let Ok(message) = serde_json::from_slice(line)
+        {
+            let _ = to_rmcp.try_send(message);
         }
     }
 
-    fn answer(&self, id: Option<u64>, outcome: Result<Json, CallError>) -> bool {
-        let pending = id.and_then(|id| lock(&self.pending).remove(&id));
-        pending
-            .map(|pending| pending.answer.send(outcome))
-            .is_some()
+    fn handle_notification(&self, method: &str, params: Option<&RawValue>) {
+        match method {
+            "notifications/progress" => self.pending.report_progress(parse_params(params)),
+            "notifications/resources/updated" => {
+                if let Some(uri) = parse_params(params)["uri"].as_str() {
+                    let _ = self.resource_updates.send(uri.into());
+                }
+            }
+            // A log line belongs to no particular call, so no group may see it.
+            "notifications/message" => {
+                let data = parse_params(params)["data"].to_string();
+                self.log.write(data.as_bytes());
+            }
+            _ if method.ends_with("/list_changed") => self.lists_changed.notify_one(),
+            _ => {}
+        }
     }
 
-    /// Fails one call, and says whether `id` was that of a call in flight.
-    pub fn fail(&self, id: &Value, error: CallError) -> bool {
-        self.answer(id.as_str().and_then(own_id), Err(error))
+    /// Fails the request with this id, if it is ours and in flight.
+    pub fn fail(&self, id: &Value, error: CallError) {
+        if let Some(id) = RequestId::from_value(id) {
+            self.pending.answer(id, Err(error));
+        }
     }
 
-    /// Fails the call whose id stands near either end of a message that cannot be read.
-    pub fn fail_by_scanning(&self, message: &[u8], why: &str) -> bool {
-        let ends = [
-            &message[..message.len().min(64)],
-            &message[message.len().saturating_sub(64)..],
-        ];
-        let id = ends
-            .into_iter()
-            .find_map(|end| String::from_utf8_lossy(end).split('"').find_map(own_id));
-        self.answer(
-            id,
-            Err(CallError::Lost(format!(
-                "the server's result was dropped: {why}"
-            ))),
-        )
+    /// Fails the request whose id appears near either end of a message that cannot be parsed.
+    /// Returns whether such a request was in flight.
+    pub fn fail_unreadable(&self, message: &[u8], reason: &str) -> bool {
+        let head = &message[..message.len().min(ID_SEARCH_SIZE)];
+        let tail = &message[message.len().saturating_sub(ID_SEARCH_SIZE)..];
+        let Some(id) = find_request_id(head).or_else(|| find_request_id(tail)) else {
+            return false;
+        };
+        let error = CallError::Lost(format!("the server's result was dropped: {reason}"));
+        self.pending.answer(id, Err(error))
     }
 }
 
+/// A server may print text without a newline just before its next message. If it did so on this
+/// line, this returns the length of that text.
+fn stray_output_length(line: &[u8]) -> Option<usize> {
+    if line.starts_with(b"{") {
+        return None;
+    }
+    let searched = &line[..line.len().min(MESSAGE_START_SEARCH_SIZE)];
+    memmem::find(searched, br#"{"jsonrpc""#)
+}
+
+/// The result or the error of a `response` that was parsed from `line`.
+fn read_answer(response: Incoming<'_>, line: &Bytes) -> Answer {
+    match (response.result, response.error) {
+        (Some(result), _) => Ok(slice_of(line, result)),
+        (None, Some(error @ Value::Object(_))) => Err(CallError::Rpc(error)),
+        (None, _) => Err(CallError::Lost(
+            "the server answered with neither a result nor an error".into(),
+        )),
+    }
+}
+
+/// The part of `line` that `value` borrows. Nothing is copied.
+fn slice_of(line: &Bytes, value: &RawValue) -> Json {
+    Json(line.slice_ref(value.get().as_bytes()))
+}
+
+fn parse_params(params: Option<&RawValue>) -> Value {
+    let parsed = params.and_then(|params| serde_json::from_str(params.get()).ok());
+    parsed.unwrap_or_default()
+}
+
+fn find_request_id(fragment: &[u8]) -> Option<RequestId> {
+    let text = String::from_utf8_lossy(fragment);
+    text.split('"').find_map(RequestId::parse)
+}
+
+/// Tells the server to cancel a request that is still pending when its caller stops waiting.
 struct CancelOnDrop<'a> {
     connection: &'a Connection,
-    id: u64,
+    id: RequestId,
 }
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if lock(&self.connection.pending).remove(&self.id).is_some() {
-            let params = json!({"requestId": format!("nc-{}", self.id)});
-            let note =
-                json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params});
-            let _ = self.connection.outgoing.try_send(format!("{note}\n"));
+        if self.connection.pending.remove(self.id) {
+            let cancel = json!({
+                "jsonrpc": "2.0",
+                "method": protocol::CANCELLED,
+                "params": {"requestId": self.id.to_string()},
+            });
+            let _ = self.connection.outgoing.try_send(format!("{cancel}\n"));
         }
     }
 }

@@ -1,88 +1,108 @@
-//! MCP's stdio transport: one message a line, on a pipe or through a tunnel.
+//! MCP's stdio transport: one message on each line, over a pipe or through a tunnel.
 
 use std::io;
 
 use bytes::BytesMut;
+use memchr::memchr;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     sync::mpsc,
 };
 
-use super::connection::Connection;
+use super::connection::{Connection, ID_SEARCH_SIZE};
 
-/// The largest message from a server.
-pub const MAX_MESSAGE: usize = 64 << 20;
+/// The size limit for one message from a server, on any transport.
+pub const MAX_MESSAGE_MIB: usize = 64;
+pub const MAX_MESSAGE_SIZE: usize = MAX_MESSAGE_MIB << 20;
 
-const READ_SIZE: usize = 64 << 10;
+/// How many bytes we aim to read or write with one system call.
+const CHUNK_SIZE: usize = 64 << 10;
+
+/// The read buffer grows when it has less free space than this.
+const MIN_FREE_SPACE: usize = 1024;
 
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
+
+/// A server's stdout and stdin as one stream.
 pub type Stream = Box<dyn Duplex>;
 
-/// Carries a connection until either direction ends, and says why it did.
-pub async fn carry(
-    input: impl AsyncRead + Unpin,
-    output: impl AsyncWrite + Unpin,
+/// Moves messages in both directions until one direction ends, and returns the reason.
+pub async fn run(
+    from_server: impl AsyncRead + Unpin,
+    to_server: impl AsyncWrite + Unpin,
     outgoing: mpsc::Receiver<String>,
     connection: &Connection,
 ) -> String {
-    let ended = tokio::select! {
-        ended = read(input, connection) => ended,
-        ended = write(output, outgoing) => ended,
+    let result = tokio::select! {
+        result = read_lines(from_server, connection) => result,
+        result = write_lines(to_server, outgoing) => result,
     };
-    ended.map_or_else(
-        |error| format!("its pipe broke ({error})"),
-        |()| "it closed its output".into(),
-    )
+    match result {
+        Ok(()) => "it closed its output".into(),
+        Err(error) => format!("its pipe broke ({error})"),
+    }
 }
 
-async fn write(
-    mut output: impl AsyncWrite + Unpin,
+/// Lines that are already waiting are sent together in one write.
+async fn write_lines(
+    mut to_server: impl AsyncWrite + Unpin,
     mut outgoing: mpsc::Receiver<String>,
 ) -> io::Result<()> {
     while let Some(mut batch) = outgoing.recv().await {
-        while batch.len() < READ_SIZE
+        while batch.len() < CHUNK_SIZE
             && let Ok(line) = outgoing.try_recv()
         {
             batch.push_str(&line);
         }
-        output.write_all(batch.as_bytes()).await?;
-        output.flush().await?;
+        to_server.write_all(batch.as_bytes()).await?;
+        to_server.flush().await?;
     }
     Ok(())
 }
 
-async fn read(mut input: impl AsyncRead + Unpin, connection: &Connection) -> io::Result<()> {
+async fn read_lines(
+    mut from_server: impl AsyncRead + Unpin,
+    connection: &Connection,
+) -> io::Result<()> {
     let mut buffer = BytesMut::new();
-    let (mut searched, mut oversized) = (0, false);
+    // The buffer has no newline before this position.
+    let mut search_from = 0;
+    // The line that is being read passed the limit, and its middle was thrown away.
+    let mut line_was_cut = false;
     loop {
-        if buffer.capacity() - buffer.len() < 1024 {
-            buffer.reserve(READ_SIZE.max(buffer.len()));
+        if buffer.capacity() - buffer.len() < MIN_FREE_SPACE {
+            buffer.reserve(CHUNK_SIZE.max(buffer.len()));
         }
-        if input.read_buf(&mut buffer).await? == 0 {
+        if from_server.read_buf(&mut buffer).await? == 0 {
             return Ok(());
         }
-        while let Some(end) = memchr::memchr(b'\n', &buffer[searched..]) {
-            let line = buffer.split_to(searched + end + 1).freeze();
-            searched = 0;
-            if line.len() > READ_SIZE {
-                // Let go of the large allocation along with the line.
+        while let Some(newline) = memchr(b'\n', &buffer[search_from..]) {
+            let line = buffer.split_to(search_from + newline + 1).freeze();
+            search_from = 0;
+            if line.len() > CHUNK_SIZE {
+                // Move the rest to a new buffer, so that the large one is freed with the line.
                 buffer = BytesMut::from(&buffer[..]);
             }
-            if std::mem::take(&mut oversized) || line.len() > MAX_MESSAGE {
-                connection.fail_by_scanning(
-                    &line,
-                    &format!("it is larger than the limit of {} MiB", MAX_MESSAGE >> 20),
-                );
+            if line_was_cut || line.len() > MAX_MESSAGE_SIZE {
+                line_was_cut = false;
+                let reason = format!("it is larger than the limit of {MAX_MESSAGE_MIB} MiB");
+                connection.fail_unreadable(&line, &reason);
             } else {
                 connection.receive(line).await;
             }
         }
-        if buffer.len() > MAX_MESSAGE {
-            // Keep both ends: the id is at one of them.
-            buffer = [&buffer[..64], &buffer[buffer.len() - 64..]].concat()[..].into();
-            oversized = true;
+        if buffer.len() > MAX_MESSAGE_SIZE {
+            buffer = keep_both_ends(&buffer);
+            line_was_cut = true;
         }
-        searched = buffer.len();
+        search_from = buffer.len();
     }
+}
+
+/// Cuts the middle out of a message that is too large. Its id is at one of the ends.
+fn keep_both_ends(message: &[u8]) -> BytesMut {
+    let mut ends = BytesMut::from(&message[..ID_SEARCH_SIZE]);
+    ends.extend_from_slice(&message[message.len() - ID_SEARCH_SIZE..]);
+    ends
 }

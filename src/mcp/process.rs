@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tokio::process::Command;
 
 use crate::{
@@ -13,8 +13,8 @@ use crate::{
     },
 };
 
-/// What a skill inherits, in upper or lower case, besides `LC_*`.
-const INHERITED: &[&str] = &[
+/// The environment variables that a skill inherits, in upper or lower case. It also inherits `LC_*`.
+const INHERITED_VARIABLES: &[&str] = &[
     "PATH",
     "LANG",
     "LANGUAGE",
@@ -33,7 +33,7 @@ const INHERITED: &[&str] = &[
     "NO_PROXY",
 ];
 
-/// `nonnaclaw` means this very binary, whatever is on the `PATH`.
+/// The program to run. `nonnaclaw` always means the running binary, whatever is on the `PATH`.
 pub fn program(process: &Process) -> &Path {
     if process.command == "nonnaclaw" {
         own_binary()
@@ -42,27 +42,30 @@ pub fn program(process: &Process) -> &Path {
     }
 }
 
-/// A skill's program, with its private `HOME` made and none of the daemon's own secrets.
-pub fn command(process: &Process) -> anyhow::Result<Command> {
+/// Creates the skill's private `HOME`, and returns the command for its program. The command's
+/// environment has none of the daemon's own secrets.
+pub fn command(process: &Process) -> Result<Command> {
     private_dir(&process.home)
         .with_context(|| format!("cannot create {}", process.home.display()))?;
-    anyhow::ensure!(
+    ensure!(
         process.cwd.is_dir(),
         "its working directory {} does not exist",
         process.cwd.display()
     );
-    let mut command = bare(program(process), |name| {
-        name.starts_with("LC_") || INHERITED.contains(&&*name.to_uppercase())
-    });
+    let mut command = bare(program(process), is_inherited);
     command
         .args(&process.args)
         .current_dir(&process.cwd)
         .env("HOME", &process.home);
-    for (name, value) in &process.env {
-        command.env(
-            name,
-            value.expose().map_err(|why| anyhow!("{name}: {why}"))?,
-        );
+    for (name, text) in &process.env {
+        let value = text
+            .expose()
+            .map_err(|reason| anyhow!("{name}: {reason}"))?;
+        command.env(name, value);
     }
     Ok(command)
+}
+
+fn is_inherited(variable: &str) -> bool {
+    variable.starts_with("LC_") || INHERITED_VARIABLES.contains(&variable.to_uppercase().as_str())
 }

@@ -12,6 +12,7 @@ pub const RESOURCE_NOT_FOUND: i64 = -32002;
 pub const HEADER_MISMATCH: i64 = -32020;
 pub const UNSUPPORTED_VERSION: i64 = -32022;
 
+/// The `error` member of a response.
 pub fn error(code: i64, message: &str) -> Value {
     json!({"code": code, "message": message})
 }

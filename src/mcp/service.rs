@@ -1,114 +1,143 @@
 //! A skill's helper process.
 
-use std::{process::Stdio, sync::Arc};
+use std::{process::Stdio, sync::Arc, time::Duration};
 
-use anyhow::Result;
-use tokio::{sync::watch, time::Instant};
+use anyhow::{Result, bail};
+use tokio::{sync::watch, task::JoinSet, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Supervision;
+use super::{
+    process,
+    restart::{self, Restartable, RunOutcome},
+    restart_policy::{NewCalls, Readiness},
+    supervision::Supervision,
+};
 use crate::{
     config::desired::Process,
     domain::{log_file::LogFile, names::ServiceId},
-    mcp::process,
     platform::process::Child,
-    policy::backoff::Restarts,
 };
+
+/// How long we wait for the last output of a process that has ended.
+const LAST_OUTPUT_WAIT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, PartialEq)]
 pub enum State {
     Starting,
+    /// The process runs, with this process id.
     Running(Option<u32>),
+    /// The process is down for this reason. It is started again, however often it fails.
     Failed(String),
 }
 
-/// It runs until this is dropped.
+/// The process is kept running until this is dropped.
 pub struct Service {
     state: watch::Receiver<State>,
-    _stop: DropGuard,
+    _stop_on_drop: DropGuard,
 }
 
 impl Service {
-    /// The service that it `replaces` ends first, since both would want the same port or files.
+    /// Starts the process in the background. The service that it `replaces` ends first, because
+    /// both would want the same port or the same files.
     pub fn start(
         id: &ServiceId,
         process: Arc<Process>,
-        with: &Supervision,
+        supervision: &Supervision,
         replaces: Option<Self>,
     ) -> Self {
-        let (state, watcher) = watch::channel(State::Starting);
-        let stop = with.tasks.shutdown().child_token();
-        let (log, id, stopped) = (
-            LogFile::new(&with.state_dir, id),
-            id.to_owned(),
-            stop.clone(),
-        );
-        let previous = replaces.map(|service| service.state.clone());
-        with.tasks.spawn(async move {
-            if let Some(mut previous) = previous {
-                let _ = previous.wait_for(|_| false).await;
+        let (state_sender, state) = watch::channel(State::Starting);
+        let supervisor = ServiceSupervisor {
+            id: id.clone(),
+            process,
+            state: state_sender,
+            log: LogFile::new(&supervision.state_dir, id),
+        };
+        let stop = supervision.tasks.shutdown().child_token();
+        let stop_on_drop = stop.clone().drop_guard();
+        let replaced_service_ended = replaces.map(Self::stop);
+        supervision.tasks.spawn(async move {
+            if let Some(ended) = replaced_service_ended {
+                ended.await;
             }
-            let mut restarts = Restarts::default();
-            while !stopped.is_cancelled() {
-                let began = Instant::now();
-                let Err(error) = run(&process, &log, &state, &stopped).await else {
-                    break;
-                };
-                let why = log.explain(&format!("{error:#}"));
-                tracing::warn!(service = &*id, why, "the service is down");
-                state.send_replace(State::Failed(why));
-                stopped
-                    .run_until_cancelled(tokio::time::sleep(restarts.pause(began.elapsed())))
-                    .await;
-            }
+            restart::keep_running(&supervisor, &stop).await;
         });
         Self {
-            state: watcher,
-            _stop: stop.drop_guard(),
+            state,
+            _stop_on_drop: stop_on_drop,
         }
     }
 
     pub fn state(&self) -> State {
         self.state.borrow().clone()
     }
+
+    /// Tells the process to stop now, and returns a future that completes when it has ended.
+    fn stop(self) -> impl Future<Output = ()> {
+        let mut state = self.state.clone();
+        drop(self);
+        // The channel closes when the supervisor's task has ended.
+        async move { while state.changed().await.is_ok() {} }
+    }
 }
 
-/// Ends well only when it is told to.
-async fn run(
-    process: &Process,
-    log: &LogFile,
-    state: &watch::Sender<State>,
-    stop: &CancellationToken,
-) -> Result<()> {
-    let output = if process.log_stdout {
-        Stdio::piped()
-    } else {
-        Stdio::null()
-    };
-    let mut child = Child::spawn(
-        process::command(process)?
+struct ServiceSupervisor {
+    id: ServiceId,
+    process: Arc<Process>,
+    state: watch::Sender<State>,
+    log: LogFile,
+}
+
+impl ServiceSupervisor {
+    fn spawn(&self) -> Result<Child> {
+        let stdout = if self.process.log_stdout {
+            Stdio::piped()
+        } else {
+            Stdio::null()
+        };
+        let mut command = process::command(&self.process)?;
+        command
             .stdin(Stdio::null())
-            .stdout(output)
-            .stderr(Stdio::piped()),
-    )?;
-    state.send_replace(State::Running(child.process.id()));
-    let mut followers = tokio::task::JoinSet::new();
-    followers.extend(
-        child
-            .process
-            .stdout
-            .take()
-            .map(|output| log.clone().follow(output)),
-    );
-    followers.extend(
-        child
-            .process
-            .stderr
-            .take()
-            .map(|errors| log.clone().follow(errors)),
-    );
-    let status = stop.run_until_cancelled(child.process.wait()).await;
-    child.stop().await;
-    let _ = tokio::time::timeout(std::time::Duration::from_millis(200), followers.join_all()).await;
-    status.map_or(Ok(()), |status| anyhow::bail!("it exited ({})", status?))
+            .stdout(stdout)
+            .stderr(Stdio::piped());
+        Child::spawn(&mut command)
+    }
+
+    /// Returns `Ok` only if the process was stopped. Any exit of its own is a failure.
+    async fn run_process(&self, stop: &CancellationToken) -> Result<()> {
+        let mut child = self.spawn()?;
+        self.state.send_replace(State::Running(child.process.id()));
+        let mut log_tasks = JoinSet::new();
+        if let Some(stdout) = child.process.stdout.take() {
+            log_tasks.spawn(self.log.clone().follow(stdout));
+        }
+        if let Some(stderr) = child.process.stderr.take() {
+            log_tasks.spawn(self.log.clone().follow(stderr));
+        }
+        let exit = stop.run_until_cancelled(child.process.wait()).await;
+        child.stop().await;
+        let _ = timeout(LAST_OUTPUT_WAIT, log_tasks.join_all()).await;
+        match exit {
+            Some(status) => bail!("it exited ({})", status?),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Restartable for ServiceSupervisor {
+    async fn run_once(&self, stop: &CancellationToken) -> RunOutcome {
+        match self.run_process(stop).await {
+            Ok(()) => RunOutcome::Stopped,
+            Err(error) => RunOutcome::Failed {
+                reason: format!("{error:#}"),
+                readiness: Readiness::NeverReady,
+            },
+        }
+    }
+
+    /// A helper process takes no calls, so every failure shows in its state.
+    fn report_failure(&self, reason: &str, _: NewCalls) {
+        let reason = self.log.explain(reason);
+        tracing::warn!(service = &*self.id, why = reason, "the service is down");
+        self.state.send_replace(State::Failed(reason));
+    }
 }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use super::{
-    Supervision,
     service::{Service, State},
+    supervision::Supervision,
 };
 use crate::{
     config::desired::Process,
@@ -32,10 +32,8 @@ impl Services {
         let mut running = lock(&self.running);
         let previous = running.remove(id);
         if let Some(process) = process {
-            running.insert(
-                id.clone(),
-                Service::start(id, process, &self.supervision, previous),
-            );
+            let service = Service::start(id, process, &self.supervision, previous);
+            running.insert(id.clone(), service);
         }
     }
 

@@ -1,13 +1,14 @@
-//! One config, with the bridges that run for it. Each call reads exactly one.
+//! One config, with the bridges that run for it. Each call reads exactly one snapshot.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::sync::watch;
 
-use super::Bridge;
+use super::bridge::Bridge;
 use crate::{config::desired::Desired, domain::names::BridgeId};
 
-/// Clone out of it only what you need: a bridge that a reload replaced runs while anything holds it.
+/// Clone only what you need out of a snapshot, because a bridge that a reload has replaced keeps
+/// running as long as anything holds it.
 pub struct Snapshot {
     pub desired: Arc<Desired>,
     pub bridges: BTreeMap<BridgeId, Arc<Bridge>>,

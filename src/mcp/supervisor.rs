@@ -1,200 +1,187 @@
-//! Starts a server, watches it, and starts it again for as long as it is wanted.
+//! Starts a server, watches it, and publishes its state.
 
-use std::{convert::Infallible, process::Stdio, sync::Arc, time::Duration};
+use std::{convert::Infallible, pin::pin, process::ExitStatus, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail};
-use futures::{FutureExt, future::BoxFuture};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::{
-    sync::{mpsc, oneshot, watch},
-    time::{Instant, sleep, timeout},
+    sync::{mpsc, watch},
+    time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Json, Session, State, Supervision, Tunnel,
-    connection::Connection,
-    lines,
-    remote::{Remote, Tools},
+    call::Json,
+    connection::{Connection, PushRoute},
+    restart::{self, Restartable, RunOutcome},
+    restart_policy::{NewCalls, Readiness},
+    session::Session,
+    tool_list::ToolList,
+    transport::{self, Tunnel},
 };
 use crate::{
     config::desired::{Server, Transport},
-    domain::{log_file::LogFile, names::BridgeId, redact},
-    mcp::process,
+    domain::{log_file::LogFile, names::BridgeId, redact, tasks::Tasks},
     platform::process::Child,
-    policy::backoff::Restarts,
 };
 
-pub struct Supervisor {
-    pub id: BridgeId,
-    pub server: Arc<Server>,
-    pub with: Supervision,
-    pub state: watch::Sender<State>,
-    pub push: mpsc::Sender<Json>,
-    pub tunnel: Option<Tunnel>,
-    pub stop: CancellationToken,
+const OUTGOING_QUEUE_SIZE: usize = 256;
+
+/// How long a server has to exit by itself before it is sent a signal.
+const VOLUNTARY_EXIT_WAIT: Duration = Duration::from_millis(200);
+
+/// Without this pause, a server that announces a change whenever it is asked for its tools would
+/// keep us in a busy loop.
+const PAUSE_AFTER_REFRESH: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub enum State {
+    Starting,
+    Ready(Arc<Session>),
+    /// The server is down for this reason. It is started again, however often it fails.
+    Failed(String),
+    Stopped,
 }
 
-impl Supervisor {
-    pub async fn run(self) {
-        let log = LogFile::new(&self.with.state_dir, &self.id);
-        let mut restarts = Restarts::default();
-        while !self.stop.is_cancelled() {
-            let began = Instant::now();
-            let (outgoing, queue) = mpsc::channel(256);
-            let push = self
-                .server
-                .push
-                .clone()
-                .map(|method| (method, self.push.clone()));
-            let connection = Arc::new(Connection::new(outgoing, push, log.clone()));
-            let mut child = None;
-            let ended = self
-                .stop
-                .run_until_cancelled(self.serve(&connection, queue, &mut child, &log))
-                .await;
-            let mut why = ended.map_or("it was stopped".into(), |Err(error)| format!("{error:#}"));
-            connection.close(&why);
-            if let Some(mut child) = child {
-                // Its input is closed now, which is how MCP asks a server to leave.
-                if let Ok(Ok(status)) =
-                    timeout(Duration::from_millis(200), child.process.wait()).await
-                {
-                    why = format!("{why} ({status})");
-                }
-                child.stop().await;
-            }
-            if self.stop.is_cancelled() {
-                break;
-            }
-            let why = log.explain(&redact::text(&why));
-            tracing::warn!(skill = &*self.id, why, "the server is down");
-            let pause = restarts.pause(began.elapsed());
-            // After a first failure, calls can wait for the new start.
-            let was_up =
-                matches!(*self.state.borrow(), State::Ready(_)) && pause <= Duration::from_secs(1);
-            self.set(if was_up {
-                State::Starting
-            } else {
-                State::Failed(why)
-            });
-            self.stop.run_until_cancelled(sleep(pause)).await;
-        }
-        self.set(State::Stopped);
+pub struct ServerSupervisor {
+    pub id: BridgeId,
+    pub server: Arc<Server>,
+    pub tunnel: Option<Tunnel>,
+    pub state: watch::Sender<State>,
+    pub pushes: mpsc::Sender<Json>,
+    /// Signals that the state or one of the server's lists has changed.
+    pub changed: watch::Sender<()>,
+    pub tasks: Tasks,
+    pub log: LogFile,
+}
+
+impl ServerSupervisor {
+    /// Keeps the server running until `stop` is cancelled.
+    pub async fn run(self, stop: &CancellationToken) {
+        restart::keep_running(&self, stop).await;
+        self.set_state(State::Stopped);
     }
 
-    fn set(&self, state: State) {
+    fn set_state(&self, state: State) {
         self.state.send_replace(state);
-        self.with.changed.send_replace(());
+        self.changed.send_replace(());
     }
 
+    fn push_route(&self) -> Option<PushRoute> {
+        Some(PushRoute {
+            method: self.server.push.clone()?,
+            queue: self.pushes.clone(),
+        })
+    }
+
+    /// Opens the transport and a session, and runs both until one of them fails. A process that
+    /// this starts is left in `child`, so that the caller can stop it even if it drops this future.
     async fn serve(
         &self,
         connection: &Arc<Connection>,
-        queue: mpsc::Receiver<String>,
+        outgoing: mpsc::Receiver<String>,
         child: &mut Option<Child>,
-        log: &LogFile,
     ) -> Result<Infallible> {
-        let tools = Tools::default();
+        let tools = ToolList::default();
         let mut pid = None;
-        let carried: BoxFuture<String> = match &self.server.transport {
+        let transport = match &self.server.transport {
             Transport::Stdio(process) => {
-                let mut command = process::command(process)?;
-                let spawned = Child::spawn(
-                    command
-                        .stdin(Stdio::piped())
-                        .stdout(Stdio::piped())
-                        .stderr(Stdio::piped()),
-                )?;
-                let process = &mut child.insert(spawned).process;
-                pid = process.id();
-                let pipes = (
-                    process.stdout.take(),
-                    process.stdin.take(),
-                    process.stderr.take(),
-                );
-                let (Some(input), Some(output), Some(errors)) = pipes else {
-                    bail!("it has no pipes")
-                };
-                self.with.tasks.spawn(
-                    self.with
-                        .tasks
-                        .shutdown()
-                        .clone()
-                        .run_until_cancelled_owned(log.clone().follow(errors)),
-                );
-                // A grandchild may keep the pipes open. The pause lets the last answers through.
-                let exited = process
-                    .wait()
-                    .then(|_| sleep(Duration::from_millis(100)))
-                    .map(|()| "it exited".into());
-                futures::future::select(
-                    lines::carry(input, output, queue, connection).boxed(),
-                    exited.boxed(),
-                )
-                .map(|first| first.factor_first().0)
-                .boxed()
+                let child = child.insert(transport::spawn_server(process)?);
+                pid = child.process.id();
+                transport::open_stdio(child, &self.log, &self.tasks, outgoing, connection)?
             }
             Transport::Http { url, headers } => {
-                let remote = Remote::new(url, headers, tools.clone())?;
-                async move { remote.carry(queue, connection).await }.boxed()
+                transport::open_http(url, headers, tools.clone(), outgoing, connection)?
             }
             Transport::Sandbox { .. } => {
-                let (give, given) = oneshot::channel();
                 let tunnel = self.tunnel.as_ref().context("it runs only in a sandbox")?;
-                tunnel
-                    .send(give)
-                    .await
-                    .ok()
-                    .context("its sandbox is gone")?;
-                let (input, output) =
-                    tokio::io::split(given.await.context("its sandbox did not start it")?);
-                lines::carry(input, output, queue, connection).boxed()
+                transport::open_tunnel(tunnel, outgoing, connection).await?
             }
         };
         tokio::select! {
-            why = carried => bail!(why),
-            ended = self.attend(connection, tools, pid) => ended,
+            reason = transport => bail!(reason),
+            failure = self.run_session(connection, tools, pid) => failure,
         }
     }
 
-    async fn attend(
+    /// Opens a session and publishes it. Then it keeps the list of tools current, and checks that
+    /// the server is alive whenever a request times out.
+    async fn run_session(
         &self,
         connection: &Arc<Connection>,
-        tools: Tools,
+        tools: ToolList,
         pid: Option<u32>,
     ) -> Result<Infallible> {
-        let limit = self.server.start_timeout;
-        let opened = timeout(
-            limit,
-            Session::open(connection.clone(), tools, pid, self.server.timeout),
-        )
-        .await;
-        let late = |_| {
-            anyhow!(
-                "it did not finish starting within {}; raise `start_timeout`",
-                humantime::format_duration(limit)
-            )
+        let opening = Session::open(connection.clone(), tools, pid, self.server.timeout);
+        let Ok(opened) = timeout(self.server.start_timeout, opening).await else {
+            let limit = humantime::format_duration(self.server.start_timeout);
+            bail!("it did not finish starting within {limit}; raise `start_timeout`")
         };
-        let session = Arc::new(opened.map_err(late)??);
+        let session = Arc::new(opened?);
         tracing::info!(
             skill = &*self.id,
             pid,
             tools = session.tools().len(),
             "the server is ready"
         );
-        self.set(State::Ready(session.clone()));
-        let mut subscription = std::pin::pin!(session.subscribe());
+        self.set_state(State::Ready(session.clone()));
+
+        let mut subscription = pin!(session.subscribe_to_list_changes());
         loop {
             tokio::select! {
                 () = &mut subscription => {}
                 () = connection.lists_changed.notified() => {
-                    session.refresh().await?;
-                    self.with.changed.send_replace(());
-                    // A server that announces a change with every list must not spin us.
-                    sleep(Duration::from_millis(100)).await;
+                    session.refresh_tools().await?;
+                    self.changed.send_replace(());
+                    sleep(PAUSE_AFTER_REFRESH).await;
                 }
-                () = connection.timed_out.notified() => anyhow::ensure!(session.answers().await, "it hangs"),
+                () = connection.request_timed_out.notified() => {
+                    ensure!(session.answers().await, "it hangs");
+                }
             }
         }
     }
+}
+
+impl Restartable for ServerSupervisor {
+    async fn run_once(&self, stop: &CancellationToken) -> RunOutcome {
+        let (sender, outgoing) = mpsc::channel(OUTGOING_QUEUE_SIZE);
+        let connection = Arc::new(Connection::new(sender, self.push_route(), self.log.clone()));
+        let mut child = None;
+        let serving = self.serve(&connection, outgoing, &mut child);
+        let mut reason = match stop.run_until_cancelled(serving).await {
+            Some(Err(error)) => format!("{error:#}"),
+            None => "it was stopped".into(),
+        };
+        connection.close(&reason);
+        if let Some(child) = child
+            && let Some(status) = shut_down(child).await
+        {
+            reason = format!("{reason} ({status})");
+        }
+        if stop.is_cancelled() {
+            return RunOutcome::Stopped;
+        }
+        let readiness = match *self.state.borrow() {
+            State::Ready(_) => Readiness::WasReady,
+            _ => Readiness::NeverReady,
+        };
+        RunOutcome::Failed { reason, readiness }
+    }
+
+    fn report_failure(&self, reason: &str, new_calls: NewCalls) {
+        let reason = self.log.explain(&redact::text(reason));
+        tracing::warn!(skill = &*self.id, why = reason, "the server is down");
+        self.set_state(match new_calls {
+            NewCalls::Wait => State::Starting,
+            NewCalls::Fail => State::Failed(reason),
+        });
+    }
+}
+
+/// Ends a server whose stdin is already closed, which is how MCP asks a server to exit. Returns its
+/// exit status if it exited by itself.
+async fn shut_down(mut child: Child) -> Option<ExitStatus> {
+    let exit = timeout(VOLUNTARY_EXIT_WAIT, child.process.wait()).await;
+    child.stop().await;
+    exit.ok()?.ok()
 }

@@ -1,4 +1,4 @@
-//! The headers in which a request of 2026-07-28 or later repeats parts of its body.
+//! From revision 2026-07-28, a request repeats parts of its body in HTTP headers.
 
 use std::ops::Deref;
 
@@ -6,66 +6,80 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
-use super::VERSION;
-use crate::mcp::session::VERSION_KEY;
+use crate::mcp::protocol::{CALL_TOOL, VERSION_HEADER, VERSION_META_KEY};
 
-pub fn headers(message: &Value, tools: &[Value]) -> Option<HeaderMap> {
+/// The headers that repeat parts of `message`. There are none in older revisions.
+pub fn headers(message: &Value, tools: &[Value]) -> HeaderMap {
+    let mut headers = HeaderMap::new();
     let params = &message["params"];
-    let version = params["_meta"].get(VERSION_KEY)?;
+    let Some(version) = params["_meta"].get(VERSION_META_KEY) else {
+        return headers;
+    };
+    let method = &message["method"];
     let name = params.get("name").unwrap_or(&params["uri"]);
-    let standard = [
-        (VERSION, version),
-        ("mcp-method", &message["method"]),
-        ("mcp-name", name),
-    ];
-    let tool = tools
-        .iter()
-        .find(|tool| message["method"] == "tools/call" && tool["name"] == *name);
-    let arguments = tool
-        .into_iter()
-        .flat_map(|tool| header_arguments(tool, &&params["arguments"]));
-    let pairs = standard
-        .into_iter()
-        .map(|(name, value)| (name.into(), value.clone()))
-        .chain(arguments);
-    Some(
-        pairs
-            .filter(|(_, value)| !value.is_null())
-            .filter_map(|(name, value)| header(&name, &value))
-            .collect(),
-    )
+    append_header(&mut headers, VERSION_HEADER, version);
+    append_header(&mut headers, "mcp-method", method);
+    append_header(&mut headers, "mcp-name", name);
+    if method == CALL_TOOL
+        && let Some(tool) = tools.iter().find(|tool| tool["name"] == *name)
+    {
+        let arguments = &params["arguments"];
+        for (header, value) in header_arguments(tool, &arguments) {
+            append_header(&mut headers, &header, &value);
+        }
+    }
+    headers
 }
 
-/// Few tools mark any argument, and only for those are `arguments` looked at.
+/// The header name and the value of each argument that the tool's schema marks with `x-mcp-header`.
+/// Few tools mark any, and `arguments` is dereferenced only for those, so it may be parsed lazily.
 pub fn header_arguments(
     tool: &Value,
     arguments: &impl Deref<Target = Value>,
 ) -> Vec<(String, Value)> {
-    let (mut found, mut nodes) = (vec![], vec![(&tool["inputSchema"], vec![])]);
-    while let Some((schema, path)) = nodes.pop() {
+    let mut found = Vec::new();
+    // Each schema comes with the keys that lead to its value in the arguments.
+    let mut to_visit = vec![(&tool["inputSchema"], Vec::new())];
+    while let Some((schema, path)) = to_visit.pop() {
         if let Some(name) = schema["x-mcp-header"].as_str() {
-            found.push((
-                format!("mcp-param-{name}"),
-                path.iter()
-                    .fold(&**arguments, |value, key| &value[key])
-                    .clone(),
-            ));
+            let value = value_at(arguments, &path);
+            found.push((format!("mcp-param-{name}"), value.clone()));
         }
-        let inner = schema["properties"].as_object().into_iter().flatten();
-        nodes.extend(inner.map(|(key, inner)| (inner, [&path[..], &[key]].concat())));
+        let Some(properties) = schema["properties"].as_object() else {
+            continue;
+        };
+        for (key, property_schema) in properties {
+            let property_path = [path.as_slice(), &[key.as_str()]].concat();
+            to_visit.push((property_schema, property_path));
+        }
     }
     found
 }
 
-fn header(name: &str, value: &Value) -> Option<(HeaderName, HeaderValue)> {
-    let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-    let plain = text.trim() == text
-        && !text.starts_with("=?")
-        && text.bytes().all(|byte| (0x20..0x7f).contains(&byte));
-    let text = if plain {
+fn value_at<'a>(root: &'a Value, path: &[&str]) -> &'a Value {
+    path.iter().fold(root, |value, key| &value[key])
+}
+
+/// Adds a header, unless its value is null or its name is not valid.
+fn append_header(headers: &mut HeaderMap, name: &str, value: &Value) {
+    let text = match value {
+        Value::Null => return,
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    if let Ok(name) = HeaderName::try_from(name)
+        && let Ok(value) = HeaderValue::try_from(encode_if_needed(text))
+    {
+        headers.append(name, value);
+    }
+}
+
+/// Encodes text that a header would not carry unchanged, or that looks as if it were encoded.
+fn encode_if_needed(text: String) -> String {
+    let is_printable_ascii = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    if is_printable_ascii && text.trim() == text && !text.starts_with("=?") {
         text
     } else {
         format!("=?base64?{}?=", BASE64_STANDARD.encode(text))
-    };
-    Some((name.parse().ok()?, text.parse().ok()?))
+    }
 }

@@ -1,167 +1,193 @@
-//! Reads a server's responses, which are one message or an event stream of them.
+//! Reads a server's HTTP responses. Each is either one message or an event stream of messages.
 
 use std::{
     io,
+    pin::pin,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use http_body_util::{BodyExt, Limited};
-use reqwest::{Response, header::CONTENT_TYPE};
+use memchr::memmem;
+use reqwest::{
+    Response,
+    header::{CONTENT_TYPE, HeaderValue},
+};
 use serde::Deserialize;
 use serde_json::Value;
 use sse_stream::SseStream;
+use tokio::time::sleep;
 
-use super::{Remote, VERSION};
+use super::client::HttpClient;
 use crate::{
-    domain::{sync::lock, text::clip},
-    mcp::{connection::Connection, lines::MAX_MESSAGE},
+    domain::text::clip,
+    mcp::{
+        connection::Connection,
+        lines::{MAX_MESSAGE_MIB, MAX_MESSAGE_SIZE},
+    },
 };
 
-/// Where an event stream can be taken up again, and after what pause.
+const DEFAULT_RESUME_DELAY: Duration = Duration::from_secs(1);
+const MIN_RESUME_DELAY: Duration = Duration::from_millis(50);
+
+/// How much of an unexpected body is quoted in an error.
+const MAX_QUOTED_BODY: usize = 200;
+
+/// Where an event stream can be resumed, and how long the server wants us to wait before that.
 #[derive(Default)]
-pub struct Place {
-    pub event: Option<String>,
-    pub retry: Option<Duration>,
+pub struct ResumePoint {
+    pub last_event_id: Option<String>,
+    requested_delay: Option<Duration>,
 }
 
-#[derive(Default, Deserialize)]
-struct Envelope {
-    id: Option<Value>,
-    method: Option<String>,
+impl ResumePoint {
+    fn delay(&self) -> Duration {
+        let delay = self.requested_delay.unwrap_or(DEFAULT_RESUME_DELAY);
+        delay.max(MIN_RESUME_DELAY)
+    }
+}
+
+/// Why the reading of an event stream stopped.
+pub enum StreamEnd {
+    Answered,
+    Closed,
+}
+
+/// Delivers the messages in a server's responses to the connection.
+pub struct ResponseReader<'a> {
+    client: &'a HttpClient,
+    connection: &'a Connection,
+}
+
+impl<'a> ResponseReader<'a> {
+    pub fn new(client: &'a HttpClient, connection: &'a Connection) -> Self {
+        Self { client, connection }
+    }
+
+    /// Delivers messages up to and including the answer to the request `id`.
+    pub async fn read_answer(&self, response: Response, id: &Value) -> Result<()> {
+        if is_event_stream(&response) {
+            self.read_answer_from_stream(response, id).await
+        } else {
+            self.read_answer_from_body(response, id).await
+        }
+    }
+
+    async fn read_answer_from_body(&self, response: Response, id: &Value) -> Result<()> {
+        let status = response.status();
+        let limited_body = Limited::new(reqwest::Body::from(response), MAX_MESSAGE_SIZE);
+        let body = match limited_body.collect().await {
+            Ok(body) => body.to_bytes(),
+            Err(error) => bail!("its answer broke off, or passed {MAX_MESSAGE_MIB} MiB: {error}"),
+        };
+        if !is_answer_to(&body, id) {
+            let text = String::from_utf8_lossy(&body);
+            bail!("HTTP {status}: {}", clip(&text, MAX_QUOTED_BODY));
+        }
+        self.deliver(body).await;
+        Ok(())
+    }
+
+    /// A server may end a stream before the answer, and continue in a new one when we ask for it.
+    async fn read_answer_from_stream(&self, mut stream: Response, id: &Value) -> Result<()> {
+        let mut resume = ResumePoint::default();
+        loop {
+            let error = match self.read_events(stream, Some(id), &mut resume).await {
+                Ok(StreamEnd::Answered) => return Ok(()),
+                Ok(StreamEnd::Closed) => anyhow!("its event stream ended with no answer"),
+                Err(error) => error,
+            };
+            let Some(last_event_id) = &resume.last_event_id else {
+                return Err(error);
+            };
+            sleep(resume.delay()).await;
+            stream = match self.client.get_events(Some(last_event_id)).await {
+                Ok(response) if is_event_stream(&response) => response,
+                _ => return Err(error),
+            };
+        }
+    }
+
+    /// Delivers a stream's messages until it ends, or until the answer to `awaited_id` has come.
+    pub async fn read_events(
+        &self,
+        stream: Response,
+        awaited_id: Option<&Value>,
+        resume: &mut ResumePoint,
+    ) -> Result<StreamEnd> {
+        let bytes_since_last_event = AtomicUsize::new(0);
+        let chunks = stream.bytes_stream().map(|chunk| {
+            let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
+            if bytes_since_last_event.fetch_add(chunk.len(), Relaxed) >= MAX_MESSAGE_SIZE {
+                return Err(io::Error::other("an event is too large"));
+            }
+            Ok(chunk)
+        });
+        let mut events = pin!(SseStream::from_bytes_stream(chunks));
+        while let Some(event) = events.next().await {
+            let event = event.map_err(|error| anyhow!("its event stream broke: {error}"))?;
+            bytes_since_last_event.store(0, Relaxed);
+            if let Some(id) = event.id {
+                resume.last_event_id = Some(id);
+            }
+            if let Some(millis) = event.retry {
+                resume.requested_delay = Some(Duration::from_millis(millis));
+            }
+            let data = event.data.unwrap_or_default();
+            if data.is_empty() {
+                continue;
+            }
+            match event.event.as_deref() {
+                Some("endpoint") => self.client.set_legacy_endpoint(&data)?,
+                None | Some("" | "message") => {
+                    let answered = awaited_id.is_some_and(|id| is_answer_to(data.as_bytes(), id));
+                    self.deliver(data.into()).await;
+                    if answered {
+                        return Ok(StreamEnd::Answered);
+                    }
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(StreamEnd::Closed)
+    }
+
+    async fn deliver(&self, message: Bytes) {
+        if let Some(version) = negotiated_version(&message) {
+            self.client.set_negotiated_version(version);
+        }
+        self.connection.receive(message).await;
+    }
 }
 
 pub fn is_event_stream(response: &Response) -> bool {
-    let kind = response.headers().get(CONTENT_TYPE);
+    let content_type = response.headers().get(CONTENT_TYPE);
     response.status().is_success()
-        && kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+        && content_type.is_some_and(|value| value.as_bytes().starts_with(b"text/event-stream"))
 }
 
-fn answers(message: &[u8], id: &Value) -> bool {
+fn is_answer_to(message: &[u8], id: &Value) -> bool {
+    #[derive(Default, Deserialize)]
+    struct Envelope {
+        id: Option<Value>,
+        method: Option<String>,
+    }
+
     let envelope: Envelope = serde_json::from_slice(message).unwrap_or_default();
     envelope.method.is_none() && envelope.id.as_ref() == Some(id)
 }
 
-impl Remote {
-    /// Reads up to the answer to the request `id`. Servers may end a stream early, and go on in another.
-    pub(super) async fn await_answer(
-        &self,
-        response: Response,
-        id: &Value,
-        connection: &Connection,
-    ) -> Result<()> {
-        if !is_event_stream(&response) {
-            let status = response.status();
-            let body = Limited::new(reqwest::Body::from(response), MAX_MESSAGE)
-                .collect()
-                .await;
-            let broken = |error| {
-                anyhow!(
-                    "its answer broke off, or passed {} MiB: {error}",
-                    MAX_MESSAGE >> 20
-                )
-            };
-            let body = body.map_err(broken)?.to_bytes();
-            if !answers(&body, id) {
-                bail!(
-                    "HTTP {status}: {}",
-                    clip(&String::from_utf8_lossy(&body), 200)
-                );
-            }
-            self.deliver(body, connection).await;
-            return Ok(());
-        }
-        let (mut stream, mut place) = (response, Place::default());
-        loop {
-            let why = match self.read_events(stream, id, &mut place, connection).await {
-                Ok(true) => return Ok(()),
-                Ok(false) => anyhow!("its event stream ended with no answer"),
-                Err(error) => error,
-            };
-            if place.event.is_none() {
-                return Err(why);
-            }
-            tokio::time::sleep(
-                place
-                    .retry
-                    .unwrap_or(Duration::from_secs(1))
-                    .max(Duration::from_millis(50)),
-            )
-            .await;
-            stream = self
-                .listen(&place)
-                .await
-                .ok()
-                .filter(is_event_stream)
-                .ok_or(why)?;
-        }
+/// The revision that the server has chosen, if `message` is its answer to `initialize`.
+fn negotiated_version(message: &[u8]) -> Option<HeaderValue> {
+    // This search spares nearly every other message from being parsed.
+    memmem::find(message, br#""protocolVersion""#)?;
+    let message: Value = serde_json::from_slice(message).ok()?;
+    // rmcp sends `initialize`, and only its requests have numbers as ids.
+    if !message["id"].is_number() {
+        return None;
     }
-
-    /// Delivers a stream's messages, and says whether the answer to `id` was among them.
-    pub(super) async fn read_events(
-        &self,
-        stream: Response,
-        id: &Value,
-        place: &mut Place,
-        connection: &Connection,
-    ) -> Result<bool> {
-        let unread = AtomicUsize::new(0);
-        let bounded = stream.bytes_stream().map(|chunk| {
-            let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
-            let within = unread.fetch_add(chunk.len(), Relaxed) < MAX_MESSAGE;
-            within
-                .then_some(chunk)
-                .ok_or_else(|| io::Error::other("an event is too large"))
-        });
-        let mut events = std::pin::pin!(SseStream::from_bytes_stream(bounded));
-        while let Some(event) = events
-            .try_next()
-            .await
-            .map_err(|error| anyhow!("its event stream broke: {error}"))?
-        {
-            unread.store(0, Relaxed);
-            place.event = event.id.or(place.event.take());
-            place.retry = event.retry.map(Duration::from_millis).or(place.retry);
-            match (
-                event.event.as_deref(),
-                event.data.filter(|data| !data.is_empty()),
-            ) {
-                (Some("endpoint"), Some(path)) => {
-                    let endpoint = self
-                        .url
-                        .join(&path)
-                        .ok()
-                        .filter(|to| to.origin() == self.url.origin());
-                    self.endpoint.send_replace(Some(
-                        endpoint.context("it named an endpoint on another origin")?,
-                    ));
-                }
-                (None | Some("" | "message"), Some(message)) => {
-                    let done = answers(message.as_bytes(), id);
-                    self.deliver(message.into(), connection).await;
-                    if done {
-                        return Ok(true);
-                    }
-                }
-                _ => {}
-            }
-        }
-        Ok(false)
-    }
-
-    async fn deliver(&self, message: Bytes, connection: &Connection) {
-        if memchr::memmem::find(&message, br#""protocolVersion""#).is_some() {
-            let message: Value = serde_json::from_slice(&message).unwrap_or_default();
-            let version = message["result"]["protocolVersion"]
-                .as_str()
-                .filter(|_| message["id"].is_number());
-            if let Some(version) = version.and_then(|version| version.parse().ok()) {
-                lock(&self.learnt).insert(VERSION, version);
-            }
-        }
-        connection.receive(message).await;
-    }
+    message["result"]["protocolVersion"].as_str()?.parse().ok()
 }

@@ -1,0 +1,185 @@
+//! Makes single HTTP requests to one server, with the headers that its session needs.
+
+use std::{collections::BTreeMap, sync::Mutex};
+
+use anyhow::{Context, Result, anyhow, bail};
+use reqwest::{
+    Response, StatusCode,
+    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+    redirect,
+};
+use serde_json::Value;
+use tokio::sync::{Notify, watch};
+use url::Url;
+
+use super::mirror;
+use crate::{
+    config::desired::Text,
+    domain::sync::lock,
+    http::client::builder_for,
+    mcp::{
+        protocol::{INITIALIZE, INITIALIZED, VERSION_HEADER},
+        tool_list::ToolList,
+    },
+};
+
+const SESSION_HEADER: &str = "mcp-session-id";
+
+/// The limit on the URLs that one request visits through redirects, including the first.
+const MAX_URLS_VISITED: usize = 5;
+
+pub struct HttpClient {
+    http: reqwest::Client,
+    url: Url,
+    /// Where a server with the legacy transport has told us to post.
+    legacy_endpoint: watch::Sender<Option<Url>>,
+    /// The session id and the revision, once the handshake has given them.
+    session_headers: Mutex<HeaderMap>,
+    session_started: Notify,
+    tools: ToolList,
+}
+
+impl HttpClient {
+    pub fn new(url: &Url, headers: &BTreeMap<String, Text>, tools: ToolList) -> Result<Self> {
+        let headers = configured_headers(headers)?;
+        let http = builder_for(url)
+            .default_headers(headers)
+            .redirect(same_origin_redirects(url))
+            .build()?;
+        Ok(Self {
+            http,
+            url: url.clone(),
+            legacy_endpoint: watch::Sender::default(),
+            session_headers: Mutex::default(),
+            session_started: Notify::new(),
+            tools,
+        })
+    }
+
+    /// Posts one message. `body` is its text, and `message` is the same text parsed.
+    pub async fn post(&self, body: String, message: &Value) -> Result<Response> {
+        let method = message["method"].as_str().unwrap_or_default();
+        let session_headers = if method == INITIALIZE {
+            HeaderMap::new()
+        } else {
+            lock(&self.session_headers).clone()
+        };
+        let request = self
+            .http
+            .post(self.post_url())
+            .headers(session_headers)
+            .headers(mirror::headers(message, &self.tools.get()))
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, "application/json, text/event-stream")
+            .body(body);
+        let response = request.send().await.map_err(reqwest::Error::without_url)?;
+
+        let status = response.status();
+        if status == StatusCode::UNAUTHORIZED {
+            bail!("it answered HTTP {status}; check the skill's `headers`");
+        }
+        if status.is_redirection() {
+            bail!("it answered HTTP {status}; set `url` to where that leads");
+        }
+        if method == INITIALIZE
+            && let Some(session_id) = response.headers().get(SESSION_HEADER)
+        {
+            lock(&self.session_headers).insert(SESSION_HEADER, session_id.clone());
+        }
+        if method == INITIALIZED && !self.uses_legacy_transport() {
+            self.session_started.notify_one();
+        }
+        Ok(response)
+    }
+
+    fn post_url(&self) -> Url {
+        let legacy_endpoint = self.legacy_endpoint.borrow();
+        legacy_endpoint.as_ref().unwrap_or(&self.url).clone()
+    }
+
+    /// Asks for an event stream, which continues after `last_event_id` if there is one. The
+    /// response may be a refusal.
+    pub async fn get_events(&self, last_event_id: Option<&str>) -> Result<Response> {
+        let session_headers = lock(&self.session_headers).clone();
+        let mut request = self.http.get(self.url.clone()).headers(session_headers);
+        if let Some(last_event_id) = last_event_id {
+            request = request.header("last-event-id", last_event_id);
+        }
+        let response = request.header(ACCEPT, "text/event-stream").send().await;
+        Ok(response.map_err(reqwest::Error::without_url)?)
+    }
+
+    pub fn session_id(&self) -> Option<HeaderValue> {
+        lock(&self.session_headers).get(SESSION_HEADER).cloned()
+    }
+
+    /// Completes when the next Streamable HTTP session has finished its handshake.
+    pub async fn session_started(&self) {
+        self.session_started.notified().await;
+    }
+
+    pub fn has_negotiated_version(&self) -> bool {
+        lock(&self.session_headers).contains_key(VERSION_HEADER)
+    }
+
+    pub fn set_negotiated_version(&self, version: HeaderValue) {
+        lock(&self.session_headers).insert(VERSION_HEADER, version);
+    }
+
+    pub fn uses_legacy_transport(&self) -> bool {
+        self.legacy_endpoint.borrow().is_some()
+    }
+
+    /// Posts go to `path` from now on. It must be on the server's own origin.
+    pub fn set_legacy_endpoint(&self, path: &str) -> Result<()> {
+        match self.url.join(path) {
+            Ok(endpoint) if endpoint.origin() == self.url.origin() => {
+                self.legacy_endpoint.send_replace(Some(endpoint));
+                Ok(())
+            }
+            _ => bail!("it named an endpoint on another origin"),
+        }
+    }
+
+    pub async fn wait_for_legacy_endpoint(&self) -> Result<()> {
+        let mut endpoint = self.legacy_endpoint.subscribe();
+        endpoint.wait_for(Option::is_some).await?;
+        Ok(())
+    }
+}
+
+/// The skill's `headers`. An `Authorization` secret that names no scheme is sent as a bearer token.
+fn configured_headers(headers: &BTreeMap<String, Text>) -> Result<HeaderMap> {
+    let mut configured = HeaderMap::new();
+    for (name, text) in headers {
+        let name = HeaderName::try_from(name)?;
+        let value = text.expose().map_err(|reason| anyhow!(reason))?;
+        let is_bare_token =
+            name == AUTHORIZATION && matches!(text, Text::Secret(_)) && !value.contains(' ');
+        let scheme = if is_bare_token { "Bearer " } else { "" };
+        let value = HeaderValue::try_from(format!("{scheme}{value}"))
+            .with_context(|| format!("the header {name} is not valid"))?;
+        configured.insert(name, value);
+    }
+    Ok(configured)
+}
+
+/// The configured headers are secret, so a redirect to another origin is never followed. Only 307
+/// and 308 are followed, because the other statuses would turn a POST into a GET.
+fn same_origin_redirects(url: &Url) -> redirect::Policy {
+    let origin = url.origin();
+    redirect::Policy::custom(move |attempt| {
+        let keeps_method = matches!(
+            attempt.status(),
+            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+        );
+        if keeps_method
+            && attempt.url().origin() == origin
+            && attempt.previous().len() < MAX_URLS_VISITED
+        {
+            attempt.follow()
+        } else {
+            attempt.stop()
+        }
+    })
+}
