@@ -1,0 +1,49 @@
+//! The result of one check.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize, Clone, Copy, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub level: Level,
+    /// What was found.
+    pub detail: String,
+    /// What the user can do about it, if the check did not pass.
+    pub fix: Option<String>,
+}
+
+impl Check {
+    pub(super) fn ok(name: &str, detail: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            level: Level::Ok,
+            detail: detail.into(),
+            fix: None,
+        }
+    }
+
+    pub(super) fn warning(name: &str, detail: impl Into<String>, fix: &str) -> Self {
+        Self::problem(Level::Warning, name, detail.into(), fix)
+    }
+
+    pub(super) fn failed(name: &str, detail: impl Into<String>, fix: &str) -> Self {
+        Self::problem(Level::Failed, name, detail.into(), fix)
+    }
+
+    fn problem(level: Level, name: &str, detail: String, fix: &str) -> Self {
+        Self {
+            name: name.into(),
+            level,
+            detail,
+            fix: Some(fix.into()),
+        }
+    }
+}

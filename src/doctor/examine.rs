@@ -1,0 +1,117 @@
+//! Runs every check, in the order in which the results are shown.
+
+use std::{collections::BTreeSet, env, ffi::OsString, path::Path};
+
+use super::{check::Check, live, models, runtime};
+use crate::{
+    config::{
+        self, Source,
+        desired::{Desired, Process},
+    },
+    domain::state_dir::StateDir,
+    mcp::process::program,
+    platform::files::private_dir,
+    store,
+};
+
+/// `in_daemon` says whether this process is the daemon. If it is not, no daemon is running.
+pub async fn examine(source: &Source, in_daemon: bool) -> Vec<Check> {
+    let Some(desired) = config::load(source).desired else {
+        let fix = "run `nonnaclaw check` to see them; `nonnaclaw init` writes a first config";
+        let invalid = Check::failed("config", "it has errors", fix);
+        return vec![invalid, check_daemon(in_daemon)];
+    };
+    let mut checks = vec![Check::ok("config", "valid"), check_daemon(in_daemon)];
+
+    let state_dir = StateDir::new(&desired.settings.state_dir);
+    checks.push(check_state_dir(state_dir.path()));
+    if state_dir.database().exists() {
+        checks.push(check_database(&state_dir.database()));
+    }
+    checks.push(check_secrets(&desired));
+    for (id, process) in desired.processes() {
+        checks.push(check_program(&format!("skill {id}"), process));
+    }
+    checks.extend(runtime::check(&desired).await);
+    checks.extend(check_mounts(&desired));
+    checks.extend(models::check(&desired).await);
+    checks
+}
+
+fn check_daemon(in_daemon: bool) -> Check {
+    let name = "daemon";
+    if in_daemon {
+        Check::ok(name, format!("running as process {}", std::process::id()))
+    } else {
+        Check::warning(name, "not running", "start it with `nonnaclaw run`")
+    }
+}
+
+/// Checks that a file can be created in the state directory.
+fn check_state_dir(path: &Path) -> Check {
+    let name = "state directory";
+    match private_dir(path).and_then(|()| tempfile::tempfile_in(path)) {
+        Ok(_) => Check::ok(name, path.display().to_string()),
+        Err(error) => Check::failed(
+            name,
+            format!("{}: {error}", path.display()),
+            "run this as the daemon's user, or set `daemon.state_dir`",
+        ),
+    }
+}
+
+fn check_database(path: &Path) -> Check {
+    let name = "database";
+    match store::verify(path) {
+        Ok(()) => Check::ok(name, "sound"),
+        Err(error) => Check::failed(
+            name,
+            format!("{error:#}"),
+            "restore a backup; see docs/reliability.md",
+        ),
+    }
+}
+
+fn check_secrets(desired: &Desired) -> Check {
+    let name = "secrets";
+    let problems: BTreeSet<_> = desired
+        .secrets()
+        .filter_map(|secret| secret.expose().err())
+        .collect();
+    if problems.is_empty() {
+        return Check::ok(name, "all readable");
+    }
+    Check::failed(
+        name,
+        Vec::from_iter(problems).join("; "),
+        "set the variable or create the file, for the daemon's user",
+    )
+}
+
+/// Checks that the program of `process` is installed.
+fn check_program(name: &str, process: &Process) -> Check {
+    let own_search_path = process.env.get("PATH").and_then(|path| path.expose().ok());
+    let search_path = own_search_path
+        .map(OsString::from)
+        .or_else(|| env::var_os("PATH"));
+    match which::which_in(program(process), search_path, &process.cwd) {
+        Ok(path) => Check::ok(name, path.display().to_string()),
+        Err(_) => Check::failed(
+            name,
+            format!("`{}` is not found", process.command),
+            "install it, or set `command` to its path",
+        ),
+    }
+}
+
+fn check_mounts(desired: &Desired) -> impl Iterator<Item = Check> {
+    let fix = "mount another directory, or change its owner or mode";
+    live::paths(desired).into_iter().map(move |finding| {
+        let name = finding.key.join(".");
+        if finding.error {
+            Check::failed(&name, finding.message, fix)
+        } else {
+            Check::warning(&name, finding.message, fix)
+        }
+    })
+}
