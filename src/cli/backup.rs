@@ -1,53 +1,79 @@
-//! A copy of the state directory that a daemon can start from.
+//! Makes a copy of the state directory that a daemon can start from.
 
-use std::{io, path::Path};
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
 
 use anyhow::{Context, Result, ensure};
 use cap_std::{ambient_authority, fs::Dir};
 
 use crate::{
-    domain::state_dir::StateDir, platform::files::private_dir, sandbox::workspace::copy_tree, store,
+    config::registered,
+    domain::state_dir::StateDir,
+    platform::files::{private_dir, sync_file_system},
+    sandbox::workspace::copy_tree,
+    store,
 };
 
-/// What is worth keeping besides the database. Sockets and logs are not.
-const KEPT: [&str; 6] = [
+/// What is copied besides the database. Sockets and logs are not worth keeping.
+const COPIED_ENTRIES: [&str; 6] = [
     "groups",
     "homes",
     "global",
     "skills",
     "scopes",
-    crate::config::registered::FILE,
+    registered::FILE,
 ];
 
-/// The database is copied as of one moment, even under a running daemon; other files one by one.
-pub fn backup(state: &StateDir, to: &Path) -> Result<()> {
+const OWNER_ONLY_MODE: u32 = 0o700;
+
+/// The copy of the database is consistent, even while a daemon runs. The other files are copied
+/// one after another.
+pub fn backup(state_dir: &StateDir, target: &Path) -> Result<()> {
     ensure!(
-        state.database().exists(),
+        state_dir.database().exists(),
         "there is no database in {}",
-        state.path().display()
+        state_dir.path().display()
     );
+    create_target(state_dir, target)?;
+    store::backup(&state_dir.database(), &StateDir::new(target).database())
+        .context("cannot copy the database")?;
+
+    let from = Dir::open_ambient_dir(state_dir.path(), ambient_authority())?;
+    let to = Dir::open_ambient_dir(target, ambient_authority())?;
+    copy_tree(&from, &to, &|name| {
+        COPIED_ENTRIES.iter().any(|entry| name == *entry)
+    })?;
+    Ok(sync_file_system(target)?)
+}
+
+/// Makes `target` an empty, private directory, outside everything that will be copied.
+fn create_target(state_dir: &StateDir, target: &Path) -> Result<()> {
     ensure!(
-        !to.exists()
-            || to
-                .read_dir()
-                .is_ok_and(|mut entries| entries.next().is_none()),
+        !target.exists() || is_empty_dir(target),
         "{} exists, and is not an empty directory",
-        to.display()
+        target.display()
     );
-    private_dir(to).with_context(|| format!("cannot create {}", to.display()))?;
-    let (real, state_dir) = (to.canonicalize()?, state.path().canonicalize()?);
+    private_dir(target).with_context(|| format!("cannot create {}", target.display()))?;
+
+    let real_target = target.canonicalize()?;
+    let real_state_dir = state_dir.path().canonicalize()?;
+    let is_inside_source = COPIED_ENTRIES
+        .iter()
+        .any(|entry| real_target.starts_with(real_state_dir.join(entry)));
     ensure!(
-        !KEPT
-            .iter()
-            .any(|kept| real.starts_with(state_dir.join(kept))),
+        !is_inside_source,
         "a backup cannot lie inside what it copies"
     );
-    std::fs::set_permissions(to, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-    store::backup(&state.database(), &StateDir::new(to).database())
-        .context("cannot copy the database")?;
-    let open = |path| -> io::Result<Dir> { Dir::open_ambient_dir(path, ambient_authority()) };
-    copy_tree(&open(state.path())?, &open(to)?, &|name| {
-        KEPT.iter().any(|kept| name == *kept)
-    })?;
-    Ok(rustix::fs::syncfs(std::fs::File::open(to)?)?)
+
+    // A directory that already existed may have wider permissions.
+    fs::set_permissions(target, Permissions::from_mode(OWNER_ONLY_MODE))?;
+    Ok(())
+}
+
+fn is_empty_dir(path: &Path) -> bool {
+    path.read_dir()
+        .is_ok_and(|mut entries| entries.next().is_none())
 }

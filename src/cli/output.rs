@@ -1,9 +1,7 @@
-//! Printing. Whatever came from a chat or a server stays text.
+//! Printing. Text from a chat or a server must not be able to control the terminal.
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     sync::atomic::{AtomicBool, Ordering},
 };
 
@@ -13,18 +11,23 @@ use serde::Serialize;
 
 use crate::domain::text::{one_line, printable};
 
-/// Whoever read our output has left, as `head` does. That changes no exit status.
-static CLOSED: AtomicBool = AtomicBool::new(false);
+/// The number of spaces after each column of a table.
+const COLUMN_GAP: u16 = 2;
 
+static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
+
+/// Whether the reader of stdout has closed it, as `head` does. That is not an error, and does not
+/// change the exit status.
 pub fn is_closed() -> bool {
-    CLOSED.load(Ordering::Relaxed)
+    STDOUT_CLOSED.load(Ordering::Relaxed)
 }
 
-/// A line on stderr, where there is nobody to tell if that fails.
+/// Prints a line to stderr. A failure is ignored, because there is nowhere to report it.
 pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }
 
+/// Prints a line to stdout, after making it safe for a terminal.
 pub fn line(text: &str) -> Result<()> {
     write(&printable(text))
 }
@@ -33,33 +36,34 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     write(&serde_json::to_string_pretty(value)?)
 }
 
-/// As it is: for what is already safe, such as JSON.
+/// Prints a line to stdout unchanged. Use it only for text that is already safe, such as JSON.
 pub fn write(text: &str) -> Result<()> {
-    match io::stdout().write_all([text, "\n"].concat().as_bytes()) {
+    let line = [text, "\n"].concat();
+    match io::stdout().write_all(line.as_bytes()) {
+        Ok(()) => Ok(()),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-            CLOSED.store(true, Ordering::Relaxed);
+            STDOUT_CLOSED.store(true, Ordering::Relaxed);
             Ok(())
         }
-        outcome => Ok(outcome?),
+        Err(error) => Err(error.into()),
     }
 }
 
-/// Prints nothing when there are no rows.
+/// Prints a table to stdout, or nothing if there are no rows.
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<()> {
     let mut table = Table::new();
-    table
-        .load_preset(NOTHING)
-        .set_header(header)
-        .add_rows(rows.into_iter().map(|row| row.map(|cell| one_line(&cell))));
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
+    table.load_preset(NOTHING).set_header(header);
+    for row in rows {
+        table.add_row(row.map(|cell| one_line(&cell)));
     }
     if table.is_empty() {
-        Ok(())
-    } else {
-        write(&format!("{}\n", table.trim_fmt()))
+        return Ok(());
     }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, COLUMN_GAP));
+    }
+    write(&format!("{}\n", table.trim_fmt()))
 }

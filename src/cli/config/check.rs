@@ -1,16 +1,16 @@
-//! `check`
+//! `nonnaclaw check`.
 
 use std::{path::PathBuf, process::ExitCode};
 
+use anyhow::Result;
 use serde_json::json;
 
-use super::{output, source};
+use super::loading::source_for;
 use crate::{
-    cli::global::Global,
+    cli::{global::Global, output},
     config::{
-        Diagnostics, Source,
+        self, Diagnostics, Source,
         diagnostics::{Diagnostic, Severity},
-        {self},
     },
     doctor::live,
     domain::{redact, text::one_line},
@@ -35,86 +35,84 @@ enum Format {
     Github,
 }
 
-pub async fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
+pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let source = Source {
         secrets: args.live,
-        ..source(global, args.file.as_deref())
+        ..source_for(global, args.file.as_deref())
     };
     let mut loaded = config::load(&source);
-    if let Some(desired) = loaded.desired.take().filter(|_| args.live) {
+    if args.live
+        && let Some(desired) = loaded.desired.take()
+    {
         for finding in live::check(&desired).await {
-            loaded.report(
-                &finding.key,
-                redact::text(&finding.message).into(),
-                finding.error,
-            );
+            let message = redact::text(&finding.message).into();
+            loaded.report(&finding.key, message, finding.error);
         }
     }
-    let found = &loaded.diagnostics;
-    let verdict = format!(
-        "{} {}",
-        one_line(&source.file.to_string_lossy()),
-        verdict(found)
-    );
-    match if global.json {
+
+    let diagnostics = &loaded.diagnostics;
+    let summary = summarize(&source, diagnostics);
+    let format = if global.json {
         Format::Json
     } else {
         args.format
-    } {
-        Format::Json => {
-            let [errors, warnings] =
-                [Severity::Error, Severity::Warning].map(|of| found.of(of).collect::<Vec<_>>());
-            output::json(
-                &json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings}),
-            )?;
-        }
-        Format::Github => {
-            output::write(&(found.0.iter().map(annotation).collect::<String>() + &verdict))?
-        }
-        Format::Text => {
-            found
-                .0
-                .iter()
-                .for_each(|diagnostic| output::note(&format!("{diagnostic}\n")));
-            if found.has_errors() {
-                output::note(&verdict)
-            } else {
-                output::write(&verdict)?
-            }
+    };
+    match format {
+        Format::Text => print_text(diagnostics, &summary)?,
+        Format::Json => print_json(diagnostics)?,
+        Format::Github => print_annotations(diagnostics, &summary)?,
+    }
+    if diagnostics.has_errors() {
+        return Ok(ExitCode::FAILURE);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A line such as "config.toml is invalid, 1 error, 2 warnings".
+fn summarize(source: &Source, diagnostics: &Diagnostics) -> String {
+    let file = one_line(&source.file.to_string_lossy());
+    let validity = if diagnostics.has_errors() {
+        "invalid"
+    } else {
+        "valid"
+    };
+    let mut summary = format!("{file} is {validity}");
+    for severity in [Severity::Error, Severity::Warning] {
+        match diagnostics.of(severity).count() {
+            0 => {}
+            1 => summary += &format!(", 1 {severity}"),
+            count => summary += &format!(", {count} {severity}s"),
         }
     }
-    Ok(if found.has_errors() {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    summary
 }
 
-fn verdict(found: &Diagnostics) -> String {
-    let counts =
-        [Severity::Error, Severity::Warning]
-            .into_iter()
-            .filter_map(|severity| match found.of(severity).count() {
-                0 => None,
-                1 => Some(format!(", 1 {severity}")),
-                count => Some(format!(", {count} {severity}s")),
-            });
-    format!(
-        "is {}{}",
-        if found.has_errors() {
-            "invalid"
-        } else {
-            "valid"
-        },
-        counts.collect::<String>()
-    )
+fn print_text(diagnostics: &Diagnostics, summary: &str) -> Result<()> {
+    for diagnostic in &diagnostics.0 {
+        output::note(&format!("{diagnostic}\n"));
+    }
+    if diagnostics.has_errors() {
+        output::note(summary);
+        return Ok(());
+    }
+    output::write(summary)
 }
 
-/// A workflow command. Its text is already on one line.
+fn print_json(diagnostics: &Diagnostics) -> Result<()> {
+    let errors: Vec<_> = diagnostics.of(Severity::Error).collect();
+    let warnings: Vec<_> = diagnostics.of(Severity::Warning).collect();
+    output::json(&json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings}))
+}
+
+fn print_annotations(diagnostics: &Diagnostics, summary: &str) -> Result<()> {
+    let annotations: String = diagnostics.0.iter().map(annotation).collect();
+    output::write(&format!("{annotations}{summary}"))
+}
+
+/// A workflow command of GitHub Actions. The diagnostic's text is already on one line, so line
+/// breaks need no escaping.
 fn annotation(diagnostic: &Diagnostic) -> String {
-    let Diagnostic {
-        severity, place, ..
-    } = diagnostic;
+    let place = &diagnostic.place;
     let file = place
         .short_file()
         .replace('%', "%25")
@@ -122,7 +120,7 @@ fn annotation(diagnostic: &Diagnostic) -> String {
         .replace(',', "%2C");
     let message = diagnostic.summary().replace('%', "%25");
     format!(
-        "::{severity} file={file},line={},col={}::{message}\n",
-        place.line, place.column
+        "::{} file={file},line={},col={}::{message}\n",
+        diagnostic.severity, place.line, place.column
     )
 }

@@ -1,20 +1,23 @@
-//! `explain`
+//! `nonnaclaw explain`.
 
-use std::collections::BTreeSet;
+use anyhow::{Result, anyhow};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use anyhow::anyhow;
-use serde_json::json;
-
-use super::{source, valid};
+use super::{
+    graph,
+    loading::{DEFAULT_ORIGIN, origin_of, source_for, take_desired},
+};
 use crate::{
     cli::global::Global,
     config::{
-        Loaded, access,
-        desired::Desired,
-        did_you_mean, key, {self},
+        self, Loaded,
+        access::{self, Access},
+        desired::{Desired, Group},
+        did_you_mean,
+        key::{self, Key},
     },
     domain::text::one_line,
-    policy::address::Network,
 };
 
 #[derive(clap::Args)]
@@ -26,135 +29,119 @@ pub struct Args {
     graph: bool,
 }
 
-pub fn run(args: Args, global: &Global) -> anyhow::Result<String> {
-    let mut loaded = config::load(&source(global, None));
-    let mut desired = valid(&mut loaded)?;
+/// One thing that a group can see or do.
+#[derive(Serialize)]
+struct Row {
+    access: String,
+    /// The places in the config that grant it.
+    origins: Vec<String>,
+}
+
+pub fn run(args: Args, global: &Global) -> Result<String> {
+    let mut loaded = config::load(&source_for(global, None));
+    let desired = take_desired(&mut loaded)?;
     let name = args.group.unwrap_or_default();
-    let Some(group) = desired.groups.get(&*name).cloned() else {
-        if name.is_empty() {
-            return Ok(graph(&desired));
-        }
-        let near = did_you_mean(&name, desired.groups.keys().map(|name| &**name));
-        let fix = near.unwrap_or_else(|| "`nonnaclaw config show` lists them".into());
-        return Err(anyhow!(
-            "no group `{}` is switched on; {fix}",
-            one_line(&name)
-        ));
-    };
+    if name.is_empty() {
+        return Ok(graph::flowchart(desired.groups.values().map(AsRef::as_ref)));
+    }
+    let group = find_group(&desired, &name)?;
     if args.graph {
-        desired.groups.retain(|other, _| *other == group.name);
-        return Ok(graph(&desired));
+        return Ok(graph::flowchart([group]));
     }
-    let own = if group.registered {
-        key::of(&["registration"])
-    } else {
-        key::of(&["groups", &name])
-    };
-    let mut rows = access::of(&group);
-    rows.extend(access::schedules(&desired, &group));
-    let rows = rows.into_iter().map(|access| {
-        let mut places = vec![granted_at(&loaded, &own, &access.setting, group.registered)];
-        places.extend(
-            access
-                .detail
-                .iter()
-                .filter_map(|key| loaded.origin(key))
-                .map(|place| place.to_string()),
-        );
-        places.retain(|place| !access.setting.is_empty() || place != "default");
-        places.dedup();
-        (
-            access.text,
-            if places.is_empty() {
-                vec!["default".into()]
-            } else {
-                places
-            },
-        )
-    });
+
+    let rows: Vec<Row> = access::of(group)
+        .into_iter()
+        .chain(access::schedules(&desired, group))
+        .map(|access| Row {
+            origins: origins(&loaded, group, &access),
+            access: access.text,
+        })
+        .collect();
     if global.json {
-        let access: Vec<_> = rows
-            .map(|(text, places)| json!({"access": text, "origins": places}))
-            .collect();
-        return Ok(format!(
-            "{:#}",
-            json!({"group": name, "registered": group.registered, "access": access})
-        ));
+        let report = json!({"group": name, "registered": group.registered, "access": rows});
+        return Ok(format!("{report:#}"));
     }
-    let lines =
-        rows.map(|(text, places)| format!("\n  {}\n      {}", one_line(&text), places.join(", ")));
+    Ok(render(group, &rows))
+}
+
+fn find_group<'a>(desired: &'a Desired, name: &str) -> Result<&'a Group> {
+    if let Some(group) = desired.groups.get(name) {
+        return Ok(group);
+    }
+    let hint = did_you_mean(name, desired.groups.keys().map(|name| &**name))
+        .unwrap_or_else(|| "`nonnaclaw config show` lists them".into());
+    Err(anyhow!(
+        "no group `{}` is switched on; {hint}",
+        one_line(name)
+    ))
+}
+
+fn render(group: &Group, rows: &[Row]) -> String {
     let kind = if group.registered {
         "registered group"
     } else {
         "group"
     };
-    Ok(format!("The {kind} `{name}`:{}", lines.collect::<String>()))
-}
-
-/// Where a group has a setting from: its own table, what it inherits, or nowhere.
-fn granted_at(loaded: &Loaded, own: &[String], setting: &[String], registered: bool) -> String {
-    let tables = [
-        Some(own.to_vec()),
-        (!registered).then(|| key::of(&["defaults"])),
-    ]
-    .into_iter()
-    .flatten();
-    let mut holders = tables.filter(|table| {
-        let name = setting.first();
-        name.and_then(|name| key::get(&loaded.merged, table)?.get(name))
-            .is_some_and(|value| !value.is_null())
-    });
-    let place = holders.next().and_then(|table| {
-        // A list's items are numbered as written, with those that are switched off.
-        let list = key::get(&loaded.merged, &[&table, &setting[..1]].concat())?.as_array();
-        let at = list.zip(setting.get(1)).and_then(|(list, item)| {
-            list.iter()
-                .position(|one| one == item || one["host"] == *item)
-        });
-        loaded.origin(
-            &[
-                table,
-                setting[..1].into(),
-                at.iter().map(usize::to_string).collect(),
-            ]
-            .concat(),
-        )
-    });
-    place.map_or("default".into(), |place| place.to_string())
-}
-
-/// Names have only letters, digits and single `-` or `_`, so they need no escaping.
-fn graph(desired: &Desired) -> String {
-    let node = |kind: &str, name: &str, open: &str, close: &str| {
-        format!("{kind}_{}{open}\"{name}\"{close}", name.replace('-', "__"))
-    };
-    let skill = |name: &str| node("skill", name, "[(", ")]");
-    let mut lines = BTreeSet::new();
-    for (name, group) in &desired.groups {
-        let from = if group.admin {
-            node("group", name, "{{", "}}")
-        } else {
-            node("group", name, "[", "]")
-        };
-        lines.extend(
-            group
-                .chats
-                .iter()
-                .map(|chat| format!("{from} -. chats .- {}", skill(chat.skill()))),
+    let mut text = format!("The {kind} `{}`:", group.name);
+    for row in rows {
+        text += &format!(
+            "\n  {}\n      {}",
+            one_line(&row.access),
+            row.origins.join(", ")
         );
-        for (name, scope) in &group.scopes {
-            let to = node("scope", name, "([", "])");
-            lines.extend([
-                format!("{from} --> {to}"),
-                format!("{to} --> {}", skill(&scope.skill)),
-            ]);
-        }
-        lines.extend(
-            (group.network != Network::None).then(|| format!("{from} --> web((\"the web\"))")),
-        );
-        lines.insert(from);
     }
-    lines.into_iter().fold("flowchart LR".into(), |text, line| {
-        format!("{text}\n  {line}")
-    })
+    text
+}
+
+/// The place of the setting that grants `access`, and then the places that set its terms.
+fn origins(loaded: &Loaded, group: &Group, access: &Access) -> Vec<String> {
+    let mut origins = vec![];
+    if let Some((setting, item)) = access.setting.split_first() {
+        origins.push(
+            match setting_key(&loaded.merged, group, setting, item.first()) {
+                Some(key) => origin_of(loaded, &key),
+                None => DEFAULT_ORIGIN.into(),
+            },
+        );
+    }
+    let details = access.detail.iter().filter_map(|key| loaded.origin(key));
+    origins.extend(details.map(|place| place.to_string()));
+    origins.dedup();
+    if origins.is_empty() {
+        origins.push(DEFAULT_ORIGIN.into());
+    }
+    origins
+}
+
+/// The key from which a group gets a setting, or one item of a setting that is a list.
+/// Returns `None` if the config does not set it.
+fn setting_key(merged: &Value, group: &Group, setting: &str, item: Option<&String>) -> Option<Key> {
+    for table in settings_tables(group) {
+        let mut key = key::join(&table, &[setting]);
+        let Some(value) = key::get(merged, &key).filter(|value| !value.is_null()) else {
+            continue;
+        };
+        if let Some(index) = item.and_then(|item| index_in_list(value, item)) {
+            key.push(index.to_string());
+        }
+        return Some(key);
+    }
+    None
+}
+
+/// The tables that a group's settings come from. An earlier one overrides a later one.
+fn settings_tables(group: &Group) -> Vec<Key> {
+    if group.registered {
+        vec![key::of(&["registration"])]
+    } else {
+        vec![key::of(&["groups", &group.name]), key::of(&["defaults"])]
+    }
+}
+
+/// The index of `item` in the list as it is written, which includes items that are switched off.
+/// A mount is identified by its `host`.
+fn index_in_list(list: &Value, item: &str) -> Option<usize> {
+    list.as_array()?
+        .iter()
+        .position(|written| written == item || written["host"] == item)
 }

@@ -1,14 +1,18 @@
-//! `init`
+//! `nonnaclaw init`.
 
 use std::{
-    env, fs,
+    env,
+    fs::{self, File},
     io::{ErrorKind, Write},
     path::Path,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, bail};
 
-use crate::{cli::global::Global, config};
+use crate::{
+    cli::global::Global,
+    config::{self, Source, diagnostics::Severity},
+};
 
 const SCHEMA_FILE: &str = "config.schema.json";
 
@@ -34,94 +38,91 @@ pub struct Args {
     context_tokens: Option<u32>,
 }
 
-/// Each API, with the variable that usually holds its key, and a model to start with.
-const USUAL: [(&str, Option<&str>, &str); 3] = [
-    ("anthropic", Some("ANTHROPIC_API_KEY"), "claude-sonnet-5-6"),
-    ("openai", Some("OPENAI_API_KEY"), "gpt-6.2-sol"),
-    ("ollama", None, "qwen3:4b-instruct"),
-];
+/// The defaults for one API.
+struct Provider {
+    api: &'static str,
+    /// The variable that usually holds its key.
+    key_variable: Option<&'static str>,
+    model: &'static str,
+}
 
-pub fn run(args: Args, global: &Global) -> anyhow::Result<String> {
-    let file = config::locate(Some(
-        global.config.as_deref().unwrap_or(Path::new("config.toml")),
-    ));
-    let text = starter(args);
-    let source = config::Source {
-        file: file.clone(),
-        set: vec![],
-        secrets: false,
-    };
-    let checked = config::load_merged(toml::from_str(&text)?, &source);
-    if let Some(error) = checked
-        .diagnostics
-        .of(config::diagnostics::Severity::Error)
-        .next()
-    {
-        bail!("these flags make no valid config: {}", error.summary());
-    }
+const ANTHROPIC: Provider = Provider {
+    api: "anthropic",
+    key_variable: Some("ANTHROPIC_API_KEY"),
+    model: "claude-sonnet-5-6",
+};
+const OPENAI: Provider = Provider {
+    api: "openai",
+    key_variable: Some("OPENAI_API_KEY"),
+    model: "gpt-6.2-sol",
+};
+const OLLAMA: Provider = Provider {
+    api: "ollama",
+    key_variable: None,
+    model: "qwen3:4b-instruct",
+};
+
+#[derive(PartialEq)]
+enum Creation {
+    Created,
+    AlreadyExists,
+}
+
+pub fn run(args: Args, global: &Global) -> Result<String> {
+    let given_file = global.config.as_deref().unwrap_or(Path::new("config.toml"));
+    let file = config::locate(Some(given_file));
+    let text = starter_config(&args);
+    validate(&file, &text)?;
     if file
         .extension()
         .is_some_and(|extension| extension == "json")
     {
         bail!("the starter config is TOML; name a file that ends in .toml");
     }
-    if !create(&file, &text)? {
+    if create_file(&file, &text)? == Creation::AlreadyExists {
         bail!(
             "{} is already there; remove it, or name another file with -c",
             file.display()
         );
     }
-    create(
-        &file.with_file_name(SCHEMA_FILE),
-        &format!("{:#}\n", config::schema::generate()),
-    )?;
+    let schema = format!("{:#}\n", config::schema::generate());
+    create_file(&file.with_file_name(SCHEMA_FILE), &schema)?;
     Ok(format!(
         "Wrote {}. Talk to the assistant with `nonnaclaw chat`.",
         file.display()
     ))
 }
 
-/// False if there is such a file already.
-fn create(file: &Path, text: &str) -> anyhow::Result<bool> {
-    let failed = || format!("cannot write {}", file.display());
-    fs::create_dir_all(file.parent().unwrap_or(file)).with_context(failed)?;
-    match fs::File::create_new(file) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        new => new
-            .and_then(|mut new| new.write_all(text.as_bytes()))
-            .map(|()| true)
-            .with_context(failed),
+/// Checks that `text` would be a valid config in `file`.
+fn validate(file: &Path, text: &str) -> Result<()> {
+    let source = Source {
+        file: file.to_owned(),
+        set: vec![],
+        secrets: false,
+    };
+    let loaded = config::load_merged(toml::from_str(text)?, &source);
+    if let Some(error) = loaded.diagnostics.of(Severity::Error).next() {
+        bail!("these flags make no valid config: {}", error.summary());
     }
+    Ok(())
 }
 
-fn starter(args: Args) -> String {
-    let is_set = |name: &str| env::var_os(name).is_some_and(|value| !value.is_empty());
-    let chosen = USUAL
-        .into_iter()
-        .find(|(api, key, _)| match (&args.api, &args.key_env) {
-            (Some(given), _) => given == api,
-            (None, Some(given)) => *key == Some(given) || *api == "openai",
-            (None, None) => key.is_some_and(is_set),
-        });
-    let (api, usual_key, usual_model) = chosen.unwrap_or(USUAL[2]);
-    // The vendor's key goes to no other server unasked.
-    let key = args
-        .key_env
-        .or(usual_key.filter(|_| args.url.is_none()).map(Into::into));
-    let quoted = |text: String| toml::Value::from(text).to_string();
-    let lines = [
-        Some(format!("api = \"{api}\"")),
-        args.url.map(|url| format!("url = {}", quoted(url))),
-        Some(format!(
-            "model = {}",
-            quoted(args.model.unwrap_or(usual_model.into()))
-        )),
-        key.map(|name| format!("key = {{ env = {} }}", quoted(name))),
-        args.context_tokens
-            .map(|tokens| format!("context_tokens = {tokens}")),
-        args.no_tools.then(|| "tools = false".into()),
-    ];
-    let model = lines.into_iter().flatten().collect::<Vec<_>>().join("\n");
+/// Never overwrites a file.
+fn create_file(path: &Path, text: &str) -> Result<Creation> {
+    let context = || format!("cannot write {}", path.display());
+    fs::create_dir_all(path.parent().unwrap_or(path)).with_context(context)?;
+    let mut file = match File::create_new(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            return Ok(Creation::AlreadyExists);
+        }
+        created => created.with_context(context)?,
+    };
+    file.write_all(text.as_bytes()).with_context(context)?;
+    Ok(Creation::Created)
+}
+
+fn starter_config(args: &Args) -> String {
+    let model = model_lines(args).join("\n");
     format!(
         r#"#:schema ./{SCHEMA_FILE}
 # `nonnaclaw check` finds mistakes here, and a running daemon follows every edit.
@@ -139,4 +140,54 @@ trigger = false
 # network = "public"  # lets the agent use the web
 "#
     )
+}
+
+/// The lines of the `[models.default]` table.
+fn model_lines(args: &Args) -> Vec<String> {
+    let provider = choose_provider(args);
+    let mut lines = vec![format!("api = {}", quote(provider.api))];
+    if let Some(url) = &args.url {
+        lines.push(format!("url = {}", quote(url)));
+    }
+    let model = args.model.as_deref().unwrap_or(provider.model);
+    lines.push(format!("model = {}", quote(model)));
+
+    // The vendor's key is sent to another server only if the user asks for that.
+    let default_key_variable = provider.key_variable.filter(|_| args.url.is_none());
+    if let Some(variable) = args.key_env.as_deref().or(default_key_variable) {
+        lines.push(format!("key = {{ env = {} }}", quote(variable)));
+    }
+    if let Some(tokens) = args.context_tokens {
+        lines.push(format!("context_tokens = {tokens}"));
+    }
+    if args.no_tools {
+        lines.push("tools = false".into());
+    }
+    lines
+}
+
+/// Chooses by `--api`, or else by `--key-env`, or else by which key is in the environment.
+fn choose_provider(args: &Args) -> Provider {
+    let mut providers = [ANTHROPIC, OPENAI, OLLAMA].into_iter();
+    if let Some(api) = &args.api {
+        return providers
+            .find(|provider| provider.api == api)
+            .unwrap_or(OLLAMA);
+    }
+    if let Some(variable) = args.key_env.as_deref() {
+        return providers
+            .find(|provider| provider.key_variable == Some(variable))
+            .unwrap_or(OPENAI);
+    }
+    providers
+        .find(|provider| provider.key_variable.is_some_and(is_set))
+        .unwrap_or(OLLAMA)
+}
+
+fn is_set(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| !value.is_empty())
+}
+
+fn quote(text: &str) -> String {
+    toml::Value::from(text).to_string()
 }

@@ -1,65 +1,68 @@
-//! `lock`
+//! `nonnaclaw lock`.
 
 use std::collections::BTreeSet;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::{
     cli::global::Global,
-    config::{
-        desired::Lock,
-        {self},
-    },
+    config::{self, desired::Lock},
     doctor::live,
     domain::text::one_line,
 };
 
-pub async fn run(global: &Global) -> anyhow::Result<String> {
+pub async fn run(global: &Global) -> Result<String> {
     let desired = config::load(&global.source(true)).into_desired()?;
-    let (file, lock) = (&desired.settings.lock_file, live::lock(&desired).await?);
+    let lock = live::lock(&desired).await?;
     let changes = changed_tools(desired.settings.lock.as_ref(), Some(&lock));
-    let tools: usize = lock.values().map(|tools| tools.len()).sum();
+    let tool_count: usize = lock.values().map(|tools| tools.len()).sum();
+    let file = &desired.settings.lock_file;
     config::lock::write(file, lock).with_context(|| format!("cannot write {}", file.display()))?;
+
     if global.json {
-        return Ok(format!(
-            "{:#}",
-            json!({"file": file.to_string_lossy(), "tools": tools, "changes": changes})
-        ));
+        let report =
+            json!({"file": file.to_string_lossy(), "tools": tool_count, "changes": changes});
+        return Ok(format!("{report:#}"));
     }
     let changes: String = changes
         .iter()
         .map(|change| one_line(change) + "\n")
         .collect();
     Ok(format!(
-        "{changes}Wrote {}. Tools locked: {tools}.",
+        "{changes}Wrote {}. Tools locked: {tool_count}.",
         file.display()
     ))
 }
 
+/// One line for each tool that differs between two locks. `None` means that there is no lock file.
 pub fn changed_tools(old: Option<&Lock>, new: Option<&Lock>) -> Vec<String> {
-    let Some(new) = new else {
-        return old
-            .map(|_| "the lock file is gone, so no tool is locked".into())
-            .into_iter()
-            .collect();
-    };
-    let tools = old
-        .into_iter()
-        .chain([new])
-        .flatten()
-        .flat_map(|(bridge, tools)| tools.keys().map(move |tool| (bridge, tool)));
-    let changed = tools
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .filter_map(|(bridge, tool)| {
-            let how = match [old, Some(new)].map(|lock| lock?.get(bridge)?.get(tool)) {
-                [before, after] if before == after => return None,
-                [None, _] => "added",
-                [_, None] => "removed",
-                _ => "changed",
-            };
-            Some(format!("{bridge}:{tool} is {how}"))
-        });
-    changed.collect()
+    match (old, new) {
+        (None, None) => vec![],
+        (Some(_), None) => vec!["the lock file is gone, so no tool is locked".into()],
+        (None, Some(new)) => compare(&Lock::new(), new),
+        (Some(old), Some(new)) => compare(old, new),
+    }
+}
+
+fn compare(old: &Lock, new: &Lock) -> Vec<String> {
+    let mut all_tools = BTreeSet::new();
+    for (server, tools) in old.iter().chain(new) {
+        all_tools.extend(tools.keys().map(|tool| (server, tool)));
+    }
+    let mut lines = vec![];
+    for (server, tool) in all_tools {
+        let before = old.get(server).and_then(|tools| tools.get(tool));
+        let after = new.get(server).and_then(|tools| tools.get(tool));
+        if before == after {
+            continue;
+        }
+        let change = match (before, after) {
+            (None, _) => "added",
+            (_, None) => "removed",
+            _ => "changed",
+        };
+        lines.push(format!("{server}:{tool} is {change}"));
+    }
+    lines
 }

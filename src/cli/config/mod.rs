@@ -2,22 +2,21 @@
 
 mod check;
 mod explain;
+mod graph;
 mod init;
+mod loading;
 mod lock;
 mod plan;
 mod running;
 mod show;
 
-use std::{path::Path, process::ExitCode};
+use std::process::ExitCode;
 
-use super::output;
+use anyhow::Result;
+
 use crate::{
-    cli::global::Global,
-    config::{
-        Loaded, Source,
-        desired::Desired,
-        {self},
-    },
+    cli::{global::Global, output},
+    config::schema,
 };
 
 #[derive(clap::Subcommand)]
@@ -34,42 +33,27 @@ pub enum Command {
     Lock,
     /// Look at the merged config
     #[command(subcommand)]
-    Config(Inner),
+    Config(ConfigSubcommand),
     /// Print the config's JSON schema
     Schema,
 }
 
 #[derive(clap::Subcommand)]
-pub enum Inner {
+pub enum ConfigSubcommand {
     /// Print the config with every layer merged, and where each value comes from
     Show,
 }
 
-pub async fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
+pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     let text = match command {
         Command::Check(args) => return check::run(args, global).await,
         Command::Init(args) => init::run(args, global)?,
         Command::Plan(args) => plan::run(args, global).await?,
         Command::Explain(args) => explain::run(args, global)?,
         Command::Lock => lock::run(global).await?,
-        Command::Config(Inner::Show) => show::run(global)?,
-        Command::Schema => format!("{:#}", config::schema::generate()),
+        Command::Config(ConfigSubcommand::Show) => show::run(global)?,
+        Command::Schema => format!("{:#}", schema::generate()),
     };
-    output::write(text.trim_end()).map(|()| ExitCode::SUCCESS)
-}
-
-/// `file`, else the config that the command line names. No secret is read.
-fn source(global: &Global, file: Option<&Path>) -> Source {
-    Source {
-        file: config::locate(file.or(global.config.as_deref())),
-        ..global.source(false)
-    }
-}
-
-/// Takes the result out of a valid config, which stays to say where things are written.
-fn valid(loaded: &mut Loaded) -> anyhow::Result<Desired> {
-    loaded
-        .desired
-        .take()
-        .ok_or_else(|| loaded.diagnostics.refusal())
+    output::write(text.trim_end())?;
+    Ok(ExitCode::SUCCESS)
 }

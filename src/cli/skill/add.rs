@@ -2,30 +2,21 @@
 
 use std::{
     fs,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     process::{Command, Stdio},
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
-use serde_json::{Map, Value, json};
+use anyhow::{Context, Result, ensure};
 
-use super::output;
+use super::summary::{Summary, name_from};
 use crate::{
-    cli::global::Global,
-    config::{manifest, types::Skill},
-    domain::{names::Name, text::one_line},
-    policy::pin,
+    cli::{global::Global, output},
+    config::manifest,
+    domain::text::one_line,
 };
 
-const MANIFESTS: [&str; 2] = ["skill.toml", "skill.json"];
-const GUIDE: &str = "SKILL.md";
-
-/// The keys that say what runs, and what it is given.
-const POWERS: &[&str] = &[
-    "command", "args", "cwd", "place", "url", "headers", "env", "pass_env", "secrets", "services",
-    "setup",
-];
+const MANIFEST_FILES: [&str; 2] = ["skill.toml", "skill.json"];
+const GUIDE_FILE: &str = "SKILL.md";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,214 +27,122 @@ pub struct Args {
     into: Option<PathBuf>,
 }
 
-#[derive(Serialize)]
-struct Found {
-    name: Name,
-    guide: Option<String>,
-    runs: Map<String, Value>,
-    /// Absent when it has none.
-    ceiling: Option<Vec<String>>,
-    config: String,
-}
-
 pub fn run(args: Args, global: &Global) -> Result<()> {
-    let file = global.source(false).file;
-    let base = file.parent().unwrap_or(&file);
-    let found = if let Some(preset) = args.source.strip_prefix(manifest::BUILTIN) {
-        let guide = manifest::preset_file(preset, GUIDE).map(String::from);
-        vec![Found::new(
-            preset,
-            &args.source,
-            &manifest::read(&args.source)?,
-            guide,
-        )?]
-    } else if Path::new(&args.source).is_dir() {
-        inspect(&std::path::absolute(&args.source)?, base)?
-    } else {
-        ensure!(
-            args.source.contains(':'),
-            "{} is neither a directory nor a git URL",
-            one_line(&args.source)
-        );
-        let repository = args
-            .source
-            .trim_end_matches('/')
-            .trim_end_matches(".git")
-            .rsplit(['/', ':'])
-            .next();
-        let usual = || {
-            anyhow::Ok(
-                base.join("skills")
-                    .join(&*name_for(repository.unwrap_or_default())?),
-            )
-        };
-        fetch(
-            &args.source,
-            &args
-                .into
-                .map_or_else(usual, |into| Ok(std::path::absolute(into)?))?,
-            base,
-        )?
-    };
+    let config_file = global.source(false).file;
+    let config_dir = config_file.parent().unwrap_or(&config_file);
+    let summaries = read_source(&args, config_dir)?;
     if global.json {
-        return output::json(&found);
+        return output::json(&summaries);
     }
-    found
-        .iter()
-        .try_for_each(|found| output::line(&found.describe(&file)))
+    for summary in &summaries {
+        output::line(&summary.render(&config_file))?;
+    }
+    Ok(())
 }
 
-/// Keeps the clone only if all its skills are valid.
-fn fetch(url: &str, into: &Path, base: &Path) -> Result<Vec<Found>> {
+fn read_source(args: &Args, config_dir: &Path) -> Result<Vec<Summary>> {
+    let source = &args.source;
+    if let Some(preset) = source.strip_prefix(manifest::BUILTIN) {
+        let guide = manifest::preset_file(preset, GUIDE_FILE).map(String::from);
+        let skill = manifest::read(source)?;
+        return Ok(vec![Summary::new(preset, source, &skill, guide)?]);
+    }
+    if Path::new(source).is_dir() {
+        return read_skills(&path::absolute(source)?, config_dir);
+    }
     ensure!(
-        !into.exists(),
+        source.contains(':'),
+        "{} is neither a directory nor a git URL",
+        one_line(source)
+    );
+    let clone_dir = match &args.into {
+        Some(dir) => path::absolute(dir)?,
+        None => default_clone_dir(source, config_dir)?,
+    };
+    git_clone(source, &clone_dir)?;
+    let summaries = read_skills(&clone_dir, config_dir);
+    // The clone is kept only if all its skills are valid.
+    if summaries.is_err() {
+        let _ = fs::remove_dir_all(&clone_dir);
+    }
+    summaries
+}
+
+fn default_clone_dir(url: &str, config_dir: &Path) -> Result<PathBuf> {
+    let repository = url
+        .trim_end_matches('/')
+        .trim_end_matches(".git")
+        .rsplit(['/', ':'])
+        .next()
+        .unwrap_or_default();
+    let name = name_from(repository)?;
+    Ok(config_dir.join("skills").join(&*name))
+}
+
+fn git_clone(url: &str, target: &Path) -> Result<()> {
+    ensure!(
+        !target.exists(),
         "{} already exists; remove it, or choose another place with --into",
-        into.display()
+        target.display()
     );
-    let mut git = Command::new("git");
-    // A link could pass one of the user's files off as the manifest or the guide.
-    git.args([
-        "clone",
-        "--quiet",
-        "--depth=1",
-        "--config=core.symlinks=false",
-        "--",
-        url,
-    ])
-    .arg(into);
-    // Other transports run a program that the URL names.
-    git.env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file")
-        .stdout(Stdio::null());
+    let status = Command::new("git")
+        .args(["clone", "--quiet", "--depth=1"])
+        // A symlink could make one of the user's own files appear as the manifest or the guide.
+        .arg("--config=core.symlinks=false")
+        .args(["--", url])
+        .arg(target)
+        // Other transports run a program that the URL names.
+        .env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file")
+        .stdout(Stdio::null())
+        .status()
+        .context("cannot run git")?;
+    ensure!(status.success(), "git could not clone {}", one_line(url));
+    Ok(())
+}
+
+fn read_skills(dir: &Path, config_dir: &Path) -> Result<Vec<Summary>> {
+    let skill_dirs = find_skill_dirs(dir)?;
     ensure!(
-        git.status().context("cannot run git")?.success(),
-        "git could not clone {}",
-        one_line(url)
+        !skill_dirs.is_empty(),
+        "neither {} nor a directory in it holds {}",
+        dir.display(),
+        MANIFEST_FILES.join(" or ")
     );
-    inspect(into, base).inspect_err(|_| drop(fs::remove_dir_all(into)))
+    let config_dir = config_dir
+        .canonicalize()
+        .unwrap_or_else(|_| config_dir.into());
+    skill_dirs
+        .iter()
+        .map(|skill_dir| read_skill(skill_dir, &config_dir))
+        .collect()
 }
 
-/// The skill in `dir`, or else those in its subdirectories.
-fn inspect(dir: &Path, base: &Path) -> Result<Vec<Found>> {
-    let is_skill = |dir: &PathBuf| {
-        MANIFESTS
-            .iter()
-            .any(|manifest| dir.join(manifest).is_file())
+/// `dir` itself if it holds a skill, or else those of its subdirectories that do.
+fn find_skill_dirs(dir: &Path) -> Result<Vec<PathBuf>> {
+    let dir = dir.canonicalize()?;
+    if has_manifest(&dir) {
+        return Ok(vec![dir]);
+    }
+    let mut skill_dirs: Vec<_> = fs::read_dir(&dir)?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| has_manifest(path))
+        .collect();
+    skill_dirs.sort();
+    Ok(skill_dirs)
+}
+
+fn has_manifest(dir: &Path) -> bool {
+    MANIFEST_FILES.iter().any(|file| dir.join(file).is_file())
+}
+
+fn read_skill(dir: &Path, config_dir: &Path) -> Result<Summary> {
+    let skill = manifest::read(dir.to_str().context("the directory's name is not UTF-8")?)?;
+    let from = match dir.strip_prefix(config_dir) {
+        Ok(relative) => Path::new(".").join(relative),
+        Err(_) => dir.to_owned(),
     };
-    let mut dirs = vec![dir.canonicalize()?];
-    if !is_skill(&dirs[0]) {
-        dirs = fs::read_dir(&dirs[0])?
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(is_skill)
-            .collect();
-        dirs.sort();
-    }
-    if dirs.is_empty() {
-        bail!(
-            "neither {} nor a directory in it holds {}",
-            dir.display(),
-            MANIFESTS.join(" or ")
-        );
-    }
-    let base = base.canonicalize().unwrap_or_else(|_| base.into());
-    let read = |dir: &PathBuf| {
-        let skill = manifest::read(dir.to_str().context("the directory's name is not UTF-8")?)?;
-        let from = dir
-            .strip_prefix(&base)
-            .map_or_else(|_| dir.clone(), |inside| Path::new(".").join(inside));
-        let name = dir.file_name().unwrap_or_default().to_string_lossy();
-        Found::new(
-            &name,
-            &from.to_string_lossy(),
-            &skill,
-            fs::read_to_string(dir.join(GUIDE)).ok(),
-        )
-    };
-    dirs.iter().map(read).collect()
-}
-
-fn name_for(text: &str) -> Result<Name> {
-    let words = text
-        .trim_start_matches("nonnaclaw-")
-        .split(|c: char| !c.is_ascii_alphanumeric());
-    Ok(words
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("-")
-        .parse()?)
-}
-
-impl Found {
-    fn new(name: &str, from: &str, skill: &Skill, guide: Option<String>) -> Result<Self> {
-        let (name, keys, usual) = (name_for(name)?, json!(skill), json!(Skill::default()));
-        let given = POWERS.iter().filter(|key| keys[**key] != usual[**key]);
-        let mut runs: Map<_, _> = given
-            .map(|key| (String::from(*key), keys[*key].clone()))
-            .collect();
-        let roots = skill
-            .inbound
-            .as_ref()
-            .map(|inbound| &inbound.file_roots)
-            .filter(|roots| !roots.is_empty());
-        runs.extend(roots.map(|roots| ("inbound.file_roots".into(), json!(roots))));
-
-        let key = |key: &str| toml_edit::Key::new(key).to_string();
-        let mut config = format!("[skills.{name}]\nfrom = {}\n", toml::Value::from(from));
-        let table = if skill.url.is_some() {
-            "headers"
-        } else {
-            "env"
-        };
-        for secret in &skill.secrets {
-            config += &format!(
-                "{table}.{} = {{ env = {} }}\n",
-                key(secret),
-                toml::Value::from(&**secret)
-            );
-        }
-        for (var, _) in skill.vars.iter().filter(|(_, value)| pin::is_empty(value)) {
-            config += &format!("vars.{} = \"\"  # fill this in\n", key(var));
-        }
-        let ceiling = skill
-            .tools
-            .as_ref()
-            .map(|tools| tools.keys().cloned().collect());
-        Ok(Self {
-            name,
-            guide,
-            runs,
-            ceiling,
-            config,
-        })
-    }
-
-    /// The guide is its author's word, so it is set off, and comes before what we found.
-    fn describe(&self, config_file: &Path) -> String {
-        let Self {
-            name,
-            guide,
-            runs,
-            ceiling,
-            config,
-        } = self;
-        let guide: String = guide
-            .iter()
-            .flat_map(|guide| guide.lines())
-            .map(|line| format!("│ {line}\n"))
-            .collect();
-        let runs: String = runs
-            .iter()
-            .map(|(key, value)| format!("  {key} = {value}\n"))
-            .collect();
-        let ceiling = match ceiling.as_deref() {
-            None => "any of its tools, since it has no ceiling".into(),
-            Some([]) => "none of its tools".into(),
-            Some(tools) => one_line(&tools.join(", ")),
-        };
-        format!(
-            "{guide}\nNothing was run. Once it is in the config, `{name}` runs as the daemon's user, with:\n{runs}\n\
-             Scopes may grant {ceiling}.\n\nAdd to {}:\n\n{config}",
-            config_file.display()
-        )
-    }
+    let dir_name = dir.file_name().unwrap_or_default().to_string_lossy();
+    let guide = fs::read_to_string(dir.join(GUIDE_FILE)).ok();
+    Summary::new(&dir_name, &from.to_string_lossy(), &skill, guide)
 }

@@ -4,14 +4,9 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::output;
 use crate::{
-    cli::global::Global,
-    config::{
-        manifest,
-        types::Skill,
-        {self},
-    },
+    cli::{global::Global, output},
+    config::{self, manifest, types::Skill},
 };
 
 #[derive(Serialize)]
@@ -23,60 +18,61 @@ struct Row {
 }
 
 impl Row {
-    fn new(name: &str, skill: Skill) -> Self {
-        let kind = if skill.inbound.is_some() || skill.outbound.is_some() {
-            "channel"
-        } else {
-            "tools"
-        };
+    fn new(name: &str, skill: &Skill) -> Self {
+        let is_channel = skill.inbound.is_some() || skill.outbound.is_some();
         Self {
             name: name.into(),
-            kind,
-            from: skill.from,
-            description: skill.description,
+            kind: if is_channel { "channel" } else { "tools" },
+            from: skill.from.clone(),
+            description: skill.description.clone(),
         }
     }
 }
 
 pub fn run(global: &Global) -> Result<()> {
-    let (source, mut skills) = (global.source(false), Vec::new());
-    // The presets are worth listing before there is any config.
-    if global.config.is_some() || source.file.exists() {
-        let loaded = config::load(&source);
-        skills.extend(
-            loaded
-                .skills
-                .iter()
-                .map(|(name, skill)| Row::new(name, skill.keys.clone())),
-        );
-        loaded.into_desired()?;
-    }
-    let preset = |name| {
-        Ok(Row::new(
-            name,
-            manifest::read(&format!("{}{name}", manifest::BUILTIN))?,
-        ))
-    };
-    let presets = manifest::presets()
-        .into_iter()
-        .map(preset)
-        .collect::<Result<Vec<_>>>()?;
+    let skills = configured_skills(global)?;
+    let presets = presets()?;
     if global.json {
         return output::json(&json!({"skills": skills, "presets": presets}));
     }
-    let text = Option::unwrap_or_default;
-    let skills = skills.into_iter().map(|row| {
-        [
-            row.name,
-            row.kind.into(),
-            text(row.from),
-            text(row.description),
-        ]
+
+    let skill_cells = skills.into_iter().map(|row| {
+        let from = row.from.unwrap_or_default();
+        let description = row.description.unwrap_or_default();
+        [row.name, row.kind.into(), from, description]
     });
-    output::table(["SKILL", "KIND", "FROM", "DESCRIPTION"], skills)?;
-    let presets = presets
-        .into_iter()
-        .map(|row| [row.name, row.kind.into(), text(row.description)]);
-    output::table(["PRESET", "KIND", "DESCRIPTION"], presets)?;
+    output::table(["SKILL", "KIND", "FROM", "DESCRIPTION"], skill_cells)?;
+
+    let preset_cells = presets.into_iter().map(|row| {
+        let description = row.description.unwrap_or_default();
+        [row.name, row.kind.into(), description]
+    });
+    output::table(["PRESET", "KIND", "DESCRIPTION"], preset_cells)?;
     output::line("`nonnaclaw skill add builtin:PRESET` prints a preset's set-up guide.")
+}
+
+fn configured_skills(global: &Global) -> Result<Vec<Row>> {
+    let source = global.source(false);
+    // Having no config yet is not an error, because the presets are still worth listing.
+    if global.config.is_none() && !source.file.exists() {
+        return Ok(vec![]);
+    }
+    let loaded = config::load(&source);
+    let rows = loaded
+        .skills
+        .iter()
+        .map(|(name, skill)| Row::new(name, &skill.keys))
+        .collect();
+    // This fails if the config is invalid.
+    loaded.into_desired()?;
+    Ok(rows)
+}
+
+fn presets() -> Result<Vec<Row>> {
+    let mut rows = vec![];
+    for name in manifest::presets() {
+        let skill = manifest::read(&format!("{}{name}", manifest::BUILTIN))?;
+        rows.push(Row::new(name, &skill));
+    }
+    Ok(rows)
 }

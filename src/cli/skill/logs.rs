@@ -1,20 +1,22 @@
 //! `nonnaclaw skill logs`.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        ErrorKind, Read, {self},
-    },
+    fs::{self, File},
+    io::{self, ErrorKind, Read},
     os::unix::fs::MetadataExt,
+    path::Path,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
 
-use super::output;
-use crate::{cli::global::Global, domain::names::Name};
+use crate::{
+    cli::{global::Global, output},
+    domain::names::Name,
+};
+
+/// How often `--follow` looks for new lines.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,52 +30,62 @@ pub struct Args {
     follow: bool,
 }
 
-pub async fn run(
-    Args {
-        name,
-        lines,
-        follow,
-    }: Args,
-    global: &Global,
-) -> Result<()> {
-    let path = global.state_dir().log(&name);
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    let path = global.state_dir().log(&args.name);
+    // The rotated file holds the older lines. Just after a rotation, it is the only file.
     let mut text = fs::read_to_string(path.with_extension("log.1")).unwrap_or_default();
-    let mut file = match File::open(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound && text.is_empty() && !follow => {
-            bail!(
-                "`{name}` has logged nothing: there is no {}",
-                path.display()
-            )
-        }
-        // Just after a rotation there is only the older file.
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
-        file => Some(file.with_context(|| format!("cannot read {}", path.display()))?),
-    };
-    file.as_mut()
-        .map(|file| file.read_to_string(&mut text))
-        .transpose()?;
-    let all: Vec<_> = text.lines().collect();
-    let last = &all[all.len().saturating_sub(lines)..];
+    let mut file = open_if_exists(&path)?;
+    if let Some(file) = &mut file {
+        file.read_to_string(&mut text)?;
+    } else if text.is_empty() && !args.follow {
+        bail!(
+            "`{}` has logged nothing: there is no {}",
+            args.name,
+            path.display()
+        );
+    }
+
+    let all_lines: Vec<_> = text.lines().collect();
+    let last_lines = &all_lines[all_lines.len().saturating_sub(args.lines)..];
     if global.json {
-        output::json(&last)
+        output::json(&last_lines)?;
     } else {
-        last.iter().try_for_each(|line| output::line(line))
-    }?;
-    if !follow {
-        return Ok(());
-    }
-    loop {
-        tokio::time::sleep(Duration::from_millis(200)).await;
-        let current = File::open(&path).ok();
-        file.as_mut()
-            .map(io::read_to_string)
-            .transpose()?
-            .unwrap_or_default()
-            .lines()
-            .try_for_each(output::line)?;
-        let inode = |file: &Option<File>| Some(file.as_ref()?.metadata().ok()?.ino());
-        if inode(&current) != inode(&file) {
-            file = current;
+        for line in last_lines {
+            output::line(line)?;
         }
     }
+    if args.follow {
+        follow(&path, file).await?;
+    }
+    Ok(())
+}
+
+fn open_if_exists(path: &Path) -> Result<Option<File>> {
+    match File::open(path) {
+        Ok(file) => Ok(Some(file)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// Prints the lines that are added to `file`, and changes to the new file after a rotation.
+async fn follow(path: &Path, mut file: Option<File>) -> Result<()> {
+    loop {
+        tokio::time::sleep(FOLLOW_INTERVAL).await;
+        // This is opened before the read, so that a rotated file is read to its end.
+        let newest = File::open(path).ok();
+        if let Some(file) = &mut file {
+            for line in io::read_to_string(file)?.lines() {
+                output::line(line)?;
+            }
+        }
+        if inode(newest.as_ref()) != inode(file.as_ref()) {
+            file = newest;
+        }
+    }
+}
+
+fn inode(file: Option<&File>) -> Option<u64> {
+    let metadata = file?.metadata().ok()?;
+    Some(metadata.ino())
 }

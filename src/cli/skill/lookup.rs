@@ -13,7 +13,8 @@ use crate::{
     domain::names::{ChatId, Name},
 };
 
-/// One skill of a valid config, with its secrets read. Also the chats that are declared on it.
+/// Returns one skill of a valid config with its secrets read, the config's settings, and the chats
+/// that groups have on this skill.
 pub(super) fn declared(
     name: &Name,
     global: &Global,

@@ -5,6 +5,7 @@ mod list;
 mod logs;
 mod lookup;
 mod setup;
+mod summary;
 mod trial;
 
 use std::process::ExitCode;
@@ -34,11 +35,11 @@ pub enum Command {
 
 pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     match command {
-        Command::Add(args) => add::run(args, global),
-        Command::List => list::run(global),
         Command::Try(args) => return trial::run(args, global).await,
-        Command::Setup { name } => setup::run(&name, global).await,
-        Command::Logs(args) => logs::run(args, global).await,
+        Command::Add(args) => add::run(args, global)?,
+        Command::List => list::run(global)?,
+        Command::Setup { name } => setup::run(&name, global).await?,
+        Command::Logs(args) => logs::run(args, global).await?,
     }
-    .map(|()| ExitCode::SUCCESS)
+    Ok(ExitCode::SUCCESS)
 }

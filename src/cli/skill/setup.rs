@@ -4,9 +4,10 @@ use std::env;
 
 use anyhow::{Context, Result, ensure};
 
-use super::declared;
+use super::lookup::declared;
 use crate::{
-    cli::global::Global,
+    cli::{global::Global, output},
+    config::desired::Process,
     domain::{names::Name, text::one_line},
     mcp::process,
 };
@@ -16,22 +17,28 @@ pub async fn run(name: &Name, global: &Global) -> Result<()> {
     let mut setup = skill
         .setup
         .with_context(|| format!("`{name}` has no `setup` step"))?;
-    // The step may be what makes a secret in the first place.
-    setup.env.retain(|variable, value| {
-        value
-            .expose()
-            .inspect_err(|why| {
-                crate::cli::output::note(&format!("warning: {variable} is left unset: {why}"))
-            })
-            .is_ok()
-    });
-    let program = one_line(&setup.command);
+    remove_unreadable_secrets(&mut setup);
+
     let mut command = process::command(&setup)?;
-    command.envs(env::var_os("TERM").map(|kind| ("TERM", kind)));
+    if let Some(terminal_type) = env::var_os("TERM") {
+        command.env("TERM", terminal_type);
+    }
+    let program = one_line(&setup.command);
     let status = command
         .status()
         .await
         .with_context(|| format!("cannot run `{program}`"))?;
     ensure!(status.success(), "`{program}` failed ({status})");
     Ok(())
+}
+
+/// A secret that cannot be read is only a warning, because the setup step may be what creates it.
+fn remove_unreadable_secrets(setup: &mut Process) {
+    setup.env.retain(|variable, value| match value.expose() {
+        Ok(_) => true,
+        Err(reason) => {
+            output::note(&format!("warning: {variable} is left unset: {reason}"));
+            false
+        }
+    });
 }
