@@ -3,52 +3,71 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use reqwest::{Client, RequestBuilder};
+use reqwest::{Client, RequestBuilder, Response};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use url::{Host, Url};
 
-const CONNECT: Duration = Duration::from_secs(10);
-const LIST: Duration = Duration::from_secs(30);
-/// A large model on a CPU takes minutes. A client that wants less cancels the call.
-const GENERATE: Duration = Duration::from_secs(900);
-const MAX_REPLY: usize = 8 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const LIST_TIMEOUT: Duration = Duration::from_secs(30);
+/// A large model on a CPU takes minutes. A client that cannot wait so long cancels the call.
+const GENERATE_TIMEOUT: Duration = Duration::from_secs(900);
+
+const MAX_REPLY_BYTES: usize = 8 << 20;
+/// How much of an unexpected reply an error quotes.
+const MAX_QUOTED_CHARS: usize = 500;
 
 pub struct Api {
-    base: Url,
+    base_url: Url,
     client: Client,
 }
 
 #[derive(Deserialize)]
 pub struct Model {
     pub name: String,
-    /// In bytes.
-    #[serde(default)]
-    pub size: u64,
+    #[serde(default, rename = "size")]
+    pub size_in_bytes: u64,
+}
+
+#[derive(Deserialize)]
+struct ModelList {
+    models: Vec<Model>,
+}
+
+#[derive(Serialize)]
+struct GenerateRequest<'a> {
+    model: &'a str,
+    prompt: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system: Option<&'a str>,
+    stream: bool,
+}
+
+#[derive(Deserialize)]
+struct GenerateReply {
+    response: String,
+}
+
+#[derive(Deserialize)]
+struct ErrorReply {
+    error: String,
 }
 
 impl Api {
-    pub fn new(base: Url) -> anyhow::Result<Self> {
-        let local = match base.host() {
-            Some(Host::Ipv4(ip)) => ip.is_loopback(),
-            Some(Host::Ipv6(ip)) => ip.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
-        let builder = Client::builder().connect_timeout(CONNECT);
+    pub fn new(base_url: Url) -> anyhow::Result<Self> {
+        let mut builder = Client::builder().connect_timeout(CONNECT_TIMEOUT);
         // A prompt for a local model must not travel through HTTP_PROXY.
-        let builder = if local { builder.no_proxy() } else { builder };
-        Ok(Self {
-            base,
-            client: builder.build().context("cannot make an HTTP client")?,
-        })
+        if is_loopback(&base_url) {
+            builder = builder.no_proxy();
+        }
+        let client = builder.build().context("cannot make an HTTP client")?;
+        Ok(Self { base_url, client })
     }
 
-    pub async fn models(&self) -> anyhow::Result<Vec<Model>> {
-        #[derive(Deserialize)]
-        struct Tags {
-            models: Vec<Model>,
-        }
-        let request = self.client.get(self.base.join("api/tags")?).timeout(LIST);
-        Ok(self.send::<Tags>(request).await?.models)
+    pub async fn list_models(&self) -> anyhow::Result<Vec<Model>> {
+        let url = self.base_url.join("api/tags")?;
+        let request = self.client.get(url).timeout(LIST_TIMEOUT);
+        let list: ModelList = self.send(request).await?;
+        Ok(list.models)
     }
 
     pub async fn generate(
@@ -57,60 +76,61 @@ impl Api {
         prompt: &str,
         system: Option<&str>,
     ) -> anyhow::Result<String> {
-        #[derive(Serialize)]
-        struct Ask<'a> {
-            model: &'a str,
-            prompt: &'a str,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            system: Option<&'a str>,
-            stream: bool,
-        }
-        #[derive(Deserialize)]
-        struct Answer {
-            response: String,
-        }
-        let ask = Ask {
+        let url = self.base_url.join("api/generate")?;
+        let body = GenerateRequest {
             model,
             prompt,
             system,
             stream: false,
         };
-        let request = self
-            .client
-            .post(self.base.join("api/generate")?)
-            .json(&ask)
-            .timeout(GENERATE);
-        Ok(self.send::<Answer>(request).await?.response)
+        let request = self.client.post(url).json(&body).timeout(GENERATE_TIMEOUT);
+        let reply: GenerateReply = self.send(request).await?;
+        Ok(reply.response)
     }
 
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
-        #[derive(Deserialize)]
-        struct Failure {
-            error: String,
-        }
-        let base = &self.base;
-        let mut response = request.send().await.map_err(reqwest::Error::without_url).with_context(|| {
-            format!("no answer from Ollama at {base} (is `ollama serve` running, and is OLLAMA_HOST right?)")
+        let base_url = &self.base_url;
+        let sent = request.send().await.map_err(reqwest::Error::without_url);
+        let response = sent.with_context(|| {
+            format!(
+                "no answer from Ollama at {base_url} \
+                 (is `ollama serve` running, and is OLLAMA_HOST right?)"
+            )
         })?;
         let status = response.status();
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.context("Ollama's reply broke off")? {
-            body.extend(chunk);
-            ensure!(
-                body.len() <= MAX_REPLY,
-                "Ollama's reply is larger than {} MiB",
-                MAX_REPLY >> 20
-            );
-        }
-        if let Ok(Failure { error }) = serde_json::from_slice(&body) {
+        let body = read_body(response).await?;
+
+        if let Ok(ErrorReply { error }) = serde_json::from_slice(&body) {
             bail!("Ollama answered {status}: {error}");
         }
         ensure!(
             status.is_success(),
-            "{base} answered {status}: {:.500}",
+            "{base_url} answered {status}: {:.MAX_QUOTED_CHARS$}",
             String::from_utf8_lossy(&body).trim()
         );
         serde_json::from_slice(&body)
-            .with_context(|| format!("the reply from {base} is not Ollama's"))
+            .with_context(|| format!("the reply from {base_url} is not Ollama's"))
     }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        Some(Host::Domain(name)) => name == "localhost",
+        None => false,
+    }
+}
+
+async fn read_body(mut response: Response) -> anyhow::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.context("Ollama's reply broke off")? {
+        body.extend(chunk);
+        ensure!(
+            body.len() <= MAX_REPLY_BYTES,
+            "Ollama's reply is larger than {} MiB",
+            MAX_REPLY_BYTES >> 20
+        );
+    }
+    Ok(body)
 }

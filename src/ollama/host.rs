@@ -5,51 +5,64 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use anyhow::{Context, bail};
 use url::{Host, Url};
 
+/// The port of an address that has no scheme.
+const OLLAMA_PORT: u16 = 11434;
+const HTTP_PORT: u16 = 80;
+const HTTPS_PORT: u16 = 443;
+
 /// The server's base address. Its path ends with a slash.
 pub fn parse(value: &str) -> anyhow::Result<Url> {
     let text = value.trim().trim_matches(['"', '\'']).trim();
-    let (scheme, rest, usual_port) = match text.split_once("://") {
-        None if text == "ollama.com" => ("https", text, 443),
-        None => ("http", text, 11434),
-        Some(("http", rest)) => ("http", rest, 80),
-        Some(("https", rest)) => ("https", rest, 443),
-        Some((other, _)) => {
+    let (written_scheme, rest) = match text.split_once("://") {
+        Some((scheme, rest)) => (Some(scheme), rest),
+        None if text == "ollama.com" => (Some("https"), text),
+        None => (None, text),
+    };
+    let default_port = match written_scheme {
+        None => OLLAMA_PORT,
+        Some("http") => HTTP_PORT,
+        Some("https") => HTTPS_PORT,
+        Some(other) => {
             bail!("OLLAMA_HOST has the scheme {other:?}, but Ollama speaks only http and https")
         }
     };
+    let scheme = written_scheme.unwrap_or("http");
+
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
     if authority.contains('@') {
         bail!("OLLAMA_HOST cannot hold a user name or password");
     }
-    let (host, port) = match authority.rsplit_once(':') {
-        Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, port),
-        _ => (authority, ""),
-    };
-    // Given a port that is not one, the server listens on the usual port, so look for it there.
-    let port: u16 = port.parse().unwrap_or(usual_port);
-    let host =
-        connectable(host).with_context(|| format!("OLLAMA_HOST has no valid host in {text:?}"))?;
+    let (host, port) = split_host_and_port(authority);
+    // When the port is not valid, the server listens on the default port, so we look for it there.
+    let port: u16 = port.parse().unwrap_or(default_port);
+    let host = host_to_connect_to(host)
+        .with_context(|| format!("OLLAMA_HOST has no valid host in {text:?}"))?;
+
     let mut url = Url::parse(&format!("{scheme}://{host}:{port}"))?;
     url.set_path(&format!("{}/", path.trim_end_matches('/')));
     Ok(url)
 }
 
+/// The port is empty if there is none. An IPv6 address can have one only if it is in brackets.
+fn split_host_and_port(authority: &str) -> (&str, &str) {
+    match authority.rsplit_once(':') {
+        Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, port),
+        _ => (authority, ""),
+    }
+}
+
 /// The same variable tells the server where to listen, so "every address" means this machine.
-fn connectable(host: &str) -> Result<Host, url::ParseError> {
-    Ok(match host.trim_matches(['[', ']']).parse() {
-        _ if host.is_empty() => Host::Ipv4(Ipv4Addr::LOCALHOST),
-        Ok(IpAddr::V4(ip)) => Host::Ipv4(if ip.is_unspecified() {
-            Ipv4Addr::LOCALHOST
-        } else {
-            ip
-        }),
-        Ok(IpAddr::V6(ip)) => Host::Ipv6(if ip.is_unspecified() {
-            Ipv6Addr::LOCALHOST
-        } else {
-            ip
-        }),
-        Err(_) => Host::parse(host)?,
-    })
+fn host_to_connect_to(host: &str) -> Result<Host, url::ParseError> {
+    if host.is_empty() {
+        return Ok(Host::Ipv4(Ipv4Addr::LOCALHOST));
+    }
+    match host.trim_matches(['[', ']']).parse() {
+        Ok(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => Ok(Host::Ipv4(Ipv4Addr::LOCALHOST)),
+        Ok(IpAddr::V6(Ipv6Addr::UNSPECIFIED)) => Ok(Host::Ipv6(Ipv6Addr::LOCALHOST)),
+        Ok(IpAddr::V4(address)) => Ok(Host::Ipv4(address)),
+        Ok(IpAddr::V6(address)) => Ok(Host::Ipv6(address)),
+        Err(_) => Host::parse(host),
+    }
 }
 
 #[cfg(test)]

@@ -12,26 +12,26 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use self::api::Api;
+use self::api::{Api, Model};
+
+const NO_MODELS: &str = "Ollama has no models; fetch one with `ollama pull NAME`";
+
+const BYTES_PER_GIGABYTE: f64 = 1e9;
 
 /// Serves until stdin closes.
 pub async fn run() -> anyhow::Result<()> {
-    let variable = |name| {
-        std::env::var_os(name)
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
+    let server = Server {
+        api: host::parse(&variable_or_empty("OLLAMA_HOST")).and_then(Api::new),
+        default_model: variable_or_empty("DEFAULT_MODEL"),
     };
-    let api = host::parse(&variable("OLLAMA_HOST")).and_then(Api::new);
-    Server {
-        api,
-        default_model: variable("DEFAULT_MODEL"),
-    }
-    .serve(stdio())
-    .await?
-    .waiting()
-    .await?;
+    let service = server.serve(stdio()).await?;
+    service.waiting().await?;
     Ok(())
+}
+
+fn variable_or_empty(name: &str) -> String {
+    let value = std::env::var_os(name).unwrap_or_default();
+    value.to_string_lossy().into_owned()
 }
 
 struct Server {
@@ -57,16 +57,16 @@ impl Server {
     #[tool(annotations(read_only_hint = true))]
     async fn ollama_generate(
         &self,
-        Parameters(ask): Parameters<Generate>,
-        cancelled: CancellationToken,
+        Parameters(arguments): Parameters<Generate>,
+        cancellation: CancellationToken,
     ) -> Result<String, String> {
-        finish(cancelled, self.generate(ask)).await
+        run_tool(cancellation, self.generate(arguments)).await
     }
 
     /// List the models that Ollama has installed.
     #[tool(annotations(read_only_hint = true))]
-    async fn ollama_list_models(&self, cancelled: CancellationToken) -> Result<String, String> {
-        finish(cancelled, self.list()).await
+    async fn ollama_list_models(&self, cancellation: CancellationToken) -> Result<String, String> {
+        run_tool(cancellation, self.list_models()).await
     }
 }
 
@@ -78,34 +78,25 @@ impl Server {
         self.api.as_ref().map_err(|error| anyhow!("{error:#}"))
     }
 
-    async fn generate(&self, ask: Generate) -> anyhow::Result<String> {
+    async fn generate(&self, arguments: Generate) -> anyhow::Result<String> {
         // Ollama takes an empty prompt as a request to load the model, and reports success.
-        ensure!(!ask.prompt.is_empty(), "the prompt is empty");
-        let named = [
-            ask.model.as_deref().unwrap_or_default(),
-            &self.default_model,
-        ];
-        let model = match named
-            .into_iter()
-            .map(str::trim)
-            .find(|name| !name.is_empty())
-        {
-            Some(name) => name.to_owned(),
-            None => self.only_model().await?,
-        };
+        ensure!(!arguments.prompt.is_empty(), "the prompt is empty");
+        let model = self.choose_model(arguments.model.as_deref()).await?;
         self.api()?
-            .generate(&model, &ask.prompt, ask.system.as_deref())
+            .generate(&model, &arguments.prompt, arguments.system.as_deref())
             .await
     }
 
-    async fn only_model(&self) -> anyhow::Result<String> {
-        let names: Vec<_> = self
-            .api()?
-            .models()
-            .await?
-            .into_iter()
-            .map(|model| model.name)
-            .collect();
+    /// The requested model, or else the default one, or else the only one that is installed.
+    async fn choose_model(&self, requested: Option<&str>) -> anyhow::Result<String> {
+        for name in [requested.unwrap_or_default(), &self.default_model] {
+            let name = name.trim();
+            if !name.is_empty() {
+                return Ok(name.into());
+            }
+        }
+        let models = self.api()?.list_models().await?;
+        let names: Vec<_> = models.into_iter().map(|model| model.name).collect();
         match names.as_slice() {
             [] => bail!(NO_MODELS),
             [name] => Ok(name.clone()),
@@ -116,30 +107,28 @@ impl Server {
         }
     }
 
-    async fn list(&self) -> anyhow::Result<String> {
-        let models = self.api()?.models().await?;
-        let lines: Vec<_> = models
-            .iter()
-            .map(|m| format!("{} ({:.1} GB)", m.name, m.size as f64 / 1e9))
-            .collect();
-        Ok(if lines.is_empty() {
-            NO_MODELS.into()
-        } else {
-            lines.join("\n")
-        })
+    async fn list_models(&self) -> anyhow::Result<String> {
+        let models = self.api()?.list_models().await?;
+        if models.is_empty() {
+            return Ok(NO_MODELS.into());
+        }
+        let lines: Vec<_> = models.iter().map(describe_model).collect();
+        Ok(lines.join("\n"))
     }
 }
 
-const NO_MODELS: &str = "Ollama has no models; fetch one with `ollama pull NAME`";
+fn describe_model(model: &Model) -> String {
+    let gigabytes = model.size_in_bytes as f64 / BYTES_PER_GIGABYTE;
+    format!("{} ({gigabytes:.1} GB)", model.name)
+}
 
 /// Cancelling drops the connection, which is what makes Ollama stop working.
-async fn finish(
-    cancelled: CancellationToken,
+async fn run_tool(
+    cancellation: CancellationToken,
     work: impl Future<Output = anyhow::Result<String>>,
 ) -> Result<String, String> {
-    cancelled
-        .run_until_cancelled(work)
-        .await
-        .ok_or("the call was cancelled")?
-        .map_err(|error| format!("{error:#}"))
+    match cancellation.run_until_cancelled(work).await {
+        Some(result) => result.map_err(|error| format!("{error:#}")),
+        None => Err("the call was cancelled".into()),
+    }
 }
