@@ -1,30 +1,33 @@
 //! Keeps what leaves a conversation as text in the workspace, where the agent can search it.
 
-use std::{io::Write, path::Path};
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
 
+use jiff::ZonedDateTime;
 use rustix::fs::OFlags;
 
 use super::file;
 use crate::wire::paths;
 
-/// Appends to today's file under `conversations/`. Returns a notice if it cannot.
-pub fn append(text: &str) -> Option<String> {
-    let error = write(text).err()?;
-    Some(format!(
-        "I could not archive the earlier part of this conversation in conversations/: {error}."
-    ))
-}
+/// The note for a turn that has moved messages from its conversation to the archive.
+pub const ARCHIVED_NOTE: &str = "Archived earlier messages in conversations/.";
 
-fn write(text: &str) -> std::io::Result<()> {
-    if text.is_empty() {
-        return Ok(());
-    }
-    let (folder, now) = (
-        Path::new(paths::GROUP).join("conversations"),
-        jiff::ZonedDateTime::now(),
-    );
-    std::fs::create_dir_all(&folder)?;
+/// Its text is a notice for the user.
+#[derive(Debug, thiserror::Error)]
+#[error("I could not archive the earlier part of this conversation in conversations/: {0}.")]
+pub struct ArchiveError(#[from] io::Error);
+
+/// Appends `text` to today's file under `conversations/`.
+pub fn append(text: &str) -> Result<(), ArchiveError> {
+    let folder = Path::new(paths::GROUP).join("conversations");
+    fs::create_dir_all(&folder)?;
+
+    let now = ZonedDateTime::now();
     let path = folder.join(format!("{}.md", now.date()));
+    let entry = format!("# Archived {}\n\n{text}\n", now.strftime("%F %R %Z"));
     let mut file = file::open(&path, OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND)?;
-    file.write_all(format!("# Archived {}\n\n{text}\n", now.strftime("%F %R %Z")).as_bytes())
+    Ok(file.write_all(entry.as_bytes())?)
 }

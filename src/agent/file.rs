@@ -1,42 +1,45 @@
-//! Opens files that may turn out to be anything: a FIFO or a device must not hang the agent.
+//! Opens files that may turn out to be anything. A FIFO or a device must not hang the agent.
 
 use std::{
-    fs::File,
-    io::{
-        Read, {self},
-    },
+    fs::{self, DirEntry, File},
+    io::{self, Read},
     path::Path,
 };
 
 use rustix::fs::{Mode, OFlags};
 
+/// Anyone may read and write a new file, as far as the umask allows.
+const NEW_FILE_MODE: u32 = 0o666;
+
+/// Opens a regular file, and refuses anything else.
 pub fn open(path: &Path, flags: OFlags) -> io::Result<File> {
-    let file = File::from(rustix::fs::open(
-        path,
-        flags | OFlags::NONBLOCK | OFlags::CLOEXEC,
-        Mode::from(0o666),
-    )?);
-    if file.metadata()?.is_file() {
-        Ok(file)
-    } else {
-        Err(io::Error::other("not a regular file"))
+    let flags = flags | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::from(NEW_FILE_MODE))?);
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
     }
+    Ok(file)
 }
 
-/// At most the first `max` bytes.
-pub fn start(file: &File, max: usize) -> io::Result<Vec<u8>> {
+/// Reads at most `max_bytes` from the file's current position.
+pub fn read_up_to(file: &File, max_bytes: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    file.take(max as u64).read_to_end(&mut bytes)?;
+    file.take(max_bytes as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-/// The whole file, or an error if it holds more than `max` bytes.
-pub fn read(path: &Path, flags: OFlags, max: usize) -> io::Result<Vec<u8>> {
+/// Reads the whole file, or fails if it holds more than `max_bytes`.
+pub fn read_whole(path: &Path, flags: OFlags, max_bytes: usize) -> io::Result<Vec<u8>> {
     let file = open(path, flags)?;
-    if file.metadata()?.len() > max as u64 {
-        return Err(io::Error::other(format!(
-            "too large: the limit is {max} bytes"
-        )));
+    if file.metadata()?.len() > max_bytes as u64 {
+        let message = format!("too large: the limit is {max_bytes} bytes");
+        return Err(io::Error::other(message));
     }
-    start(&file, max)
+    read_up_to(&file, max_bytes)
+}
+
+/// The entries of a directory that can be read. A missing directory has none.
+pub fn entries(directory: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    let entries = fs::read_dir(directory).into_iter().flatten();
+    entries.filter_map(Result::ok)
 }

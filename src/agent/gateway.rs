@@ -1,51 +1,57 @@
-//! The group's socket: the sandbox's only way out.
+//! The group's socket, which is the sandbox's only way out.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, ensure};
 use reqwest::{Client, RequestBuilder, StatusCode, Upgraded, header, redirect::Policy};
-use tokio::net::{TcpListener, UnixStream};
+use tokio::{
+    io::copy_bidirectional_with_sizes,
+    net::{TcpListener, TcpStream, UnixStream},
+};
 
 use crate::wire::paths;
 
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+const COPY_BUFFER_SIZE: usize = 64 << 10;
+
+/// An HTTP client for the socket.
 #[derive(Clone)]
-pub struct Gateway(Client);
-
-fn socket() -> PathBuf {
-    [paths::RUN, paths::SOCKET].iter().collect()
-}
-
-fn url(path: &str) -> String {
-    format!("http://{}/{path}", paths::GATEWAY)
+pub struct Gateway {
+    client: Client,
 }
 
 impl Gateway {
     pub fn new() -> anyhow::Result<Self> {
-        // There is no TLS on the socket, and loading the system's certificates would slow every start.
         let client = Client::builder()
-            .unix_socket(socket())
+            .unix_socket(socket_path())
             .no_proxy()
+            // The socket has no TLS, and loading the system's certificates would slow every start.
             .tls_certs_only([])
-            .redirect(Policy::none());
-        Ok(Self(client.build()?))
+            .redirect(Policy::none())
+            .build()?;
+        Ok(Self { client })
     }
 
     pub fn post(&self, path: &str) -> RequestBuilder {
-        self.0
+        self.client
             .post(url(path))
             .header(header::ACCEPT, "application/json")
     }
 
     /// Opens a byte stream to the host.
-    pub async fn link(&self, name: &str) -> anyhow::Result<Upgraded> {
-        let request = self.0.get(url(&format!("link/{name}")));
-        let request = request
+    pub async fn open_link(&self, name: &str) -> anyhow::Result<Upgraded> {
+        let response = self
+            .client
+            .get(url(&format!("link/{name}")))
             .header(header::CONNECTION, "upgrade")
-            .header(header::UPGRADE, "nonnaclaw");
-        let response = request
+            .header(header::UPGRADE, "nonnaclaw")
             .send()
             .await
-            .with_context(|| format!("cannot reach {}", socket().display()))?;
+            .with_context(|| format!("cannot reach {}", socket_path().display()))?;
         let status = response.status();
         ensure!(
             status == StatusCode::SWITCHING_PROTOCOLS,
@@ -55,19 +61,32 @@ impl Gateway {
     }
 }
 
-/// Joins each connection on the loopback port to the socket. The host does all the judging.
-pub async fn forward(port: TcpListener) {
+/// The address of `path` on the gateway, for any program in the sandbox.
+pub fn url(path: &str) -> String {
+    format!("http://{}/{path}", paths::GATEWAY)
+}
+
+fn socket_path() -> PathBuf {
+    Path::new(paths::RUN).join(paths::SOCKET)
+}
+
+/// Joins each connection on the loopback port to the socket. The host decides what is allowed.
+pub async fn forward_connections(loopback_port: TcpListener) {
     loop {
-        let Ok((mut inside, _)) = port.accept().await else {
-            // Out of file descriptors: wait for a connection to end.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        tokio::spawn(async move {
-            inside.set_nodelay(true)?;
-            let mut outside = UnixStream::connect(socket()).await?;
-            tokio::io::copy_bidirectional_with_sizes(&mut inside, &mut outside, 64 << 10, 64 << 10)
-                .await
-        });
+        match loopback_port.accept().await {
+            Ok((connection, _)) => {
+                tokio::spawn(forward(connection));
+            }
+            // There are no file descriptors left, so wait for a connection to end.
+            Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
+        }
     }
+}
+
+async fn forward(mut inside: TcpStream) -> io::Result<()> {
+    inside.set_nodelay(true)?;
+    let mut host = UnixStream::connect(socket_path()).await?;
+    copy_bidirectional_with_sizes(&mut inside, &mut host, COPY_BUFFER_SIZE, COPY_BUFFER_SIZE)
+        .await?;
+    Ok(())
 }

@@ -9,8 +9,14 @@ use serde_json::{Value, json};
 
 use super::file;
 
-/// Anthropic's limit of 5 MB is on the base64 text.
-pub const MAX_BYTES: usize = 3_750_000;
+/// Anthropic's limit of 5 MB applies to the base64 text, which is a third larger.
+const MAX_BYTES: usize = 3_750_000;
+
+/// How many bytes from the start of a file [`media_type`] needs.
+pub const SIGNATURE_LENGTH: usize = 12;
+
+/// The note for a turn with images whose model is configured to take none.
+pub const NOT_SHOWN_NOTE: &str = "Left out the images, because the model takes none.";
 
 #[derive(Clone)]
 pub struct Image {
@@ -19,32 +25,13 @@ pub struct Image {
 }
 
 impl Image {
-    /// `None` unless every API takes it. They refuse a type that differs from the content, and
-    /// chat services often name files wrongly, so the content decides.
-    pub fn new(bytes: &[u8]) -> Option<Self> {
-        let media_type = match bytes {
-            [0x89, b'P', b'N', b'G', ..] => "image/png",
-            [0xff, 0xd8, 0xff, ..] => "image/jpeg",
-            [b'G', b'I', b'F', b'8', ..] => "image/gif",
-            [
-                b'R',
-                b'I',
-                b'F',
-                b'F',
-                _,
-                _,
-                _,
-                _,
-                b'W',
-                b'E',
-                b'B',
-                b'P',
-                ..,
-            ] => "image/webp",
-            _ => return None,
-        };
-        (bytes.len() <= MAX_BYTES).then(|| Self {
-            media_type,
+    /// Returns `None` unless every API accepts the image.
+    fn new(bytes: &[u8]) -> Option<Self> {
+        if bytes.len() > MAX_BYTES {
+            return None;
+        }
+        Some(Self {
+            media_type: media_type(bytes)?,
             base64: STANDARD.encode(bytes).into(),
         })
     }
@@ -54,22 +41,45 @@ impl Image {
     }
 
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        Self::new(&file::read(path, OFlags::RDONLY, MAX_BYTES)?)
-            .context("not a PNG, JPEG, GIF or WebP image")
+        let bytes = file::read_whole(path, OFlags::RDONLY, MAX_BYTES)?;
+        Self::new(&bytes).context("not a PNG, JPEG, GIF or WebP image")
     }
 
-    /// A content block of Anthropic's API, which Claude Code takes too.
-    pub fn block(&self) -> Value {
-        json!({"type": "image", "source": {"type": "base64", "media_type": self.media_type, "data": self.base64}})
+    /// A content block of Anthropic's API, which Claude Code accepts too.
+    pub fn to_anthropic_block(&self) -> Value {
+        json!({
+            "type": "image",
+            "source": {"type": "base64", "media_type": self.media_type, "data": self.base64},
+        })
     }
 }
 
-/// The images that can be shown. `prompt` gains a line for each of the others.
-pub fn attached(paths: &[String], prompt: &mut String) -> Vec<Image> {
-    let read = |path: &String| {
-        Image::read(path.as_ref())
-            .map_err(|error| *prompt += &format!("\n[An image cannot be shown: {error:#}]"))
-            .ok()
-    };
-    paths.iter().filter_map(read).collect()
+/// The type of the image that starts with `bytes`, if every API accepts that type.
+///
+/// The content decides, because the APIs refuse a type that differs from the content, and chat
+/// services often give files the wrong name.
+pub fn media_type(bytes: &[u8]) -> Option<&'static str> {
+    if bytes.starts_with(b"\x89PNG") {
+        Some("image/png")
+    } else if bytes.starts_with(b"\xff\xd8\xff") {
+        Some("image/jpeg")
+    } else if bytes.starts_with(b"GIF8") {
+        Some("image/gif")
+    } else if bytes.starts_with(b"RIFF") && bytes.get(8..SIGNATURE_LENGTH) == Some(b"WEBP") {
+        Some("image/webp")
+    } else {
+        None
+    }
+}
+
+/// Reads the images that can be shown, and adds a line to `prompt` for each of the others.
+pub fn read_attachments(paths: &[String], prompt: &mut String) -> Vec<Image> {
+    let mut images = Vec::new();
+    for path in paths {
+        match Image::read(Path::new(path)) {
+            Ok(image) => images.push(image),
+            Err(error) => *prompt += &format!("\n[An image cannot be shown: {error:#}]"),
+        }
+    }
+    images
 }

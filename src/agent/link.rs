@@ -1,30 +1,34 @@
-//! The link to the host: orders in and reports out, a JSON line each.
+//! The link to the host. Orders come in and reports go out, each as one line of JSON.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use reqwest::Upgraded;
-use serde_json::Value;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, ReadHalf, WriteHalf},
-    sync::Mutex,
-};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
 
-use crate::wire::{Order, Report, text::keep_ends};
+use crate::wire::{Order, Report};
 
-pub struct Orders(BufReader<ReadHalf<Upgraded>>);
-
-pub struct Reporter(Mutex<WriteHalf<Upgraded>>);
-
-pub fn split(link: Upgraded) -> (Orders, Reporter) {
-    let (read, write) = tokio::io::split(link);
-    (Orders(BufReader::new(read)), Reporter(Mutex::new(write)))
+pub fn split(link: Upgraded) -> (OrderReader, ReportWriter) {
+    let (read_half, write_half) = tokio::io::split(link);
+    let orders = OrderReader {
+        link: BufReader::new(read_half),
+    };
+    let reports = ReportWriter {
+        link: write_half,
+        buffer: Vec::new(),
+        written: 0,
+    };
+    (orders, reports)
 }
 
-impl Orders {
-    /// `None` when the host has closed the link.
+pub struct OrderReader {
+    link: BufReader<ReadHalf<Upgraded>>,
+}
+
+impl OrderReader {
+    /// Returns `None` when the host has closed the link.
     pub async fn next(&mut self) -> anyhow::Result<Option<Order>> {
-        // A new buffer each time, so that a warm sandbox does not hold on to its largest order.
+        // The buffer is new each time, so that a warm sandbox does not keep its largest order.
         let mut line = Vec::new();
-        if self.0.read_until(b'\n', &mut line).await? == 0 {
+        if self.link.read_until(b'\n', &mut line).await? == 0 {
             return Ok(None);
         }
         serde_json::from_slice(&line)
@@ -32,29 +36,28 @@ impl Orders {
     }
 }
 
-impl Reporter {
-    pub async fn send(&self, report: &Report) -> anyhow::Result<()> {
-        let mut line = serde_json::to_vec(report)?;
-        line.push(b'\n');
-        Ok(self.0.lock().await.write_all(&line).await?)
-    }
+pub struct ReportWriter {
+    link: WriteHalf<Upgraded>,
+    /// The lines that are being sent.
+    buffer: Vec<u8>,
+    /// How many bytes of `buffer` the link has taken.
+    written: usize,
+}
 
-    /// Says that a tool is about to run.
-    pub async fn tool(&self, name: &str, arguments: &Value, local: bool) -> anyhow::Result<()> {
-        let subject = ["command", "path", "file_path", "url"]
-            .iter()
-            .find_map(|key| arguments[key].as_str());
-        let summary = subject
-            .filter(|_| local)
-            .map_or_else(|| arguments.to_string(), Into::into);
-        if !local {
-            return Ok(());
+impl ReportWriter {
+    /// If the future is dropped while it waits, the rest of the line goes out before the next
+    /// report. So an interrupted turn never leaves half a line on the link.
+    pub async fn send(&mut self, report: &Report) -> anyhow::Result<()> {
+        serde_json::to_writer(&mut self.buffer, report)?;
+        self.buffer.push(b'\n');
+        while self.written < self.buffer.len() {
+            let count = self.link.write(&self.buffer[self.written..]).await?;
+            ensure!(count > 0, "the link is closed");
+            self.written += count;
         }
-        self.send(&Report::Call {
-            id: 0,
-            tool: keep_ends(name, 200),
-            arguments: keep_ends(&summary, 300),
-        })
-        .await
+        // The buffer is freed, so that a warm sandbox does not keep its largest report.
+        self.buffer = Vec::new();
+        self.written = 0;
+        Ok(())
     }
 }

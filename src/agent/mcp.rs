@@ -1,11 +1,14 @@
-//! The group's tools, as the host serves them.
+//! A client for the group's tools, which the host serves.
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use super::gateway::Gateway;
 use crate::wire::text::keep_ends;
+
+/// How much of an unexpected response an error quotes.
+const MAX_QUOTED_BODY: usize = 500;
 
 #[derive(Deserialize, PartialEq)]
 pub struct Tool {
@@ -15,30 +18,56 @@ pub struct Tool {
     pub schema: Value,
 }
 
-pub async fn list(gateway: &Gateway, group: &str) -> anyhow::Result<Vec<Tool>> {
-    #[derive(Deserialize)]
-    struct List {
-        tools: Vec<Tool>,
-    }
-    let list: List = request(gateway, group, "tools/list", json!({}))
+/// The error of a request that the host's MCP server never saw, and so has not recorded.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct NotDelivered(anyhow::Error);
+
+#[derive(Deserialize)]
+struct ToolList {
+    tools: Vec<Tool>,
+}
+
+#[derive(Serialize)]
+struct CallParams<'a> {
+    name: &'a str,
+    arguments: &'a RawValue,
+}
+
+#[derive(Serialize)]
+struct RpcRequest<'a, P> {
+    jsonrpc: &'a str,
+    id: u8,
+    method: &'a str,
+    params: P,
+}
+
+#[derive(Deserialize)]
+struct RpcResponse<R> {
+    result: Option<R>,
+    error: Option<RpcError>,
+}
+
+#[derive(Deserialize)]
+struct RpcError {
+    message: String,
+}
+
+pub async fn list_tools(gateway: &Gateway, group: &str) -> anyhow::Result<Vec<Tool>> {
+    let list: ToolList = request(gateway, group, "tools/list", json!({}))
         .await
         .context("cannot list the group's tools")?;
     Ok(list.tools)
 }
 
-/// The arguments and the result stay raw, so that no number or field changes on the way.
-pub async fn call(
+/// The arguments and the result stay raw JSON, so that no number or field changes on the way.
+pub async fn call_tool(
     gateway: &Gateway,
     group: &str,
     name: &str,
     arguments: &RawValue,
 ) -> anyhow::Result<Box<RawValue>> {
-    #[derive(Serialize)]
-    struct Params<'a> {
-        name: &'a str,
-        arguments: &'a RawValue,
-    }
-    request(gateway, group, "tools/call", Params { name, arguments }).await
+    request(gateway, group, "tools/call", CallParams { name, arguments }).await
 }
 
 async fn request<P: Serialize, R: DeserializeOwned>(
@@ -47,43 +76,34 @@ async fn request<P: Serialize, R: DeserializeOwned>(
     method: &str,
     params: P,
 ) -> anyhow::Result<R> {
-    #[derive(Serialize)]
-    struct Request<'a, P> {
-        jsonrpc: &'a str,
-        id: u8,
-        method: &'a str,
-        params: P,
-    }
-    #[derive(Deserialize)]
-    struct Response<R> {
-        result: Option<R>,
-        error: Option<Error>,
-    }
-    #[derive(Deserialize)]
-    struct Error {
-        message: String,
-    }
-    let request = Request {
+    let request = gateway.post(&format!("mcp/{group}")).json(&RpcRequest {
         jsonrpc: "2.0",
         id: 1,
         method,
         params,
+    });
+    let response = match request.send().await {
+        Err(error) if error.is_connect() => bail!(NotDelivered(error.into())),
+        sent => sent?,
     };
-    let response = gateway
-        .post(&format!("mcp/{group}"))
-        .json(&request)
-        .send()
-        .await?;
-    let (status, body) = (response.status(), response.text().await?);
-    match serde_json::from_str(&body) {
-        Ok(Response {
+    let status = response.status();
+    let body = response.text().await?;
+
+    let error = match serde_json::from_str(&body) {
+        Ok(RpcResponse {
             result: Some(result),
             ..
-        }) => Ok(result),
-        Ok(Response {
-            error: Some(Error { message }),
-            ..
-        }) => bail!(message),
-        _ => bail!("the host answered {status}: {}", keep_ends(&body, 500)),
+        }) => return Ok(result),
+        Ok(RpcResponse {
+            error: Some(error), ..
+        }) => anyhow!(error.message),
+        _ => anyhow!(
+            "the host answered {status}: {}",
+            keep_ends(&body, MAX_QUOTED_BODY)
+        ),
+    };
+    if status.is_client_error() {
+        bail!(NotDelivered(error));
     }
+    Err(error)
 }

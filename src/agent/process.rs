@@ -1,12 +1,13 @@
 //! Child processes.
 //!
-//! As the sandbox's first process we inherit every orphan, so one reaper waits for all children
-//! and hands out their statuses. `tokio::process` would race it for them.
+//! As the sandbox's first process, the agent inherits every orphan. So one task waits for all
+//! children and hands out their exit statuses. `tokio::process` would compete with it for them.
 
 use std::{
     collections::BTreeMap,
-    io,
+    fs, io,
     os::unix::process::{CommandExt, ExitStatusExt},
+    path::Path,
     process::{Command, ExitStatus},
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -14,30 +15,33 @@ use std::{
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 use tokio::{
     process::{ChildStderr, ChildStdin, ChildStdout},
+    signal::unix::Signal as SignalStream,
     sync::watch,
 };
 
+use super::file;
 use crate::wire::paths;
 
-type Waiting = BTreeMap<i32, watch::Sender<Option<ExitStatus>>>;
+/// Where to send the exit status of each running child, by its process id.
+type StatusSenders = BTreeMap<i32, watch::Sender<Option<ExitStatus>>>;
 
-fn waiting() -> MutexGuard<'static, Waiting> {
-    static WAITING: Mutex<Waiting> = Mutex::new(BTreeMap::new());
-    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock_status_senders() -> MutexGuard<'static, StatusSenders> {
+    static SENDERS: Mutex<StatusSenders> = Mutex::new(BTreeMap::new());
+    SENDERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub async fn reap(mut child_ended: tokio::signal::unix::Signal) {
+pub async fn reap_children(mut child_ended: SignalStream) {
     while child_ended.recv().await.is_some() {
-        let mut waiting = waiting();
+        let mut senders = lock_status_senders();
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            if let Some(waiter) = waiting.remove(&pid.as_raw_pid()) {
-                waiter.send_replace(Some(ExitStatus::from_raw(status.as_raw())));
+            if let Some(sender) = senders.remove(&pid.as_raw_pid()) {
+                sender.send_replace(Some(ExitStatus::from_raw(status.as_raw())));
             }
         }
     }
 }
 
-/// The leader of a process group. If it is dropped while it runs, the whole group is killed.
+/// The leader of a process group. If it is dropped while it runs, it is killed.
 pub struct Child {
     pid: Pid,
     status: watch::Receiver<Option<ExitStatus>>,
@@ -49,10 +53,12 @@ pub struct Child {
 impl Child {
     /// Starts `command` in the group's directory.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        let mut waiting = waiting();
+        // The lock is taken first, so that the child cannot be reaped before it is registered.
+        let mut senders = lock_status_senders();
         let child = command.current_dir(paths::GROUP).process_group(0).spawn()?;
-        let (pid, (waiter, status)) = (Pid::from_child(&child), watch::channel(None));
-        waiting.insert(pid.as_raw_pid(), waiter);
+        let pid = Pid::from_child(&child);
+        let (sender, status) = watch::channel(None);
+        senders.insert(pid.as_raw_pid(), sender);
         Ok(Self {
             pid,
             status,
@@ -63,29 +69,95 @@ impl Child {
     }
 
     pub async fn wait(&mut self) -> ExitStatus {
-        self.status
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|status| *status)
-            .unwrap_or_default()
+        match self.status.wait_for(Option::is_some).await {
+            Ok(status) => status.unwrap_or_default(),
+            Err(_) => ExitStatus::default(),
+        }
     }
 
-    pub fn running(&self) -> bool {
+    pub fn is_running(&self) -> bool {
         self.status.borrow().is_none()
     }
 
-    /// Kills the whole group, also what the leader has left behind.
+    /// Kills the whole process group, even if its leader has ended. It also kills the descendants
+    /// that have moved to a group of their own, as the program `timeout` does.
     pub fn kill(&self) {
-        // It fails only when nothing is left to kill.
-        let _ = kill_process_group(self.pid, Signal::KILL);
+        let groups = descendant_groups(self.pid.as_raw_pid(), &list_processes());
+        for group in groups.into_iter().filter_map(Pid::from_raw) {
+            // This fails only when nothing is left to kill.
+            let _ = kill_process_group(group, Signal::KILL);
+        }
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        if self.running() {
+        if self.is_running() {
             self.kill();
         }
+    }
+}
+
+struct ProcessIds {
+    pid: i32,
+    parent: i32,
+    group: i32,
+}
+
+fn list_processes() -> Vec<ProcessIds> {
+    file::entries(Path::new("/proc"))
+        .filter_map(|entry| read_process_ids(entry.file_name().to_str()?.parse().ok()?))
+        .collect()
+}
+
+fn read_process_ids(pid: i32) -> Option<ProcessIds> {
+    // The line is "pid (name) state parent group ...", and the name can hold any bytes.
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let (_, after_name) = stat.rsplit_once(')')?;
+    let mut fields = after_name.split_whitespace().skip(1);
+    Some(ProcessIds {
+        pid,
+        parent: fields.next()?.parse().ok()?,
+        group: fields.next()?.parse().ok()?,
+    })
+}
+
+/// The process group `root`, and the groups of all descendants of its members.
+fn descendant_groups(root: i32, processes: &[ProcessIds]) -> Vec<i32> {
+    let mut groups = vec![root];
+    let mut visited = 0;
+    while let Some(&group) = groups.get(visited) {
+        visited += 1;
+        for member in processes.iter().filter(|process| process.group == group) {
+            for child in processes.iter().filter(|other| other.parent == member.pid) {
+                // Group 1 is the agent's own, and to kill it would mean to kill every process.
+                if child.group > 1 && !groups.contains(&child.group) {
+                    groups.push(child.group);
+                }
+            }
+        }
+    }
+    groups
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn descendants_in_other_groups_are_found_and_strangers_are_not() {
+        let process = |pid, parent, group| ProcessIds { pid, parent, group };
+        let processes = [
+            process(1, 0, 1),
+            process(5, 1, 5),
+            process(10, 1, 10),
+            process(11, 10, 11),
+            process(12, 11, 12),
+            process(13, 1, 10),
+            process(14, 13, 14),
+            process(15, 10, 1),
+        ];
+        assert_eq!(descendant_groups(10, &processes), [10, 11, 14, 12]);
     }
 }

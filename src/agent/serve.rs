@@ -1,4 +1,4 @@
-//! Runs a skill's MCP server in the sandbox, for a bridge on the host.
+//! Runs a skill's MCP server in the sandbox, for a client on the host.
 
 use std::process::{Command, Stdio};
 
@@ -13,9 +13,12 @@ pub async fn run(gateway: Gateway, server: Server) {
     }
 }
 
+/// Joins the server's stdin and stdout to a new link, until either side closes.
 async fn relay(gateway: &Gateway, server: &Server) -> anyhow::Result<()> {
-    // The link comes first, so that the host sees it close if the server cannot start.
-    let (mut from_host, mut to_host) = tokio::io::split(gateway.link(&server.link).await?);
+    // The link is opened first, so that the host sees it close if the server cannot start.
+    let link = gateway.open_link(&server.link).await?;
+    let (mut from_host, mut to_host) = tokio::io::split(link);
+
     let mut command = Command::new(&server.command);
     command
         .args(&server.args)
@@ -23,15 +26,14 @@ async fn relay(gateway: &Gateway, server: &Server) -> anyhow::Result<()> {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped());
     let mut child = Child::spawn(&mut command).context("cannot start")?;
-    let (mut stdin, mut stdout) = child
-        .stdin
-        .take()
-        .zip(child.stdout.take())
-        .context("no pipes")?;
+    let mut stdin = child.stdin.take().context("no pipes")?;
+    let mut stdout = child.stdout.take().context("no pipes")?;
+
     let copied = tokio::select! {
         copied = tokio::io::copy(&mut from_host, &mut stdin) => copied,
         copied = tokio::io::copy(&mut stdout, &mut to_host) => copied,
     };
     child.kill();
-    Ok(copied.map(drop)?)
+    copied?;
+    Ok(())
 }

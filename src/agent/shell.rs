@@ -1,99 +1,128 @@
-//! Runs a shell command, bounded in time and output.
+//! Runs a shell command, with limits on its time and its output.
 
 use std::{
     fmt,
+    io::PipeWriter,
+    pin::pin,
     process::{Command, ExitStatus, Stdio},
     time::Duration,
 };
 
 use anyhow::Context;
 use tokio::{io::AsyncReadExt, net::unix::pipe};
+use tokio_util::sync::CancellationToken;
 
 use super::process::Child;
-use crate::wire::text::Ends;
+use crate::wire::text::HeadAndTail;
 
-/// A command that has written this much is not going to stop.
-const FLOOD: usize = 64 << 20;
+/// A command that has written this much is not going to stop, and is killed.
+const MAX_WRITTEN_BYTES: usize = 64 << 20;
 
-pub struct Ran {
-    /// Standard output and standard error, as they were interleaved.
+const READ_BUFFER_SIZE: usize = 64 << 10;
+
+pub struct FinishedCommand {
+    /// Standard output and standard error, in the order in which they were written.
     pub output: String,
-    pub end: End,
+    pub termination: Termination,
 }
 
-pub enum End {
-    Exited(ExitStatus),
-    TimedOut(Duration),
-    Flooded,
-}
-
-impl Ran {
-    pub fn status(&self) -> Option<i32> {
-        if let End::Exited(status) = self.end {
-            status.code()
-        } else {
-            None
+impl FinishedCommand {
+    /// Returns `None` if the command was killed.
+    pub fn exit_code(&self) -> Option<i32> {
+        match self.termination {
+            Termination::Exited(status) => status.code(),
+            _ => None,
         }
     }
 }
 
-impl fmt::Display for End {
+#[derive(PartialEq, Eq)]
+pub enum Termination {
+    Exited(ExitStatus),
+    TimedOut(Duration),
+    TooMuchOutput,
+    Cancelled,
+}
+
+impl fmt::Display for Termination {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Exited(status) => status.fmt(f),
-            Self::TimedOut(limit) => {
-                write!(f, "timed out after {} s, and was killed", limit.as_secs())
+            Self::TimedOut(timeout) => {
+                write!(f, "timed out after {} s, and was killed", timeout.as_secs())
             }
-            Self::Flooded => write!(f, "wrote more than {} MiB, and was killed", FLOOD >> 20),
+            Self::TooMuchOutput => {
+                let mebibytes = MAX_WRITTEN_BYTES >> 20;
+                write!(f, "wrote more than {mebibytes} MiB, and was killed")
+            }
+            Self::Cancelled => f.write_str("the user stopped the turn, and the command was killed"),
         }
     }
 }
 
-/// Returns when the shell exits. What it started in the background keeps running.
-pub async fn run(script: &str, time: Duration, max_output: usize) -> anyhow::Result<Ran> {
+/// Returns when the shell exits, and leaves running what it started in the background. If the
+/// shell has to be killed, or if this future is dropped, all of that is killed too.
+pub async fn run(
+    script: &str,
+    timeout: Duration,
+    max_output: usize,
+    cancellation: &CancellationToken,
+) -> anyhow::Result<FinishedCommand> {
     let (reader, writer) = std::io::pipe()?;
-    // Small images have only sh.
-    let mut command = Command::new(which::which("bash").unwrap_or_else(|_| "sh".into()));
-    command
-        .args(["-c", "--", script])
-        .stdin(Stdio::null())
-        .stdout(writer.try_clone()?)
-        .stderr(writer);
-    let mut shell = Child::spawn(&mut command).context("cannot start a shell")?;
-    drop(command);
-
+    let mut shell = spawn_shell(script, writer)?;
     let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
-    let (mut output, mut chunk, mut open) = (Ends::new(max_output), vec![0; 64 << 10], true);
-    let mut timer = std::pin::pin!(tokio::time::sleep(time));
-    let end = loop {
+
+    let mut output = HeadAndTail::new(max_output);
+    let mut buffer = vec![0; READ_BUFFER_SIZE];
+    let mut pipe_is_open = true;
+    let mut timer = pin!(tokio::time::sleep(timeout));
+    let termination = loop {
         tokio::select! {
-            status = shell.wait() => break End::Exited(status),
-            () = &mut timer => break End::TimedOut(time),
-            read = reader.read(&mut chunk), if open => match read? {
-                0 => open = false,
-                count => output.push(&chunk[..count]),
+            status = shell.wait() => break Termination::Exited(status),
+            () = &mut timer => break Termination::TimedOut(timeout),
+            () = cancellation.cancelled() => break Termination::Cancelled,
+            read = reader.read(&mut buffer), if pipe_is_open => match read? {
+                0 => pipe_is_open = false,
+                count => output.push(&buffer[..count]),
             },
         }
-        if output.seen() > FLOOD {
-            break End::Flooded;
+        if output.total_bytes() > MAX_WRITTEN_BYTES {
+            break Termination::TooMuchOutput;
         }
     };
+    // This kills the shell if it is still running.
     drop(shell);
 
     // A background job may hold the pipe open for ever, so take only what is in it now.
     let mut unread = usize::try_from(rustix::io::ioctl_fionread(&reader)?)?;
     while unread > 0
-        && let Ok(count @ 1..) = rustix::io::read(&reader, &mut chunk)
+        && let Ok(count @ 1..) = rustix::io::read(&reader, &mut buffer)
     {
-        output.push(&chunk[..count]);
+        output.push(&buffer[..count]);
         unread = unread.saturating_sub(count);
     }
-    // Such a job would die of SIGPIPE if nobody read on.
-    tokio::spawn(async move {
-        tokio::io::copy(&mut reader.take(FLOOD as u64), &mut tokio::io::sink()).await
-    });
-    Ok(Ran {
+    // Such a job would die of SIGPIPE if nobody went on reading.
+    tokio::spawn(discard_output(reader));
+
+    Ok(FinishedCommand {
         output: output.into_text(),
-        end,
+        termination,
     })
+}
+
+fn spawn_shell(script: &str, output: PipeWriter) -> anyhow::Result<Child> {
+    // Small images have only sh.
+    let program = which::which("bash").unwrap_or_else(|_| "sh".into());
+    let mut command = Command::new(program);
+    command
+        .args(["-c", "--", script])
+        .stdin(Stdio::null())
+        .stdout(output.try_clone()?)
+        .stderr(output);
+    Child::spawn(&mut command).context("cannot start a shell")
+}
+
+async fn discard_output(reader: pipe::Receiver) {
+    let mut limited = reader.take(MAX_WRITTEN_BYTES as u64);
+    let _ = tokio::io::copy(&mut limited, &mut tokio::io::sink()).await;
 }

@@ -1,64 +1,67 @@
-//! Keeps text within a size.
+//! Keeps text within a size, by cutting out its middle.
 
 use std::collections::VecDeque;
 
-/// Keeps the start and the end of a stream, where the command and its outcome usually are.
-pub struct Ends {
-    half: usize,
+/// Keeps the start and the end of a stream, where a command and its outcome usually are.
+pub struct HeadAndTail {
+    /// The most bytes that `head` holds, and also the most that `tail` holds.
+    max_each: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
-    seen: usize,
+    total_bytes: usize,
 }
 
-impl Ends {
-    pub fn new(max: usize) -> Self {
+impl HeadAndTail {
+    pub fn new(max_bytes: usize) -> Self {
         Self {
-            half: max.div_ceil(2),
+            max_each: max_bytes.div_ceil(2),
             head: Vec::new(),
             tail: VecDeque::new(),
-            seen: 0,
+            total_bytes: 0,
         }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        self.seen += bytes.len();
-        let (head, rest) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
-        self.head.extend(head);
-        self.tail
-            .extend(&rest[rest.len().saturating_sub(self.half)..]);
-        self.tail.drain(..self.tail.len().saturating_sub(self.half));
+        self.total_bytes += bytes.len();
+
+        let room_in_head = self.max_each - self.head.len();
+        let (for_head, rest) = bytes.split_at(bytes.len().min(room_in_head));
+        self.head.extend(for_head);
+
+        let for_tail = &rest[rest.len().saturating_sub(self.max_each)..];
+        self.tail.extend(for_tail);
+        let excess = self.tail.len().saturating_sub(self.max_each);
+        self.tail.drain(..excess);
     }
 
-    pub fn seen(&self) -> usize {
-        self.seen
+    /// How many bytes have been pushed, including those that were not kept.
+    pub fn total_bytes(&self) -> usize {
+        self.total_bytes
     }
 
-    pub fn into_text(mut self) -> String {
-        let cut = self.seen - self.head.len() - self.tail.len();
-        if cut > 0 {
-            self.head
-                .extend(format!("\n[… {cut} bytes cut …]\n").bytes());
+    /// What was kept, with a mark where the middle was cut.
+    pub fn into_text(self) -> String {
+        let cut_bytes = self.total_bytes - self.head.len() - self.tail.len();
+        let mut bytes = self.head;
+        if cut_bytes > 0 {
+            bytes.extend(format!("\n[… {cut_bytes} bytes cut …]\n").bytes());
         }
-        self.head.extend(self.tail);
-        String::from_utf8_lossy(&self.head).into()
+        bytes.extend(self.tail);
+        String::from_utf8_lossy(&bytes).into()
     }
 }
 
-/// `text` in about `max` bytes, with a mark where its middle was cut.
-pub fn keep_ends(text: &str, max: usize) -> String {
-    if text.len() <= max {
+/// Shortens `text` to `max_bytes`, plus a mark where its middle was cut.
+pub fn keep_ends(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
         return text.into();
     }
-    let (head, tail) = (
-        text.floor_char_boundary(max / 2),
-        text.ceil_char_boundary(text.len() - max / 2),
-    );
-    format!(
-        "{}[… {} bytes cut …]{}",
-        &text[..head],
-        tail - head,
-        &text[tail..]
-    )
+    let head_end = text.floor_char_boundary(max_bytes / 2);
+    let tail_start = text.ceil_char_boundary(text.len() - max_bytes / 2);
+    let head = &text[..head_end];
+    let tail = &text[tail_start..];
+    let cut_bytes = tail_start - head_end;
+    format!("{head}[… {cut_bytes} bytes cut …]{tail}")
 }
 
 #[cfg(test)]
@@ -67,11 +70,11 @@ mod tests {
 
     #[test]
     fn a_long_stream_keeps_both_ends_and_counts_the_rest() {
-        let mut ends = Ends::new(6);
-        ["a", "bcdefgh", "ij"]
-            .iter()
-            .for_each(|part| ends.push(part.as_bytes()));
-        assert_eq!(ends.into_text(), "abc\n[… 4 bytes cut …]\nhij");
+        let mut kept = HeadAndTail::new(6);
+        for part in ["a", "bcdefgh", "ij"] {
+            kept.push(part.as_bytes());
+        }
+        assert_eq!(kept.into_text(), "abc\n[… 4 bytes cut …]\nhij");
     }
 
     #[test]

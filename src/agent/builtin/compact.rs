@@ -1,93 +1,53 @@
-//! Decides when a conversation has outgrown its room, what to cut, and what a request shows of it.
+//! Measures a conversation, and decides what to remove from one that has grown too large.
 
-use super::conversation::{Answer, Conversation, MAX_IMAGES, Message};
+use super::conversation::{Message, prompt_index};
 
-/// Stands for an empty answer, which APIs do not take back. It is harmless if a model copies it.
-const SILENCE: &str = "<internal>No reply.</internal>";
-
-/// `fixed` is the size of all that a request holds beside its messages. The API's own count is
-/// used where it is the higher.
-pub fn size(messages: &[Message], fixed: usize) -> usize {
-    messages.iter().fold(fixed, |size, message| match message {
-        Message::Assistant(answer) => answer.tokens.max(size + message.tokens()),
-        _ => size.saturating_add(message.tokens()),
-    })
+/// The size of a request with these messages, where `overhead` is the size of all its other parts.
+/// The API's own count is used where it is higher than our estimate.
+pub fn request_tokens(messages: &[Message], overhead: usize) -> usize {
+    let mut total = overhead;
+    for message in messages {
+        total = total.saturating_add(message.estimated_tokens());
+        if let Message::Assistant(answer) = message {
+            total = total.max(answer.tokens);
+        }
+    }
+    total
 }
 
-/// Removes and returns the oldest messages, leaving about `keep` tokens. The turn's own prompt,
-/// which is the last user message, always stays, and no call is parted from its result.
-pub fn cut(messages: &mut Vec<Message>, keep: usize) -> Vec<Message> {
-    let prompt = prompt_at(messages);
-    let (mut from, mut kept) = (messages.len(), 0);
-    for (at, message) in messages.iter().enumerate().rev() {
-        kept += message.tokens();
-        if kept > keep {
+/// Removes and returns the oldest messages, leaving about `tokens_to_keep`. What the user has said
+/// in the current turn always stays, and no call is parted from its result.
+pub fn remove_oldest(messages: &mut Vec<Message>, tokens_to_keep: usize) -> Vec<Message> {
+    let prompt = prompt_index(messages);
+    let mut first_kept = messages.len();
+    let mut tokens = 0;
+    for (index, message) in messages.iter().enumerate().rev() {
+        tokens += message.estimated_tokens();
+        if tokens > tokens_to_keep {
             break;
         }
-        match message {
-            Message::User(_) => from = at,
-            Message::Assistant(_) if at > prompt => from = at,
-            _ => {}
-        }
-    }
-    let mut cut: Vec<_> = messages.drain(..from).collect();
-    if from > prompt {
-        messages.insert(0, cut.remove(prompt));
-    }
-    cut
-}
-
-pub fn prompt_at(messages: &[Message]) -> usize {
-    messages
-        .iter()
-        .rposition(|message| matches!(message, Message::User(_)))
-        .unwrap_or_default()
-}
-
-/// The messages of the next request, less what the model cannot take.
-pub fn view(conversation: &Conversation, tools: bool, images: bool) -> Vec<Message> {
-    let mut messages = conversation.messages.clone();
-    if !tools {
-        messages.retain(|message| match message {
-            Message::User(_) => true,
-            Message::Assistant(answer) => answer.calls.is_empty(),
+        let can_cut_before = match message {
+            Message::User(_) | Message::Steer(_) => true,
+            Message::Assistant(_) => index > prompt,
             Message::Results { .. } => false,
-        });
-    }
-    let mut room = if images { MAX_IMAGES } else { 0 };
-    for message in messages.iter_mut().rev() {
-        for content in message.contents() {
-            if content.images.len() > room {
-                content.text += &format!(
-                    "\n[{} image(s) cannot be shown.]",
-                    content.images.len() - room
-                );
-                content.images.truncate(room);
-            }
-            room -= content.images.len();
-        }
-        if let Message::Assistant(Answer { text, calls, .. }) = message
-            && calls.is_empty()
-            && text.trim().is_empty()
-        {
-            *text = SILENCE.into();
+        };
+        if can_cut_before {
+            first_kept = index;
         }
     }
-    // It joins the first message because some chat templates refuse two user messages in a row.
-    if let (Some(Message::User(first)), false) =
-        (messages.first_mut(), conversation.summary.is_empty())
-    {
-        first.text = format!(
-            "<earlier>\n{}\n</earlier>\n\n{}",
-            conversation.summary, first.text
-        );
+
+    let mut removed: Vec<_> = messages.drain(..first_kept).collect();
+    if first_kept > prompt {
+        let from_user = removed.extract_if(prompt.., |message| message.is_from_user());
+        messages.splice(..0, from_user);
     }
-    messages
+    removed
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{super::conversation::transcript, *};
+    use super::*;
+    use crate::agent::builtin::conversation::{Answer, transcript};
 
     fn user(text: &str) -> Message {
         Message::User(text.into())
@@ -100,6 +60,10 @@ mod tests {
         })
     }
 
+    fn results() -> Message {
+        Message::Results { results: vec![] }
+    }
+
     #[test]
     fn earlier_turns_are_cut_whole() {
         let mut messages = vec![
@@ -109,13 +73,12 @@ mod tests {
             assistant("d"),
             user("e"),
         ];
-        assert_eq!(cut(&mut messages, 100).len(), 2);
+        assert_eq!(remove_oldest(&mut messages, 100).len(), 2);
         assert!(transcript(&messages).starts_with("## User\nc"));
     }
 
     #[test]
     fn a_cut_inside_a_turn_keeps_its_prompt_and_its_newest_step() {
-        let results = || Message::Results { results: vec![] };
         let mut messages = vec![
             user("task"),
             assistant(&"a".repeat(900)),
@@ -123,10 +86,27 @@ mod tests {
             assistant("new"),
             results(),
         ];
-        assert_eq!(cut(&mut messages, 100).len(), 2);
+        assert_eq!(remove_oldest(&mut messages, 100).len(), 2);
         assert_eq!(
             transcript(&messages),
             "## User\ntask\n\n## Assistant\nnew\n\n"
+        );
+    }
+
+    #[test]
+    fn a_cut_inside_a_steered_turn_keeps_the_prompt_and_the_correction() {
+        let mut messages = vec![
+            user("Milan"),
+            assistant("old"),
+            results(),
+            Message::Steer("Turin".into()),
+            assistant(&"a".repeat(900)),
+            results(),
+        ];
+        assert_eq!(remove_oldest(&mut messages, 100).len(), 4);
+        assert_eq!(
+            transcript(&messages),
+            "## User\nMilan\n\n## User\nTurin\n\n"
         );
     }
 }

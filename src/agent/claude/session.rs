@@ -1,4 +1,4 @@
-//! One running Claude Code, spoken to in its stream-json format.
+//! One running Claude Code process, which reads and writes its stream-json format.
 
 use std::{
     io::{ErrorKind, Write},
@@ -6,150 +6,176 @@ use std::{
 };
 
 use anyhow::Context;
+use bytes::{Buf, BytesMut};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Split},
-    process::{ChildStdin, ChildStdout},
+    process::{ChildStderr, ChildStdin, ChildStdout},
 };
 use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
 
-use super::{Conversation, VERSION, launch::Launch};
+use super::{events::is_echo, launch::LaunchSettings, position::Position};
 use crate::{
-    agent::{Failed, process::Child},
-    wire::text::Ends,
+    agent::{engine::Failure, image::Image, process::Child},
+    wire::text::HeadAndTail,
 };
 
-/// How long it gets to stop by itself before it is killed.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long Claude Code gets to stop by itself before it is killed.
+pub const GRACE_PERIOD: Duration = Duration::from_secs(2);
+
+const MAX_STDERR_BYTES: usize = 600;
+
+const NOT_INSTALLED: &str = "there is no `claude` on the sandbox's PATH: give the group an `image` \
+    that has Claude Code, or add its directory to `sandbox.system_paths` and `sandbox.path`";
 
 pub struct Session {
-    pub launch: Launch,
-    /// Where its conversation stands.
-    pub at: Conversation,
-    /// It has been told something, and has not given its result yet.
-    busy: bool,
+    pub settings: LaunchSettings,
+    pub position: Position,
     child: Child,
-    input: ChildStdin,
-    events: Split<BufReader<ChildStdout>>,
-    complaints: AbortOnDropHandle<String>,
-    _system: NamedTempFile,
+    was_killed: bool,
+    stdin: ChildStdin,
+    /// Input that is written while we wait for events. So neither side can block the other, and an
+    /// interruption never leaves half a line.
+    unwritten_input: BytesMut,
+    stdout_lines: Split<BufReader<ChildStdout>>,
+    stderr_text: AbortOnDropHandle<String>,
+    /// The file is deleted when this is dropped.
+    _system_prompt_file: NamedTempFile,
 }
 
 impl Session {
-    pub fn start(launch: Launch, resume: Option<&Conversation>) -> Result<Self, Failed> {
-        let mut system = NamedTempFile::new().context("cannot write to /tmp")?;
-        system
-            .write_all(launch.system.as_bytes())
+    pub fn start(settings: LaunchSettings, resume_at: Option<&Position>) -> Result<Self, Failure> {
+        let mut system_prompt_file = NamedTempFile::new().context("cannot write to /tmp")?;
+        system_prompt_file
+            .write_all(settings.system_prompt.as_bytes())
             .context("cannot write to /tmp")?;
-        let mut child = match Child::spawn(&mut launch.command(system.path(), resume)) {
+
+        let mut command = settings.command(system_prompt_file.path(), resume_at);
+        let mut child = match Child::spawn(&mut command) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                let reason = "there is no `claude` on the sandbox's PATH: give the group an `image` that has Claude \
-                    Code, or add its directory to `sandbox.system_paths` and `sandbox.path`";
-                return Err(Failed {
-                    reason: reason.into(),
+                return Err(Failure {
+                    reason: NOT_INSTALLED.into(),
                     retry: false,
                 });
             }
             spawned => spawned.context("cannot start Claude Code")?,
         };
-        let pipes = child
-            .stdin
-            .take()
-            .zip(child.stdout.take())
-            .zip(child.stderr.take());
-        let ((input, output), mut errors) = pipes.context("no pipes")?;
-        let complaints = AbortOnDropHandle::new(tokio::spawn(async move {
-            let (mut text, mut chunk) = (Ends::new(600), [0; 1024]);
-            while let Ok(count @ 1..) = errors.read(&mut chunk).await {
-                text.push(&chunk[..count]);
-            }
-            text.into_text()
-        }));
-        let new = || Conversation {
-            version: VERSION.into(),
-            session: String::new(),
-            last: None,
-        };
-        let (at, events) = (
-            resume.cloned().unwrap_or_else(new),
-            BufReader::new(output).split(b'\n'),
-        );
+        let stdin = child.stdin.take().context("no pipes")?;
+        let stdout = child.stdout.take().context("no pipes")?;
+        let stderr = child.stderr.take().context("no pipes")?;
         Ok(Self {
-            launch,
-            at,
-            busy: false,
+            settings,
+            position: resume_at.cloned().unwrap_or_else(Position::start),
             child,
-            input,
-            events,
-            complaints,
-            _system: system,
+            was_killed: false,
+            stdin,
+            unwritten_input: BytesMut::new(),
+            stdout_lines: BufReader::new(stdout).split(b'\n'),
+            stderr_text: AbortOnDropHandle::new(tokio::spawn(read_stderr(stderr))),
+            _system_prompt_file: system_prompt_file,
         })
     }
 
-    pub fn ready(&self) -> bool {
-        self.child.running() && !self.busy
+    /// Whether it can take another turn.
+    pub fn is_ready(&self) -> bool {
+        self.child.is_running() && !self.was_killed
     }
 
-    pub async fn say(&mut self, content: &[Value]) {
-        self.busy = true;
-        self.send(json!({"type": "user", "message": {"role": "user", "content": content}}))
-            .await;
+    /// Returns the id by which events refer to the message.
+    pub fn send_user_message(&mut self, content: &[Value]) -> String {
+        let id = Uuid::new_v4().to_string();
+        let message = json!({"role": "user", "content": content});
+        self.send(&json!({"type": "user", "uuid": id, "message": message}));
+        id
     }
 
-    /// Ends the turn in hand, if there is one. It is asked first, because only it can kill its
-    /// commands, which have process groups of their own.
-    pub async fn stop(&mut self) {
-        let interrupt = json!({"type": "control_request", "request_id": "stop", "request": {"subtype": "interrupt"}});
-        let stop = async {
-            if self.busy {
-                self.send(interrupt).await;
+    /// Asks Claude Code to end its work, and to drop the messages that it has not begun on.
+    pub fn send_interrupt(&mut self) {
+        self.send(&json!({
+            "type": "control_request",
+            "request_id": "stop",
+            "request": {"subtype": "interrupt", "cancel_queued": true},
+        }));
+    }
+
+    fn send(&mut self, message: &Value) {
+        let line = format!("{message}\n");
+        self.unwritten_input.extend_from_slice(line.as_bytes());
+    }
+
+    /// Returns `None` when the process has ended. Nothing is lost if the future is dropped.
+    pub async fn next_event(&mut self) -> Option<Value> {
+        let line = loop {
+            tokio::select! {
+                biased;
+                written = self.stdin.write(&self.unwritten_input), if !self.unwritten_input.is_empty() => {
+                    // If it has died, its output ends too, and says more than a broken pipe does.
+                    let count = written.unwrap_or(self.unwritten_input.len());
+                    self.discard_input(count);
+                }
+                line = self.stdout_lines.next_segment() => break line.ok()??,
             }
-            while self.busy && self.next().await.is_some() {}
         };
-        if tokio::time::timeout(GRACE, stop).await.is_err() {
-            self.child.kill();
-        }
-    }
-
-    async fn send(&mut self, message: Value) {
-        // If it has died, its output ends too, and says more than a broken pipe does.
-        let _ = self
-            .input
-            .write_all(format!("{message}\n").as_bytes())
-            .await;
-    }
-
-    /// The next event, or `None` when the process has ended.
-    pub async fn next(&mut self) -> Option<Value> {
-        let event: Value =
-            serde_json::from_slice(&self.events.next_segment().await.ok()??).unwrap_or_default();
-        self.busy &= event["type"] != "result";
-        let main = event["parent_tool_use_id"].is_null();
-        if let (Some("assistant" | "user"), true) = (event["type"].as_str(), main) {
-            self.at.last = event["uuid"].as_str().map(Into::into);
-        }
-        if let Some(session) = event["session_id"].as_str() {
-            self.at.session = session.into();
-        }
+        let event = serde_json::from_slice(&line).unwrap_or_default();
+        self.update_position(&event);
         Some(event)
     }
 
-    /// Why its output ended.
-    pub async fn last_words(&mut self) -> String {
-        let status = self.child.wait().await;
-        format!(
-            "Claude Code ended ({status}). {}",
-            (&mut self.complaints).await.unwrap_or_default().trim()
-        )
+    fn discard_input(&mut self, count: usize) {
+        self.unwritten_input.advance(count);
+        if self.unwritten_input.is_empty() {
+            // The buffer is freed, so that a warm sandbox does not keep its largest message.
+            self.unwritten_input = BytesMut::new();
+        }
     }
 
-    /// Lets it write out its conversation, which a new process may be about to resume.
-    pub async fn close(self) {
-        let Self {
-            mut child, input, ..
-        } = self;
-        drop(input);
-        let _ = tokio::time::timeout(GRACE, child.wait()).await;
+    fn update_position(&mut self, event: &Value) {
+        let is_message = event["type"] == "assistant" || event["type"] == "user";
+        let is_from_subagent = !event["parent_tool_use_id"].is_null();
+        if is_message && !is_from_subagent && !is_echo(event) {
+            self.position.last_message = event["uuid"].as_str().map(String::from);
+        }
+        if let Some(session) = event["session_id"].as_str() {
+            self.position.session = session.into();
+        }
     }
+
+    /// Says why its output has ended.
+    pub async fn describe_exit(&mut self) -> String {
+        let status = self.child.wait().await;
+        let stderr = (&mut self.stderr_text).await.unwrap_or_default();
+        format!("Claude Code ended ({status}). {}", stderr.trim())
+    }
+
+    /// Kills it, with the commands that it runs.
+    pub fn kill(&mut self) {
+        self.was_killed = true;
+        self.child.kill();
+    }
+
+    /// Lets it save its conversation, which a new process may be about to resume.
+    pub async fn close(mut self) {
+        drop(self.stdin);
+        let _ = tokio::time::timeout(GRACE_PERIOD, self.child.wait()).await;
+    }
+}
+
+/// The content of a message from the user.
+pub fn user_content(text: &str, images: &[Image]) -> Vec<Value> {
+    let mut blocks: Vec<_> = images.iter().map(Image::to_anthropic_block).collect();
+    blocks.push(json!({"type": "text", "text": text}));
+    // Claude Code acts on "/command" and "@path" in the last block, so the user's text is not last.
+    blocks.push(json!({"type": "text", "text": "(End of the new messages.)"}));
+    blocks
+}
+
+async fn read_stderr(mut stderr: ChildStderr) -> String {
+    let mut text = HeadAndTail::new(MAX_STDERR_BYTES);
+    let mut buffer = [0; 1024];
+    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
+        text.push(&buffer[..count]);
+    }
+    text.into_text()
 }

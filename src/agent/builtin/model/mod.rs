@@ -1,121 +1,107 @@
-//! One question to the model, through the host's proxy, with retries.
+//! Sends one request to the model, through the host's proxy, with retries.
 
 mod anthropic;
-mod fault;
+mod error;
 mod ollama;
 mod openai;
+mod request;
 
 use std::time::Duration;
 
+use reqwest::RequestBuilder;
 use serde_json::Value;
 use tokio::time::Instant;
 
-pub use self::fault::Fault;
-use super::conversation::{Answer, Learnt, Message};
+pub use self::{
+    error::ModelError,
+    request::{Activity, Reply, Request, StopReason},
+};
 use crate::{
-    agent::{gateway::Gateway, mcp::Tool},
-    wire::{Api, Model},
+    agent::{engine::TurnContext, gateway::Gateway},
+    wire::{Api, usage::ReportedUsage},
 };
 
-const RETRIES: u32 = 5;
+const MAX_RETRIES: u32 = 5;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 
-pub struct Request<'a> {
-    pub model: &'a Model,
-    pub learnt: &'a Learnt,
-    pub system: &'a str,
-    pub messages: &'a [Message],
-    pub tools: &'a [Tool],
-}
-
-pub struct Reply {
-    pub answer: Answer,
-    pub stop: Stop,
-    /// The arguments of the searches that the provider ran itself.
-    pub searches: Vec<Value>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Stop {
-    Finished,
-    Length,
-    Declined,
-    /// The provider paused its own tool loop, and goes on when asked again.
-    Paused,
-}
-
-type Parse = fn(&Value) -> Option<Reply>;
-
-pub async fn ask(
-    gateway: &Gateway,
+/// Answers are not streamed, because a chat gets a reply only when it is whole.
+pub async fn send(
     request: &Request<'_>,
-    deadline: Instant,
-) -> Result<Reply, Fault> {
-    // Answers are not streamed: a chat gets a reply only when it is whole.
-    let (path, body, parse): (_, _, Parse) = match request.model.api {
-        Api::Anthropic => (
-            "model/v1/messages",
-            anthropic::body(request),
-            anthropic::parse,
-        ),
-        Api::Openai => (
-            "model/chat/completions",
-            openai::body(request),
-            openai::parse,
-        ),
-        Api::Ollama => ("model/api/chat", ollama::body(request), ollama::parse),
+    context: &mut TurnContext<'_>,
+) -> Result<Reply, ModelError> {
+    let api = request.model.api;
+    let body = match api {
+        Api::Anthropic => anthropic::request_body(request),
+        Api::Openai => openai::request_body(request),
+        Api::Ollama => ollama::request_body(request),
     };
-    let mut backoffs = (0..RETRIES).map(|retry| FIRST_BACKOFF * 2u32.pow(retry));
+    let mut retries = 0;
     loop {
-        let mut post = gateway.post(path).json(&body);
-        if request.model.api == Api::Anthropic {
-            post = post.header("anthropic-version", "2023-06-01");
-        }
-        let fault = match attempt(post, parse).await {
+        let error = match send_once(context.gateway, api, &body).await {
             Ok(reply) => return Ok(reply),
-            Err(fault) => fault,
+            Err(error) => error,
         };
-        let wait = backoffs
-            .next()
-            .map(|backoff| backoff.max(fault.retry_after));
-        match wait.filter(|wait| {
-            fault.may_pass() && *wait < deadline.saturating_duration_since(Instant::now())
-        }) {
-            Some(wait) => tokio::time::sleep(wait).await,
-            None => return Err(fault),
-        }
+        let time_left = context.deadline.saturating_duration_since(Instant::now());
+        let Some(delay) = retry_delay(&error, retries, time_left) else {
+            return Err(error);
+        };
+        let seconds = delay.as_secs_f64();
+        let note = format!("Asking again in {seconds:.1} s, because {error}");
+        context.reporter.note(&note).await;
+        tokio::time::sleep(delay).await;
+        retries += 1;
     }
 }
 
-async fn attempt(post: reqwest::RequestBuilder, parse: Parse) -> Result<Reply, Fault> {
-    let response = post
+/// How long to wait before the next try, or `None` to give up.
+fn retry_delay(error: &ModelError, retries: u32, time_left: Duration) -> Option<Duration> {
+    if retries >= MAX_RETRIES || !error.is_temporary() {
+        return None;
+    }
+    let backoff = FIRST_BACKOFF * 2u32.pow(retries);
+    let delay = backoff.max(error.retry_after);
+    (delay < time_left).then_some(delay)
+}
+
+async fn send_once(gateway: &Gateway, api: Api, body: &Value) -> Result<Reply, ModelError> {
+    let response = endpoint(gateway, api)
+        .json(body)
         .send()
         .await
-        .map_err(|_| Fault::broken("the connection broke"))?;
-    let (status, headers) = (response.status(), response.headers().clone());
-    let body = response
+        .map_err(|_| ModelError::transport("the connection broke"))?;
+    let status = response.status();
+    let headers = response.headers().clone();
+    let text = response
         .text()
         .await
-        .map_err(|_| Fault::broken("the response broke off"))?;
-    let reply = serde_json::from_str(&body)
-        .ok()
-        .filter(|_| status.is_success())
-        .and_then(|body| parse(&body));
-    reply.ok_or_else(|| Fault::new(status, &headers, &body))
+        .map_err(|_| ModelError::transport("the response broke off"))?;
+
+    if status.is_success()
+        && let Some(reply) = parse_reply(api, &text)
+    {
+        return Ok(reply);
+    }
+    Err(ModelError::from_response(status, &headers, &text))
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
+fn endpoint(gateway: &Gateway, api: Api) -> RequestBuilder {
+    match api {
+        Api::Anthropic => gateway
+            .post("model/v1/messages")
+            .header("anthropic-version", "2023-06-01"),
+        Api::Openai => gateway.post("model/chat/completions"),
+        Api::Ollama => gateway.post("model/api/chat"),
+    }
 }
 
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// The sum of the token counts under `keys`.
-fn count(usage: &Value, keys: &[&str]) -> usize {
-    keys.iter()
-        .filter_map(|key| u32::try_from(usage[key].as_u64()?).ok())
-        .map(|count| count as usize)
-        .sum()
+fn parse_reply(api: Api, text: &str) -> Option<Reply> {
+    let body: Value = serde_json::from_str(text).ok()?;
+    let mut reply = match api {
+        Api::Anthropic => anthropic::parse_reply(&body),
+        Api::Openai => openai::parse_reply(&body),
+        Api::Ollama => ollama::parse_reply(&body),
+    }?;
+    let tokens = ReportedUsage::read(&body).tokens();
+    reply.answer.tokens = tokens.total().try_into().unwrap_or(usize::MAX);
+    Some(reply)
 }

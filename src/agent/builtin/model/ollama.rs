@@ -1,33 +1,42 @@
-//! Ollama's own chat API. Unlike its OpenAI endpoint, it lets a request set the context size;
-//! without that, Ollama silently drops the start of a long prompt.
+//! Ollama's own chat API. Unlike its OpenAI endpoint, it lets a request set the context size.
+//! Without that, Ollama silently drops the start of a long prompt.
 
 use serde_json::{Value, json};
 
-use super::{Reply, Request, count, openai};
-use crate::agent::builtin::conversation::{Call, Content, Message};
+use super::{
+    openai,
+    request::{Reply, Request},
+};
+use crate::agent::builtin::conversation::{Call, CallResult, Content, Message};
 
-pub fn body(request: &Request) -> Value {
-    let mut body = openai::frame(request, request.messages.iter().flat_map(messages));
-    body["options"] = json!({"num_ctx": request.model.context_tokens, "num_predict": request.model.max_output_tokens});
+pub fn request_body(request: &Request) -> Value {
+    let messages = request.messages.iter().flat_map(encode_message);
+    let mut body = openai::common_body(request, messages);
+    body["options"] = json!({
+        "num_ctx": request.model.context_tokens,
+        "num_predict": request.model.max_output_tokens,
+    });
     body
 }
 
-fn messages(message: &Message) -> Vec<Value> {
+fn encode_message(message: &Message) -> Vec<Value> {
     match message {
-        Message::User(content) => vec![with(json!({"role": "user"}), content)],
-        Message::Assistant(answer) => vec![openai::assistant(answer, Call::input)],
-        Message::Results { results } => (results.iter())
-            .map(|r| {
-                with(
-                    json!({"role": "tool", "tool_name": r.name, "tool_call_id": r.id}),
-                    &r.content,
-                )
-            })
-            .collect(),
+        Message::User(content) | Message::Steer(content) => {
+            vec![with_content(json!({"role": "user"}), content)]
+        }
+        Message::Assistant(answer) => {
+            vec![openai::encode_answer(answer, Call::arguments_as_object)]
+        }
+        Message::Results { results } => results.iter().map(encode_result).collect(),
     }
 }
 
-fn with(mut message: Value, content: &Content) -> Value {
+fn encode_result(result: &CallResult) -> Value {
+    let message = json!({"role": "tool", "tool_name": result.name, "tool_call_id": result.id});
+    with_content(message, &result.content)
+}
+
+fn with_content(mut message: Value, content: &Content) -> Value {
     message["content"] = content.text.as_str().into();
     if !content.images.is_empty() {
         message["images"] = content.images.iter().map(|image| &*image.base64).collect();
@@ -35,10 +44,6 @@ fn with(mut message: Value, content: &Content) -> Value {
     message
 }
 
-pub fn parse(body: &Value) -> Option<Reply> {
-    openai::reply(
-        &body["message"],
-        &body["done_reason"],
-        count(body, &["prompt_eval_count", "eval_count"]),
-    )
+pub fn parse_reply(body: &Value) -> Option<Reply> {
+    openai::parse_message(&body["message"], &body["done_reason"])
 }

@@ -1,103 +1,110 @@
 //! `read_file`, `write_file` and `edit_file`. The sandbox is the boundary, so any path is allowed.
 
 use std::{
-    io::{Seek, SeekFrom, Write as _},
+    fs,
+    io::{self, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use rustix::fs::OFlags;
 use serde::Deserialize;
 
+use super::output::ToolOutput;
 use crate::{
-    agent::{builtin::conversation::Content, file, image::Image},
+    agent::{
+        builtin::conversation::Content,
+        file,
+        image::{self, Image},
+    },
     wire::paths,
 };
 
-const MAX_EDITED: usize = 8 << 20;
+const MAX_EDITED_BYTES: usize = 8 << 20;
 
 #[derive(Deserialize)]
-pub struct Read {
+pub struct ReadArguments {
     path: PathBuf,
     offset: Option<u64>,
 }
 
 #[derive(Deserialize)]
-pub struct Write {
+pub struct WriteArguments {
     path: PathBuf,
     content: String,
 }
 
 #[derive(Deserialize)]
-pub struct Edit {
+pub struct EditArguments {
     path: PathBuf,
     old: String,
     new: String,
     all: Option<bool>,
 }
 
+/// A path that starts with `~` is in the home directory, and another relative one in the group's.
 fn resolve(path: &Path) -> PathBuf {
-    path.strip_prefix("~").map_or_else(
-        |_| Path::new(paths::GROUP).join(path),
-        |rest| Path::new(paths::HOME).join(rest),
-    )
+    match path.strip_prefix("~") {
+        Ok(rest) => Path::new(paths::HOME).join(rest),
+        Err(_) => Path::new(paths::GROUP).join(path),
+    }
 }
 
-pub fn read(Read { path, offset }: Read, max: usize) -> anyhow::Result<Content> {
-    let (path, offset) = (resolve(&path), offset.unwrap_or_default());
+pub fn read(arguments: ReadArguments, max_bytes: usize) -> anyhow::Result<ToolOutput> {
+    let path = resolve(&arguments.path);
     let mut file = file::open(&path, OFlags::RDONLY)
         .with_context(|| format!("cannot read {}", path.display()))?;
-    if Image::new(&file::start(&file, 12)?).is_some() {
+
+    let signature = file::read_up_to(&file, image::SIGNATURE_LENGTH)?;
+    if image::media_type(&signature).is_some() {
         let image = Image::read(&path).context("cannot show the image")?;
-        return Ok(Content {
+        return Ok(ToolOutput::success(Content {
             text: format!("The image {}", path.display()),
             images: vec![image],
-        });
+        }));
     }
+
+    let offset = arguments.offset.unwrap_or_default();
     file.seek(SeekFrom::Start(offset))?;
-    let bytes = file::start(&file, max)?;
+    let bytes = file::read_up_to(&file, max_bytes)?;
     ensure!(
         !bytes.contains(&0),
         "{} is not text; convert it with bash",
         path.display()
     );
-    Ok(super::page(&bytes, offset, file.metadata()?.len()))
+    Ok(ToolOutput::page(&bytes, offset, file.metadata()?.len()))
 }
 
-pub fn write(Write { path, content }: Write) -> anyhow::Result<Content> {
-    let path = resolve(&path);
-    let written = path
-        .parent()
-        .map_or(Ok(()), std::fs::create_dir_all)
-        .and_then(|()| {
-            file::open(&path, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?
-                .write_all(content.as_bytes())
-        });
-    written.with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(format!("Wrote {} bytes to {}.", content.len(), path.display()).into())
+pub fn write(arguments: WriteArguments) -> anyhow::Result<ToolOutput> {
+    let path = resolve(&arguments.path);
+    let content = arguments.content;
+    create_or_replace(&path, &content)
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    let text = format!("Wrote {} bytes to {}.", content.len(), path.display());
+    Ok(ToolOutput::success(text))
 }
 
-pub fn edit(
-    Edit {
-        path,
-        old,
-        new,
-        all,
-    }: Edit,
-) -> anyhow::Result<Content> {
-    let path = resolve(&path);
-    let bytes = file::read(&path, OFlags::RDONLY, MAX_EDITED)
+fn create_or_replace(path: &Path, content: &str) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    let mut file = file::open(path, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?;
+    file.write_all(content.as_bytes())
+}
+
+pub fn edit(arguments: EditArguments) -> anyhow::Result<ToolOutput> {
+    let path = resolve(&arguments.path);
+    let bytes = file::read_whole(&path, OFlags::RDONLY, MAX_EDITED_BYTES)
         .with_context(|| format!("cannot read {}", path.display()))?;
     let text = String::from_utf8(bytes).context("the file is not UTF-8 text")?;
-    ensure!(!old.is_empty(), "`old` is empty");
-    match text.matches(&old).count() {
-        0 => bail!("`old` does not occur in {}", path.display()),
-        count @ 2.. if all != Some(true) => {
-            bail!("`old` occurs {count} times; give more of the text, or set `all`")
-        }
-        _ => write(Write {
-            path,
-            content: text.replace(&old, &new),
-        }),
-    }
+
+    ensure!(!arguments.old.is_empty(), "`old` is empty");
+    let count = text.matches(&arguments.old).count();
+    ensure!(count > 0, "`old` does not occur in {}", path.display());
+    ensure!(
+        count == 1 || arguments.all == Some(true),
+        "`old` occurs {count} times; give more of the text, or set `all`"
+    );
+    let content = text.replace(&arguments.old, &arguments.new);
+    write(WriteArguments { path, content })
 }

@@ -1,0 +1,127 @@
+//! The tools that the host serves. Their MCP names, schemas and results are fitted to what the
+//! model APIs accept.
+
+use serde_json::{Map, Value, json, value::to_raw_value};
+
+use super::output::ToolOutput;
+use crate::agent::{
+    builtin::conversation::Content, gateway::Gateway, image::Image, json::items, mcp,
+};
+
+const MAX_NAME_LENGTH: usize = 64;
+
+/// How much of a name is kept when a number is added to it.
+const NUMBERED_STEM_LENGTH: usize = 58;
+
+/// The keys that are removed from the top level of a schema.
+const UNSUPPORTED_KEYS: [&str; 6] = ["$schema", "oneOf", "anyOf", "allOf", "enum", "not"];
+
+/// A name that has only letters, digits, `_` and `-`, is short enough, and is not taken.
+pub fn name_for_model(host_name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let stem: String = host_name
+        .chars()
+        .map(valid_name_character)
+        .take(MAX_NAME_LENGTH)
+        .collect();
+    let mut name = stem.clone();
+    let mut number = 1;
+    while name.is_empty() || is_taken(&name) {
+        number += 1;
+        name = format!("{stem:.NUMBERED_STEM_LENGTH$}_{number}");
+    }
+    name
+}
+
+fn valid_name_character(character: char) -> char {
+    if character.is_ascii_alphanumeric() || character == '-' {
+        character
+    } else {
+        '_'
+    }
+}
+
+/// The APIs want a plain object at the top level. They refuse the whole request if one tool has
+/// anything else there.
+pub fn schema_for_model(schema: Value) -> Value {
+    let mut schema = match schema {
+        Value::Object(fields) => fields,
+        _ => Map::new(),
+    };
+    schema.retain(|key, _| !UNSUPPORTED_KEYS.contains(&key.as_str()));
+    schema.insert("type".into(), "object".into());
+    schema.entry("properties").or_insert(json!({}));
+    schema.into()
+}
+
+pub async fn call_host_tool(
+    gateway: &Gateway,
+    group: &str,
+    name: &str,
+    arguments: &Value,
+) -> anyhow::Result<ToolOutput> {
+    let result = mcp::call_tool(gateway, group, name, &to_raw_value(arguments)?).await?;
+    let result: Value = serde_json::from_str(result.get())?;
+
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
+    for block in items(&result["content"]) {
+        let mut content = read_block(block);
+        texts.push(content.text);
+        images.append(&mut content.images);
+    }
+    if texts.is_empty()
+        && let Some(structured) = result.get("structuredContent")
+    {
+        texts.push(structured.to_string());
+    }
+    Ok(ToolOutput {
+        content: Content {
+            text: texts.join("\n"),
+            images,
+        },
+        failed: result["isError"] == true,
+    })
+}
+
+fn read_block(block: &Value) -> Content {
+    let fields = block.get("resource").unwrap_or(block);
+    if let Some(text) = fields["text"].as_str() {
+        return text.into();
+    }
+    let Some(base64) = fields["data"].as_str().or(fields["blob"].as_str()) else {
+        return block.to_string().into();
+    };
+    match Image::from_base64(base64) {
+        Some(image) => Content {
+            text: "[an image]".into(),
+            images: vec![image],
+        },
+        None => format!("[data of type {} that cannot be shown]", fields["mimeType"]).into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_made_valid_and_unique() {
+        assert_eq!(
+            name_for_model("site__issues.list", |_| false),
+            "site__issues_list"
+        );
+        assert_eq!(name_for_model("a.b", |name| name == "a_b"), "a_b_2");
+        assert_eq!(
+            name_for_model(&"x".repeat(99), |name| name.len() == 64),
+            format!("{}_2", "x".repeat(58))
+        );
+    }
+
+    #[test]
+    fn a_schema_becomes_a_plain_object() {
+        assert_eq!(
+            schema_for_model(json!({"anyOf": []})),
+            json!({"type": "object", "properties": {}})
+        );
+    }
+}
