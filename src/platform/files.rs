@@ -1,25 +1,46 @@
-//! Files and directories that only the daemon's user may read.
+//! Files and directories, by their paths.
 
 use std::{
-    fs::{DirBuilder, File, OpenOptions},
+    fs::{self, DirBuilder, File, OpenOptions},
     io,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::Path,
 };
 
-/// Creates a directory, and any missing parent, for the daemon's user alone.
+use jiff::Timestamp;
+use rustix::fs::{OFlags, syncfs};
+
+/// `O_NONBLOCK`, as `custom_flags` takes it.
+pub(super) const NON_BLOCKING: i32 = OFlags::NONBLOCK.bits().cast_signed();
+
+/// Creates a directory, and any missing parent, that only this process's user may use.
 pub fn private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Options that create a file for the daemon's user alone.
+/// Options that create a file that only this process's user may use.
 pub fn private_file() -> OpenOptions {
     let mut options = File::options();
     options.mode(0o600).create(true);
     options
 }
 
+/// Opens a file for reading. If it is a FIFO, this does not wait for a writer.
+pub fn open_without_blocking(path: &Path) -> io::Result<File> {
+    File::options()
+        .read(true)
+        .custom_flags(NON_BLOCKING)
+        .open(path)
+}
+
+/// When the content or the metadata of a file last changed. A symlink is not followed.
+pub fn last_changed_at(path: &Path) -> Option<Timestamp> {
+    let metadata = fs::symlink_metadata(path).ok()?;
+    let nanoseconds = metadata.ctime_nsec().try_into().ok()?;
+    Timestamp::new(metadata.ctime(), nanoseconds).ok()
+}
+
 /// Writes everything to disk on the file system that holds `path`.
 pub fn sync_file_system(path: &Path) -> io::Result<()> {
-    Ok(rustix::fs::syncfs(File::open(path)?)?)
+    Ok(syncfs(File::open(path)?)?)
 }

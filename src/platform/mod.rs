@@ -1,12 +1,15 @@
 //! All that is particular to Linux. Nothing here imports any other module of ours.
 
+pub mod cgroups;
+pub mod directory;
 pub mod files;
+pub mod libraries;
 pub mod limits;
 pub mod memory;
 pub mod process;
+pub mod process_table;
 pub mod reserve;
 pub mod socket;
-pub mod strays;
 pub mod symlinks;
 pub mod systemd;
 pub mod timer;

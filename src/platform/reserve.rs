@@ -1,32 +1,37 @@
-//! Keeps disk space set aside past the end of the database and its log. A sandbox that fills the
-//! disk through its workspace then stops no other group's messages.
+//! Keeps disk space allocated past the end of an SQLite database and its write-ahead log, so that
+//! the database still works when something else has filled the disk.
 
 use std::{fs::File, path::Path};
 
 use rustix::fs::{FallocateFlags, fallocate};
 
-const ROOM: u64 = 16 << 20;
+/// How much is kept allocated past the end of each file.
+const RESERVED_BYTES: u64 = 16 << 20;
 
-/// Closing any descriptor of the database would drop SQLite's locks, so this must outlive the connection.
-pub struct Reserve(Vec<File>);
+/// This must outlive the connection, because closing any descriptor of the database would drop
+/// SQLite's locks.
+pub struct Reserve {
+    files: Vec<File>,
+}
 
 impl Reserve {
     pub fn open(database: &Path) -> Self {
-        let files = [database.into(), database.with_extension("db-wal")];
-        Self(
-            files
-                .iter()
-                .filter_map(|path: &std::path::PathBuf| File::options().write(true).open(path).ok())
-                .collect(),
-        )
+        let log = database.with_extension("db-wal");
+        let files = [database, &log]
+            .into_iter()
+            .filter_map(|path| File::options().write(true).open(path).ok())
+            .collect();
+        Self { files }
     }
 
-    /// Not every file system can do this, and a full one cannot; the store works all the same.
+    /// Allocates the space again after the files have grown. A full file system cannot do this, and
+    /// some never can. The database works without it, so failure is ignored.
     pub fn top_up(&self) {
-        for file in &self.0 {
-            let _ = file
-                .metadata()
-                .map(|metadata| fallocate(file, FallocateFlags::KEEP_SIZE, metadata.len(), ROOM));
+        for file in &self.files {
+            if let Ok(metadata) = file.metadata() {
+                let end = metadata.len();
+                let _ = fallocate(file, FallocateFlags::KEEP_SIZE, end, RESERVED_BYTES);
+            }
         }
     }
 }

@@ -1,50 +1,60 @@
-//! Unix sockets, at paths of any length.
+//! Unix sockets at paths of any length, and socket options.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io,
     os::{fd::AsRawFd, unix::fs::PermissionsExt},
     path::{Path, PathBuf},
 };
 
-use tokio::net::{UnixListener, UnixStream};
+use rustix::net::sockopt;
+use tokio::net::{TcpListener, UnixListener, UnixStream};
 
-/// A name for a socket that fits the kernel's 107 bytes, valid while this value lives.
+/// A longer path is shortened. The kernel takes at most 107 bytes.
+const MAX_PATH_BYTES: usize = 100;
+
+/// A path to a socket that is short enough for the kernel. It is valid while this value lives.
 pub struct ShortPath {
     pub path: PathBuf,
+    /// The socket's directory, if `path` leads through its descriptor.
     _directory: Option<File>,
 }
 
 impl ShortPath {
     pub fn new(path: &Path) -> io::Result<Self> {
-        match (path.parent(), path.file_name()) {
-            (Some(parent), Some(name)) if path.as_os_str().len() > 100 => {
-                let directory = File::open(parent)?;
-                let path =
-                    Path::new(&format!("/proc/self/fd/{}", directory.as_raw_fd())).join(name);
-                Ok(Self {
-                    path,
-                    _directory: Some(directory),
-                })
-            }
-            _ => Ok(Self {
-                path: path.into(),
-                _directory: None,
-            }),
+        if path.as_os_str().len() > MAX_PATH_BYTES
+            && let Some(parent) = path.parent()
+            && let Some(name) = path.file_name()
+        {
+            let directory = File::open(parent)?;
+            let short_parent = format!("/proc/self/fd/{}", directory.as_raw_fd());
+            return Ok(Self {
+                path: Path::new(&short_parent).join(name),
+                _directory: Some(directory),
+            });
         }
+        Ok(Self {
+            path: path.into(),
+            _directory: None,
+        })
     }
 }
 
 /// Listens at `path`, in place of any socket that a crash left there.
 pub fn listen(path: &Path, mode: u32) -> io::Result<UnixListener> {
     let _ = fs::remove_file(path);
-    let listener = UnixListener::bind(&ShortPath::new(path)?.path)?;
+    let short = ShortPath::new(path)?;
+    let listener = UnixListener::bind(&short.path)?;
     fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
     Ok(listener)
 }
 
 pub async fn connect(path: &Path) -> io::Result<UnixStream> {
-    UnixStream::connect(&ShortPath::new(path)?.path).await
+    let short = ShortPath::new(path)?;
+    UnixStream::connect(&short.path).await
+}
+
+/// Sets `TCP_NODELAY` on a listener. The connections that it accepts inherit the option.
+pub fn set_tcp_nodelay(listener: &TcpListener) -> io::Result<()> {
+    Ok(sockopt::set_tcp_nodelay(listener, true)?)
 }

@@ -6,38 +6,42 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-/// Resolves `path` step by step, noting each entry whose change would change what it names: every
-/// symlink on the way, and its end or the first part that is missing. Returns where it leads.
+/// Ends the search in a loop of symlinks.
+const MAX_STEPS: usize = 1000;
+
+/// Resolves `path` one component at a time, and returns where it leads, if that exists.
+///
+/// Each entry whose change would change the answer is added to `entries`: every symlink on the way,
+/// and either the final entry or the first one that is missing.
 pub fn trace(path: &Path, entries: &mut HashSet<PathBuf>) -> Option<PathBuf> {
-    let mut rest: Vec<PathBuf> = path
-        .components()
-        .rev()
-        .map(|part| part.as_os_str().into())
-        .collect();
-    let mut at = PathBuf::new();
-    for _ in 0..1000 {
-        let Some(part) = rest.pop() else {
-            entries.insert(at.clone());
-            return Some(at);
+    let mut remaining = Vec::new();
+    push_components(&mut remaining, path);
+    let mut resolved = PathBuf::new();
+    for _ in 0..MAX_STEPS {
+        let Some(component) = remaining.pop() else {
+            entries.insert(resolved.clone());
+            return Some(resolved);
         };
-        if part.components().next() == Some(Component::ParentDir) {
-            at.pop();
+        if component.as_os_str() == Component::ParentDir.as_os_str() {
+            resolved.pop();
             continue;
         }
-        at.push(part);
-        if let Ok(target) = fs::read_link(&at) {
-            entries.insert(at.clone());
-            at.pop();
-            rest.extend(
-                target
-                    .components()
-                    .rev()
-                    .map(|part| part.as_os_str().into()),
-            );
-        } else if !at.exists() {
-            entries.insert(at);
-            break;
+        resolved.push(component);
+        if let Ok(target) = fs::read_link(&resolved) {
+            entries.insert(resolved.clone());
+            resolved.pop();
+            push_components(&mut remaining, &target);
+        } else if !resolved.exists() {
+            entries.insert(resolved);
+            return None;
         }
     }
     None
+}
+
+/// Pushes the components of `path`, so that its first one is popped first.
+fn push_components(stack: &mut Vec<PathBuf>, path: &Path) {
+    for component in path.components().rev() {
+        stack.push(component.as_os_str().into());
+    }
 }

@@ -3,11 +3,18 @@
 
 use std::{io, os::fd::OwnedFd};
 
+use jiff::Timestamp;
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
     timerfd_settime,
 };
 use tokio::io::{Interest, unix::AsyncFd};
+
+/// As a timer's time, this turns it off. As its interval, this makes it fire only once.
+const ZERO: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 0,
+};
 
 pub struct Timer(AsyncFd<OwnedFd>);
 
@@ -17,29 +24,34 @@ impl Timer {
         reason = "the safe constructor is unsound only for a type that can change its descriptor"
     )]
     pub fn new() -> io::Result<Self> {
-        AsyncFd::new(timerfd_create(
-            TimerfdClockId::Realtime,
-            TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC,
-        )?)
-        .map(Self)
+        let flags = TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC;
+        let descriptor = timerfd_create(TimerfdClockId::Realtime, flags)?;
+        AsyncFd::new(descriptor).map(Self)
     }
 
-    /// With no time, it sleeps for ever.
-    pub async fn until(&self, time: Option<jiff::Timestamp>) -> io::Result<()> {
-        let millis = time.map(|time| time.as_millisecond());
-        let at = |millis: i64| Timespec {
-            tv_sec: millis / 1000,
-            tv_nsec: millis % 1000 * 1_000_000,
+    /// Sleeps until `time`, or for ever without one.
+    pub async fn until(&self, time: Option<Timestamp>) -> io::Result<()> {
+        let setting = Itimerspec {
+            it_interval: ZERO,
+            it_value: time.map_or(ZERO, to_timespec),
         };
-        let once = Itimerspec {
-            it_interval: at(0),
-            it_value: at(millis.map_or(0, |millis| millis.max(1))),
-        };
-        timerfd_settime(&self.0, TimerfdTimerFlags::ABSTIME, &once)?;
-        self.0
-            .async_io(Interest::READABLE, |timer| {
-                Ok(rustix::io::read(timer, &mut [0; 8]).map(drop)?)
-            })
-            .await
+        timerfd_settime(&self.0, TimerfdTimerFlags::ABSTIME, &setting)?;
+        self.0.async_io(Interest::READABLE, read_expirations).await
     }
+}
+
+/// The result is always later than [`ZERO`], so that a time long past still fires.
+fn to_timespec(time: Timestamp) -> Timespec {
+    let milliseconds = time.as_millisecond().max(1);
+    Timespec {
+        tv_sec: milliseconds / 1000,
+        tv_nsec: milliseconds % 1000 * 1_000_000,
+    }
+}
+
+/// Fails with `WouldBlock` until the timer has fired.
+fn read_expirations(timer: &OwnedFd) -> io::Result<()> {
+    let mut count = [0; size_of::<u64>()];
+    rustix::io::read(timer, &mut count)?;
+    Ok(())
 }

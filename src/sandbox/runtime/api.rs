@@ -1,32 +1,40 @@
-//! Plain requests to a runtime's API socket.
+//! HTTP requests to a runtime's API socket.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use bytes::Bytes;
 use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use serde_json::Value;
+use tokio::net::UnixStream;
 
-use crate::platform::socket::{
-    ShortPath, {self},
-};
+use crate::platform::socket::{self, ShortPath};
 
-/// While this lives, a Podman service does not count itself idle.
+/// How many lines of a container's output [`Api::last_output`] asks for.
+const OUTPUT_LINES: usize = 5;
+
+/// A frame of a container's output starts with four bytes that name its stream, and four that give
+/// its length.
+const FRAME_HEADER_BYTES: usize = 8;
+
 pub struct Api {
-    pub socket: ShortPath,
+    socket: ShortPath,
     client: Client,
-    _held: tokio::net::UnixStream,
+    /// While this is open, a Podman service does not count itself as idle.
+    _keep_alive: UnixStream,
 }
 
+/// The runtime answered with an error.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Fault {
-    pub status: StatusCode,
+struct ApiError {
+    status: StatusCode,
     message: String,
 }
 
 impl Api {
     pub async fn connect(path: &Path) -> Result<Self> {
-        let held = socket::connect(path)
+        let keep_alive = socket::connect(path)
             .await
             .with_context(|| format!("cannot connect to {}", path.display()))?;
         let socket = ShortPath::new(path)?;
@@ -38,66 +46,78 @@ impl Api {
         Ok(Self {
             socket,
             client,
-            _held: held,
+            _keep_alive: keep_alive,
         })
+    }
+
+    /// A path to the socket that is valid while this value lives.
+    pub fn socket_path(&self) -> &Path {
+        &self.socket.path
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.client.request(method, format!("http://runtime{path}"))
     }
 
-    pub async fn bytes(request: RequestBuilder) -> Result<bytes::Bytes> {
-        let response = request.send().await.map_err(reqwest::Error::without_url)?;
-        let (status, body) = (response.status(), response.bytes().await?);
-        if status.is_success() {
-            return Ok(body);
-        }
-        let message = serde_json::from_slice::<Value>(&body)
-            .ok()
-            .and_then(|body| Some(body["message"].as_str()?.to_owned()));
-        Err(Fault {
-            status,
-            message: message.unwrap_or_else(|| format!("HTTP {status}")),
-        }
-        .into())
-    }
-
-    pub async fn json(request: RequestBuilder) -> Result<Value> {
-        Ok(serde_json::from_slice(&Self::bytes(request).await?)?)
+    pub async fn get_json(&self, path: &str) -> Result<Value> {
+        send_for_json(self.request(Method::GET, path)).await
     }
 
     /// What a container printed last. Podman serves this in Docker's form too.
-    pub async fn output(&self, container: &str) -> Result<String> {
-        let path = format!("/containers/{container}/logs?stdout=true&stderr=true&tail=5");
-        let mut frames = &Self::bytes(self.request(Method::GET, &path)).await?[..];
-        let mut text = Vec::new();
-        while let Some(([_, _, _, _, length @ ..], rest)) = frames.split_first_chunk::<8>() {
-            let (line, rest) = rest.split_at(rest.len().min(u32::from_be_bytes(*length) as usize));
-            text.extend(line);
-            frames = rest;
-        }
-        Ok(String::from_utf8_lossy(&text).trim().into())
+    pub async fn last_output(&self, container: &str) -> Result<String> {
+        let path =
+            format!("/containers/{container}/logs?stdout=true&stderr=true&tail={OUTPUT_LINES}");
+        let frames = send(self.request(Method::GET, &path)).await?;
+        let output = join_frames(&frames);
+        Ok(String::from_utf8_lossy(&output).trim().into())
     }
 
+    /// Podman serves this in Docker's form too.
     pub async fn is_running(&self, container: &str) -> Result<bool> {
-        Ok(
-            Self::json(self.request(Method::GET, &format!("/containers/{container}/json"))).await?
-                ["State"]["Running"]
-                == true,
-        )
+        let path = format!("/containers/{container}/json");
+        let details = self.get_json(&path).await?;
+        Ok(details["State"]["Running"] == true)
     }
 }
 
-/// Treats "no such thing" as an answer.
-pub fn found<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error)
-            if error
-                .downcast_ref::<Fault>()
-                .is_some_and(|fault| fault.status == StatusCode::NOT_FOUND) =>
-        {
-            Ok(None)
-        }
-        outcome => outcome.map(Some),
+/// Sends a request, and returns the body of a successful response.
+pub async fn send(request: RequestBuilder) -> Result<Bytes> {
+    let response = request.send().await.map_err(reqwest::Error::without_url)?;
+    let status = response.status();
+    let body = response.bytes().await?;
+    if status.is_success() {
+        return Ok(body);
     }
+    let message = error_message(&body).unwrap_or_else(|| format!("HTTP {status}"));
+    Err(ApiError { status, message }.into())
+}
+
+pub async fn send_for_json(request: RequestBuilder) -> Result<Value> {
+    let body = send(request).await?;
+    Ok(serde_json::from_slice(&body)?)
+}
+
+/// Whether the runtime answered that the container or image does not exist.
+pub fn is_not_found(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<ApiError>()
+        .is_some_and(|error| error.status == StatusCode::NOT_FOUND)
+}
+
+fn error_message(body: &[u8]) -> Option<String> {
+    let body: Value = serde_json::from_slice(body).ok()?;
+    Some(body["message"].as_str()?.to_owned())
+}
+
+/// The content of all frames, without their headers.
+fn join_frames(mut frames: &[u8]) -> Vec<u8> {
+    let mut output = Vec::new();
+    while let Some((header, rest)) = frames.split_first_chunk::<FRAME_HEADER_BYTES>() {
+        let [_, _, _, _, length @ ..] = *header;
+        let length = u32::from_be_bytes(length) as usize;
+        let (content, later_frames) = rest.split_at(length.min(rest.len()));
+        output.extend(content);
+        frames = later_frames;
+    }
+    output
 }

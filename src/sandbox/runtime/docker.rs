@@ -1,122 +1,144 @@
-//! Docker, from the same spec.
+//! Requests to Docker.
 
 use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
-    Facts, GROUP_LABEL, INSTANCE_LABEL,
-    api::{Api, found},
+    api::{Api, is_not_found, send, send_for_json},
+    container::{HOSTNAME, NewContainer},
+    facts::Facts,
+    names::Label,
 };
-use crate::{
-    sandbox::spec::{HostTools, Spec, TMPFS},
-    wire::paths,
-};
+use crate::sandbox::spec::{Access, Bind, HostToolsImage};
+
+const NANO_CPUS_PER_CPU: f64 = 1e9;
 
 pub async fn facts(api: &Api) -> Result<Facts> {
-    let info = Api::json(api.request(Method::GET, "/info")).await?;
+    let info = api.get_json("/info").await?;
     let security = info["SecurityOptions"].to_string();
     ensure!(
         !security.contains("rootless") && !security.contains("userns"),
         "this Docker remaps users, so only its root could use the group's files; use Podman, or a rootful Docker"
     );
-    let (version, has) = (
-        info["ServerVersion"].as_str().unwrap_or_default().into(),
-        |key| info[key] == true,
-    );
     Ok(Facts {
-        version,
+        version: info["ServerVersion"].as_str().unwrap_or_default().into(),
         rootless: false,
-        memory: has("MemoryLimit"),
-        cpus: has("CpuCfsQuota"),
-        pids: has("PidsLimit"),
+        can_limit_memory: info["MemoryLimit"] == true,
+        can_limit_cpus: info["CpuCfsQuota"] == true,
+        can_limit_pids: info["PidsLimit"] == true,
     })
 }
 
 pub async fn has_image(api: &Api, name: &str) -> Result<bool> {
-    Ok(
-        found(Api::json(api.request(Method::GET, &format!("/images/{name}/json"))).await)?
-            .is_some(),
-    )
+    match api.get_json(&format!("/images/{name}/json")).await {
+        Ok(_) => Ok(true),
+        Err(error) if is_not_found(&error) => Ok(false),
+        Err(error) => Err(error),
+    }
 }
 
-pub async fn import(api: &Api, image: &HostTools) -> Result<()> {
+pub async fn import_image(api: &Api, image: &HostToolsImage) -> Result<()> {
     let request = api
         .request(Method::POST, "/images/create")
-        .query(&[("fromSrc", "-"), ("repo", &image.name)]);
-    Api::bytes(
-        request
-            .header("content-type", "application/x-tar")
-            .body(image.archive.clone()),
-    )
-    .await
-    .map(drop)
+        .query(&[("fromSrc", "-"), ("repo", &image.name)])
+        .header("content-type", "application/x-tar")
+        .body(image.archive.clone());
+    send(request).await?;
+    Ok(())
 }
 
-pub async fn run(api: &Api, name: &str, instance: &str, spec: &Spec, facts: &Facts) -> Result<()> {
-    let mounts = spec.binds.iter().map(|bind| {
-        json!({
-            "Type": "bind", "Source": bind.source, "Target": bind.target, "ReadOnly": !bind.write,
-            "BindOptions": {"NonRecursive": !bind.recursive},
-        })
-    });
-    let limits = &spec.limits;
-    let body = json!({
+pub async fn run(api: &Api, container: &NewContainer<'_>) -> Result<()> {
+    let name = container.name;
+    let create = api
+        .request(Method::POST, "/containers/create")
+        .query(&[("name", name)])
+        .json(&create_body(container));
+    send_for_json(create).await?;
+    let start = api.request(Method::POST, &format!("/containers/{name}/start"));
+    send(start).await?;
+    Ok(())
+}
+
+fn create_body(container: &NewContainer<'_>) -> Value {
+    let spec = container.spec;
+    let labels = container.labels.map(|label| (label.key, label.value));
+    let env: Value = spec
+        .env
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
+    json!({
         "Image": spec.image.name(),
-        "Hostname": "sandbox",
-        "Labels": {INSTANCE_LABEL: instance, GROUP_LABEL: spec.owner.name()},
+        "Hostname": HOSTNAME,
+        "Labels": Value::from_iter(labels),
         "Entrypoint": spec.command,
-        "Env": spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect::<Value>(),
-        "WorkingDir": paths::GROUP,
-        "User": format!("{}:{}", spec.user.0, spec.user.1),
-        "HostConfig": {
-            "NetworkMode": "none",
-            "CapDrop": ["ALL"],
-            "SecurityOpt": ["no-new-privileges", "label=disable"],
-            "ReadonlyRootfs": true,
-            "Mounts": mounts.collect::<Value>(),
-            "Tmpfs": Value::from_iter(TMPFS),
-            "LogConfig": {"Type": "json-file", "Config": {"max-size": "1m"}},
-            "Ulimits": super::rlimits(limits, facts).map(|(kind, max)| json!({"Name": kind, "Soft": max, "Hard": max})),
-            "Memory": facts.memory.then_some(limits.memory_bytes),
-            "MemorySwap": facts.memory.then_some(limits.memory_bytes),
-            "PidsLimit": facts.pids.then_some(limits.pids),
-            "NanoCpus": limits.cpus.filter(|_| facts.cpus).map(|cpus| (cpus * 1e9) as i64),
-        },
-    });
-    Api::json(
-        api.request(Method::POST, "/containers/create")
-            .query(&[("name", name)])
-            .json(&body),
-    )
-    .await?;
-    Api::bytes(api.request(Method::POST, &format!("/containers/{name}/start")))
-        .await
-        .map(drop)
+        "Env": env,
+        "WorkingDir": spec.working_dir,
+        "User": spec.user.to_string(),
+        "HostConfig": host_config(container),
+    })
 }
 
-pub async fn remove(api: &Api, name: &str) -> Result<()> {
-    found(
-        Api::bytes(api.request(
-            Method::DELETE,
-            &format!("/containers/{name}?force=true&v=true"),
-        ))
-        .await,
-    )
-    .map(drop)
+fn host_config(container: &NewContainer<'_>) -> Value {
+    let spec = container.spec;
+    let mounts: Value = spec.binds.iter().map(bind_mount).collect();
+    let tmpfs: Value = spec
+        .tmpfs
+        .iter()
+        .map(|tmpfs| (tmpfs.target, tmpfs.options))
+        .collect();
+    let rlimits = container
+        .rlimits()
+        .map(|limit| json!({"Name": limit.name, "Soft": limit.value, "Hard": limit.value}));
+    let nano_cpus = container
+        .cpus_limit()
+        .map(|cpus| (cpus * NANO_CPUS_PER_CPU) as i64);
+    json!({
+        "NetworkMode": "none",
+        "CapDrop": ["ALL"],
+        "SecurityOpt": ["no-new-privileges", "label=disable"],
+        "ReadonlyRootfs": true,
+        "Mounts": mounts,
+        "Tmpfs": tmpfs,
+        "LogConfig": {"Type": "json-file", "Config": {"max-size": "1m"}},
+        "Ulimits": rlimits,
+        "Memory": container.memory_limit(),
+        "MemorySwap": container.memory_limit(),
+        "PidsLimit": container.pids_limit(),
+        "NanoCpus": nano_cpus,
+    })
 }
 
-pub async fn list(api: &Api, instance: &str) -> Result<Vec<String>> {
-    let filters = json!({"label": [format!("{INSTANCE_LABEL}={instance}")]}).to_string();
-    let containers = Api::json(
-        api.request(Method::GET, "/containers/json")
-            .query(&[("all", "true"), ("filters", &filters)]),
-    )
-    .await?;
-    Ok(containers
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|container| Some(container["Id"].as_str()?.into()))
-        .collect())
+fn bind_mount(bind: &Bind) -> Value {
+    json!({
+        "Type": "bind",
+        "Source": bind.source,
+        "Target": bind.target,
+        "ReadOnly": bind.access == Access::ReadOnly,
+        "BindOptions": {"NonRecursive": !bind.recursive},
+    })
+}
+
+pub async fn remove(api: &Api, container: &str) -> Result<()> {
+    let path = format!("/containers/{container}?force=true&v=true");
+    match send(api.request(Method::DELETE, &path)).await {
+        Ok(_) => Ok(()),
+        Err(error) if is_not_found(&error) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+pub async fn list(api: &Api, label: Label<'_>) -> Result<Vec<String>> {
+    let filters = json!({"label": [format!("{}={}", label.key, label.value)]}).to_string();
+    let request = api
+        .request(Method::GET, "/containers/json")
+        .query(&[("all", "true"), ("filters", &filters)]);
+    let Value::Array(containers) = send_for_json(request).await? else {
+        return Ok(Vec::new());
+    };
+    let ids = containers
+        .iter()
+        .filter_map(|container| container["Id"].as_str());
+    Ok(ids.map(String::from).collect())
 }

@@ -1,109 +1,80 @@
 //! The container runtime: Podman or Docker.
 
 mod api;
+mod client;
+mod container;
 mod docker;
 mod endpoint;
+mod facts;
+mod names;
 mod podman;
+mod service;
+mod strays;
 
-use std::{sync::Mutex, time::Duration};
+use std::{collections::HashSet, sync::Mutex, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
-use rustix::process::{Resource, getrlimit};
-use serde::Serialize;
-use tokio::sync::{Notify, OnceCell};
-
-use self::{api::Api, endpoint::Endpoint};
-use super::spec::{Image, Spec};
-use crate::{
-    config::{desired::Limits, types},
-    domain::{owner::Owner, state_dir::StateDir, sync::lock},
-    platform::strays,
+use tokio::{
+    sync::{Mutex as AsyncMutex, Notify, OnceCell},
+    time::timeout,
 };
 
-const INSTANCE_LABEL: &str = "nonnaclaw.instance";
-const GROUP_LABEL: &str = "nonnaclaw.group";
+pub use self::facts::Facts;
+use self::{
+    client::Client, container::NewContainer, endpoint::Endpoint, names::Instance,
+    service::PodmanService,
+};
+use super::spec::{Image, Spec};
+use crate::{
+    config::types::{Runtime as RuntimeKind, Sandbox},
+    domain::{owner::Owner, state_dir::StateDir, sync::lock},
+};
 
-const DEADLINE: Duration = Duration::from_secs(60);
-
-/// What a runtime says of itself, and which limits it can enforce.
-#[derive(Debug, Clone, Serialize)]
-pub struct Facts {
-    pub version: String,
-    pub rootless: bool,
-    memory: bool,
-    cpus: bool,
-    pids: bool,
-}
-
-impl Facts {
-    pub fn unenforced(&self) -> Vec<&'static str> {
-        let limits = [
-            ("memory", self.memory),
-            ("cpus", self.cpus),
-            ("pids", self.pids || self.rootless),
-        ];
-        limits
-            .into_iter()
-            .filter_map(|(name, enforced)| (!enforced).then_some(name))
-            .collect()
-    }
-}
+/// How long one operation may take, including the time to connect.
+const OPERATION_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Runtime {
-    pub kind: types::Runtime,
+    pub kind: RuntimeKind,
+    instance: Instance,
     endpoint: Endpoint,
-    /// Marks our containers, so that another install's are never touched.
-    instance: String,
+    /// This runs only while it is needed, and only if Podman has no socket of its own.
+    own_service: PodmanService,
     facts: OnceCell<Facts>,
-    images: tokio::sync::Mutex<std::collections::HashSet<String>>,
-    error: Mutex<Option<String>>,
-    used: Notify,
-}
-
-/// Calls the function of this name in the module of the runtime in use.
-macro_rules! on_runtime {
-    ($self:ident.$function:ident($($argument:expr),*)) => {
-        match $self.kind {
-            types::Runtime::Podman => podman::$function($($argument),*).await,
-            types::Runtime::Docker => docker::$function($($argument),*).await,
-        }
-    };
+    /// The images that the runtime is known to have.
+    known_images: AsyncMutex<HashSet<String>>,
+    /// Why the last operation failed, if it did.
+    last_error: Mutex<Option<String>>,
+    operation_ended: Notify,
 }
 
 impl Runtime {
-    pub fn new(settings: &types::Sandbox, layout: StateDir) -> Self {
-        let state_dir = layout
-            .path()
-            .canonicalize()
-            .unwrap_or_else(|_| layout.path().to_owned());
+    pub fn new(settings: &Sandbox, state_dir: StateDir) -> Self {
         Self {
             kind: settings.runtime,
-            instance: crate::domain::ids::digest(state_dir.as_os_str().as_encoded_bytes()),
-            endpoint: Endpoint::new(settings, layout),
+            instance: Instance::new(&state_dir),
+            endpoint: Endpoint::new(settings),
+            own_service: PodmanService::new(state_dir),
             facts: OnceCell::new(),
-            images: Default::default(),
-            error: Mutex::default(),
-            used: Notify::new(),
+            known_images: AsyncMutex::default(),
+            last_error: Mutex::default(),
+            operation_ended: Notify::new(),
         }
     }
 
     /// What is known so far, and why the runtime last failed if it has not worked since.
     pub fn health(&self) -> (Option<&Facts>, Option<String>) {
-        (self.facts.get(), lock(&self.error).clone())
+        (self.facts.get(), lock(&self.last_error).clone())
     }
 
-    /// Asks the runtime about itself, and removes what an earlier daemon left. It does so once.
+    /// Asks the runtime about itself, and removes the containers that an earlier daemon left.
+    /// Once this has succeeded, it only returns the same facts again.
     pub async fn prepare(&self) -> Result<&Facts> {
+        let first_contact = async |client: &Client| {
+            let (facts, ()) = tokio::try_join!(client.facts(), self.remove_orphans(client))?;
+            Ok(facts)
+        };
         self.facts
-            .get_or_try_init(|| {
-                self.with_api(async |api| {
-                    let (facts, ()) = tokio::try_join!(
-                        async { on_runtime!(self.facts(api)) },
-                        self.remove_all(api)
-                    )?;
-                    Ok(facts)
-                })
-            })
+            .get_or_try_init(|| self.with_client(first_contact))
             .await
     }
 
@@ -114,69 +85,44 @@ impl Runtime {
 
     /// A name for a new container.
     pub fn name_for(&self, owner: &Owner) -> String {
-        let group = owner.name();
-        format!(
-            "nonnaclaw-{group}-{}{}",
-            self.mark(),
-            &crate::domain::ids::random_id()[..8]
-        )
+        self.instance.new_container_name(owner)
     }
 
-    /// What the names of all our containers have in them.
-    fn mark(&self) -> String {
-        format!("{}.", &self.instance[..10])
-    }
-
+    /// Creates a container and starts it.
     pub async fn run(&self, name: &str, spec: &Spec) -> Result<()> {
-        let facts = self.prepare().await?;
-        self.with_api(async |api| {
-            self.provide(api, &spec.image).await?;
-            let outcome = on_runtime!(self.run(api, name, &self.instance, spec, facts));
+        let container = NewContainer {
+            name,
+            labels: self.instance.labels_for(&spec.owner),
+            spec,
+            facts: self.prepare().await?,
+        };
+        self.with_client(async |client| {
+            self.ensure_image(client, &spec.image).await?;
+            let outcome = client.run(&container).await;
             if outcome.is_err() {
                 // Someone may have pruned the image.
-                self.images.lock().await.clear();
+                self.known_images.lock().await.clear();
             }
             outcome
         })
         .await
     }
 
-    async fn provide(&self, api: &Api, image: &Image) -> Result<()> {
-        let mut known = self.images.lock().await;
-        if !known.contains(image.name()) && !on_runtime!(self.has_image(api, image.name()))? {
-            match image {
-                Image::HostTools(image) => {
-                    on_runtime!(self.import(api, image)).context("cannot import the empty image")?
-                }
-                Image::Named(name) => {
-                    bail!("the image `{name}` is not there; pull or build it as the daemon's user")
-                }
-            }
-        }
-        known.insert(image.name().into());
-        Ok(())
-    }
-
     pub async fn has_image(&self, name: &str) -> Result<bool> {
-        self.with_api(async |api| on_runtime!(self.has_image(api, name)))
+        self.with_client(async |client| client.has_image(name).await)
             .await
     }
 
     /// If the container has stopped, what it printed last.
     pub async fn last_words(&self, name: &str) -> Result<Option<String>> {
-        self.with_api(async |api| {
-            if api.is_running(name).await? {
-                Ok(None)
-            } else {
-                api.output(name).await.map(Some)
-            }
-        })
-        .await
+        self.with_client(async |client| client.output_if_stopped(name).await)
+            .await
     }
 
-    /// `started` is whether [`Self::run`] saw its start through.
+    /// Kills and removes a container. `started` is whether [`Self::run`] succeeded for it: a start
+    /// that did not finish may have left processes that the runtime does not know.
     pub async fn remove(&self, name: &str, started: bool) -> Result<()> {
-        self.with_api(async |api| on_runtime!(self.remove(api, name)))
+        self.with_client(async |client| client.remove(name).await)
             .await?;
         if !started {
             strays::kill(name);
@@ -184,56 +130,63 @@ impl Runtime {
         Ok(())
     }
 
-    async fn remove_all(&self, api: &Api) -> Result<()> {
-        for id in on_runtime!(self.list(api, &self.instance))? {
-            tracing::info!(container = id, "removing an orphaned sandbox");
-            on_runtime!(self.remove(api, &id))?;
+    /// Reaps our own Podman service each time that it exits. This never returns.
+    pub async fn tend(&self) {
+        loop {
+            self.operation_ended.notified().await;
+            self.own_service.reap().await;
         }
-        strays::kill(&self.mark());
+    }
+
+    /// Stops our own Podman service, if it runs.
+    pub async fn stop(&self) {
+        self.own_service.stop().await;
+    }
+
+    /// Makes sure that the runtime has an image. Only our own can be imported; none is ever pulled.
+    async fn ensure_image(&self, client: &Client, image: &Image) -> Result<()> {
+        let mut known_images = self.known_images.lock().await;
+        if known_images.contains(image.name()) {
+            return Ok(());
+        }
+        if !client.has_image(image.name()).await? {
+            match image {
+                Image::HostTools(image) => client
+                    .import_image(image)
+                    .await
+                    .context("cannot import the empty image")?,
+                Image::Named(name) => {
+                    bail!("the image `{name}` is not there; pull or build it as the daemon's user")
+                }
+            }
+        }
+        known_images.insert(image.name().into());
         Ok(())
     }
 
-    /// Reaps our own Podman service each time that it has left.
-    pub async fn tend(&self) {
-        loop {
-            self.used.notified().await;
-            self.endpoint.reap().await;
+    async fn remove_orphans(&self, client: &Client) -> Result<()> {
+        for id in client.list(self.instance.label()).await? {
+            tracing::info!(container = id, "removing an orphaned sandbox");
+            client.remove(&id).await?;
         }
+        strays::kill(&self.instance.name_marker());
+        Ok(())
     }
 
-    pub async fn stop(&self) {
-        self.endpoint.stop().await;
-    }
-
-    async fn with_api<T>(&self, work: impl AsyncFnOnce(&Api) -> Result<T>) -> Result<T> {
-        let outcome = tokio::time::timeout(DEADLINE, async {
-            work(&self.endpoint.connect().await?).await
-        })
-        .await;
-        let outcome = outcome.unwrap_or_else(|_| {
-            Err(anyhow!(
+    /// Connects, runs one operation under a timeout, and records how it ended for [`Self::health`].
+    async fn with_client<T>(&self, operation: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        let attempt = async {
+            let api = self.endpoint.connect(&self.own_service).await?;
+            operation(&Client::new(self.kind, api)).await
+        };
+        let outcome = match timeout(OPERATION_TIMEOUT, attempt).await {
+            Ok(outcome) => outcome,
+            Err(_) => Err(anyhow!(
                 "the container runtime did not answer within a minute"
-            ))
-        });
-        *lock(&self.error) = outcome.as_ref().err().map(|error| format!("{error:#}"));
-        self.used.notify_one();
+            )),
+        };
+        *lock(&self.last_error) = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        self.operation_ended.notify_one();
         outcome
     }
-}
-
-/// A runtime's default limits fail where the hard limit is lower, so ours are within it. Rootless,
-/// a sandbox's processes are counted apart from the user's others, so this can stand in for cgroups.
-fn rlimits(limits: &Limits, facts: &Facts) -> [(&'static str, u64); 3] {
-    let within =
-        |resource, wanted: u64| wanted.min(getrlimit(resource).maximum.unwrap_or(u64::MAX));
-    let processes = if facts.rootless {
-        limits.pids.into()
-    } else {
-        32_768
-    };
-    [
-        ("nofile", within(Resource::Nofile, 8192)),
-        ("nproc", within(Resource::Nproc, processes)),
-        ("core", 0),
-    ]
 }

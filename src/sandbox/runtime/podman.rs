@@ -1,4 +1,4 @@
-//! Podman, rootful or rootless.
+//! Requests to Podman, rootful or rootless.
 
 use std::path::Path;
 
@@ -11,161 +11,188 @@ use podman_api::{
         ImageImportOpts,
     },
 };
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Facts, GROUP_LABEL, INSTANCE_LABEL, api::Api};
+use super::{
+    api::{Api, send_for_json},
+    container::{HOSTNAME, NewContainer},
+    facts::Facts,
+    names::Label,
+};
 use crate::{
-    sandbox::spec::{HostTools, Spec, TMPFS},
-    wire::paths,
+    platform::cgroups,
+    sandbox::spec::{Access, Bind, HostToolsImage, Spec, Tmpfs},
 };
 
-/// The version that podman-api speaks. It cannot parse the answers of version 5.
-const BASE: &str = "/v4.3.1/libpod";
+/// The version of the API that podman-api speaks. It cannot parse the answers of version 5.
+const API_BASE: &str = "/v4.3.1/libpod";
 
-fn client(api: &Api) -> Podman {
-    Podman::unix(&api.socket.path)
+const MAX_LOG_BYTES: u64 = 1 << 20;
+
+/// A limit on CPUs is given as the time that a container may run in each period of this length.
+const CPU_PERIOD_MICROSECONDS: u32 = 100_000;
+
+fn typed_client(api: &Api) -> Podman {
+    Podman::unix(api.socket_path())
 }
 
-/// crun refuses a machine that mounts both versions of cgroups.
+/// Whether Podman must use runc. Its default, crun, refuses a machine that mounts both versions of
+/// cgroups.
 pub fn needs_runc() -> bool {
-    Path::new("/sys/fs/cgroup/unified").exists() && which::which("runc").is_ok()
+    cgroups::both_versions_are_mounted() && which::which("runc").is_ok()
 }
 
 pub async fn facts(api: &Api) -> Result<Facts> {
-    let info = Api::json(api.request(Method::GET, &format!("{BASE}/info"))).await?;
-    let (host, version) = (
-        &info["host"],
-        info["version"]["Version"].as_str().unwrap_or_default(),
-    );
+    let info = api.get_json(&format!("{API_BASE}/info")).await?;
+    let version = info["version"]["Version"].as_str().unwrap_or_default();
+    let host = &info["host"];
     let rootless = host["security"]["rootless"] == true;
-    let enforces = |controller: &str| {
-        !rootless
-            || (host["cgroupVersion"] == "v2"
-                && host["cgroupControllers"]
-                    .as_array()
-                    .is_some_and(|all| all.contains(&controller.into())))
-    };
+    let can_limit = |controller| !rootless || has_delegated_controller(host, controller);
     Ok(Facts {
         version: version.into(),
         rootless,
-        memory: enforces("memory"),
-        cpus: enforces("cpu"),
-        pids: enforces("pids"),
+        can_limit_memory: can_limit("memory"),
+        can_limit_cpus: can_limit("cpu"),
+        can_limit_pids: can_limit("pids"),
     })
 }
 
-pub async fn has_image(api: &Api, name: &str) -> Result<bool> {
-    Ok(client(api).images().get(name).exists().await?)
+/// Whether a rootless Podman may use this cgroup controller.
+fn has_delegated_controller(host: &Value, controller: &str) -> bool {
+    let Some(controllers) = host["cgroupControllers"].as_array() else {
+        return false;
+    };
+    host["cgroupVersion"] == "v2" && controllers.iter().any(|name| name == controller)
 }
 
-pub async fn import(api: &Api, image: &HostTools) -> Result<()> {
-    client(api)
-        .images()
-        .import(
-            &ImageImportOpts::builder().reference(&image.name).build(),
-            &image.archive,
-        )
-        .await?;
+pub async fn has_image(api: &Api, name: &str) -> Result<bool> {
+    Ok(typed_client(api).images().get(name).exists().await?)
+}
+
+pub async fn import_image(api: &Api, image: &HostToolsImage) -> Result<()> {
+    let options = ImageImportOpts::builder().reference(&image.name).build();
+    let images = typed_client(api).images();
+    images.import(&options, &image.archive).await?;
     Ok(())
 }
 
-pub async fn run(api: &Api, name: &str, instance: &str, spec: &Spec, facts: &Facts) -> Result<()> {
-    let mount = |kind: &str, source: &Path, target: &Path, options: &str| {
-        let options: Vec<_> = options.split(',').collect();
-        json!({"type": kind, "source": source, "destination": target, "options": options})
-    };
-    let binds = spec.binds.iter().map(|bind| {
-        let options = format!(
-            "{},{},nosuid,nodev",
-            if bind.recursive { "rbind" } else { "bind" },
-            if bind.write { "rw" } else { "ro" }
-        );
-        mount("bind", &bind.source, &bind.target, &options)
-    });
-    let mounts = binds.chain(
-        TMPFS.map(|(target, options)| mount("tmpfs", "tmpfs".as_ref(), target.as_ref(), options)),
-    );
-    let mounts = mounts
-        .map(serde_json::from_value)
-        .collect::<Result<Vec<ContainerMount>, _>>()?;
-    let namespace = |mode: &str| Namespace {
-        nsmode: Some(mode.into()),
-        value: None,
-    };
+pub async fn run(api: &Api, container: &NewContainer<'_>) -> Result<()> {
+    let create = api
+        .request(Method::POST, &format!("{API_BASE}/containers/create"))
+        .json(&create_body(container)?);
+    send_for_json(create).await?;
+    let created = typed_client(api).containers().get(container.name);
+    Ok(created.start(None).await?)
+}
+
+/// podman-api misspells `no_new_privileges`, so we finish its request and send it ourselves.
+fn create_body(container: &NewContainer<'_>) -> Result<Value> {
+    let options = create_options(container)?;
+    let mut body: Value = serde_json::from_str(&options.serialize()?)?;
+    body["no_new_privileges"] = true.into();
+    body["image_volume_mode"] = "ignore".into();
+    body["sdnotifyMode"] = "ignore".into();
+    body["systemd"] = "false".into();
+    body["log_configuration"] = json!({"driver": "k8s-file", "size": MAX_LOG_BYTES});
+    body["r_limits"] = container
+        .rlimits()
+        .map(|limit| json!({"type": limit.name, "soft": limit.value, "hard": limit.value}))
+        .into();
+    body["resource_limits"] = resource_limits(container);
+    Ok(body)
+}
+
+fn create_options(container: &NewContainer<'_>) -> Result<ContainerCreateOpts> {
+    let spec = container.spec;
     let mut options = ContainerCreateOpts::builder()
-        .name(name)
-        .hostname("sandbox")
-        .labels([(INSTANCE_LABEL, instance), (GROUP_LABEL, spec.owner.name())])
+        .name(container.name)
+        .hostname(HOSTNAME)
+        .labels(container.labels.map(|label| (label.key, label.value)))
         .image(spec.image.name())
         .entrypoint(&spec.command)
         .env(&spec.env)
         .env_host(false)
         .http_proxy(false)
-        .work_dir(paths::GROUP)
-        .user(format!("{}:{}", spec.user.0, spec.user.1))
+        .work_dir(&spec.working_dir)
+        .user(spec.user.to_string())
         .net_namespace(namespace("none"))
         .drop_capabilities(["ALL"])
         .read_only_fs(true)
         .selinux_opts(["disable"])
-        .mounts(mounts)
+        .mounts(mounts(spec)?)
         .stop_timeout(0);
-    if facts.rootless {
+    if container.facts.rootless {
         options = options.user_namespace(namespace("keep-id"));
     }
     if needs_runc() {
         options = options.oci_runtime("runc");
     }
-
-    // podman-api misspells `no_new_privileges`, so the request is finished and posted here.
-    let mut body: Value = serde_json::from_str(&options.build().serialize()?)?;
-    let limits = &spec.limits;
-    body["no_new_privileges"] = true.into();
-    body["image_volume_mode"] = "ignore".into();
-    body["sdnotifyMode"] = "ignore".into();
-    body["systemd"] = "false".into();
-    body["log_configuration"] = json!({"driver": "k8s-file", "size": 1 << 20});
-    body["r_limits"] = super::rlimits(limits, facts)
-        .map(|(kind, max)| json!({"type": kind, "soft": max, "hard": max}))
-        .into();
-    body["resource_limits"] = json!({
-        "memory": facts.memory.then(|| json!({"limit": limits.memory_bytes, "swap": limits.memory_bytes})),
-        "pids": facts.pids.then(|| json!({"limit": limits.pids})),
-        "cpu": limits.cpus.filter(|_| facts.cpus).map(|cpus| json!({"period": 100_000, "quota": (cpus * 1e5) as i64})),
-    });
-    Api::json(
-        api.request(Method::POST, &format!("{BASE}/containers/create"))
-            .json(&body),
-    )
-    .await?;
-    Ok(client(api).containers().get(name).start(None).await?)
+    Ok(options.build())
 }
 
-pub async fn remove(api: &Api, name: &str) -> Result<()> {
-    match client(api)
-        .containers()
-        .get(name)
-        .delete(&ContainerDeleteOpts::builder().force(true).build())
-        .await
-    {
-        Err(podman_api::Error::Fault { code, .. }) if code == 404 => Ok(()),
+fn namespace(mode: &str) -> Namespace {
+    Namespace {
+        nsmode: Some(mode.into()),
+        value: None,
+    }
+}
+
+fn mounts(spec: &Spec) -> serde_json::Result<Vec<ContainerMount>> {
+    let binds = spec.binds.iter().map(bind_mount);
+    let tmpfs = spec.tmpfs.iter().map(tmpfs_mount);
+    binds.chain(tmpfs).map(serde_json::from_value).collect()
+}
+
+fn bind_mount(bind: &Bind) -> Value {
+    let recursion = if bind.recursive { "rbind" } else { "bind" };
+    let access = match bind.access {
+        Access::ReadOnly => "ro",
+        Access::ReadWrite => "rw",
+    };
+    let options = [recursion, access, "nosuid", "nodev"];
+    mount("bind", &bind.source, &bind.target, &options)
+}
+
+fn tmpfs_mount(tmpfs: &Tmpfs) -> Value {
+    let options: Vec<_> = tmpfs.options.split(',').collect();
+    mount("tmpfs", "tmpfs".as_ref(), tmpfs.target.as_ref(), &options)
+}
+
+fn mount(kind: &str, source: &Path, target: &Path, options: &[&str]) -> Value {
+    json!({"type": kind, "source": source, "destination": target, "options": options})
+}
+
+fn resource_limits(container: &NewContainer<'_>) -> Value {
+    let memory = container
+        .memory_limit()
+        .map(|bytes| json!({"limit": bytes, "swap": bytes}));
+    let pids = container.pids_limit().map(|pids| json!({"limit": pids}));
+    let cpu = container.cpus_limit().map(|cpus| {
+        let quota = (cpus * f64::from(CPU_PERIOD_MICROSECONDS)) as i64;
+        json!({"period": CPU_PERIOD_MICROSECONDS, "quota": quota})
+    });
+    json!({"memory": memory, "pids": pids, "cpu": cpu})
+}
+
+pub async fn remove(api: &Api, container: &str) -> Result<()> {
+    let options = ContainerDeleteOpts::builder().force(true).build();
+    let container = typed_client(api).containers().get(container);
+    match container.delete(&options).await {
+        Err(podman_api::Error::Fault { code, .. }) if code == StatusCode::NOT_FOUND.as_u16() => {
+            Ok(())
+        }
         outcome => Ok(outcome?),
     }
 }
 
-pub async fn list(api: &Api, instance: &str) -> Result<Vec<String>> {
-    let ours = ContainerListFilter::LabelKeyVal(INSTANCE_LABEL.into(), instance.into());
-    let containers = client(api)
-        .containers()
-        .list(
-            &ContainerListOpts::builder()
-                .all(true)
-                .filter([ours])
-                .build(),
-        )
-        .await?;
-    Ok(containers
-        .into_iter()
-        .filter_map(|container| container.id)
-        .collect())
+pub async fn list(api: &Api, label: Label<'_>) -> Result<Vec<String>> {
+    let filter = ContainerListFilter::LabelKeyVal(label.key.into(), label.value.into());
+    let options = ContainerListOpts::builder()
+        .all(true)
+        .filter([filter])
+        .build();
+    let containers = typed_client(api).containers().list(&options).await?;
+    let ids = containers.into_iter().filter_map(|container| container.id);
+    Ok(ids.collect())
 }

@@ -1,0 +1,131 @@
+//! What only a group's sandbox has: the agent, its workspace, the global memory and the web proxy.
+
+use std::{
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+
+use super::{
+    container::{Access, Bind, Environment, Spec, TMP, Tmpfs, add_host_tools, base_environment},
+    image::Image,
+    program::add_own_program,
+    user::sandbox_user,
+};
+use crate::{
+    config::desired::{Desired, Group},
+    domain::{owner::Owner, state_dir::StateDir},
+    platform::{files::private_dir, user::UserIds},
+    policy::address::Network,
+    sandbox::{mounts::Checker, workspace::Workspace},
+    wire::paths,
+};
+
+const IPC: Tmpfs = Tmpfs {
+    target: paths::IPC,
+    options: "rw,noexec,nosuid,nodev,mode=1777,size=64m",
+};
+
+impl Spec {
+    /// The spec of a group's sandbox. This checks the mounts and makes the group's directories.
+    /// It walks directory trees, so it blocks.
+    pub fn prepare(desired: &Desired, group: &Group) -> Result<Self> {
+        let state_dir = StateDir::new(&desired.settings.state_dir);
+        let checker = Checker::new(desired);
+        let owner = Owner::Group(group.name.clone());
+
+        let mut binds = declared_mounts(group, &checker)?;
+        let writable = binds.iter().filter(|bind| bind.access == Access::ReadWrite);
+        let user = sandbox_user(writable.map(|bind| bind.source.as_path()));
+        binds.extend(prepare_directories(&state_dir, &owner, group, user)?);
+
+        let mut command = add_own_program(&mut binds)?;
+        command.push("agent".into());
+
+        let mut env = environment(desired, group);
+        let image = match &group.image {
+            Some(name) => Image::Named(name.clone()),
+            None => add_host_tools(desired, &checker, &mut binds, &mut env)?,
+        };
+        Ok(Self {
+            owner,
+            image,
+            command,
+            working_dir: paths::GROUP.into(),
+            env,
+            user,
+            binds,
+            tmpfs: vec![TMP, IPC],
+            limits: group.limits,
+        })
+    }
+}
+
+/// The mounts that the config gives the group.
+fn declared_mounts(group: &Group, checker: &Checker) -> Result<Vec<Bind>> {
+    let mut binds = Vec::new();
+    for mount in &group.mounts {
+        let source = checker.mount(mount)?;
+        let target = Path::new(paths::EXTRA).join(&mount.name);
+        binds.push(Bind::new(source, target, Access::writable_if(mount.write)));
+    }
+    Ok(binds)
+}
+
+/// Makes the group's directories in the state directory, and returns their mounts.
+fn prepare_directories(
+    state_dir: &StateDir,
+    owner: &Owner,
+    group: &Group,
+    user: UserIds,
+) -> Result<[Bind; 4]> {
+    let workspace = state_dir.workspace(&group.name);
+    let home = state_dir.home(&group.name);
+    let socket_dir = state_dir.socket_dir(owner);
+    for directory in [&workspace, &home, &socket_dir] {
+        create_for_user(directory, user)
+            .with_context(|| format!("cannot prepare {}", directory.display()))?;
+    }
+    let global = state_dir.global();
+    let global_access = Access::writable_if(group.admin);
+    prepare_global_memory(&global, global_access, user)
+        .context("cannot prepare the global memory")?;
+    Ok([
+        Bind::new(workspace, paths::GROUP, Access::ReadWrite),
+        Bind::new(home, paths::HOME, Access::ReadWrite),
+        Bind::new(global, paths::GLOBAL, global_access),
+        Bind::new(socket_dir, paths::RUN, Access::ReadOnly),
+    ])
+}
+
+fn create_for_user(directory: &Path, user: UserIds) -> io::Result<()> {
+    Workspace::open(directory)?.give_to(user)
+}
+
+/// Makes the global memory readable by every group, and the property of a user who may write it.
+fn prepare_global_memory(global: &Path, access: Access, user: UserIds) -> io::Result<()> {
+    private_dir(global)?;
+    fs::set_permissions(global, Permissions::from_mode(0o755))?;
+    match access {
+        Access::ReadWrite => create_for_user(global, user),
+        Access::ReadOnly => Ok(()),
+    }
+}
+
+fn environment(desired: &Desired, group: &Group) -> Environment {
+    let mut env = base_environment(desired, paths::HOME);
+    env.insert("NONNACLAW_GROUP".into(), group.name.to_string());
+    if group.network != Network::None {
+        for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+            env.insert(name.into(), format!("http://{}", paths::GATEWAY));
+        }
+        for name in ["NO_PROXY", "no_proxy"] {
+            env.insert(name.into(), paths::GATEWAY.into());
+        }
+        env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+    }
+    env
+}
