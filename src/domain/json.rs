@@ -1,73 +1,107 @@
-//! What can be told of JSON without parsing it.
+//! Measures and repairs JSON text without parsing it.
 
 use std::borrow::Cow;
 
+use memchr::{memchr, memchr2};
+
+/// The length of an escape such as `\n`.
+const SHORT_ESCAPE_BYTES: usize = 2;
+
+/// The length of an escape such as `\u00e4`.
+const UNICODE_ESCAPE_BYTES: usize = 6;
+
+/// U+FFFD, the replacement character.
+const REPLACEMENT_ESCAPE: &[u8; UNICODE_ESCAPE_BYTES] = br"\ufffd";
+
+/// How much a JSON text holds.
 #[derive(Debug, Default, PartialEq)]
 pub struct Census {
-    /// As written, so a repeated key counts twice.
+    /// The number of keys as they are written, so a repeated key counts twice.
     pub keys: usize,
-    /// About how many values there are. Parsed, each takes far more memory than its text.
+    /// About how many values there are. Once parsed, each takes far more memory than its text.
     pub values: usize,
 }
 
+/// Counts the keys and values by the punctuation outside strings.
 pub fn census(json: &[u8]) -> Census {
-    let (mut census, mut at) = (Census::default(), 0);
-    while let Some(byte) = json.get(at) {
+    let mut census = Census::default();
+    let mut position = 0;
+    while let Some(byte) = json.get(position) {
         match byte {
             b':' => census.keys += 1,
             b',' | b'[' | b'{' => census.values += 1,
-            b'"' => at = end_of_string(json, at + 1),
+            b'"' => position = closing_quote(json, position + 1),
             _ => {}
         }
-        at += 1;
+        position += 1;
     }
     census
 }
 
-fn end_of_string(json: &[u8], mut from: usize) -> usize {
-    loop {
-        match json
-            .get(from..)
-            .and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
-        {
-            Some(found) if json[from + found] == b'"' => return from + found,
-            Some(escape) => from += escape + 2,
-            None => return json.len(),
+/// Where the string that `position` is in ends. An unclosed string ends with the text.
+fn closing_quote(json: &[u8], mut position: usize) -> usize {
+    while let Some(rest) = json.get(position..)
+        && let Some(offset) = memchr2(b'"', b'\\', rest)
+    {
+        position += offset;
+        if json[position] == b'"' {
+            return position;
         }
+        position += SHORT_ESCAPE_BYTES;
     }
+    json.len()
 }
 
-/// In valid JSON a line break is only ever white space, but on a pipe it would start a new message.
+/// Removes line breaks. In valid JSON they are only ever white space, but on a pipe each would
+/// start a new message.
 pub fn on_one_line(json: &[u8]) -> Cow<'_, [u8]> {
-    match memchr::memchr2(b'\n', b'\r', json) {
-        Some(_) => json
-            .iter()
-            .copied()
-            .filter(|byte| !matches!(byte, b'\n' | b'\r'))
-            .collect(),
-        None => json.into(),
+    if memchr2(b'\n', b'\r', json).is_none() {
+        return Cow::Borrowed(json);
     }
+    let mut line = json.to_vec();
+    line.retain(|byte| !matches!(byte, b'\n' | b'\r'));
+    Cow::Owned(line)
 }
 
-/// Replaces each half of an emoji, such as JavaScript's `slice` leaves, which no parser here accepts.
+/// Replaces each escaped UTF-16 surrogate that lacks its other half, because none of our parsers
+/// accepts one. JavaScript's `slice` leaves these when it cuts an emoji in two.
 pub fn mend_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
-    let unit = |at: usize| {
-        let hex = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        u16::from_str_radix(str::from_utf8(hex).ok()?, 16).ok()
-    };
-    let (mut mended, mut at) = (Cow::Borrowed(json), 0);
-    while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
-        at += found;
-        at += match (unit(at), unit(at + 6)) {
-            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => 12,
-            (Some(0xd800..=0xdfff), _) => {
-                mended.to_mut()[at + 2..at + 6].copy_from_slice(b"fffd");
-                6
+    let mut repaired = Cow::Borrowed(json);
+    let mut position = 0;
+    while let Some(rest) = json.get(position..)
+        && let Some(offset) = memchr(b'\\', rest)
+    {
+        let start = position + offset;
+        let end = start + UNICODE_ESCAPE_BYTES;
+        position = match surrogate_at(json, start) {
+            None => start + SHORT_ESCAPE_BYTES,
+            Some(Surrogate::High) if surrogate_at(json, end) == Some(Surrogate::Low) => {
+                end + UNICODE_ESCAPE_BYTES
             }
-            _ => 2,
+            Some(_) => {
+                repaired.to_mut()[start..end].copy_from_slice(REPLACEMENT_ESCAPE);
+                end
+            }
         };
     }
-    mended
+    repaired
+}
+
+/// A whole character is a high surrogate and then a low one.
+#[derive(PartialEq)]
+enum Surrogate {
+    High,
+    Low,
+}
+
+fn surrogate_at(json: &[u8], position: usize) -> Option<Surrogate> {
+    let escape = json.get(position..position + UNICODE_ESCAPE_BYTES)?;
+    let digits = str::from_utf8(escape.strip_prefix(br"\u")?).ok()?;
+    match u16::from_str_radix(digits, 16).ok()? {
+        0xd800..=0xdbff => Some(Surrogate::High),
+        0xdc00..=0xdfff => Some(Surrogate::Low),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

@@ -1,62 +1,74 @@
-//! What a skill's processes print, kept in a bounded file.
+//! What a skill's processes print, kept in a file of bounded size.
 
 use std::{
     fs,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
+    mem,
     path::PathBuf,
     sync::{Arc, Mutex},
 };
 
 use futures::StreamExt;
-use tokio::io::AsyncRead;
+use tokio::{io::AsyncRead, task::coop::consume_budget};
 use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 
-use crate::{
-    domain::{
-        redact,
-        state_dir::StateDir,
-        sync::lock,
-        text::{clip, one_line},
-    },
-    platform::files::{private_dir, private_file},
+use super::{
+    clock::Clock,
+    redact,
+    state_dir::StateDir,
+    sync::lock,
+    text::{clip, one_line},
 };
+use crate::platform::files::{private_dir, private_file};
 
-/// At this size the file becomes `NAME.log.1`, in place of the one before.
-const MAX_FILE: u64 = 1 << 20;
-const MAX_LINE: usize = 64 << 10;
+/// Past this size the file is renamed to `NAME.log.1`, which replaces the previous one.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+const MAX_LINE_BYTES: usize = 64 << 10;
+
+/// How much of the last line an error message quotes.
+const MAX_QUOTED_BYTES: usize = 300;
 
 #[derive(Clone)]
 pub struct LogFile {
     path: PathBuf,
+    /// Names the process in each line.
     id: String,
-    last: Arc<Mutex<String>>,
+    last_line: Arc<Mutex<String>>,
 }
 
 impl LogFile {
-    pub fn new(layout: &StateDir, id: &str) -> Self {
+    /// `id` is `skill` or `skill/more`. All processes of one skill share a file.
+    pub fn new(state_dir: &StateDir, id: &str) -> Self {
+        let skill = id.split_once('/').map_or(id, |(skill, _)| skill);
         Self {
-            path: layout.log(id.split('/').next().unwrap_or(id)),
+            path: state_dir.log(skill),
             id: id.into(),
-            last: Arc::default(),
+            last_line: Arc::default(),
         }
     }
 
+    /// Adds a line, without secrets or control characters. An empty line is left out.
     pub fn write(&self, line: &[u8]) {
-        let line = one_line(String::from_utf8_lossy(&redact::bytes(line)).trim_end());
-        if !line.is_empty() {
-            // A full disk must not stop the skill.
-            let _ = self.append(&line);
-            *lock(&self.last) = line;
+        let redacted = redact::bytes(line);
+        let line = one_line(String::from_utf8_lossy(&redacted).trim_end());
+        if line.is_empty() {
+            return;
         }
+        // A full disk must not stop the skill.
+        let _ = self.append(&line);
+        *lock(&self.last_line) = line;
     }
 
     fn append(&self, line: &str) -> io::Result<()> {
-        self.path.parent().map(private_dir).transpose()?;
+        if let Some(directory) = self.path.parent() {
+            private_dir(directory)?;
+        }
         let mut file = private_file().append(true).open(&self.path)?;
-        file.write_all(format!("{:.0} {} {line}\n", jiff::Timestamp::now(), self.id).as_bytes())?;
-        if file.metadata()?.len() > MAX_FILE {
+        // The entry is written in one piece, so that it cannot mix with another process's.
+        let entry = format!("{:.0} {} {line}\n", Clock::System.now(), self.id);
+        file.write_all(entry.as_bytes())?;
+        if file.metadata()?.len() > MAX_FILE_BYTES {
             fs::rename(&self.path, self.path.with_extension("log.1"))?;
         }
         Ok(())
@@ -64,10 +76,8 @@ impl LogFile {
 
     /// Copies a process's output here until it ends.
     pub async fn follow(self, output: impl AsyncRead + Unpin) {
-        let mut lines = FramedRead::new(
-            output,
-            AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MAX_LINE),
-        );
+        let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MAX_LINE_BYTES);
+        let mut lines = FramedRead::new(output, codec);
         loop {
             match lines.next().await {
                 Some(Ok(line)) => self.write(&line),
@@ -76,17 +86,21 @@ impl LogFile {
                     // After an error the stream yields one `None`, and then goes on.
                     lines.next().await;
                 }
-                _ => return,
+                Some(Err(AnyDelimiterCodecError::Io(_))) | None => return,
             }
-            tokio::task::coop::consume_budget().await;
+            // A process that prints without pause must not keep other tasks from running.
+            consume_budget().await;
         }
     }
 
-    /// `cause`, with the last thing that the process said, which usually explains it.
+    /// Adds to `cause` the last line that the process printed, which usually explains it. A line is
+    /// quoted only once.
     pub fn explain(&self, cause: &str) -> String {
-        match std::mem::take(&mut *lock(&self.last)) {
-            last if last.is_empty() => cause.into(),
-            last => format!("{cause}; its last line was: {}", clip(&last, 300)),
+        let last_line = mem::take(&mut *lock(&self.last_line));
+        if last_line.is_empty() {
+            return cause.into();
         }
+        let quoted = clip(&last_line, MAX_QUOTED_BYTES);
+        format!("{cause}; its last line was: {quoted}")
     }
 }

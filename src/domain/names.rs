@@ -5,21 +5,23 @@ use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The stand-in skill of chats that are a terminal. No real skill may take this name.
+/// Takes the place of the skill in the id of a chat on a terminal. No real skill may have this name.
 pub const TERMINAL: &str = "terminal";
+
+const MAX_NAME_BYTES: usize = 48;
 
 /// The name of a skill, scope, group, model, schedule or mount.
 #[derive(
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(try_from = "String")]
-#[schemars(inline, !try_from, description = "", extend("pattern" = "^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$", "maxLength" = 48))]
+#[schemars(inline, !try_from, description = "", extend("pattern" = "^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$", "maxLength" = MAX_NAME_BYTES))]
 pub struct Name(Arc<str>);
 
 #[derive(Debug, thiserror::Error)]
 pub enum NameError {
     #[error(
-        "{0:?} is not a name: use up to 48 letters and digits, with single `-` or `_` between them"
+        "{0:?} is not a name: use up to {MAX_NAME_BYTES} letters and digits, with single `-` or `_` between them"
     )]
     Name(String),
     #[error("{0:?} is not of the form `skill:id`")]
@@ -30,13 +32,20 @@ impl FromStr for Name {
     type Err = NameError;
 
     fn from_str(text: &str) -> Result<Self, NameError> {
-        let word = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric());
-        if text.len() <= 48 && text.split(['-', '_']).all(word) {
+        if is_name(text) {
             Ok(Self(text.into()))
         } else {
             Err(NameError::Name(text.into()))
         }
     }
+}
+
+fn is_name(text: &str) -> bool {
+    text.len() <= MAX_NAME_BYTES && text.split(['-', '_']).all(is_alphanumeric_word)
+}
+
+fn is_alphanumeric_word(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
 /// A chat or a sender, as `skill:id`.
@@ -71,9 +80,7 @@ impl FromStr for ChatId {
 
     fn from_str(text: &str) -> Result<Self, NameError> {
         match text.split_once(':') {
-            Some((skill, id)) if skill.parse::<Name>().is_ok() && !id.is_empty() => {
-                Ok(Self(text.into()))
-            }
+            Some((skill, id)) if is_name(skill) && !id.is_empty() => Ok(Self(text.into())),
             _ => Err(NameError::Chat(text.into())),
         }
     }
@@ -138,7 +145,7 @@ impl ServiceId {
 }
 
 /// Lets each of these types be used and printed as a `str`.
-macro_rules! reads_as_str {
+macro_rules! impl_str_traits {
     ($($type:ty),*) => {$(
         impl Deref for $type {
             type Target = str;
@@ -152,18 +159,20 @@ macro_rules! reads_as_str {
             }
         }
         impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(formatter)
             }
         }
     )*};
 }
-reads_as_str!(Name, ChatId, BridgeId, ServiceId);
+impl_str_traits!(Name, ChatId, BridgeId, ServiceId);
 
-/// Whether `text` fits `pattern`, a name or a glob. A malformed glob fits only itself.
+/// Whether `text` matches `pattern`, which is a name or a glob. A malformed glob matches only itself.
 pub fn fits(pattern: &str, text: &str) -> bool {
-    pattern == text
-        || (is_glob(pattern) && glob::Pattern::new(pattern).is_ok_and(|glob| glob.matches(text)))
+    if pattern == text {
+        return true;
+    }
+    is_glob(pattern) && glob::Pattern::new(pattern).is_ok_and(|glob| glob.matches(text))
 }
 
 pub fn is_glob(pattern: &str) -> bool {

@@ -1,7 +1,7 @@
-//! Takes the config's secrets out of whatever a server or a person says.
+//! Removes the config's secrets from whatever a server or a person says.
 //!
-//! The list belongs to the whole process, since logs need it too, and it keeps old ones: a secret that
-//! was rotated away may still be valid.
+//! The list of secrets belongs to the whole process, because logging needs it too. It keeps old
+//! secrets, because one that was replaced in the config may still be valid.
 
 use std::{
     borrow::Cow,
@@ -11,92 +11,121 @@ use std::{
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use serde_json::Value;
+use url::form_urlencoded;
 
-const MARK: &str = "[redacted]";
+const REPLACEMENT: &str = "[redacted]";
 
-/// Anything shorter would be found in innocent text.
-const MIN_LENGTH: usize = 6;
+/// Anything shorter would also be found in ordinary text.
+const MIN_SECRET_BYTES: usize = 6;
 
-static KNOWN: RwLock<(BTreeSet<String>, Option<AhoCorasick>)> =
-    RwLock::new((BTreeSet::new(), None));
+/// A word of a secret that is this long is a secret by itself, like the token after "Bearer".
+const MIN_WORD_BYTES: usize = 16;
 
-/// Learns each of `secrets` that is not part of `public`.
-pub fn learn<'a>(secrets: impl Iterator<Item = &'a str>, public: &str) {
-    let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
-    let spelt = secrets
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .flat_map(spellings)
-        .chain(known.0.clone());
-    let all: BTreeSet<_> = spelt
-        .filter(|spelling| spelling.len() >= MIN_LENGTH && !public.contains(spelling))
-        .collect();
-    if all != known.0 {
-        let finder = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(&all)
-            .ok();
-        *known = (all, finder);
-    }
+struct Secrets {
+    spellings: BTreeSet<String>,
+    /// Finds any of the spellings.
+    finder: Option<AhoCorasick>,
 }
 
-/// The secret as it is, as JSON and URLs write it, and in the parts that a log would split it into.
-fn spellings(secret: &str) -> Vec<String> {
-    let quoted = |text: &str| {
-        let json = Value::from(text).to_string();
-        json[1..json.len() - 1].to_owned()
-    };
-    // Some encoders escape all but ASCII, some what HTML would read, and in either case of hex.
-    let escaped = |wanted: fn(u16) -> bool, upper: bool| -> String {
-        let spell = |c: char| match (c.encode_utf16(&mut [0; 2]).to_vec(), upper) {
-            (units, true) if wanted(units[0]) => {
-                units.iter().map(|unit| format!("\\u{unit:04X}")).collect()
-            }
-            (units, false) if wanted(units[0]) => {
-                units.iter().map(|unit| format!("\\u{unit:04x}")).collect()
-            }
-            _ => c.to_string(),
-        };
-        quoted(secret).chars().map(spell).collect()
-    };
-    let kinds: [fn(u16) -> bool; 2] = [
-        |unit| unit > 127,
-        |unit| b"&<>".iter().any(|byte| u16::from(*byte) == unit),
-    ];
-    let mut json = vec![quoted(secret), quoted(secret).replace('/', "\\/")];
-    json.extend(
-        kinds
-            .into_iter()
-            .flat_map(|kind| [escaped(kind, false), escaped(kind, true)]),
-    );
-    let nested: Vec<_> = json.iter().map(|text| quoted(text)).collect();
-    let in_url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-    let words = secret
-        .split_whitespace()
-        .filter(|word| word.len() >= 16)
-        .map(String::from);
-    [secret.into(), in_url.replace('+', "%20"), in_url]
-        .into_iter()
-        .chain(json)
-        .chain(nested)
-        .chain(words)
-        .collect()
+static SECRETS: RwLock<Secrets> = RwLock::new(Secrets {
+    spellings: BTreeSet::new(),
+    finder: None,
+});
+
+/// Adds `secrets` to the list. Whatever is part of the text `public` is not a secret, even if it was
+/// one before.
+pub fn learn<'a>(secrets: impl Iterator<Item = &'a str>, public: &str) {
+    let mut known = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    let distinct: BTreeSet<&str> = secrets.collect();
+    let mut spellings = known.spellings.clone();
+    spellings.extend(distinct.into_iter().flat_map(spellings_of));
+    spellings.retain(|spelling| spelling.len() >= MIN_SECRET_BYTES && !public.contains(spelling));
+    if spellings != known.spellings {
+        let finder = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(&spellings)
+            .ok();
+        *known = Secrets { spellings, finder };
+    }
 }
 
 pub fn bytes(input: &[u8]) -> Cow<'_, [u8]> {
-    match &KNOWN.read().unwrap_or_else(PoisonError::into_inner).1 {
-        Some(finder) if finder.is_match(input) => finder
-            .replace_all_bytes(input, &vec![MARK; finder.patterns_len()])
-            .into(),
-        _ => input.into(),
+    let known = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    if let Some(finder) = &known.finder
+        && finder.is_match(input)
+    {
+        let replacements = vec![REPLACEMENT; finder.patterns_len()];
+        return Cow::Owned(finder.replace_all_bytes(input, &replacements));
     }
+    Cow::Borrowed(input)
 }
 
 pub fn text(input: &str) -> Cow<'_, str> {
     match bytes(input.as_bytes()) {
-        Cow::Borrowed(_) => input.into(),
-        Cow::Owned(clean) => String::from_utf8_lossy(&clean).into_owned().into(),
+        Cow::Borrowed(_) => Cow::Borrowed(input),
+        Cow::Owned(redacted) => Cow::Owned(String::from_utf8_lossy(&redacted).into_owned()),
     }
+}
+
+/// The secret as it is, as URLs and JSON write it, and in the parts that a log would split it into.
+fn spellings_of(secret: &str) -> Vec<String> {
+    let in_form: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+    let in_url = in_form.replace('+', "%20");
+    let mut spellings = vec![secret.to_owned(), in_form, in_url];
+    for in_json in json_spellings_of(secret) {
+        // JSON is often sent inside a string of other JSON.
+        spellings.push(json_escape(&in_json));
+        spellings.push(in_json);
+    }
+    for word in secret.split_whitespace() {
+        if word.len() >= MIN_WORD_BYTES {
+            spellings.push(word.to_owned());
+        }
+    }
+    spellings
+}
+
+/// Encoders differ in what they escape beyond what they must: `/`, all that is not ASCII, or what
+/// has a meaning in HTML. They also differ in the case of their hex digits.
+fn json_spellings_of(secret: &str) -> Vec<String> {
+    let minimal = json_escape(secret);
+    let mut spellings = vec![minimal.replace('/', "\\/")];
+    for case in [HexCase::Lower, HexCase::Upper] {
+        spellings.push(unicode_escape(&minimal, case, |c| !c.is_ascii()));
+        spellings.push(unicode_escape(&minimal, case, |c| "&<>".contains(c)));
+    }
+    spellings.push(minimal);
+    spellings
+}
+
+/// `text` as a JSON string, without the quotes around it.
+fn json_escape(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+#[derive(Clone, Copy)]
+enum HexCase {
+    Lower,
+    Upper,
+}
+
+/// Writes the characters that `should_escape` picks as `\uXXXX`.
+fn unicode_escape(text: &str, case: HexCase, should_escape: impl Fn(char) -> bool) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if !should_escape(character) {
+            escaped.push(character);
+            continue;
+        }
+        for unit in character.encode_utf16(&mut [0; 2]) {
+            escaped += &match case {
+                HexCase::Lower => format!("\\u{unit:04x}"),
+                HexCase::Upper => format!("\\u{unit:04X}"),
+            };
+        }
+    }
+    escaped
 }
 
 #[cfg(test)]

@@ -1,6 +1,9 @@
-//! Keeps other people's text as text, in a prompt and on a terminal.
+//! Makes other people's text safe to put in a prompt or on a terminal.
 
-/// Escapes text for an element or a quoted attribute of the prompt's framing.
+const INTERNAL_START: &str = "<internal>";
+const INTERNAL_END: &str = "</internal>";
+
+/// Escapes text for an element or a quoted attribute of the XML-like tags in a prompt.
 pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
@@ -8,88 +11,114 @@ pub fn escape(text: &str) -> String {
         .replace('"', "&quot;")
 }
 
-/// Spells out whatever could move a terminal's cursor or reorder what a reader sees.
-/// Newlines and tabs stay.
+/// Escapes whatever could move a terminal's cursor or reorder what a reader sees. Newlines and tabs
+/// stay.
 pub fn printable(text: &str) -> String {
-    spell_out(text, |c| acts(c) && !matches!(c, '\n' | '\t'))
+    backslash_escape(text, |c| changes_layout(c) && !matches!(c, '\n' | '\t'))
 }
 
-/// As [`printable`], on one line and with nothing hidden in it.
+/// Like [`printable`], but it also escapes newlines, tabs and invisible characters.
 pub fn one_line(text: &str) -> String {
-    spell_out(text, |c| acts(c) || is_invisible(c))
+    backslash_escape(text, |c| changes_layout(c) || is_invisible(c))
 }
 
-fn acts(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// Control characters, the line and paragraph separators, and the controls of text direction.
+fn changes_layout(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Unicode's default-ignorable code points.
-fn is_invisible(c: char) -> bool {
-    matches!(u32::from(c), 0xad | 0x34f | 0x61c | 0x115f..=0x1160 | 0x17b4..=0x17b5 | 0x180b..=0x180f | 0x200b..=0x200f
-        | 0x2060..=0x206f | 0x3164 | 0xfe00..=0xfe0f | 0xfeff | 0xffa0 | 0xfff0..=0xfffb | 0x1bca0..=0x1bca3
-        | 0x1d173..=0x1d17a | 0xe0000..=0xe0fff)
+fn is_invisible(character: char) -> bool {
+    matches!(
+        u32::from(character),
+        0xad | 0x34f
+            | 0x61c
+            | 0x115f..=0x1160
+            | 0x17b4..=0x17b5
+            | 0x180b..=0x180f
+            | 0x200b..=0x200f
+            | 0x2060..=0x206f
+            | 0x3164
+            | 0xfe00..=0xfe0f
+            | 0xfeff
+            | 0xffa0
+            | 0xfff0..=0xfffb
+            | 0x1bca0..=0x1bca3
+            | 0x1d173..=0x1d17a
+            | 0xe0000..=0xe0fff
+    )
 }
 
-fn spell_out(text: &str, wanted: impl Fn(char) -> bool) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if wanted(c) {
-            shown.extend(c.escape_default());
+/// Writes the characters that `should_escape` picks as Rust would, such as `\n` or `\u{202e}`.
+fn backslash_escape(text: &str, should_escape: impl Fn(char) -> bool) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if should_escape(character) {
+            escaped.extend(character.escape_default());
         } else {
-            shown.push(c);
+            escaped.push(character);
         }
     }
-    shown
+    escaped
 }
 
-/// The first `max` bytes of `text`, with an ellipsis if there was more.
-pub fn clip(text: &str, max: usize) -> String {
-    if text.len() <= max {
+/// At most the first `max_bytes` of `text`, with an ellipsis if there was more.
+pub fn clip(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
         text.into()
     } else {
-        format!("{}…", &text[..text.floor_char_boundary(max)])
+        format!("{}…", &text[..text.floor_char_boundary(max_bytes)])
     }
+}
+
+/// `text` without `prefix`, if it starts with that in any ASCII case.
+pub fn strip_prefix_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
 /// Removes `<internal>…</internal>`. An unclosed tag hides the rest.
 pub fn without_internal(text: &str) -> String {
-    let mut shown = String::new();
-    let (mut depth, mut rest) = (0usize, text);
-    while let Some(c) = rest.chars().next() {
-        let tag = |tag: &str| {
-            rest.get(..tag.len())
-                .filter(|s| s.eq_ignore_ascii_case(tag))
-                .map(str::len)
-        };
-        let step = if let Some(len) = tag("<internal>") {
+    let mut visible = String::new();
+    let mut depth = 0usize;
+    let mut rest = text;
+    while let Some(character) = rest.chars().next() {
+        if let Some(after_tag) = strip_prefix_ignoring_case(rest, INTERNAL_START) {
             depth += 1;
-            len
-        } else if let Some(len) = tag("</internal>") {
+            rest = after_tag;
+        } else if let Some(after_tag) = strip_prefix_ignoring_case(rest, INTERNAL_END) {
             depth = depth.saturating_sub(1);
-            len
+            rest = after_tag;
         } else {
-            shown.extend((depth == 0).then_some(c));
-            c.len_utf8()
-        };
-        rest = &rest[step..];
+            if depth == 0 {
+                visible.push(character);
+            }
+            rest = &rest[character.len_utf8()..];
+        }
     }
-    shown.trim().into()
+    visible.trim().into()
 }
 
-/// Whether `word` stands in `text` as a whole word, in any case.
+/// Whether `text` contains `word` as a whole word, in any case.
 pub fn mentions(text: &str, word: &str) -> bool {
-    let (text, word) = (text.to_lowercase(), word.to_lowercase());
-    let joins = |c: char| c.is_alphanumeric() || c == '_';
-    // Matches may overlap, as "ha ha" does in "aha ha ha".
-    let mut starts = text
-        .char_indices()
-        .map(|(at, _)| at)
-        .filter(|at| !text[..*at].ends_with(joins));
-    starts.any(|at| {
-        text[at..]
-            .strip_prefix(&word)
-            .is_some_and(|rest| !rest.starts_with(joins))
-    })
+    let text = text.to_lowercase();
+    let word = word.to_lowercase();
+    // Every position is tried, because matches may overlap, as "ha ha" does in "aha ha ha".
+    text.char_indices()
+        .any(|(position, _)| is_whole_word_at(&text, position, &word))
+}
+
+fn is_whole_word_at(text: &str, position: usize, word: &str) -> bool {
+    let (before, rest) = text.split_at(position);
+    if before.ends_with(is_word_character) {
+        return false;
+    }
+    rest.strip_prefix(word)
+        .is_some_and(|after| !after.starts_with(is_word_character))
+}
+
+fn is_word_character(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
 }
 
 #[cfg(test)]

@@ -1,9 +1,42 @@
 //! Which destinations a group's web proxy may connect to.
 
-use std::{fmt, net::IpAddr, str::FromStr, sync::LazyLock};
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr},
+    str::FromStr,
+    sync::LazyLock,
+};
 
 use ipnet::IpNet;
 use url::Host;
+
+/// IANA's special-purpose ranges, with multicast and the IPv6 ranges that tunnel to IPv4.
+const SPECIAL_RANGES: &[&str] = &[
+    "0.0.0.0/8",
+    "10.0.0.0/8",
+    "100.64.0.0/10",
+    "127.0.0.0/8",
+    "169.254.0.0/16",
+    "172.16.0.0/12",
+    "192.0.0.0/24",
+    "192.0.2.0/24",
+    "192.88.99.0/24",
+    "192.168.0.0/16",
+    "198.18.0.0/15",
+    "198.51.100.0/24",
+    "203.0.113.0/24",
+    "224.0.0.0/3",
+    "::/3",
+    "4000::/2",
+    "8000::/1",
+    "2001::/23",
+    "2001:db8::/32",
+    "2002::/16",
+    "3fff::/20",
+];
+
+/// An IPv6 address with these first segments reaches the IPv4 address in its last four bytes.
+const NAT64_PREFIX: [u16; 6] = [0x64, 0xff9b, 0, 0, 0, 0];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Network {
@@ -16,89 +49,26 @@ pub enum Network {
 /// `example.org`, `*.example.org` (its subdomains) or `*`, each with an optional `:port`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct HostPattern {
-    /// Absent for `*`.
-    host: Option<Host>,
-    subdomains: bool,
+    hosts: HostSet,
     port: Option<u16>,
 }
 
-/// What a group may do with a host and port, before the name is resolved.
+#[derive(Debug, Clone, PartialEq)]
+enum HostSet {
+    Any,
+    SubdomainsOf(Host),
+    Exactly(Host),
+}
+
+/// What a group may do with a host and port, before the name is resolved. Each variant allows more
+/// than the one before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
     Refused,
-    /// Only at an address for which [`is_public`] holds.
+    /// It may connect only to an address for which [`is_public`] holds.
     PublicAddress,
-    /// The list names this host and port exactly.
+    /// It may connect to any address, because its list names exactly this host and port.
     AnyAddress,
-}
-
-/// Reads a host in any spelling that a URL allows (`0x7f.1`, `[::1]`, upper case, a final dot).
-pub fn parse_host(text: &str) -> Result<Host, String> {
-    match Host::parse(text.strip_suffix('.').unwrap_or(text)) {
-        // Decoding can bring out either, and then the host would be shown as another.
-        Ok(Host::Domain(name)) if name.contains('*') || name.split('.').any(str::is_empty) => Err(
-            format!("{text:?} is not a host: it has a `*` or an empty label"),
-        ),
-        host => host.map_err(|error| format!("{text:?} is not a host: {error}")),
-    }
-}
-
-impl FromStr for HostPattern {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let bad = || {
-            format!(
-                "{text:?} is not a host pattern such as \"example.org\", \"*.example.org\" or \"nas:8080\""
-            )
-        };
-        let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-            Some((host, port)) => (host, Some(port.parse().map_err(|_| bad())?)),
-            None => (text, None),
-        };
-        if host == "*" {
-            return Ok(Self {
-                host: None,
-                subdomains: true,
-                port,
-            });
-        }
-        let bare = host.strip_prefix("*.").unwrap_or(host);
-        let parsed = parse_host(bare).map_err(|_| bad())?;
-        Ok(Self {
-            host: Some(parsed),
-            subdomains: bare != host,
-            port,
-        })
-    }
-}
-
-impl fmt::Display for HostPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.host {
-            None => f.write_str("*")?,
-            Some(host) => write!(f, "{}{host}", if self.subdomains { "*." } else { "" })?,
-        }
-        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
-    }
-}
-
-impl HostPattern {
-    fn reach(&self, host: &Host, port: u16) -> Reach {
-        let fits = match (&self.host, host) {
-            (None, _) => true,
-            (Some(Host::Domain(parent)), Host::Domain(name)) if self.subdomains => name
-                .strip_suffix(parent.as_str())
-                .is_some_and(|front| front.ends_with('.')),
-            (Some(named), _) => !self.subdomains && named == host,
-        };
-        match self.port {
-            _ if !fits => Reach::Refused,
-            Some(named) if named != port => Reach::Refused,
-            Some(_) if !self.subdomains => Reach::AnyAddress,
-            _ => Reach::PublicAddress,
-        }
-    }
 }
 
 impl Network {
@@ -106,7 +76,7 @@ impl Network {
         match self {
             Self::None => Reach::Refused,
             Self::Public => Reach::PublicAddress,
-            Self::Hosts(list) => list
+            Self::Hosts(patterns) => patterns
                 .iter()
                 .map(|pattern| pattern.reach(host, port))
                 .max()
@@ -115,30 +85,117 @@ impl Network {
     }
 }
 
-/// IANA's special-purpose ranges, with multicast and the IPv6 ranges that tunnel to IPv4.
-static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
-    "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24
-     192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3
-     ::/3 4000::/2 8000::/1 2001::/23 2001:db8::/32 2002::/16 3fff::/20"
-        .split_whitespace()
-        .filter_map(|range| range.parse().ok())
-        .collect()
-});
-
-/// Whether `address` is on the internet at large. `own` are the networks of the host's interfaces:
-/// with IPv6, a home's devices have global addresses too.
-pub fn is_public(address: IpAddr, own: &[IpNet]) -> bool {
-    let address = match address.to_canonical() {
-        // NAT64 reaches the IPv4 address in the last four bytes.
-        IpAddr::V6(v6) if v6.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
-            IpAddr::V4((v6.to_bits() as u32).into())
+impl HostPattern {
+    fn reach(&self, host: &Host, port: u16) -> Reach {
+        let port_matches = self.port.is_none_or(|listed| listed == port);
+        if !port_matches || !self.hosts.contains(host) {
+            return Reach::Refused;
         }
-        address => address,
+        if self.port.is_some() && matches!(self.hosts, HostSet::Exactly(_)) {
+            Reach::AnyAddress
+        } else {
+            Reach::PublicAddress
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        // The colons of an IPv6 address in brackets do not start a port.
+        let (hosts, port) = match text.rsplit_once(':') {
+            Some((hosts, port)) if !text.ends_with(']') => (hosts, Some(port.parse().ok()?)),
+            _ => (text, None),
+        };
+        let hosts = if hosts == "*" {
+            HostSet::Any
+        } else if let Some(parent) = hosts.strip_prefix("*.") {
+            HostSet::SubdomainsOf(parse_host(parent).ok()?)
+        } else {
+            HostSet::Exactly(parse_host(hosts).ok()?)
+        };
+        Some(Self { hosts, port })
+    }
+}
+
+impl HostSet {
+    fn contains(&self, host: &Host) -> bool {
+        match self {
+            Self::Any => true,
+            Self::SubdomainsOf(parent) => is_subdomain(host, parent),
+            Self::Exactly(listed) => listed == host,
+        }
+    }
+}
+
+fn is_subdomain(host: &Host, parent: &Host) -> bool {
+    let (Host::Domain(name), Host::Domain(parent)) = (host, parent) else {
+        return false;
     };
-    !SPECIAL
-        .iter()
-        .chain(own)
-        .any(|range| range.contains(&address))
+    name.strip_suffix(parent.as_str())
+        .is_some_and(|start| start.ends_with('.'))
+}
+
+impl FromStr for HostPattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::parse(text).ok_or_else(|| {
+            format!(
+                "{text:?} is not a host pattern such as \"example.org\", \"*.example.org\" or \"nas:8080\""
+            )
+        })
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.hosts {
+            HostSet::Any => formatter.write_str("*")?,
+            HostSet::SubdomainsOf(parent) => write!(formatter, "*.{parent}")?,
+            HostSet::Exactly(host) => write!(formatter, "{host}")?,
+        }
+        if let Some(port) = self.port {
+            write!(formatter, ":{port}")?;
+        }
+        Ok(())
+    }
+}
+
+/// Reads a host in any spelling that a URL allows (`0x7f.1`, `[::1]`, upper case, a final dot).
+pub fn parse_host(text: &str) -> Result<Host, String> {
+    let host = Host::parse(text.strip_suffix('.').unwrap_or(text))
+        .map_err(|error| format!("{text:?} is not a host: {error}"))?;
+    // Decoding the text can produce a `*` or an empty label. Such a host would be printed as if it
+    // were another.
+    if let Host::Domain(name) = &host
+        && (name.contains('*') || name.split('.').any(str::is_empty))
+    {
+        return Err(format!(
+            "{text:?} is not a host: it has a `*` or an empty label"
+        ));
+    }
+    Ok(host)
+}
+
+/// Whether `address` is on the public internet. `own_networks` are those of the host's interfaces.
+/// They are not public either: with IPv6, the devices in a home have global addresses too.
+pub fn is_public(address: IpAddr, own_networks: &[IpNet]) -> bool {
+    static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
+        let ranges = SPECIAL_RANGES.iter();
+        ranges.filter_map(|range| range.parse().ok()).collect()
+    });
+    let address = final_destination(address);
+    let mut not_public = SPECIAL.iter().chain(own_networks);
+    !not_public.any(|range| range.contains(&address))
+}
+
+/// The IPv4 address that an IPv4-mapped or NAT64 address stands for, or else the address itself.
+fn final_destination(address: IpAddr) -> IpAddr {
+    if let IpAddr::V6(address) = address
+        && address.segments().starts_with(&NAT64_PREFIX)
+    {
+        let last_four_bytes = address.to_bits() as u32;
+        return Ipv4Addr::from_bits(last_four_bytes).into();
+    }
+    address.to_canonical()
 }
 
 #[cfg(test)]

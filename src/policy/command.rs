@@ -1,12 +1,18 @@
 //! Messages that are for the host, not for an agent.
 
+use crate::domain::text::strip_prefix_ignoring_case;
+
 const LETTERS: &[u8] = b"BCDFGHJKMNPQRSTVWXZ";
 const DIGITS: &[u8] = b"23456789";
 
-/// An approval code looks like `KQ74MZ29`, which nothing else that people type alone does.
-const CODE: [&[u8]; 8] = [
+/// The alphabet for each position of an approval code. A code looks like `KQ74MZ29`, and so like
+/// nothing else that people send as a whole message.
+const CODE_ALPHABETS: [&[u8]; 8] = [
     LETTERS, LETTERS, DIGITS, DIGITS, LETTERS, LETTERS, DIGITS, DIGITS,
 ];
+
+/// Punctuation and Markdown that is ignored around a word.
+const IGNORED_AROUND_WORD: [char; 7] = ['.', ',', ':', '!', '`', '*', '"'];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Command {
@@ -17,48 +23,69 @@ pub enum Command {
 }
 
 pub fn approval_code(random: [u8; 8]) -> String {
-    CODE.iter()
+    CODE_ALPHABETS
+        .iter()
         .zip(random)
         .map(|(alphabet, byte)| char::from(alphabet[usize::from(byte) % alphabet.len()]))
         .collect()
 }
 
 fn is_code(word: &str) -> bool {
-    word.len() == CODE.len()
-        && word
-            .bytes()
-            .zip(CODE)
-            .all(|(byte, alphabet)| alphabet.contains(&byte.to_ascii_uppercase()))
+    if word.len() != CODE_ALPHABETS.len() {
+        return false;
+    }
+    word.bytes()
+        .zip(CODE_ALPHABETS)
+        .all(|(byte, alphabet)| alphabet.contains(&byte.to_ascii_uppercase()))
 }
 
 /// Reads a whole message as a command. It may start with the group's trigger.
 pub fn parse(text: &str, trigger: Option<&str>) -> Option<Command> {
     let text = text.trim();
-    let addressed = trigger.and_then(|word| {
-        text.split_at_checked(word.len())
-            .filter(|(head, _)| head.eq_ignore_ascii_case(word))
-    });
-    let text = addressed.map_or(text, |(_, rest)| rest);
-    let words = text
+    let after_trigger = trigger.and_then(|trigger| strip_prefix_ignoring_case(text, trigger));
+    let mut words = after_trigger
+        .unwrap_or(text)
         .split_whitespace()
-        .map(|word| word.trim_matches(['.', ',', ':', '!', '`', '*', '"']));
-    // Some services put a bot's name after a command.
-    let words = words.map(|word| word.split('@').next().unwrap_or(word).to_lowercase());
-    let words: Vec<_> = words.filter(|word| !word.is_empty()).take(3).collect();
-    let answer = |code: &str, approve| {
-        is_code(code).then(|| Command::Answer {
-            code: code.to_uppercase(),
-            approve,
-        })
+        .map(normalize)
+        .filter(|word| !word.is_empty());
+
+    let first = words.next()?;
+    let Some(second) = words.next() else {
+        return parse_one_word(&first);
     };
-    match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["/new"] => Some(Command::New),
-        ["/stop"] => Some(Command::Stop),
-        ["/status"] => Some(Command::Status),
-        [code] | ["/approve" | "approve" | "yes" | "ok", code] => answer(code, true),
-        ["/deny" | "deny" | "no", code] => answer(code, false),
-        _ => None,
+    if words.next().is_some() {
+        return None;
     }
+    parse_two_words(&first, &second)
+}
+
+fn normalize(word: &str) -> String {
+    let word = word.trim_matches(IGNORED_AROUND_WORD);
+    // Some services put `@` and a bot's name after a command.
+    let word = word.split_once('@').map_or(word, |(command, _)| command);
+    word.to_lowercase()
+}
+
+fn parse_one_word(word: &str) -> Option<Command> {
+    match word {
+        "/new" => Some(Command::New),
+        "/stop" => Some(Command::Stop),
+        "/status" => Some(Command::Status),
+        // A code by itself approves.
+        code => parse_two_words("approve", code),
+    }
+}
+
+fn parse_two_words(verb: &str, code: &str) -> Option<Command> {
+    let approve = match verb {
+        "/approve" | "approve" | "yes" | "ok" => true,
+        "/deny" | "deny" | "no" => false,
+        _ => return None,
+    };
+    is_code(code).then(|| Command::Answer {
+        code: code.to_uppercase(),
+        approve,
+    })
 }
 
 #[cfg(test)]

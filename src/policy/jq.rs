@@ -2,12 +2,13 @@
 
 use jaq_core::{
     Compiler, Ctx, Vars,
+    compile::Undefined,
     data::JustLut,
-    load::{
-        Arena, File, Loader, {self},
-    },
+    load::{self, Arena, File, Loader},
 };
 use jaq_json::Val;
+
+use crate::domain::text::clip;
 
 /// The variables of each filter. `$vars` is the skill's `vars` table.
 pub mod vars {
@@ -32,59 +33,50 @@ const PRELUDE: &str = "def IN(s): any(s == .; .); def IN(source; s): any(source 
     def INDEX(source; key): reduce source as $row ({}; .[$row | key | tostring] = $row);
     def INDEX(key): INDEX(.[]; key);";
 
+/// How much of the code a syntax error quotes.
+const MAX_QUOTED_BYTES: usize = 24;
+
 pub struct Filter(jaq_core::Filter<JustLut<Val>>);
 
 impl Filter {
     /// Compiles `code`, or says what is wrong with it. There is no `env`, `$ENV` or `import`.
     pub fn compile(code: &str, vars: &[&str]) -> Result<Self, String> {
         let prelude = load::parse(PRELUDE, |parser| parser.defs()).unwrap_or_default();
-        let defs = jaq_core::defs()
+        let definitions = jaq_core::defs()
             .chain(jaq_std::defs())
             .chain(jaq_json::defs())
             .chain(prelude);
-        let funs = jaq_core::funs()
+        let functions = jaq_core::funs()
             .chain(jaq_std::funs())
-            .chain(jaq_json::funs());
+            .chain(jaq_json::funs())
+            .filter(|(name, ..)| *name != "env");
+
         let arena = Arena::default();
-        let modules = Loader::new(defs)
+        let modules = Loader::new(definitions)
             .load(&arena, File { code, path: () })
-            .map_err(|errors| {
-                join(
-                    errors
-                        .into_iter()
-                        .flat_map(|(_, error)| syntax_errors(error)),
-                )
+            .map_err(|files| {
+                let errors = files.into_iter().map(|(_, error)| error);
+                join_messages(errors.flat_map(describe_load_error))
             })?;
-        let compiler = Compiler::default().with_funs(funs.filter(|(name, ..)| *name != "env"));
-        compiler
+        let filter = Compiler::default()
+            .with_funs(functions)
             .with_global_vars(vars.iter().copied())
             .compile(modules)
-            .map(Self)
-            .map_err(|errors| {
-                join(
-                    errors.into_iter().flat_map(|(_, errors)| errors).map(
-                        |(name, kind)| match kind.as_str() {
-                            "variable" => format!(
-                                "undefined variable `{name}` (this filter has {})",
-                                vars.join(", ")
-                            ),
-                            kind => format!("undefined {kind} `{name}`"),
-                        },
-                    ),
-                )
-            })
+            .map_err(|files| {
+                let errors = files.into_iter().flat_map(|(_, errors)| errors);
+                join_messages(errors.map(|(name, kind)| describe_undefined(name, &kind, vars)))
+            })?;
+        Ok(Self(filter))
     }
 
-    /// Every output, with an error in the place of each one that failed. It may never end.
+    /// Every output, with an error in the place of each one that failed. There may be no last one.
     pub fn run(&self, input: Val, vars: Vec<Val>) -> impl Iterator<Item = Result<Val, String>> {
-        let outputs = self.0.id.run((
-            Ctx::<JustLut<Val>>::new(&self.0.lut, Vars::new(vars)),
-            input,
-        ));
+        let context = Ctx::<JustLut<Val>>::new(&self.0.lut, Vars::new(vars));
+        let outputs = self.0.id.run((context, input));
         outputs.map(|output| {
-            output.map_err(|e| {
-                e.get_err()
-                    .map_or_else(|_| "halted".into(), |e| e.to_string())
+            output.map_err(|exception| match exception.get_err() {
+                Ok(error) => error.to_string(),
+                Err(_) => "halted".into(),
             })
         })
     }
@@ -92,37 +84,49 @@ impl Filter {
 
 /// Whether a valid `inbound.args` reads `$chat`, so that each chat is polled on its own.
 pub fn polls_each_chat(args: &str) -> bool {
-    let others: Vec<_> = vars::POLL
-        .iter()
-        .copied()
-        .filter(|var| *var != "$chat")
-        .collect();
-    args.contains("$chat") && Filter::compile(args, &others).is_err()
+    if !args.contains("$chat") {
+        return false;
+    }
+    // The word may be in a string or a comment. It is read only if the filter needs it to compile.
+    let mut other_vars = vars::POLL.to_vec();
+    other_vars.retain(|name| *name != "$chat");
+    Filter::compile(args, &other_vars).is_err()
 }
 
-fn syntax_errors(error: load::Error<&str>) -> Vec<String> {
-    let expected = |what: &str, found: &str| match found {
-        "" => format!("expected {what} at the end"),
-        _ => format!(
-            "expected {what} at `{}`",
-            crate::domain::text::clip(found, 24)
-        ),
-    };
+fn describe_load_error(error: load::Error<&str>) -> Vec<String> {
     match error {
         load::Error::Io(_) => vec!["a filter cannot import modules".into()],
         load::Error::Lex(errors) => errors
             .iter()
-            .map(|(what, found)| expected(what.as_str(), found))
+            .map(|(expected, found)| describe_syntax_error(expected.as_str(), found))
             .collect(),
         load::Error::Parse(errors) => errors
             .iter()
-            .map(|(what, found)| expected(what.as_str(), found))
+            .map(|(expected, found)| describe_syntax_error(expected.as_str(), found))
             .collect(),
     }
 }
 
-fn join(errors: impl Iterator<Item = String>) -> String {
-    errors.collect::<Vec<_>>().join("; ")
+fn describe_syntax_error(expected: &str, found: &str) -> String {
+    if found.is_empty() {
+        format!("expected {expected} at the end")
+    } else {
+        format!("expected {expected} at `{}`", clip(found, MAX_QUOTED_BYTES))
+    }
+}
+
+fn describe_undefined(name: &str, kind: &Undefined, vars: &[&str]) -> String {
+    match kind.as_str() {
+        "variable" => {
+            let available = vars.join(", ");
+            format!("undefined variable `{name}` (this filter has {available})")
+        }
+        kind => format!("undefined {kind} `{name}`"),
+    }
+}
+
+fn join_messages(messages: impl Iterator<Item = String>) -> String {
+    messages.collect::<Vec<_>>().join("; ")
 }
 
 #[cfg(test)]

@@ -3,16 +3,27 @@
 use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
-    sync::LazyLock,
 };
 
-/// Where programs keep credentials, or a runtime its containers. These are refused wherever they are.
-const CREDENTIALS: &str =
-    ".ssh .gnupg .aws .azure .kube .docker .password-store .netrc .git-credentials
-    .config/gcloud .config/gh .config/containers .local/share/containers";
+/// Where programs keep credentials, or a runtime its containers. These are refused in any directory.
+const CREDENTIAL_PATHS: &[&str] = &[
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".docker",
+    ".password-store",
+    ".netrc",
+    ".git-credentials",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/containers",
+    ".local/share/containers",
+];
 
 /// The kernel's own trees, and where container runtimes keep their sockets and storage.
-const SYSTEM: &[&str] = &[
+const FORBIDDEN_PATHS: &[&str] = &[
     "/proc",
     "/sys",
     "/dev",
@@ -23,36 +34,35 @@ const SYSTEM: &[&str] = &[
     "/var/lib/docker",
 ];
 
+/// Whether the entry `name` of the directory `parent` is a known place for credentials.
 pub fn holds_credentials(parent: &Path, name: &OsStr) -> bool {
-    static KNOWN: LazyLock<Vec<&Path>> =
-        LazyLock::new(|| CREDENTIALS.split_whitespace().map(Path::new).collect());
-    KNOWN.iter().any(|known| {
-        known.file_name() == Some(name)
-            && known.parent().is_some_and(|above| parent.ends_with(above))
+    CREDENTIAL_PATHS.iter().map(Path::new).any(|known| {
+        known.file_name() == Some(name) && known.parent().is_some_and(|end| parent.ends_with(end))
     })
 }
 
 /// Why `path` may not be mounted, as far as its name tells. `private` are the paths that no sandbox
 /// may see. Give both with their symlinks resolved.
 pub fn refusal(path: &Path, private: &[PathBuf]) -> Option<String> {
-    let named = |part: &&Path| {
-        part.parent()
-            .zip(part.file_name())
-            .is_some_and(|(parent, name)| holds_credentials(parent, name))
-    };
-    if let Some(part) = path.ancestors().find(named) {
-        return Some(format!("{} holds credentials", part.display()));
+    for ancestor in path.ancestors() {
+        if let Some(parent) = ancestor.parent()
+            && let Some(name) = ancestor.file_name()
+            && holds_credentials(parent, name)
+        {
+            return Some(format!("{} holds credentials", ancestor.display()));
+        }
     }
-    let mut forbidden = private
-        .iter()
-        .map(PathBuf::as_path)
-        .chain(SYSTEM.iter().map(Path::new));
-    let overlap =
-        forbidden.find(|forbidden| forbidden.starts_with(path) || path.starts_with(forbidden))?;
+    let private = private.iter().map(PathBuf::as_path);
+    let mut hidden = private.chain(FORBIDDEN_PATHS.iter().map(Path::new));
+    let exposed = hidden.find(|hidden| one_contains_the_other(hidden, path))?;
     Some(format!(
         "it would expose {}, which no sandbox may see",
-        overlap.display()
+        exposed.display()
     ))
+}
+
+fn one_contains_the_other(first: &Path, second: &Path) -> bool {
+    first.starts_with(second) || second.starts_with(first)
 }
 
 #[cfg(test)]

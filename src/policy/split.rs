@@ -1,15 +1,29 @@
 //! Splits a reply into pieces that a chat service accepts.
+//!
+//! Sizes are in UTF-16 units, because services count as JavaScript and Java do.
+
+use std::iter;
 
 use text_splitter::{ChunkConfig, ChunkSizer, MarkdownSplitter};
 
 const FENCE: &str = "```";
 
+/// Ends a piece that stops inside a code block.
+const CLOSING_LINE: &str = "\n```";
+
 /// The longest fence line, with its language, that is repeated at the top of the next piece.
 const MAX_FENCE_LINE: usize = 20;
 
-const MAX_PIECE: usize = 16_000;
+/// The most that reopening a code block and closing it again adds to a piece.
+const FENCE_OVERHEAD: usize = MAX_FENCE_LINE + "\n".len() + CLOSING_LINE.len();
 
-/// Services count as JavaScript and Java do.
+/// One character can take this many units.
+const MIN_CHUNK_SIZE: usize = 2;
+const MAX_CHUNK_SIZE: usize = 16_000;
+
+/// The splitter sees a quarter more than fits in a chunk, and this many more characters.
+const EXTRA_LOOKAHEAD: usize = 32;
+
 struct Utf16;
 
 impl ChunkSizer for Utf16 {
@@ -22,68 +36,97 @@ impl ChunkSizer for Utf16 {
     }
 }
 
-/// The splitter's time grows with the square of what it is shown, so it sees a little at a time.
-fn chunks(mut rest: &str, room: usize) -> impl Iterator<Item = &str> {
-    let room = room.min(MAX_PIECE);
-    let splitter = MarkdownSplitter::new(ChunkConfig::new(room).with_sizer(Utf16).with_trim(false));
-    std::iter::from_fn(move || {
-        let window = rest
-            .char_indices()
-            .nth(room + room / 4 + 32)
-            .map_or(rest, |(end, _)| &rest[..end]);
-        let (start, chunk) = splitter.chunk_indices(window).next()?;
-        let (chunk, after) = rest.split_at(start + chunk.len());
-        rest = after;
-        Some(chunk)
-    })
+/// Pieces of at most `max_size` units, each starting with `prefix`. A code block that must be cut is
+/// closed, and reopened in the next piece.
+pub fn split(text: &str, prefix: Option<&str>, max_size: usize) -> Vec<String> {
+    let prefix = match prefix {
+        Some(prefix) => format!("{} ", prefix.trim_end()),
+        None => String::new(),
+    };
+    let text = text.trim();
+    // A model that has seen its own prefix in the chat may write it too.
+    let text = text.strip_prefix(&prefix).unwrap_or(text);
+    if text.is_empty() {
+        return Vec::new();
+    }
+    let chunk_size = max_size
+        .saturating_sub(Utf16.size(&prefix))
+        .max(MIN_CHUNK_SIZE);
+    if Utf16.size(text) <= chunk_size {
+        return vec![format!("{prefix}{text}")];
+    }
+    // In very small pieces, the fences would take more space than the text.
+    if text.contains(FENCE) && chunk_size > 2 * FENCE_OVERHEAD {
+        return split_with_code_blocks(text, &prefix, chunk_size - FENCE_OVERHEAD);
+    }
+    chunks(text, chunk_size)
+        .map(|chunk| format!("{prefix}{}", chunk.trim()))
+        .collect()
 }
 
-/// Pieces of at most `max` units, each starting with `prefix`. A code block that must be cut is
-/// closed, and reopened in the next piece.
-pub fn split(text: &str, prefix: Option<&str>, max: usize) -> Vec<String> {
-    let prefix = prefix
-        .map(|prefix| format!("{} ", prefix.trim_end()))
-        .unwrap_or_default();
-    // A model that has seen its own prefix in the chat may write it too.
-    let text = text.trim();
-    let text = text.strip_prefix(&prefix).unwrap_or(text);
-    let room = max.saturating_sub(Utf16.size(&prefix)).max(2);
-    if Utf16.size(text) <= room {
-        return if text.is_empty() {
-            vec![]
-        } else {
-            vec![format!("{prefix}{text}")]
-        };
-    }
-    let reserve = MAX_FENCE_LINE + FENCE.len() + 2;
-    let fenced = text.contains(FENCE) && room > 2 * reserve;
-    let mut open: Option<&str> = None;
+fn split_with_code_blocks(text: &str, prefix: &str, chunk_size: usize) -> Vec<String> {
     let mut pieces = Vec::new();
-    for chunk in chunks(text, if fenced { room - reserve } else { room })
-        .filter(|chunk| !chunk.trim().is_empty())
-    {
-        let reopen = open.map(|line| format!("{line}\n")).unwrap_or_default();
-        let chunk = if open.is_some() {
-            chunk.trim_start_matches('\n').trim_end()
+    let mut open_fence = None;
+    for chunk in chunks(text, chunk_size) {
+        let mut piece = prefix.to_owned();
+        if let Some(fence_line) = open_fence {
+            piece.push_str(fence_line);
+            piece.push('\n');
+            // Code keeps its indentation.
+            piece.push_str(chunk.trim_start_matches('\n').trim_end());
         } else {
-            chunk.trim()
-        };
-        for line in chunk
-            .lines()
-            .map(str::trim)
-            .filter(|line| fenced && line.starts_with(FENCE))
-        {
-            let opens = open.is_none() && line.matches(FENCE).count() == 1;
-            open = opens.then_some(if line.len() <= MAX_FENCE_LINE {
-                line
-            } else {
-                FENCE
-            });
+            piece.push_str(chunk.trim());
         }
-        pieces.push(format!(
-            "{prefix}{reopen}{chunk}{}",
-            if open.is_some() { "\n```" } else { "" }
-        ));
+        open_fence = open_fence_after(chunk, open_fence);
+        if open_fence.is_some() {
+            piece.push_str(CLOSING_LINE);
+        }
+        pieces.push(piece);
     }
     pieces
+}
+
+/// If `chunk` ends inside a code block, the line with which to reopen that block. `open_fence` is
+/// the same for the start of the chunk.
+fn open_fence_after<'a>(chunk: &'a str, mut open_fence: Option<&'a str>) -> Option<&'a str> {
+    for line in chunk.lines().map(str::trim) {
+        if !line.starts_with(FENCE) {
+            continue;
+        }
+        // A line with two fences is a whole block by itself.
+        let opens_block = open_fence.is_none() && line.matches(FENCE).count() == 1;
+        open_fence = if !opens_block {
+            None
+        } else if line.len() <= MAX_FENCE_LINE {
+            Some(line)
+        } else {
+            Some(FENCE)
+        };
+    }
+    open_fence
+}
+
+/// Cuts the text at the best boundaries of its Markdown. Chunks of only white space are left out.
+fn chunks(text: &str, size: usize) -> impl Iterator<Item = &str> {
+    let size = size.min(MAX_CHUNK_SIZE);
+    let config = ChunkConfig::new(size).with_sizer(Utf16).with_trim(false);
+    let splitter = MarkdownSplitter::new(config);
+    // The splitter's time grows with the square of its input, so it sees one window at a time.
+    let window_characters = size + size / 4 + EXTRA_LOOKAHEAD;
+    let mut rest = text;
+    let all_chunks = iter::from_fn(move || {
+        let window = first_characters(rest, window_characters);
+        let (start, first_chunk) = splitter.chunk_indices(window).next()?;
+        let (chunk, after) = rest.split_at(start + first_chunk.len());
+        rest = after;
+        Some(chunk)
+    });
+    all_chunks.filter(|chunk| !chunk.trim().is_empty())
+}
+
+fn first_characters(text: &str, count: usize) -> &str {
+    match text.char_indices().nth(count) {
+        Some((end, _)) => &text[..end],
+        None => text,
+    }
 }
