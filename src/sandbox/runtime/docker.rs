@@ -142,3 +142,69 @@ pub async fn list(api: &Api, label: Label<'_>) -> Result<Vec<String>> {
         .filter_map(|container| container["Id"].as_str());
     Ok(ids.map(String::from).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        config::desired::Limits,
+        domain::owner::Owner,
+        platform::user::UserIds,
+        sandbox::spec::{Image, Spec, Tmpfs},
+    };
+
+    fn spec() -> Spec {
+        Spec {
+            owner: Owner::Group("main".parse().unwrap()),
+            image: Image::Named("tools".into()),
+            command: vec!["agent".into()],
+            working_dir: "/work".into(),
+            env: [("TZ".into(), "UTC".into())].into(),
+            user: UserIds { uid: 7, gid: 8 },
+            binds: vec![Bind {
+                source: "/srv/notes".into(),
+                target: "/notes".into(),
+                access: Access::ReadOnly,
+                recursive: false,
+            }],
+            tmpfs: vec![Tmpfs {
+                target: "/tmp",
+                options: "rw,nosuid",
+            }],
+            limits: Limits {
+                memory_bytes: 1024,
+                cpus: Some(0.5),
+                pids: 64,
+            },
+        }
+    }
+
+    #[test]
+    fn the_request_holds_the_spec_and_only_the_limits_that_docker_can_enforce() {
+        let body = create_body(&NewContainer {
+            name: "name",
+            labels: ["a", "b"].map(|key| Label { key, value: "1" }),
+            spec: &spec(),
+            facts: &Facts {
+                version: String::new(),
+                rootless: false,
+                can_limit_memory: true,
+                can_limit_cpus: true,
+                can_limit_pids: false,
+            },
+        });
+        assert_eq!(body["Labels"], json!({"a": "1", "b": "1"}));
+        assert_eq!(body["Env"], json!(["TZ=UTC"]));
+        assert_eq!(body["User"], "7:8");
+        assert_eq!(body["WorkingDir"], "/work");
+
+        let host = &body["HostConfig"];
+        assert_eq!(host["NetworkMode"], "none");
+        assert_eq!(host["Mounts"][0]["ReadOnly"], true);
+        assert_eq!(host["Mounts"][0]["BindOptions"]["NonRecursive"], true);
+        assert_eq!(host["Tmpfs"], json!({"/tmp": "rw,nosuid"}));
+        assert_eq!(host["Memory"], 1024);
+        assert_eq!(host["NanoCpus"], 500_000_000);
+        assert_eq!(host["PidsLimit"], Value::Null);
+    }
+}
