@@ -1,10 +1,11 @@
-//! All that a group can see and do, in words. `explain` lists it, and `plan` compares two lists.
+//! Describes in words all that a group can see and do. `explain` prints the list, and `plan`
+//! compares two such lists.
+
+use indexmap::IndexSet;
 
 use super::{
-    desired::{Desired, Group, Scope, Server},
-    key::{
-        Key, {self},
-    },
+    desired::{Desired, Group, Mount, Scope, Server},
+    key::{self, Key},
 };
 use crate::{
     domain::names::{fits, is_glob},
@@ -12,93 +13,69 @@ use crate::{
     wire::{Engine, paths},
 };
 
+/// One thing that a group can see or do.
 pub struct Access {
     pub text: String,
-    /// The group's setting that grants it, and the item if that is a list. Empty if there is none.
+    /// The group's setting that grants it, followed by the item if that setting is a list. It is
+    /// empty if no setting grants it.
     pub setting: Key,
-    /// The keys elsewhere that set its terms.
+    /// The keys outside the group that set its details.
     pub detail: Vec<Key>,
 }
 
-pub fn of(group: &Group) -> Vec<Access> {
-    let mut all = vec![];
-    let mut add = |setting: &[&str], text: String| {
-        all.push(Access {
-            text,
+impl Access {
+    fn new(setting: &[&str], text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
             setting: key::of(setting),
-            detail: vec![],
-        })
-    };
+            detail: Vec::new(),
+        }
+    }
+
+    /// `details` are keys within the scope's table.
+    fn through_scope(scope: &str, text: &str, details: &[&[&str]]) -> Self {
+        let table = ["scopes", scope];
+        Self {
+            text: format!("{text} (scope {scope})"),
+            setting: key::of(&table),
+            detail: details.iter().map(|key| key::join(&table, key)).collect(),
+        }
+    }
+}
+
+/// All the access that a group has, apart from its [`schedules`].
+pub fn of(group: &Group) -> Vec<Access> {
+    let mut list = Vec::new();
     if group.admin {
-        add(&["admin"], "is admin: acts for any group, registers groups, approves calls, writes the global memory".into());
+        let text = "is admin: acts for any group, registers groups, approves calls, \
+                    writes the global memory";
+        list.push(Access::new(&["admin"], text));
     }
-    group.chats.iter().for_each(|chat| {
-        add(
-            &["chats", chat],
-            format!("reads and writes the chat {chat}"),
-        )
-    });
-    match &group.senders {
-        _ if group.chats.is_empty() => {}
-        None => add(&["senders"], "answers anyone in its chats".into()),
-        Some(senders) => senders
-            .iter()
-            .for_each(|sender| add(&["senders", sender], format!("answers {sender}"))),
-    }
+    add_chats(&mut list, group);
     if let Some(token) = &group.token {
-        add(
-            &["token"],
-            format!(
-                "serves outside clients that have the token in {}",
-                token.source
-            ),
-        );
+        let source = &token.source;
+        let text = format!("serves outside clients that have the token in {source}");
+        list.push(Access::new(&["token"], text));
     }
     if let Some(model) = &group.model {
-        add(
-            &["model"],
-            format!("talks to the model {} at {}", model.shown.name, model.url),
-        );
+        let text = format!("talks to the model {} at {}", model.shown.name, model.url);
+        list.push(Access::new(&["model"], text));
     }
-    match &group.network {
-        Network::None => {}
-        Network::Public => add(&["network"], "reaches the public web".into()),
-        Network::Hosts(hosts) => hosts
-            .iter()
-            .for_each(|host| add(&["network"], format!("reaches the host {host}"))),
-    }
-    for mount in &group.mounts {
-        let (verb, host) = (
-            if mount.write {
-                "reads and writes"
-            } else {
-                "reads"
-            },
-            mount.host.to_string_lossy(),
-        );
-        add(
-            &["mounts", &host],
-            format!("{verb} {host} as {}/{}", paths::EXTRA, mount.name),
-        );
-    }
+    add_network(&mut list, &group.network);
+    list.extend(group.mounts.iter().map(describe_mount));
     if group.engine == Engine::ClaudeCode {
-        add(&["engine"], "runs Claude Code".into());
+        list.push(Access::new(&["engine"], "runs Claude Code"));
     }
-    group
-        .image
-        .iter()
-        .for_each(|image| add(&["image"], format!("runs in the image {image}")));
-    add(
-        &[],
-        "has a shell, its own files, state and tasks, and reads the global memory".into(),
-    );
-    all.extend(
-        group
-            .scopes
-            .iter()
-            .flat_map(|(name, scope)| of_scope(name, scope)),
-    );
-    all
+    if let Some(image) = &group.image {
+        let text = format!("runs in the image {image}");
+        list.push(Access::new(&["image"], text));
+    }
+    let always = "has a shell, its own files, state and tasks, and reads the global memory";
+    list.push(Access::new(&[], always));
+    for (name, scope) in &group.scopes {
+        add_scope(&mut list, name, scope);
+    }
+    list
 }
 
 pub fn schedules<'a>(desired: &'a Desired, group: &'a Group) -> impl Iterator<Item = Access> + 'a {
@@ -108,117 +85,137 @@ pub fn schedules<'a>(desired: &'a Desired, group: &'a Group) -> impl Iterator<It
         .filter(|(_, schedule)| schedule.group == group.name)
         .map(|(name, schedule)| Access {
             text: format!("runs the schedule {name} ({})", schedule.when),
-            setting: vec![],
+            setting: Key::new(),
             detail: vec![key::of(&["schedules", name])],
         })
 }
 
-fn of_scope(name: &str, scope: &Scope) -> Vec<Access> {
-    let Scope { skill, policy, .. } = scope;
-    let access = |text: String, detail: &[&[&str]]| Access {
-        text: format!("{text} (scope {name})"),
-        setting: key::of(&["scopes", name]),
-        detail: detail
-            .iter()
-            .map(|rest| key::join(&["scopes", name], rest))
-            .collect(),
+fn add_chats(list: &mut Vec<Access>, group: &Group) {
+    if group.chats.is_empty() {
+        return;
+    }
+    for chat in &group.chats {
+        let text = format!("reads and writes the chat {chat}");
+        list.push(Access::new(&["chats", chat], text));
+    }
+    let Some(senders) = &group.senders else {
+        list.push(Access::new(&["senders"], "answers anyone in its chats"));
+        return;
     };
-    let tools: indexmap::IndexSet<_> = match &policy.ceiling {
+    for sender in senders {
+        let text = format!("answers {sender}");
+        list.push(Access::new(&["senders", sender], text));
+    }
+}
+
+fn add_network(list: &mut Vec<Access>, network: &Network) {
+    match network {
+        Network::None => {}
+        Network::Public => list.push(Access::new(&["network"], "reaches the public web")),
+        Network::Hosts(hosts) => {
+            for host in hosts {
+                let text = format!("reaches the host {host}");
+                list.push(Access::new(&["network"], text));
+            }
+        }
+    }
+}
+
+fn describe_mount(mount: &Mount) -> Access {
+    let verb = if mount.write {
+        "reads and writes"
+    } else {
+        "reads"
+    };
+    let host = mount.host.to_string_lossy();
+    let text = format!("{verb} {host} as {}/{}", paths::EXTRA, mount.name);
+    Access::new(&["mounts", &host], text)
+}
+
+fn add_scope(list: &mut Vec<Access>, name: &str, scope: &Scope) {
+    let Scope { skill, policy, .. } = scope;
+    for tool in granted_tools(policy) {
+        let text = format!("calls {skill}:{tool}{}", describe_limits(policy, tool));
+        let position = policy.tools.iter().position(|pattern| fits(pattern, tool));
+        let index = position.unwrap_or(0).to_string();
+        let details: [&[&str]; _] = [&["tools", &index], &["pin"], &["rules", tool]];
+        list.push(Access::through_scope(name, &text, &details));
+    }
+    for uri in &scope.resources {
+        let text = format!("reads the resources {uri} of {skill}");
+        list.push(Access::through_scope(name, &text, &[&["resources"]]));
+    }
+    for prompt in &scope.prompts {
+        let text = format!("gets the prompts {prompt} of {skill}");
+        list.push(Access::through_scope(name, &text, &[&["prompts"]]));
+    }
+    if let Some(secrets) = describe_secrets(&scope.server) {
+        let text = format!("acts on {skill} with {secrets}");
+        list.push(Access::through_scope(
+            name,
+            &text,
+            &[&["env"], &["headers"]],
+        ));
+    }
+}
+
+/// The tools and globs that each get a line.
+fn granted_tools(policy: &Policy) -> impl Iterator<Item = &String> {
+    let candidates: IndexSet<_> = match &policy.ceiling {
         Some(ceiling) => ceiling.keys().collect(),
         None => policy.tools.iter().chain(policy.rules.keys()).collect(),
     };
-    let calls = tools
-        .into_iter()
-        .filter(|tool| policy.reaches(tool))
-        .map(|tool| {
-            let at = policy
-                .tools
-                .iter()
-                .position(|pattern| fits(pattern, tool))
-                .unwrap_or(0)
-                .to_string();
-            access(
-                format!("calls {skill}:{tool}{}", terms(policy, tool)),
-                &[&["tools", &at], &["pin"], &["rules", tool]],
-            )
-        });
-    let resources = scope.resources.iter().map(|uri| {
-        access(
-            format!("reads the resources {uri} of {skill}"),
-            &[&["resources"]],
-        )
-    });
-    let prompts = scope.prompts.iter().map(|name| {
-        access(
-            format!("gets the prompts {name} of {skill}"),
-            &[&["prompts"]],
-        )
-    });
-    let account = account(&scope.server).map(|with| {
-        access(
-            format!("acts on {skill} with {with}"),
-            &[&["env"], &["headers"]],
-        )
-    });
-    calls
-        .chain(resources)
-        .chain(prompts)
-        .chain(account)
-        .collect()
+    candidates.into_iter().filter(|tool| policy.reaches(tool))
 }
 
-/// The terms of a tool, or of all that a glob matches.
-fn terms(policy: &Policy, tool: &str) -> String {
-    let pins = policy
-        .pins_of(tool)
-        .0
-        .into_iter()
-        .map(|(path, value)| format!("{} = {value}", key::dotted(&path)));
+/// The limits on calls to a tool, or to all the tools that a glob matches.
+fn describe_limits(policy: &Policy, tool: &str) -> String {
+    let mut text = String::new();
     let rule = policy.rules.get(tool);
-    let lists = [
-        rule.and_then(|rule| rule.args.as_ref()),
-        policy.ceiling_of(tool).and_then(|top| top.args.as_ref()),
-    ];
-    let lists: Vec<_> = lists
-        .into_iter()
-        .flatten()
-        .map(|list| format!("[{}]", list.join(", ")))
-        .collect();
-    // A tool with a rule has a line of its own, so a rule that goes away shows as a gain here.
-    let apart = policy
-        .rules
-        .keys()
-        .chain(&policy.reserved)
-        .filter(|other| is_glob(tool) && fits(tool, other));
-    let clauses = [
-        (
-            " other than ",
-            apart.cloned().collect::<Vec<_>>().join(", "),
-        ),
-        (" with ", pins.collect::<Vec<_>>().join(", ")),
-        (", choosing only from ", lists.join(" and also from ")),
-        (
-            ", after ",
-            if rule.is_some_and(|rule| rule.approve) {
-                "approval".into()
-            } else {
-                String::new()
-            },
-        ),
-    ];
-    clauses
-        .iter()
-        .filter(|(_, text)| !text.is_empty())
-        .map(|(lead, text)| format!("{lead}{text}"))
-        .collect()
+
+    // A tool with a rule has a line of its own. Naming it here as an exception makes `plan` show
+    // the removal of the rule as a gain.
+    if is_glob(tool) {
+        let special_tools = policy.rules.keys().chain(&policy.reserved);
+        let exceptions = special_tools.filter(|other| fits(tool, other)).cloned();
+        append_clause(&mut text, " other than ", exceptions, ", ");
+    }
+
+    let pins = policy.pins_of(tool).0.into_iter();
+    let pins = pins.map(|(path, value)| format!("{} = {value}", key::dotted(&path)));
+    append_clause(&mut text, " with ", pins, ", ");
+
+    let allowed_by_rule = rule.and_then(|rule| rule.args.as_ref());
+    let allowed_by_ceiling = policy
+        .ceiling_of(tool)
+        .and_then(|ceiling| ceiling.args.as_ref());
+    let lists = allowed_by_rule.into_iter().chain(allowed_by_ceiling);
+    let lists = lists.map(|arguments| format!("[{}]", arguments.join(", ")));
+    append_clause(&mut text, ", choosing only from ", lists, " and also from ");
+
+    if rule.is_some_and(|rule| rule.approve) {
+        text.push_str(", after approval");
+    }
+    text
 }
 
-/// Whose secrets a server acts with.
-fn account(server: &Server) -> Option<String> {
-    let sources: Vec<_> = server
-        .transport
-        .secrets()
-        .map(|secret| secret.source.to_string())
-        .collect();
+/// Appends `opening` and the joined items, unless there are none.
+fn append_clause(
+    text: &mut String,
+    opening: &str,
+    items: impl Iterator<Item = String>,
+    separator: &str,
+) {
+    let joined = items.collect::<Vec<_>>().join(separator);
+    if !joined.is_empty() {
+        text.push_str(opening);
+        text.push_str(&joined);
+    }
+}
+
+/// Where a server's secrets come from, which tells whose account it uses.
+fn describe_secrets(server: &Server) -> Option<String> {
+    let secrets = server.transport.secrets();
+    let sources: Vec<_> = secrets.map(|secret| secret.source.to_string()).collect();
     (!sources.is_empty()).then(|| sources.join(" and "))
 }

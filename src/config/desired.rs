@@ -11,12 +11,11 @@ use std::{
 
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
+use url::Url;
 
 use super::{
     secret::Secret,
-    types::{
-        Inbound, Outbound, {self},
-    },
+    types::{self, Inbound, Outbound},
 };
 use crate::{
     domain::{
@@ -28,9 +27,7 @@ use crate::{
         calendar::When,
         scope::{LockedTools, Policy},
     },
-    wire::{
-        Engine, {self},
-    },
+    wire::{self, Engine},
 };
 
 /// The lock file: each bridge's locked tools.
@@ -43,13 +40,14 @@ pub struct Desired {
     pub services: BTreeMap<ServiceId, Arc<Process>>,
     /// The servers on the host that a channel or a group's scope uses.
     pub bridges: BTreeMap<BridgeId, Arc<Server>>,
-    /// Every skill with `inbound` or `outbound`, even with no chat yet: its chats must be findable.
+    /// Every skill with `inbound` or `outbound`, even one with no declared chat, so that its chats
+    /// can be discovered.
     pub channels: BTreeMap<Name, Arc<Channel>>,
     pub groups: BTreeMap<Name, Arc<Group>>,
     pub schedules: BTreeMap<Name, Arc<Schedule>>,
 }
 
-/// All that belongs to no one skill, group or schedule.
+/// Everything that does not belong to a single skill, group or schedule.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
     pub name: String,
@@ -93,7 +91,7 @@ pub struct Server {
     pub transport: Transport,
     pub timeout: Duration,
     pub start_timeout: Duration,
-    /// `inbound.notification`, on the skill's own bridge.
+    /// The method from `inbound.notification`. A scope's own server has none.
     pub push: Option<String>,
 }
 
@@ -101,7 +99,7 @@ pub struct Server {
 pub enum Transport {
     Stdio(Process),
     Http {
-        url: url::Url,
+        url: Url,
         headers: BTreeMap<String, Text>,
     },
     /// Runs in each group's sandbox, so it is never in [`Desired::bridges`].
@@ -117,10 +115,10 @@ pub enum Transport {
 pub struct Channel {
     pub inbound: Option<Inbound>,
     pub outbound: Option<Outbound>,
-    /// `inbound.args` uses `$chat`.
+    /// Whether `inbound.args` uses `$chat`.
     pub polls_each_chat: bool,
     pub vars: Map<String, Value>,
-    /// Starts all that is sent. Present exactly on a shared account.
+    /// The text that starts every sent message. It is present if and only if the account is shared.
     pub prefix: Option<String>,
     /// The skill's HOME.
     pub home: PathBuf,
@@ -155,7 +153,7 @@ pub struct Scope {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Model {
-    pub url: url::Url,
+    pub url: Url,
     /// The API key, or the OAuth token when `shown.oauth`.
     pub key: Option<Secret>,
     /// What a sandbox may know of the model.
@@ -166,9 +164,10 @@ pub struct Model {
 pub struct Group {
     pub name: Name,
     pub admin: bool,
-    /// Added from an admin chat rather than declared.
+    /// Whether it was added from an admin chat, and not declared in the config.
     pub registered: bool,
     pub chats: Vec<ChatId>,
+    /// Absent when anyone may start a turn.
     pub senders: Option<Vec<ChatId>>,
     /// Absent when every message starts a turn.
     pub trigger: Option<String>,
@@ -218,10 +217,9 @@ pub struct Schedule {
 
 impl Text {
     fn secret(&self) -> Option<&Secret> {
-        if let Self::Secret(secret) = self {
-            Some(secret)
-        } else {
-            None
+        match self {
+            Self::Secret(secret) => Some(secret),
+            Self::Plain(_) => None,
         }
     }
 
@@ -281,12 +279,12 @@ impl Group {
             .is_none_or(|senders| senders.contains(sender))
     }
 
-    /// Where the group speaks when it answers nobody.
+    /// The chat for messages that are not a reply, such as those of a schedule.
     pub fn home_chat(&self) -> ChatId {
-        self.chats
-            .first()
-            .cloned()
-            .unwrap_or_else(|| ChatId::new(TERMINAL, &self.name))
+        match self.chats.first() {
+            Some(chat) => chat.clone(),
+            None => ChatId::new(TERMINAL, &self.name),
+        }
     }
 }
 
@@ -299,7 +297,7 @@ impl Desired {
             .collect()
     }
 
-    /// The same settings with nothing running: where start-up begins.
+    /// These settings with nothing running. Start-up applies the diff from this.
     pub fn nothing(settings: Arc<Settings>) -> Self {
         Self {
             settings,
@@ -313,14 +311,16 @@ impl Desired {
 
     /// The group that a chat is declared in.
     pub fn group_of(&self, chat: &ChatId) -> Option<&Arc<Group>> {
-        self.groups
-            .get(self.channels.get(chat.skill())?.chats.get(chat)?)
+        let channel = self.channels.get(chat.skill())?;
+        let group_name = channel.chats.get(chat)?;
+        self.groups.get(group_name)
     }
 
-    /// Where an owner's sandbox may connect to. Without it, the answer is nowhere: no key of the
-    /// config gives a network to a skill's sandbox.
+    /// Where an owner's sandbox may connect to. `None` means nowhere. That is always the answer
+    /// for a skill, because no key of the config gives a network to a skill's sandbox.
     pub fn network_of(&self, owner: &Owner) -> Option<&Network> {
-        Some(&self.groups.get(owner.group()?)?.network)
+        let group = self.groups.get(owner.group()?)?;
+        Some(&group.network)
     }
 
     /// Every program that runs on the host, with its bridge's or service's id.
@@ -332,21 +332,21 @@ impl Desired {
                 Transport::Stdio(process) => Some((&**id, process)),
                 _ => None,
             });
-        servers.chain(
-            self.services
-                .iter()
-                .map(|(id, process)| (&**id, &**process)),
-        )
+        let services = self
+            .services
+            .iter()
+            .map(|(id, process)| (&**id, process.as_ref()));
+        servers.chain(services)
     }
 
     /// Every secret in use, some more than once.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        let of_servers = self
+        let server_secrets = self
             .bridges
             .values()
             .flat_map(|server| server.transport.secrets());
-        let of_services = self.services.values().flat_map(|process| process.secrets());
-        let keys = self
+        let service_secrets = self.services.values().flat_map(|process| process.secrets());
+        let model_keys = self
             .groups
             .values()
             .filter_map(|group| group.model.as_ref()?.key.as_ref());
@@ -354,6 +354,9 @@ impl Desired {
             .groups
             .values()
             .filter_map(|group| group.token.as_ref());
-        of_servers.chain(of_services).chain(keys).chain(tokens)
+        server_secrets
+            .chain(service_secrets)
+            .chain(model_keys)
+            .chain(tokens)
     }
 }

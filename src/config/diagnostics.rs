@@ -1,6 +1,6 @@
-//! Errors and warnings as people and programs read them.
+//! Errors and warnings, in the form in which people and programs read them.
 
-use std::{fmt, path::PathBuf};
+use std::{env, fmt, ops::Range, path::Path};
 
 use serde::Serialize;
 
@@ -14,31 +14,32 @@ pub struct Diagnostic {
     pub severity: Severity,
     #[serde(flatten)]
     pub place: Place,
-    /// Dotted. Empty when the fault is in the file as a whole.
+    /// The key in dotted form. It is empty when the problem is with the file as a whole.
     pub key: String,
     pub message: String,
     pub fix: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,
     Warning,
 }
 
+/// Where something is written.
 #[derive(Debug, Clone, Serialize)]
 pub struct Place {
     /// A path, or the name of a layer that is not a file.
     pub file: String,
     pub line: usize,
-    /// In characters, from 1.
+    /// Counted in characters, from 1.
     pub column: usize,
     /// The line, or a part of a long one, with any secret masked.
     pub source: String,
-    /// The characters of `source` that are meant.
+    /// The characters of `source` to underline.
     #[serde(skip)]
-    pub marked: std::ops::Range<usize>,
+    pub marked: Range<usize>,
 }
 
 impl Diagnostics {
@@ -54,12 +55,11 @@ impl Diagnostics {
 
     /// Every error, with its source line and its fix.
     pub fn errors(&self) -> String {
-        self.of(Severity::Error)
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join("\n\n")
+        let errors: Vec<_> = self.of(Severity::Error).map(ToString::to_string).collect();
+        errors.join("\n\n")
     }
 
+    /// The error with which an invalid config is refused.
     pub fn refusal(&self) -> anyhow::Error {
         anyhow::anyhow!("the config is invalid\n\n{}", self.errors())
     }
@@ -75,61 +75,58 @@ impl Diagnostics {
 impl Diagnostic {
     /// The key, the message and the fix on one line.
     pub fn summary(&self) -> String {
-        let fix = self.fix.as_ref().map(|fix| format!("; {}", one_line(fix)));
-        self.headline() + &fix.unwrap_or_default()
+        match &self.fix {
+            Some(fix) => format!("{}; {}", self.headline(), one_line(fix)),
+            None => self.headline(),
+        }
     }
 
     fn headline(&self) -> String {
-        one_line(&format!(
-            "{}{}{}",
-            self.key,
-            if self.key.is_empty() { "" } else { ": " },
-            self.message
-        ))
+        if self.key.is_empty() {
+            one_line(&self.message)
+        } else {
+            one_line(&format!("{}: {}", self.key, self.message))
+        }
     }
 }
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Place {
-            line,
-            source,
-            marked,
-            ..
-        } = &self.place;
-        write!(f, "{}: {}: {}", self.place, self.severity, self.headline())?;
-        if !source.is_empty() {
-            let marks = " ".repeat(marked.start) + &"^".repeat(marked.len().max(1));
-            write!(f, "\n{line:>6} | {source}\n       | {marks}")?;
+        let place = &self.place;
+        write!(f, "{place}: {}: {}", self.severity, self.headline())?;
+        if !place.source.is_empty() {
+            let indent = " ".repeat(place.marked.start);
+            let underline = "^".repeat(place.marked.len().max(1));
+            write!(f, "\n{:>6} | {}", place.line, place.source)?;
+            write!(f, "\n       | {indent}{underline}")?;
         }
-        self.fix
-            .iter()
-            .try_for_each(|fix| write!(f, "\n   fix : {}", one_line(fix)))
+        if let Some(fix) = &self.fix {
+            write!(f, "\n   fix : {}", one_line(fix))?;
+        }
+        Ok(())
     }
 }
 
 impl fmt::Display for Severity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Error {
-            "error"
-        } else {
-            "warning"
+        f.write_str(match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
         })
     }
 }
 
 impl Place {
-    /// The file as it is named from the working directory.
+    /// The file's path, made relative if the file is under the working directory.
     pub fn short_file(&self) -> String {
-        let (file, here) = (
-            PathBuf::from(&self.file),
-            std::env::current_dir().unwrap_or_default(),
-        );
-        let inside = file
-            .strip_prefix(&here)
-            .ok()
-            .filter(|_| here.parent().is_some());
-        one_line(&inside.unwrap_or(&file).to_string_lossy())
+        let file = Path::new(&self.file);
+        let working_dir = env::current_dir().unwrap_or_default();
+        let is_root = working_dir.parent().is_none();
+        let shown = match file.strip_prefix(&working_dir) {
+            Ok(relative) if !is_root => relative,
+            _ => file,
+        };
+        one_line(&shown.to_string_lossy())
     }
 }
 

@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{
-    config::desired::{Channel, Desired, Group, Process, Schedule, Server, Settings},
-    domain::names::{BridgeId, Name},
-};
+use super::desired::{Channel, Desired, Group, Process, Schedule, Server, Settings};
+use crate::domain::names::{BridgeId, Name, ServiceId};
 
 #[derive(Debug, PartialEq)]
 pub enum Change<T> {
@@ -18,9 +16,11 @@ pub type Changes<K, T> = BTreeMap<K, Change<T>>;
 
 #[derive(Debug, PartialEq)]
 pub struct Diff {
+    /// The new settings, if they differ.
     pub settings: Option<Arc<Settings>>,
+    /// The changed keys that only take effect when the daemon restarts.
     pub needs_restart: Vec<&'static str>,
-    pub services: Changes<crate::domain::names::ServiceId, Process>,
+    pub services: Changes<ServiceId, Process>,
     pub bridges: Changes<BridgeId, Server>,
     pub channels: Changes<Name, Channel>,
     pub groups: Changes<Name, Group>,
@@ -28,7 +28,7 @@ pub struct Diff {
 }
 
 impl<T> Change<T> {
-    /// What is there afterwards.
+    /// What runs after the change.
     pub fn after(&self) -> Option<&Arc<T>> {
         match self {
             Self::Start(new) | Self::Restart { new, .. } => Some(new),
@@ -37,20 +37,19 @@ impl<T> Change<T> {
     }
 }
 
-/// The keys that differ, of those that a running daemon cannot follow.
+/// The changed keys that only take effect when the daemon restarts.
 pub fn needs_restart(old: &Settings, new: &Settings) -> Vec<&'static str> {
-    let fixed = [
-        ("daemon.state_dir", old.state_dir != new.state_dir),
-        (
-            "sandbox.runtime",
-            old.sandbox.runtime != new.sandbox.runtime,
-        ),
-        ("sandbox.socket", old.sandbox.socket != new.sandbox.socket),
-    ];
-    fixed
-        .into_iter()
-        .filter_map(|(key, changed)| changed.then_some(key))
-        .collect()
+    let mut keys = Vec::new();
+    if old.state_dir != new.state_dir {
+        keys.push("daemon.state_dir");
+    }
+    if old.sandbox.runtime != new.sandbox.runtime {
+        keys.push("sandbox.runtime");
+    }
+    if old.sandbox.socket != new.sandbox.socket {
+        keys.push("sandbox.socket");
+    }
+    keys
 }
 
 pub fn diff(old: &Desired, new: &Desired) -> Diff {
@@ -68,25 +67,23 @@ pub fn diff(old: &Desired, new: &Desired) -> Diff {
 impl Diff {
     /// How many things change.
     pub fn count(&self) -> usize {
-        let maps = [
-            self.services.len(),
-            self.bridges.len(),
-            self.channels.len(),
-            self.groups.len(),
-            self.schedules.len(),
-        ];
-        usize::from(self.settings.is_some()) + maps.iter().sum::<usize>()
+        usize::from(self.settings.is_some())
+            + self.services.len()
+            + self.bridges.len()
+            + self.channels.len()
+            + self.groups.len()
+            + self.schedules.len()
     }
 
-    /// `old` after these changes. What did not change is the same value as before.
+    /// `old` after these changes. Whatever did not change keeps its `Arc`.
     pub fn apply_to(&self, old: &Desired) -> Desired {
         Desired {
             settings: self.settings.as_ref().unwrap_or(&old.settings).clone(),
-            services: patched(&old.services, &self.services),
-            bridges: patched(&old.bridges, &self.bridges),
-            channels: patched(&old.channels, &self.channels),
-            groups: patched(&old.groups, &self.groups),
-            schedules: patched(&old.schedules, &self.schedules),
+            services: with_changes(&old.services, &self.services),
+            bridges: with_changes(&old.bridges, &self.bridges),
+            channels: with_changes(&old.channels, &self.channels),
+            groups: with_changes(&old.groups, &self.groups),
+            schedules: with_changes(&old.schedules, &self.schedules),
         }
     }
 }
@@ -95,24 +92,27 @@ fn changes<K: Ord + Clone, T: PartialEq>(
     old: &BTreeMap<K, Arc<T>>,
     new: &BTreeMap<K, Arc<T>>,
 ) -> Changes<K, T> {
-    let stopped = old.iter().filter(|(key, _)| !new.contains_key(key));
-    let stopped = stopped.map(|(key, old)| (key.clone(), Change::Stop(old.clone())));
-    let changed = new.iter().filter_map(|(key, new)| match old.get(key) {
-        None => Some((key.clone(), Change::Start(new.clone()))),
-        Some(old) => (old != new).then(|| {
-            (
-                key.clone(),
-                Change::Restart {
-                    old: old.clone(),
-                    new: new.clone(),
-                },
-            )
-        }),
-    });
-    stopped.chain(changed).collect()
+    let mut changes = Changes::new();
+    for (key, old_value) in old {
+        if !new.contains_key(key) {
+            changes.insert(key.clone(), Change::Stop(old_value.clone()));
+        }
+    }
+    for (key, new_value) in new {
+        let change = match old.get(key) {
+            None => Change::Start(new_value.clone()),
+            Some(old_value) if old_value == new_value => continue,
+            Some(old_value) => Change::Restart {
+                old: old_value.clone(),
+                new: new_value.clone(),
+            },
+        };
+        changes.insert(key.clone(), change);
+    }
+    changes
 }
 
-fn patched<K: Ord + Clone, T>(
+fn with_changes<K: Ord + Clone, T>(
     old: &BTreeMap<K, Arc<T>>,
     changes: &Changes<K, T>,
 ) -> BTreeMap<K, Arc<T>> {

@@ -1,4 +1,4 @@
-//! The path of a value in the config, such as `["groups", "family", "chats", "0"]`.
+//! A key is the path of a value in the config, such as `["groups", "family", "chats", "0"]`.
 
 use serde_json::Value;
 
@@ -8,31 +8,25 @@ pub fn of(parts: &[impl AsRef<str>]) -> Key {
     parts.iter().map(|part| part.as_ref().into()).collect()
 }
 
-/// `key`, and then `more`.
+/// `key` with `more` added to its end.
 pub fn join(key: &[impl AsRef<str>], more: &[&str]) -> Key {
-    key.iter()
-        .map(AsRef::as_ref)
-        .chain(more.iter().copied())
-        .map(Into::into)
-        .collect()
+    let parts = key.iter().map(AsRef::as_ref).chain(more.iter().copied());
+    parts.map(Into::into).collect()
 }
 
-/// As TOML spells it.
+/// The key as TOML writes it, such as `groups.family."a b"`.
 pub fn dotted(key: &[String]) -> String {
-    let bare = |part: &str| {
-        !part.is_empty()
-            && part
-                .bytes()
-                .all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
-    };
-    let parts = key.iter().map(|part| {
-        if bare(part) {
-            part.clone()
-        } else {
-            Value::from(&**part).to_string()
-        }
-    });
-    parts.collect::<Vec<_>>().join(".")
+    let parts: Vec<_> = key.iter().map(|part| quote_if_needed(part)).collect();
+    parts.join(".")
+}
+
+fn quote_if_needed(part: &str) -> String {
+    let is_bare = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    if !part.is_empty() && part.bytes().all(is_bare) {
+        part.into()
+    } else {
+        Value::from(part).to_string()
+    }
 }
 
 pub fn get<'a>(value: &'a Value, key: &[impl AsRef<str>]) -> Option<&'a Value> {
@@ -51,41 +45,47 @@ pub fn get_mut<'a>(value: &'a mut Value, key: &[String]) -> Option<&'a mut Value
 
 /// A document that holds only `value`, at `key`.
 pub fn nest(key: &[impl AsRef<str>], value: Value) -> Value {
-    key.iter().rev().fold(value, |inner, part| {
-        [(part.as_ref(), inner)].into_iter().collect()
-    })
+    let mut document = value;
+    for part in key.iter().rev() {
+        document = Value::from_iter([(part.as_ref(), document)]);
+    }
+    document
 }
 
-/// The keys in `value` that fit a dotted pattern, in which `*` is any key or index.
+/// The keys in `value` that match a dotted pattern, in which `*` stands for any name or index.
 pub fn matching(value: &Value, pattern: &str) -> Vec<Key> {
-    let mut found = vec![];
-    gather(
-        value,
-        &pattern.split('.').collect::<Vec<_>>(),
-        &mut vec![],
-        &mut found,
-    );
+    let pattern: Vec<_> = pattern.split('.').collect();
+    let mut found = Vec::new();
+    collect_matching(value, &pattern, &mut Key::new(), &mut found);
     found
 }
 
-fn gather(value: &Value, pattern: &[&str], key: &mut Key, found: &mut Vec<Key>) {
-    let [part, rest @ ..] = pattern else {
-        return found.push(key.clone());
+/// `key` is the key of `value`, and `pattern` is what is left to match below it.
+fn collect_matching(value: &Value, pattern: &[&str], key: &mut Key, found: &mut Vec<Key>) {
+    let [first, rest @ ..] = pattern else {
+        found.push(key.clone());
+        return;
     };
-    let mut enter = |part: &str, item| {
+    let mut descend = |part: &str, item| {
         key.push(part.into());
-        gather(item, rest, key, found);
+        collect_matching(item, rest, key, found);
         key.pop();
     };
-    match (value, *part) {
-        (Value::Array(items), "*") => items
-            .iter()
-            .enumerate()
-            .for_each(|(at, item)| enter(&at.to_string(), item)),
-        (Value::Object(table), "*") => table.iter().for_each(|(name, item)| enter(name, item)),
-        _ => value
-            .get(part)
-            .into_iter()
-            .for_each(|item| enter(part, item)),
+    match (value, *first) {
+        (Value::Array(items), "*") => {
+            for (index, item) in items.iter().enumerate() {
+                descend(&index.to_string(), item);
+            }
+        }
+        (Value::Object(table), "*") => {
+            for (name, item) in table {
+                descend(name, item);
+            }
+        }
+        (_, name) => {
+            if let Some(item) = value.get(name) {
+                descend(name, item);
+            }
+        }
     }
 }

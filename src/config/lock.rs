@@ -1,10 +1,10 @@
-//! nonnaclaw.lock: each granted tool as it was reviewed.
+//! The file nonnaclaw.lock, which records each granted tool as it was reviewed.
 
 use std::{io, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::{desired::Lock, store};
+use super::{desired::Lock, json_file};
 
 const VERSION: u32 = 1;
 
@@ -14,22 +14,23 @@ struct File {
     bridges: Lock,
 }
 
-/// Absent when there is no lock file.
+/// Returns `None` if there is no lock file.
 pub fn read(file: &Path) -> io::Result<Option<Lock>> {
-    match store::read(file)? {
-        Some(File { version, .. }) if version != VERSION => Err(io::Error::other(format!(
+    let Some(File { version, bridges }) = json_file::read(file)? else {
+        return Ok(None);
+    };
+    if version != VERSION {
+        return Err(io::Error::other(format!(
             "it has format {version}, and this program reads format {VERSION}"
-        ))),
-        read => Ok(read.map(|file| file.bridges)),
+        )));
     }
+    Ok(Some(bridges))
 }
 
 pub fn write(file: &Path, bridges: Lock) -> io::Result<()> {
-    store::write(
-        file,
-        &File {
-            version: VERSION,
-            bridges,
-        },
-    )
+    let content = File {
+        version: VERSION,
+        bridges,
+    };
+    json_file::write(file, &content)
 }

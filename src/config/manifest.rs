@@ -1,42 +1,35 @@
-//! The presets, and one manifest read on its own.
+//! Reads one skill's manifest on its own, outside any config.
 
-use include_dir::{Dir, include_dir};
+pub use super::presets::{BUILTIN, preset_file, presets};
+use super::{
+    inline_secrets, layers,
+    problem::Problems,
+    resolve::{FilterCache, check_mappings},
+    shape,
+    types::Skill,
+};
 
-use super::{inline, layers::Layers, problem::Problems, resolve, shape, types::Skill};
+/// Stands for the skill's name in error messages.
+const SKILL_NAME: &str = "NAME";
 
-/// Starts a `from` that names a preset.
-pub const BUILTIN: &str = "builtin:";
-
-static PRESETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/skills");
-
-/// The presets' names, sorted.
-pub fn presets() -> Vec<&'static str> {
-    PRESETS
-        .dirs()
-        .filter_map(|dir| dir.path().to_str())
-        .collect()
-}
-
-/// A preset's skill.toml or SKILL.md.
-pub fn preset_file(preset: &str, file: &str) -> Option<&'static str> {
-    PRESETS
-        .get_file(format!("{preset}/{file}"))?
-        .contents_utf8()
-}
-
-/// Reads and checks what `from` would name: "builtin:NAME" or a directory. What it leaves for the
-/// config to fill in, such as secrets, is no error.
+/// Reads and checks the manifest that `from` names: "builtin:NAME" or a directory. What the
+/// manifest leaves for the config to fill in, such as secrets, is not an error.
 pub fn read(from: &str) -> anyhow::Result<Skill> {
-    const NAME: &str = "NAME";
-    let (mut layers, mut problems) = (Layers::of_manifest(NAME, from), Problems::default());
-    let mut merged = layers.merge();
-    inline::refuse(&mut layers, &mut merged, &mut problems);
-    let skill = shape::typed(&merged, &mut problems)
-        .skills
-        .remove(NAME)
-        .unwrap_or_default();
-    resolve::Mappings::default().check(NAME, &skill, &mut problems);
-    let diagnostics = layers.diagnostics(problems);
+    let mut problems = Problems::default();
+    let mut layers = layers::from_manifest(SKILL_NAME, from);
+    let mut merged = layers::merge(&layers);
+    inline_secrets::refuse(&mut layers, &mut merged, &mut problems);
+
+    let mut config = shape::read_config(&merged, &mut problems);
+    let skill = config.skills.remove(SKILL_NAME).unwrap_or_default();
+    check_mappings(
+        SKILL_NAME,
+        &skill,
+        &mut FilterCache::default(),
+        &mut problems,
+    );
+
+    let diagnostics = layers::diagnostics(&layers, problems);
     anyhow::ensure!(
         !diagnostics.has_errors(),
         "the manifest is invalid\n\n{}",

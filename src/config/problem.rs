@@ -1,129 +1,33 @@
-//! What is wrong with a config, by key. Lines are looked up later, and only if there is any.
+//! Collects what is wrong with a config, by key. Line numbers are looked up later, and only if
+//! there is a problem.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, mem};
 
 use indexmap::IndexSet;
 
-use super::key::{
-    Key, {self},
+use super::{
+    diagnostics::Severity,
+    key::{self, Key},
+    suggest::did_you_mean,
 };
+use crate::domain::names::Name;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Problem {
-    pub error: bool,
+    pub severity: Severity,
     pub key: Key,
     pub message: String,
     pub fix: Option<String>,
-    /// The fault is in the key's name, not in its value.
-    pub in_name: bool,
-    /// The layer to point into, if not the highest that has the key.
+    pub points_at: EntryPart,
+    /// The index of the layer to point into. By default it is the highest layer that has the key.
     pub layer: Option<usize>,
 }
 
-#[derive(Default)]
-pub struct Problems {
-    pub found: Vec<Problem>,
-    /// Values that were left out for their shape, so that the rest could be read for meaning.
-    pub left_out: BTreeSet<Key>,
-    /// Secrets, which were reported as such and then replaced.
-    pub hidden: BTreeSet<Key>,
-    /// The lists that this shortened.
-    pub shortened: BTreeSet<Key>,
-    /// How many of `found` are about shape, and so came before any about meaning.
-    pub of_shape: usize,
-}
-
-impl Problems {
-    pub fn error(&mut self, key: &[impl AsRef<str>], message: impl Into<String>) -> &mut Problem {
-        self.add(true, key, message.into())
-    }
-
-    pub fn warn(&mut self, key: &[impl AsRef<str>], message: impl Into<String>) -> &mut Problem {
-        self.add(false, key, message.into())
-    }
-
-    pub fn add(&mut self, error: bool, key: &[impl AsRef<str>], message: String) -> &mut Problem {
-        let (key, at) = (self.as_written(key::of(key)), self.found.len());
-        self.found.push(Problem {
-            error,
-            key,
-            message,
-            fix: None,
-            in_name: false,
-            layer: None,
-        });
-        &mut self.found[at]
-    }
-
-    /// Leaving an item out of a list moved the later ones up.
-    fn as_written(&self, mut key: Key) -> Key {
-        for depth in 0..key.len() {
-            let Some(index) = key[depth]
-                .parse()
-                .ok()
-                .filter(|_| self.shortened.contains(&key[..depth]))
-            else {
-                continue;
-            };
-            let kept = |at: &usize| {
-                !self
-                    .left_out
-                    .contains(&key::join(&key[..depth], &[&at.to_string()]))
-            };
-            key[depth] = (0..).filter(kept).nth(index).unwrap_or(index).to_string();
-        }
-        key
-    }
-
-    /// Each problem once, without those that only follow from a value having been left out.
-    pub fn into_causes(self) -> impl Iterator<Item = Problem> {
-        let Self {
-            found,
-            left_out,
-            hidden,
-            of_shape,
-            ..
-        } = self;
-        let follows = move |problem: &Problem| {
-            let within =
-                (1..=problem.key.len()).any(|depth| left_out.contains(&problem.key[..depth]));
-            let holds = left_out
-                .range(problem.key.clone()..)
-                .next()
-                .is_some_and(|key| key.starts_with(&problem.key));
-            // What is said to have no effect may well have one, once the shape is right.
-            within || holds || (!problem.error && !left_out.is_empty())
-        };
-        let causes = found
-            .into_iter()
-            .enumerate()
-            .filter(|(at, problem)| *at < of_shape || !follows(problem));
-        let causes =
-            causes.filter(|(_, problem)| problem.layer.is_some() || !hidden.contains(&problem.key));
-        causes
-            .map(|(_, problem)| problem)
-            .collect::<IndexSet<_>>()
-            .into_iter()
-    }
-
-    /// Reports a key that has no default.
-    pub fn missing(&mut self, table: &[impl AsRef<str>], name: &str, example: &str) {
-        self.error(&key::join(table, &[name]), "this key is required")
-            .fix(format!("add `{name} = {example}`"));
-    }
-
-    /// Reports a name that nothing declares.
-    pub fn dangling<'a, N: std::ops::Deref<Target = str> + 'a>(
-        &mut self,
-        key: &[impl AsRef<str>],
-        kind: &str,
-        name: &str,
-        known: impl IntoIterator<Item = &'a N>,
-    ) {
-        let fix = did_you_mean(name, known.into_iter().map(|name| &**name));
-        self.error(key, format!("there is no {kind} `{name}`"))
-            .fix(fix.unwrap_or_else(|| format!("declare it as [{kind}s.{name}]")));
-    }
+/// One side of `name = value`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum EntryPart {
+    Name,
+    Value,
 }
 
 impl Problem {
@@ -131,17 +35,144 @@ impl Problem {
         self.fix = Some(fix.into());
         self
     }
+
+    /// Says that the key's name is wrong, and not its value.
+    pub fn point_at_name(&mut self) -> &mut Self {
+        self.points_at = EntryPart::Name;
+        self
+    }
+
+    pub fn point_into_layer(&mut self, layer: usize) -> &mut Self {
+        self.layer = Some(layer);
+        self
+    }
 }
 
-pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = crate::domain::text::clip(typed, 64).to_lowercase();
-    let scored = known
-        .into_iter()
-        .map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name));
-    let (distance, name) = scored.min()?;
-    (distance < typed.len() && distance <= (name.len().max(typed.len()) / 3).max(1)).then_some(name)
+#[derive(Default)]
+pub struct Problems {
+    found: Vec<Problem>,
+    /// Values of the wrong shape. They were left out, so that the rest could still be checked.
+    left_out: BTreeSet<Key>,
+    /// The lists from which an item was left out.
+    shortened_lists: BTreeSet<Key>,
+    /// How many of `found` were found before anything was left out.
+    found_before_leaving_out: usize,
+    /// Secrets that were reported, and then replaced with a placeholder.
+    hidden_secrets: BTreeSet<Key>,
 }
 
-pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    closest(typed, known).map(|name| format!("did you mean `{name}`?"))
+impl Problems {
+    pub fn error(&mut self, key: &[impl AsRef<str>], message: impl Into<String>) -> &mut Problem {
+        self.add(Severity::Error, key, message.into())
+    }
+
+    pub fn warn(&mut self, key: &[impl AsRef<str>], message: impl Into<String>) -> &mut Problem {
+        self.add(Severity::Warning, key, message.into())
+    }
+
+    pub fn add(
+        &mut self,
+        severity: Severity,
+        key: &[impl AsRef<str>],
+        message: String,
+    ) -> &mut Problem {
+        let index = self.found.len();
+        self.found.push(Problem {
+            severity,
+            key: self.key_as_written(key::of(key)),
+            message,
+            fix: None,
+            points_at: EntryPart::Value,
+            layer: None,
+        });
+        &mut self.found[index]
+    }
+
+    /// Reports that `table` lacks the required key `name`.
+    pub fn missing_key(&mut self, table: &[impl AsRef<str>], name: &str, example: &str) {
+        self.error(&key::join(table, &[name]), "this key is required")
+            .fix(format!("add `{name} = {example}`"));
+    }
+
+    /// Reports that the value at `key` names something that is not declared. `kind` is a word such
+    /// as "skill".
+    pub fn undeclared<'a>(
+        &mut self,
+        key: &[impl AsRef<str>],
+        kind: &str,
+        name: &str,
+        declared: impl IntoIterator<Item = &'a Name>,
+    ) {
+        let suggestion = did_you_mean(name, declared.into_iter().map(|name| &**name));
+        let fix = suggestion.unwrap_or_else(|| format!("declare it as [{kind}s.{name}]"));
+        self.error(key, format!("there is no {kind} `{name}`"))
+            .fix(fix);
+    }
+
+    /// Records that all later checks see the config without these values.
+    pub fn record_left_out(&mut self, left_out: BTreeSet<Key>, shortened_lists: BTreeSet<Key>) {
+        self.left_out = left_out;
+        self.shortened_lists = shortened_lists;
+        self.found_before_leaving_out = self.found.len();
+    }
+
+    /// Records that all later checks see a placeholder at `key`.
+    pub fn record_hidden_secret(&mut self, key: Key) {
+        self.hidden_secrets.insert(key);
+    }
+
+    /// Each problem once, without those that only follow from a value that was left out or hidden.
+    pub fn into_root_causes(mut self) -> impl Iterator<Item = Problem> {
+        let mut causes = IndexSet::new();
+        for (index, problem) in mem::take(&mut self.found).into_iter().enumerate() {
+            let found_after_leaving_out = index >= self.found_before_leaving_out;
+            if found_after_leaving_out && self.follows_from_leaving_out(&problem) {
+                continue;
+            }
+            if !self.is_about_placeholder(&problem) {
+                causes.insert(problem);
+            }
+        }
+        causes.into_iter()
+    }
+
+    fn follows_from_leaving_out(&self, problem: &Problem) -> bool {
+        if problem.severity == Severity::Warning {
+            // A key that seems to have no effect may well have one once the shape is right.
+            return !self.left_out.is_empty();
+        }
+        let key = &problem.key;
+        let is_inside_left_out = (1..=key.len()).any(|depth| self.left_out.contains(&key[..depth]));
+        // The keys below a key come right after it in the set's order.
+        let next_left_out = self.left_out.range(key.clone()..).next();
+        let contains_left_out = next_left_out.is_some_and(|next| next.starts_with(key));
+        is_inside_left_out || contains_left_out
+    }
+
+    /// Only the report of the secret itself names a layer.
+    fn is_about_placeholder(&self, problem: &Problem) -> bool {
+        problem.layer.is_none() && self.hidden_secrets.contains(&problem.key)
+    }
+
+    /// Leaving an item out of a list moved the later items up. This puts the indexes in `key` back
+    /// to what they are in the file.
+    fn key_as_written(&self, mut key: Key) -> Key {
+        for depth in 0..key.len() {
+            let list = &key[..depth];
+            if self.shortened_lists.contains(list)
+                && let Ok(index) = key[depth].parse()
+            {
+                key[depth] = self.index_as_written(list, index).to_string();
+            }
+        }
+        key
+    }
+
+    fn index_as_written(&self, list: &[String], index: usize) -> usize {
+        let was_kept = |written: &usize| {
+            let item = key::join(list, &[&written.to_string()]);
+            !self.left_out.contains(&item)
+        };
+        (0..).filter(was_kept).nth(index).unwrap_or(index)
+    }
 }

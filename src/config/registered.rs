@@ -6,13 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::store;
+use super::json_file;
 use crate::domain::names::{ChatId, Name};
 
-/// Each group's chats. All else comes from `[registration]`.
+/// The chats of each group. All its other settings come from `[registration]`.
 pub type Registered = BTreeMap<Name, Vec<ChatId>>;
 
-/// Its name in the state directory.
+/// The name of the file in the state directory.
 pub const FILE: &str = "registered.json";
 
 pub fn file(state_dir: &Path) -> PathBuf {
@@ -20,9 +20,9 @@ pub fn file(state_dir: &Path) -> PathBuf {
 }
 
 pub fn read(state_dir: &Path) -> io::Result<Registered> {
-    Ok(store::read(&file(state_dir))?.unwrap_or_default())
+    Ok(json_file::read(&file(state_dir))?.unwrap_or_default())
 }
 
 pub fn write(state_dir: &Path, registered: &Registered) -> io::Result<()> {
-    store::write(&file(state_dir), registered)
+    json_file::write(&file(state_dir), registered)
 }

@@ -7,7 +7,7 @@ use super::types::SecretRef;
 #[derive(Debug, Clone)]
 pub struct Secret {
     pub source: SecretRef,
-    /// A secret that cannot be read stops only what needs it.
+    /// The error is kept here, so that a secret that cannot be read stops only what needs it.
     value: Result<SecretString, String>,
 }
 
@@ -24,12 +24,12 @@ impl Secret {
         let value = self
             .value
             .as_ref()
-            .map_err(|why| format!("cannot read {}: {why}", self.source))?;
+            .map_err(|reason| format!("cannot read {}: {reason}", self.source))?;
         Ok(value.expose_secret())
     }
 }
 
-/// A rotated secret is a change, so what uses it restarts.
+/// Values are compared too, so that whatever uses a rotated secret restarts.
 impl PartialEq for Secret {
     fn eq(&self, other: &Self) -> bool {
         self.source == other.source && self.expose() == other.expose()

@@ -1,4 +1,4 @@
-//! One layer: its value, and the text that a diagnostic quotes.
+//! One layer: its value, and the text that a diagnostic quotes from.
 
 use std::{
     ops::Range,
@@ -8,163 +8,195 @@ use std::{
 
 use serde_json::Value;
 
-use super::parse::{
-    Fault, Spans, {self},
+use super::{
+    parse::{find_spans, parse},
+    syntax::{Parsed, Spans, Syntax, SyntaxError},
 };
-use crate::config::{
-    diagnostics::Place,
-    inline,
-    key::{
-        Key, {self},
+use crate::{
+    config::{
+        diagnostics::Place,
+        key::{self, Key},
+        paths::working_dir,
+        problem::EntryPart,
+        secret_patterns::{obvious_credentials, possible_secret},
     },
+    domain::text::one_line,
 };
 
-/// How much of a long line is quoted on each side of a fault, in bytes.
-const CONTEXT: usize = 100;
+/// How much of a long line is quoted on each side of a position.
+const CONTEXT_BYTES: usize = 100;
 
 pub struct Layer {
-    /// A path, or what the layer is instead.
+    /// The file's path, or a name for a layer that is not a file.
     pub name: String,
-    /// What its relative paths start from. A preset has none.
+    /// The directory that its relative paths start from. A preset has none.
     pub dir: Option<PathBuf>,
-    /// From the config's root, also in a manifest.
+    /// Its keys. They start at the root of the config, also for a manifest.
     pub value: Value,
     /// The keys that hold a secret, which is never quoted.
-    pub hidden: Vec<Key>,
+    pub secret_keys: Vec<Key>,
     text: String,
     syntax: Syntax,
-    /// Where the text's own root lies in the config.
+    /// The key in the config under which the keys in `text` belong.
     root: Key,
-    /// It did not parse, so nobody knows where its secrets are.
-    garbled: bool,
-    index: OnceLock<Index>,
+    /// If so, `secret_keys` may be incomplete.
+    has_syntax_errors: bool,
+    /// Built only when a position is asked for.
+    index: OnceLock<TextIndex>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Syntax {
-    Toml,
-    Json,
-    /// `name=value`, for the key `root`.
-    Assignment,
-}
-
-struct Index {
+struct TextIndex {
     spans: Spans,
     line_starts: Vec<usize>,
 }
 
+struct Line {
+    /// Counted from 1.
+    number: usize,
+    /// Without the line break.
+    bytes: Range<usize>,
+}
+
 impl Layer {
-    pub fn new(
-        name: String,
-        dir: Option<PathBuf>,
-        text: String,
-        syntax: Syntax,
-        root: Key,
-        value: Value,
-    ) -> Self {
-        let value = key::nest(&root, value);
+    /// A layer with no text, which has `value` at the key `root`.
+    pub fn from_value(name: &str, dir: Option<PathBuf>, root: Key, value: Value) -> Self {
         Self {
-            name,
+            name: name.into(),
             dir,
-            value,
-            hidden: vec![],
-            text,
-            syntax,
+            value: key::nest(&root, value),
+            secret_keys: Vec::new(),
+            text: String::new(),
+            syntax: Syntax::Json,
             root,
-            garbled: false,
+            has_syntax_errors: false,
             index: OnceLock::new(),
         }
     }
 
-    /// Parses a file's text: JSON by its extension, else TOML.
-    pub fn parse(file: &Path, text: String, root: Key) -> (Self, Vec<Fault>) {
-        let (syntax, (mut value, faults)) = match file.extension() {
-            Some(extension) if extension.eq_ignore_ascii_case("json") => {
-                (Syntax::Json, parse::json(&text))
-            }
-            _ => (Syntax::Toml, parse::toml(&text)),
-        };
-        // This is how a JSON file names its schema to an editor.
+    /// A layer that sets one key. `text` has the form `name=value`.
+    pub fn from_assignment(name: &str, text: String, key: Key, value: Value) -> Self {
+        Self {
+            text,
+            syntax: Syntax::Assignment,
+            ..Self::from_value(name, Some(working_dir()), key, value)
+        }
+    }
+
+    /// Reads as much of a file's text as can be read.
+    pub fn parse(file: &Path, text: String, root: Key) -> (Self, Vec<SyntaxError>) {
+        let Parsed {
+            syntax,
+            mut value,
+            errors,
+        } = parse(file, &text);
+        // This key only tells an editor where the schema is.
         if let Some(table) = value.as_object_mut() {
             table.shift_remove("$schema");
         }
-        let dir = file.parent().filter(|_| file.is_absolute()).map(Into::into);
-        let layer = Self::new(file.display().to_string(), dir, text, syntax, root, value);
-        (
-            Self {
-                garbled: !faults.is_empty(),
-                ..layer
-            },
-            faults,
-        )
+        // A preset's name is not an absolute path.
+        let dir = if file.is_absolute() {
+            file.parent().map(Into::into)
+        } else {
+            None
+        };
+        let layer = Self {
+            text,
+            syntax,
+            has_syntax_errors: !errors.is_empty(),
+            ..Self::from_value(&file.to_string_lossy(), dir, root, value)
+        };
+        (layer, errors)
     }
 
-    fn index(&self) -> &Index {
-        self.index.get_or_init(|| Index {
-            spans: match self.syntax {
-                Syntax::Toml => parse::toml_spans(&self.text, &self.root),
-                Syntax::Json => parse::json_spans(&self.text, &self.root),
-                Syntax::Assignment => {
-                    let equals = self.text.find('=').unwrap_or(0);
-                    [(self.root.clone(), [0..equals, equals + 1..self.text.len()])].into()
-                }
-            },
-            line_starts: [0]
-                .into_iter()
-                .chain(self.text.match_indices('\n').map(|(at, _)| at + 1))
-                .collect(),
+    /// Where `key` is written, or else the nearest table around it, or else the start of the text.
+    pub fn place_of_key(&self, key: &[String], part: EntryPart) -> Place {
+        self.place_of_bytes(self.span_of_key(key, part).unwrap_or(0..0))
+    }
+
+    pub fn place_of_bytes(&self, span: Range<usize>) -> Place {
+        let text = &self.text;
+        let start = text.floor_char_boundary(span.start);
+        let line = self.line_at(start);
+
+        let context_start = text.floor_char_boundary(start.saturating_sub(CONTEXT_BYTES));
+        let context_end = text.floor_char_boundary(start + CONTEXT_BYTES);
+        let quote_start = context_start.max(line.bytes.start);
+        let quote_end = context_end.min(line.bytes.end);
+        let end = text.floor_char_boundary(span.end).clamp(start, quote_end);
+
+        let count_chars = |bytes: Range<usize>| text[bytes].chars().count();
+        Place {
+            file: self.name.clone(),
+            line: line.number,
+            column: count_chars(line.bytes.start..start) + 1,
+            source: self.quote(quote_start..quote_end, &self.secret_spans(&line)),
+            marked: count_chars(quote_start..start)..count_chars(quote_start..end),
+        }
+    }
+
+    fn index(&self) -> &TextIndex {
+        self.index.get_or_init(|| {
+            let mut line_starts = vec![0];
+            line_starts.extend(self.text.match_indices('\n').map(|(offset, _)| offset + 1));
+            TextIndex {
+                spans: find_spans(self.syntax, &self.text, &self.root),
+                line_starts,
+            }
         })
     }
 
-    /// Where `key` is written, or else the nearest table round it.
-    fn span(&self, key: &[String], of_name: bool) -> Option<Range<usize>> {
-        let spans = (1..=key.len())
+    /// Where `key` is written, or else the nearest table around it.
+    fn span_of_key(&self, key: &[String], part: EntryPart) -> Option<Range<usize>> {
+        let entry = (1..=key.len())
             .rev()
             .find_map(|depth| self.index().spans.get(&key[..depth]))?;
-        Some(spans[usize::from(!of_name)].clone())
+        Some(match part {
+            EntryPart::Name => entry.name.clone(),
+            EntryPart::Value => entry.value.clone(),
+        })
     }
 
-    pub fn place_of(&self, key: &[String], of_name: bool) -> Place {
-        self.place(self.span(key, of_name).unwrap_or(0..0))
-    }
-
-    pub fn place(&self, span: Range<usize>) -> Place {
-        let (text, starts) = (&self.text, &self.index().line_starts);
-        let at = text.floor_char_boundary(span.start);
-        let line = starts.partition_point(|start| *start <= at);
-        let (start, end) = (
-            starts[line - 1],
-            starts.get(line).map_or(text.len(), |next| next - 1),
-        );
-        let from = text
-            .floor_char_boundary(at.saturating_sub(CONTEXT))
-            .max(start);
-        let to = text.floor_char_boundary(at + CONTEXT).min(end);
-        let mut masks: Vec<_> = self
-            .hidden
-            .iter()
-            .filter_map(|key| self.span(key, false))
-            .collect();
-        masks.extend(
-            self.garbled
-                .then(|| inline::doubtful(text, start..end))
-                .flatten(),
-        );
-        masks.extend(inline::evident(text, start..end));
-        let shown = text[from..to].char_indices().map(|(offset, c)| match c {
-            _ if masks.iter().any(|mask| mask.contains(&(from + offset))) => '*',
-            _ if c.is_control() => ' ',
-            _ => c,
-        });
-        let count = |range: Range<usize>| text[range].chars().count();
-        let marked = count(from..at)..count(from..text.floor_char_boundary(span.end).clamp(at, to));
-        let source = crate::domain::text::one_line(&shown.collect::<String>());
-        Place {
-            file: self.name.clone(),
-            line,
-            column: count(start..at) + 1,
-            source,
-            marked,
+    fn line_at(&self, offset: usize) -> Line {
+        let starts = &self.index().line_starts;
+        let number = starts.partition_point(|start| *start <= offset);
+        let end = match starts.get(number) {
+            Some(next_start) => next_start - 1,
+            None => self.text.len(),
+        };
+        Line {
+            number,
+            bytes: starts[number - 1]..end,
         }
+    }
+
+    /// The bytes to mask when quoting from `line`.
+    fn secret_spans(&self, line: &Line) -> Vec<Range<usize>> {
+        let mut spans: Vec<_> = self
+            .secret_keys
+            .iter()
+            .filter_map(|key| self.span_of_key(key, EntryPart::Value))
+            .collect();
+        if self.has_syntax_errors {
+            spans.extend(possible_secret(&self.text, line.bytes.clone()));
+        }
+        spans.extend(obvious_credentials(&self.text, line.bytes.clone()));
+        spans
+    }
+
+    /// A part of the text that is safe to print. Secrets and control characters are replaced one
+    /// character at a time, so that the columns stay the same.
+    fn quote(&self, bytes: Range<usize>, secret_spans: &[Range<usize>]) -> String {
+        let mut quoted = String::new();
+        for (offset, character) in self.text[bytes.clone()].char_indices() {
+            let position = bytes.start + offset;
+            if secret_spans.iter().any(|span| span.contains(&position)) {
+                quoted.push('*');
+            } else if character.is_control() {
+                quoted.push(' ');
+            } else {
+                quoted.push(character);
+            }
+        }
+        one_line(&quoted)
     }
 }

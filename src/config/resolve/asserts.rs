@@ -1,268 +1,214 @@
-//! `[asserts]`. No server is asked, so a glob is taken to grant every tool that it could match.
+//! Checks `[asserts]`: that each is written correctly, and that no group breaks it.
 
-use super::{Resolver, group::Groups};
+use super::{
+    ban::{Ban, BanList},
+    group_settings::Groups,
+};
 use crate::{
     config::{
-        desired::{Group, Scope},
-        key::{
-            Key, {self},
-        },
-        types::{Assert, Never},
+        desired::Group,
+        key::{self, Key},
+        problem::Problems,
+        types::{Assert, Config, GroupSettings, Never},
     },
-    domain::names::{fits, is_glob},
-    policy::{address::Network, scope::Policy},
+    domain::names::fits,
+    policy::address::Network,
 };
 
-/// One item of `never.tools`, `never.unapproved` or `never.unpinned`.
-struct Ban<'a> {
-    skill: &'a str,
-    tool: &'a str,
-    unless: Unless<'a>,
+/// One way in which a group breaks an assert.
+struct Violation {
+    setting: Setting,
+    /// Completes a sentence about the group, such as "reaches the web".
+    description: String,
 }
 
-enum Unless<'a> {
-    Nothing,
-    Approved,
-    Pinned(&'a str),
+/// The keys of a group that can break an assert.
+#[derive(Clone, Copy)]
+enum Setting {
+    Admin,
+    Network,
+    Mounts,
+    Scopes,
 }
 
-impl Resolver<'_> {
-    /// `newcomer` is any group that `[registration]` would make.
-    pub(super) fn check_asserts(&mut self, groups: &Groups, newcomer: Option<&Group>) {
-        for (name, assert) in &self.config.asserts {
-            self.check_group_names(name, assert);
-            let bans = self.bans(name, &assert.never);
-            let named = |group: &&Group| {
-                assert
-                    .groups
-                    .iter()
-                    .any(|pattern| fits(pattern, &group.name))
-            };
-            let covered = groups.values().map(|group| &**group).filter(named);
-            let covered = covered.filter(|group| !assert.except.contains(&group.name));
-            for group in covered
-                .chain(newcomer.filter(|_| assert.groups.iter().any(|pattern| pattern == "*")))
-            {
-                for (setting, what) in breaches(group, &assert.never, &bans) {
-                    let who = if group.registered {
-                        "a registered group".into()
-                    } else {
-                        format!("`{}`", group.name)
-                    };
-                    let why = assert
-                        .description
-                        .as_ref()
-                        .map(|why| format!(" ({why})"))
-                        .unwrap_or_default();
-                    self.problems
-                        .error(
-                            &self.granting(group, setting),
-                            format!("this breaks the assert `{name}`{why}: {who} {what}"),
-                        )
-                        .fix(format!("take that away, or change [asserts.{name}]"));
-                }
+impl Setting {
+    fn key_name(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::Network => "network",
+            Self::Mounts => "mounts",
+            Self::Scopes => "scopes",
+        }
+    }
+
+    fn is_inherited_by(self, own: &GroupSettings) -> bool {
+        match self {
+            Self::Admin => false,
+            Self::Network => own.network.is_none(),
+            Self::Mounts => own.mounts.is_none(),
+            Self::Scopes => own.scopes.is_none(),
+        }
+    }
+}
+
+/// `future_group` stands for any group that may be registered later.
+pub fn check_all(
+    config: &Config,
+    groups: &Groups,
+    future_group: Option<&Group>,
+    problems: &mut Problems,
+) {
+    for (name, assert) in &config.asserts {
+        check_is_not_empty(config, name, assert, problems);
+        let bans = parse_bans(config, name, &assert.never, problems);
+        for group in covered_groups(assert, groups, future_group) {
+            for violation in find_violations(group, &assert.never, &bans) {
+                let key = granting_key(config, group, violation.setting);
+                let message = describe_violation(name, assert, group, &violation);
+                problems
+                    .error(&key, message)
+                    .fix(format!("take that away, or change [asserts.{name}]"));
             }
         }
     }
-
-    /// The key from which a group has a setting.
-    fn granting(&self, group: &Group, setting: &str) -> Key {
-        let own = self
-            .config
-            .groups
-            .get(&group.name)
-            .map(|keys| &keys.settings)
-            .is_some_and(|own| match setting {
-                "scopes" => own.scopes.is_some(),
-                "network" => own.network.is_some(),
-                "mounts" => own.mounts.is_some(),
-                _ => true,
-            });
-        match (group.registered, own) {
-            (true, _) => key::of(&["registration", setting]),
-            (false, true) => key::of(&["groups", &group.name, setting]),
-            (false, false) => key::of(&["defaults", setting]),
-        }
-    }
-
-    /// A misspelt name would make the assert hold of nobody.
-    fn check_group_names(&mut self, name: &str, assert: &Assert) {
-        let declared = &self.config.groups;
-        let lists = [
-            ("groups", assert.groups.clone()),
-            (
-                "except",
-                assert.except.iter().map(|n| n.to_string()).collect(),
-            ),
-        ];
-        for (list, patterns) in lists {
-            for (at, pattern) in patterns.iter().enumerate() {
-                if pattern != "*" && !declared.keys().any(|group| fits(pattern, group)) {
-                    self.problems.dangling(
-                        &["asserts", name, list, &at.to_string()],
-                        "group",
-                        pattern,
-                        declared.keys(),
-                    );
-                }
-            }
-        }
-        if assert.groups.is_empty() {
-            self.problems
-                .error(&["asserts", name, "groups"], "the assert covers no group")
-                .fix("remove this key for all");
-        }
-        if assert.never == Never::default() {
-            self.problems
-                .error(&["asserts", name, "never"], "the assert forbids nothing")
-                .fix("add such as `never.web = true`");
-        }
-    }
-
-    fn bans<'a>(&mut self, name: &str, never: &'a Never) -> Vec<Ban<'a>> {
-        let mut bans = vec![];
-        for (list, items) in [
-            ("tools", &never.tools),
-            ("unapproved", &never.unapproved),
-            ("unpinned", &never.unpinned),
-        ] {
-            for (at, item) in items.iter().enumerate() {
-                let key = ["asserts", name, "never", list, &at.to_string()];
-                let parts: Vec<_> = item.split(':').collect();
-                let sound = parts
-                    .iter()
-                    .all(|part| !part.is_empty() && glob::Pattern::new(part).is_ok());
-                let ban = match (list, &parts[..]) {
-                    ("tools", &[skill, tool]) if sound => Ban {
-                        skill,
-                        tool,
-                        unless: Unless::Nothing,
-                    },
-                    ("unapproved", &[skill, tool]) if sound => Ban {
-                        skill,
-                        tool,
-                        unless: Unless::Approved,
-                    },
-                    ("unpinned", &[skill, tool, arg]) if sound && !is_glob(arg) => Ban {
-                        skill,
-                        tool,
-                        unless: Unless::Pinned(arg),
-                    },
-                    _ => {
-                        let form = if list == "unpinned" {
-                            "skill:tool:argument"
-                        } else {
-                            "skill:tool"
-                        };
-                        self.problems
-                            .error(&key, format!("this is not of the form \"{form}\""))
-                            .fix("write * for any skill or tool");
-                        continue;
-                    }
-                };
-                if ban.skill != "*"
-                    && !self
-                        .config
-                        .skills
-                        .keys()
-                        .any(|skill| fits(ban.skill, skill))
-                {
-                    self.problems
-                        .dangling(&key, "skill", ban.skill, self.config.skills.keys());
-                }
-                bans.push(ban);
-            }
-        }
-        bans
-    }
 }
 
-/// Each setting of the group that breaks `never`, and how.
-fn breaches(group: &Group, never: &Never, bans: &[Ban]) -> Vec<(&'static str, String)> {
-    let mut found = vec![];
-    found.extend((never.admin && group.admin).then(|| ("admin", "is admin".into())));
-    found.extend(
-        (never.web && group.network != Network::None)
-            .then(|| ("network", "reaches the web".into())),
-    );
-    let writable = group
-        .mounts
-        .iter()
-        .filter(|mount| never.writable_mount && mount.write);
-    found.extend(writable.map(|mount| ("mounts", format!("can write {}", mount.host.display()))));
-    for (name, scope) in &group.scopes {
-        let calls = bans.iter().flat_map(|ban| ban.broken_by(scope));
-        found.extend(calls.map(|call| {
-            (
-                "scopes",
-                format!("can call {call} through the scope `{name}`"),
-            )
-        }));
-    }
-    found
-}
-
-impl Ban<'_> {
-    fn broken_by(&self, scope: &Scope) -> Vec<String> {
-        let policy = &scope.policy;
-        let granted: Vec<&String> = match &policy.ceiling {
-            _ if !fits(self.skill, &scope.skill) => vec![],
-            Some(ceiling) => ceiling.keys().filter(|tool| policy.reaches(tool)).collect(),
-            None => policy.tools.iter().collect(),
-        };
-        let broken = granted
-            .into_iter()
-            .filter(|granted| overlap(granted, self.tool))
-            .filter_map(|granted| {
-                // When either side names one tool, that tool's own terms count. A glob has only the scope's.
-                let tool = if is_glob(granted) && !is_glob(self.tool) {
-                    self.tool
-                } else {
-                    granted
-                };
-                let how = match self.unless {
-                    _ if policy.reserved.iter().any(|reserved| reserved == tool) => return None,
-                    Unless::Approved if policy.rules.get(tool).is_some_and(|rule| rule.approve) => {
-                        return None;
-                    }
-                    Unless::Pinned(argument) if !is_free(policy, tool, argument) => return None,
-                    Unless::Nothing => String::new(),
-                    Unless::Approved => " without approval".into(),
-                    Unless::Pinned(argument) => format!(" with any `{argument}`"),
-                };
-                Some(format!("`{}:{tool}`{how}", scope.skill))
-            });
-        broken.collect()
-    }
-}
-
-/// Whether the caller chooses any part of an argument.
-fn is_free(policy: &Policy, tool: &str, argument: &str) -> bool {
-    let within = |outer: &str, inner: &str| {
-        inner
-            .strip_prefix(outer)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+/// An assert that covers no group or forbids nothing always holds. A misspelt name has that effect.
+fn check_is_not_empty(config: &Config, name: &str, assert: &Assert, problems: &mut Problems) {
+    let mut check_pattern = |list: &str, index: usize, pattern: &str| {
+        if pattern != "*" && !config.groups.keys().any(|group| fits(pattern, group)) {
+            let key = ["asserts", name, list, &index.to_string()];
+            problems.undeclared(&key, "group", pattern, config.groups.keys());
+        }
     };
-    let pinned = policy.pins_of(tool).0.keys().any(|path| {
-        within(&path.join("."), argument) && !path.iter().any(|part| part.contains('.'))
-    });
-    let lists = [
-        policy.rules.get(tool).and_then(|r| r.args.as_ref()),
-        policy.ceiling_of(tool).and_then(|c| c.args.as_ref()),
-    ];
-    !pinned
-        && lists.iter().flatten().all(|list| {
-            list.iter()
-                .any(|item| within(item, argument) || within(argument, item))
-        })
+    for (index, pattern) in assert.groups.iter().enumerate() {
+        check_pattern("groups", index, pattern);
+    }
+    for (index, group) in assert.except.iter().enumerate() {
+        check_pattern("except", index, group);
+    }
+    if assert.groups.is_empty() {
+        problems
+            .error(&["asserts", name, "groups"], "the assert covers no group")
+            .fix("remove this key for all");
+    }
+    if assert.never == Never::default() {
+        problems
+            .error(&["asserts", name, "never"], "the assert forbids nothing")
+            .fix("add such as `never.web = true`");
+    }
 }
 
-/// Whether some name may fit both. Two globs are apart only if they start or end differently.
-fn overlap(one: &str, other: &str) -> bool {
-    if !is_glob(one) || !is_glob(other) {
-        return fits(one, other) && !is_glob(other) || fits(other, one) && !is_glob(one);
+fn parse_bans<'a>(
+    config: &Config,
+    name: &str,
+    never: &'a Never,
+    problems: &mut Problems,
+) -> Vec<Ban<'a>> {
+    let lists = [
+        (BanList::Tools, &never.tools),
+        (BanList::Unapproved, &never.unapproved),
+        (BanList::Unpinned, &never.unpinned),
+    ];
+    let mut bans = Vec::new();
+    for (list, items) in lists {
+        for (index, item) in items.iter().enumerate() {
+            let key = [
+                "asserts",
+                name,
+                "never",
+                list.key_name(),
+                &index.to_string(),
+            ];
+            let Some(ban) = Ban::parse(list, item) else {
+                let message = format!("this is not of the form \"{}\"", list.item_form());
+                problems
+                    .error(&key, message)
+                    .fix("write * for any skill or tool");
+                continue;
+            };
+            if ban.skill != "*" && !config.skills.keys().any(|skill| fits(ban.skill, skill)) {
+                problems.undeclared(&key, "skill", ban.skill, config.skills.keys());
+            }
+            bans.push(ban);
+        }
     }
-    let [a, b] = [one, other].map(|glob| glob.split(['*', '?', '[']).next().unwrap_or_default());
-    let [y, z] = [one, other].map(|glob| glob.rsplit(['*', '?', ']']).next().unwrap_or_default());
-    (a.starts_with(b) || b.starts_with(a)) && (y.ends_with(z) || z.ends_with(y))
+    bans
+}
+
+fn covered_groups<'a>(
+    assert: &Assert,
+    groups: &'a Groups,
+    future_group: Option<&'a Group>,
+) -> Vec<&'a Group> {
+    let mut covered = Vec::new();
+    for (name, group) in groups {
+        let is_listed = assert.groups.iter().any(|pattern| fits(pattern, name));
+        if is_listed && !assert.except.contains(name) {
+            covered.push(group.as_ref());
+        }
+    }
+    if assert.groups.iter().any(|pattern| pattern == "*") {
+        covered.extend(future_group);
+    }
+    covered
+}
+
+fn find_violations(group: &Group, never: &Never, bans: &[Ban]) -> Vec<Violation> {
+    let mut violations = Vec::new();
+    let mut add = |setting, description| {
+        violations.push(Violation {
+            setting,
+            description,
+        })
+    };
+    if never.admin && group.admin {
+        add(Setting::Admin, "is admin".into());
+    }
+    if never.web && group.network != Network::None {
+        add(Setting::Network, "reaches the web".into());
+    }
+    for mount in &group.mounts {
+        if never.writable_mount && mount.write {
+            add(
+                Setting::Mounts,
+                format!("can write {}", mount.host.display()),
+            );
+        }
+    }
+    for (name, scope) in &group.scopes {
+        for call in bans.iter().flat_map(|ban| ban.forbidden_calls(scope)) {
+            let description = format!("can call {call} through the scope `{name}`");
+            add(Setting::Scopes, description);
+        }
+    }
+    violations
+}
+
+fn describe_violation(name: &str, assert: &Assert, group: &Group, violation: &Violation) -> String {
+    let reason = match &assert.description {
+        Some(description) => format!(" ({description})"),
+        None => String::new(),
+    };
+    let subject = if group.registered {
+        "a registered group".into()
+    } else {
+        format!("`{}`", group.name)
+    };
+    let description = &violation.description;
+    format!("this breaks the assert `{name}`{reason}: {subject} {description}")
+}
+
+/// The key from which a group has a setting.
+fn granting_key(config: &Config, group: &Group, setting: Setting) -> Key {
+    let name = setting.key_name();
+    if group.registered {
+        return key::of(&["registration", name]);
+    }
+    match config.groups.get(&group.name) {
+        Some(keys) if !setting.is_inherited_by(&keys.settings) => {
+            key::of(&["groups", &group.name, name])
+        }
+        _ => key::of(&["defaults", name]),
+    }
 }

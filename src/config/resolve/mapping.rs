@@ -1,167 +1,176 @@
-//! Checks a skill's `inbound` and `outbound`.
+//! Checks a skill's `inbound` and `outbound` mappings.
 
 use std::{collections::HashMap, time::Duration};
 
+use regex::Regex;
+
+use super::values::is_blank;
 use crate::{
     config::{
-        key,
+        key::{self, Key},
         problem::Problems,
         types::{Call, Inbound, Lookup, Outbound, Skill},
     },
     policy::jq::{Filter, vars},
 };
 
-type Vars = &'static [&'static str];
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Remembers each filter's verdict, since skills from one preset have the same ones.
+/// The names of the variables that a filter may use.
+type Variables = &'static [&'static str];
+
+/// Remembers whether each filter compiles, because skills from one preset have the same filters.
 #[derive(Default)]
-pub struct Mappings(HashMap<(String, Vars), Option<String>>);
+pub struct FilterCache {
+    errors: HashMap<(String, Variables), Option<String>>,
+}
 
-struct Check<'a> {
-    skill: &'a str,
-    verdicts: &'a mut Mappings,
+impl FilterCache {
+    fn compile_error(&mut self, code: &str, variables: Variables) -> Option<String> {
+        let entry = self.errors.entry((code.into(), variables));
+        let error = entry.or_insert_with(|| Filter::compile(code, variables).err());
+        error.clone()
+    }
+}
+
+pub fn check_mappings(
+    name: &str,
+    skill: &Skill,
+    filter_cache: &mut FilterCache,
+    problems: &mut Problems,
+) {
+    let mut checker = Checker {
+        skill_name: name,
+        filter_cache,
+        problems,
+    };
+    if let Some(inbound) = &skill.inbound {
+        checker.check_inbound(inbound);
+    }
+    if let Some(outbound) = &skill.outbound {
+        checker.check_outbound(outbound);
+    }
+}
+
+/// In its methods, `table` is the key of a table within the skill, and `name` is a key in that
+/// table.
+struct Checker<'a> {
+    skill_name: &'a str,
+    filter_cache: &'a mut FilterCache,
     problems: &'a mut Problems,
 }
 
-impl Mappings {
-    pub fn check(&mut self, skill: &str, keys: &Skill, problems: &mut Problems) {
-        let mut check = Check {
-            skill,
-            verdicts: self,
-            problems,
-        };
-        if let Some(inbound) = &keys.inbound {
-            check.inbound(inbound);
-        }
-        if let Some(outbound) = &keys.outbound {
-            check.outbound(outbound);
-        }
-    }
-}
-
-impl Check<'_> {
-    fn key(&self, table: &[&str], name: &str) -> key::Key {
-        key::of(&[&["skills", self.skill], table, &[name]].concat())
-    }
-
-    fn inbound(&mut self, inbound: &Inbound) {
-        let at = &["inbound"];
+impl Checker<'_> {
+    fn check_inbound(&mut self, inbound: &Inbound) {
+        let table = &["inbound"];
         if inbound.tool.is_some() == inbound.notification.is_some() {
-            let key = self.key(at, "tool");
+            let message = "messages come from either `tool` or `notification`";
             self.problems
-                .error(&key, "messages come from either `tool` or `notification`")
+                .error(&self.key(table, "tool"), message)
                 .fix("give exactly one");
         }
-        if inbound.every.0 < Duration::from_millis(50) {
+        if inbound.every.0 < MIN_POLL_INTERVAL {
             self.problems
-                .error(&self.key(at, "every"), "this is too often")
+                .error(&self.key(table, "every"), "this is too often")
                 .fix("write at least \"50ms\"");
         }
         if inbound.tool.is_none() && inbound.older.is_some() {
+            let message = "this has no effect with no `tool` to poll";
             self.problems
-                .warn(
-                    &self.key(at, "older"),
-                    "this has no effect with no `tool` to poll",
-                )
+                .warn(&self.key(table, "older"), message)
                 .fix("remove it");
         }
-        self.filter(at, "args", Some(&inbound.args), vars::POLL);
-        self.filter(at, "messages", Some(&inbound.messages), vars::PAGE);
-        self.filter(at, "older", inbound.older.as_ref(), vars::PAGE);
-        self.regex(at, "empty", inbound.empty.as_ref());
-        for (name, lookup, vars) in [
-            ("detail", &inbound.detail, vars::MESSAGE),
-            ("download", &inbound.download, vars::DOWNLOAD),
-        ] {
-            if let Some(Lookup {
-                tool, args, map, ..
-            }) = lookup
-            {
-                self.call(&["inbound", name], tool, args, ("map", map), vars);
-            }
+        self.check_filter(table, "args", &inbound.args, vars::POLL);
+        self.check_filter(table, "messages", &inbound.messages, vars::PAGE);
+        if let Some(older) = &inbound.older {
+            self.check_filter(table, "older", older, vars::PAGE);
+        }
+        if let Some(empty) = &inbound.empty {
+            self.check_regex(table, "empty", empty);
+        }
+        if let Some(detail) = &inbound.detail {
+            self.check_lookup(&["inbound", "detail"], detail, vars::MESSAGE);
+        }
+        if let Some(download) = &inbound.download {
+            self.check_lookup(&["inbound", "download"], download, vars::DOWNLOAD);
         }
         if let Some(Call { tool, args, ok }) = &inbound.ack {
-            self.call(&["inbound", "ack"], tool, args, ("ok", ok), vars::MESSAGE);
+            self.check_call(&["inbound", "ack"], tool, args, ok, vars::MESSAGE);
         }
     }
 
-    fn outbound(&mut self, outbound: &Outbound) {
-        self.call(
-            &["outbound"],
-            &outbound.tool,
-            &outbound.args,
-            ("ok", &outbound.ok),
-            vars::SEND,
-        );
+    fn check_outbound(&mut self, outbound: &Outbound) {
+        let Outbound { tool, args, ok, .. } = outbound;
+        self.check_call(&["outbound"], tool, args, ok, vars::SEND);
         for (name, route) in &outbound.routes {
-            let at = &["outbound", "routes", name];
-            self.call(at, &route.tool, &route.args, ("ok", &route.ok), vars::SEND);
-            self.regex(at, "chat", Some(&route.chat));
+            let table = &["outbound", "routes", name];
+            self.check_call(table, &route.tool, &route.args, &route.ok, vars::SEND);
+            self.check_regex(table, "chat", &route.chat);
         }
         if let Some(Call { tool, args, ok }) = &outbound.file {
-            self.call(
-                &["outbound", "file"],
-                tool,
-                args,
-                ("ok", ok),
-                vars::SEND_FILE,
-            );
+            self.check_call(&["outbound", "file"], tool, args, ok, vars::SEND_FILE);
         }
     }
 
-    fn call(
+    fn check_lookup(&mut self, table: &[&str], lookup: &Lookup, variables: Variables) {
+        self.check_call(table, &lookup.tool, &lookup.args, &None, variables);
+        if let Some(map) = &lookup.map {
+            self.check_filter(table, "map", map, variables);
+        }
+    }
+
+    fn check_call(
         &mut self,
-        at: &[&str],
+        table: &[&str],
         tool: &str,
-        args: &String,
-        (name, then): (&str, &Option<String>),
-        vars: Vars,
+        args: &str,
+        ok: &Option<String>,
+        variables: Variables,
     ) {
-        self.present(at, "tool", tool, "\"NAME\"");
-        self.filter(at, "args", Some(args), vars);
-        self.filter(at, name, then.as_ref(), vars);
-    }
-
-    fn present(&mut self, at: &[&str], name: &str, text: &str, example: &str) -> bool {
-        if text.trim().is_empty() {
-            self.problems
-                .missing(&[&["skills", self.skill], at].concat(), name, example);
+        if is_blank(tool) {
+            self.report_missing(table, "tool", "\"NAME\"");
         }
-        !text.trim().is_empty()
+        self.check_filter(table, "args", args, variables);
+        if let Some(ok) = ok {
+            self.check_filter(table, "ok", ok, variables);
+        }
     }
 
-    fn filter(&mut self, at: &[&str], name: &str, code: Option<&String>, vars: Vars) {
-        let Some(code) = code.filter(|code| self.present(at, name, code, "'A JQ FILTER'")) else {
-            return;
-        };
-        let verdict = self
-            .verdicts
-            .0
-            .entry((code.clone(), vars))
-            .or_insert_with(|| Filter::compile(code, vars).err());
-        if let Some(why) = verdict.clone() {
+    fn check_filter(&mut self, table: &[&str], name: &str, code: &str, variables: Variables) {
+        if is_blank(code) {
+            self.report_missing(table, name, "'A JQ FILTER'");
+        } else if let Some(error) = self.filter_cache.compile_error(code, variables) {
             self.problems
-                .error(&self.key(at, name), format!("invalid jq: {why}"))
+                .error(&self.key(table, name), format!("invalid jq: {error}"))
                 .fix("correct the filter");
         }
     }
 
-    fn regex(&mut self, at: &[&str], name: &str, pattern: Option<&String>) {
-        let pattern =
-            pattern.filter(|pattern| self.present(at, name, pattern, "'A REGULAR EXPRESSION'"));
-        if let Some(Err(error)) = pattern.map(|pattern| regex::Regex::new(pattern)) {
+    fn check_regex(&mut self, table: &[&str], name: &str, pattern: &str) {
+        if is_blank(pattern) {
+            self.report_missing(table, name, "'A REGULAR EXPRESSION'");
+        } else if let Err(error) = Regex::new(pattern) {
+            // The error quotes the pattern over several lines, and ends with the cause.
             let error = error.to_string();
-            let cause = error
-                .lines()
-                .last()
-                .unwrap_or_default()
-                .trim_start_matches("error: ");
+            let last_line = error.lines().last().unwrap_or_default();
+            let cause = last_line.trim_start_matches("error: ");
+            let message = format!("invalid regular expression: {cause}");
             self.problems
-                .error(
-                    &self.key(at, name),
-                    format!("invalid regular expression: {cause}"),
-                )
+                .error(&self.key(table, name), message)
                 .fix("correct it; a backslash makes a bracket or a dot plain");
         }
+    }
+
+    fn report_missing(&mut self, table: &[&str], name: &str, example: &str) {
+        self.problems
+            .missing_key(&self.table_key(table), name, example);
+    }
+
+    fn table_key(&self, table: &[&str]) -> Key {
+        key::join(&["skills", self.skill_name], table)
+    }
+
+    fn key(&self, table: &[&str], name: &str) -> Key {
+        key::join(&self.table_key(table), &[name])
     }
 }

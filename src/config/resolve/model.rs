@@ -1,87 +1,111 @@
-//! `[models]`.
+//! Resolves `[models]`.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::Resolver;
+use super::{
+    secrets::SecretReader,
+    values::{is_blank, parse_url},
+};
 use crate::{
-    config::{desired::Model, types},
-    domain::names::Name,
-    wire::{
-        Api, {self},
+    config::{
+        desired::Model,
+        problem::Problems,
+        types::{self, Config},
     },
+    domain::names::Name,
+    wire::{self, Api},
 };
 
 /// The model of a group that names none.
-pub const DEFAULT: &str = "default";
+pub const DEFAULT_MODEL: &str = "default";
+
+const DEFAULT_MAX_OUTPUT_TOKENS: u32 = 8192;
 
 pub type Models = BTreeMap<Name, Arc<Model>>;
 
-impl Resolver<'_> {
-    pub(super) fn models(&mut self) -> Models {
-        self.config
-            .models
-            .iter()
-            .filter_map(|(name, model)| Some((name.clone(), self.model(name, model)?.into())))
-            .collect()
+pub fn resolve_all(config: &Config, secrets: &mut SecretReader, problems: &mut Problems) -> Models {
+    let mut models = Models::new();
+    for (name, keys) in &config.models {
+        if let Some(model) = resolve(name, keys, secrets, problems) {
+            models.insert(name.clone(), Arc::new(model));
+        }
+    }
+    models
+}
+
+fn resolve(
+    name: &str,
+    keys: &types::Model,
+    secrets: &mut SecretReader,
+    problems: &mut Problems,
+) -> Option<Model> {
+    let name_at_server = keys.model.clone().filter(|model| !is_blank(model));
+    if name_at_server.is_none() {
+        problems.missing_key(&["models", name], "model", "\"NAME\"");
+    }
+    check_credentials(name, keys, problems);
+
+    let context_tokens = keys
+        .context_tokens
+        .unwrap_or(default_context_tokens(keys.api));
+    let default_output_tokens = DEFAULT_MAX_OUTPUT_TOKENS.min(context_tokens / 4);
+    let max_output_tokens = keys.max_output_tokens.unwrap_or(default_output_tokens);
+    if max_output_tokens >= context_tokens {
+        let key = ["models", name, "max_output_tokens"];
+        let fix = format!("write less than the context window of {context_tokens}");
+        problems
+            .error(&key, "this leaves no room for a prompt")
+            .fix(fix);
     }
 
-    fn model(&mut self, name: &str, model: &types::Model) -> Option<Model> {
-        let (vendor, window) = match model.api {
-            Api::Anthropic => ("https://api.anthropic.com", 200_000),
-            Api::Openai => ("https://api.openai.com/v1", 128_000),
-            Api::Ollama => ("http://127.0.0.1:11434", 8192),
-        };
-        let named = model.model.clone().filter(|name| !name.trim().is_empty());
-        if named.is_none() {
-            self.problems
-                .missing(&["models", name], "model", "\"NAME\"");
-        }
-        let key = model.key.as_ref().or(model.oauth_token.as_ref());
-        if model.oauth_token.is_some() && (model.key.is_some() || model.api != Api::Anthropic) {
-            self.problems
-                .error(
-                    &["models", name, "oauth_token"],
-                    "an OAuth token stands in place of an \"anthropic\" `key`",
-                )
-                .fix("keep one of the two, with api = \"anthropic\"");
-        } else if key.is_none() && model.url.is_none() && model.api != Api::Ollama {
-            self.problems
-                .warn(
-                    &["models", name],
-                    format!("{vendor} will refuse a call with no key"),
-                )
-                .fix("add `key = { env = \"NAME\" }`");
-        }
-        let context_tokens = model.context_tokens.unwrap_or(window);
-        let max_output_tokens = model
-            .max_output_tokens
-            .unwrap_or((context_tokens / 4).min(8192));
-        if max_output_tokens >= context_tokens {
-            self.problems
-                .error(
-                    &["models", name, "max_output_tokens"],
-                    "this leaves no room for a prompt",
-                )
-                .fix(format!(
-                    "write less than the context window of {context_tokens}"
-                ));
-        }
-        Some(Model {
-            key: key.map(|source| self.secrets.read(source)),
-            url: self.url(
-                &["models", name, "url"],
-                model.url.as_deref().unwrap_or(vendor),
-            )?,
-            shown: wire::Model {
-                api: model.api,
-                name: named?,
-                context_tokens,
-                max_output_tokens,
-                tools: model.tools,
-                images: model.images,
-                web_search: model.web_search,
-                oauth: model.oauth_token.is_some(),
-            },
-        })
+    let credential = keys.key.as_ref().or(keys.oauth_token.as_ref());
+    let url = keys.url.as_deref().unwrap_or(default_url(keys.api));
+    Some(Model {
+        key: credential.map(|reference| secrets.read(reference)),
+        url: parse_url(&["models", name, "url"], url, problems)?,
+        shown: wire::Model {
+            api: keys.api,
+            name: name_at_server?,
+            context_tokens,
+            max_output_tokens,
+            tools: keys.tools,
+            images: keys.images,
+            web_search: keys.web_search,
+            oauth: keys.oauth_token.is_some(),
+        },
+    })
+}
+
+fn check_credentials(name: &str, keys: &types::Model, problems: &mut Problems) {
+    let has_key = keys.key.is_some();
+    let has_oauth_token = keys.oauth_token.is_some();
+    if has_oauth_token && (has_key || keys.api != Api::Anthropic) {
+        let message = "an OAuth token stands in place of an \"anthropic\" `key`";
+        problems
+            .error(&["models", name, "oauth_token"], message)
+            .fix("keep one of the two, with api = \"anthropic\"");
+    }
+    let calls_vendor = keys.url.is_none() && keys.api != Api::Ollama;
+    if calls_vendor && !has_key && !has_oauth_token {
+        let message = format!("{} will refuse a call with no key", default_url(keys.api));
+        problems
+            .warn(&["models", name], message)
+            .fix("add `key = { env = \"NAME\" }`");
+    }
+}
+
+fn default_url(api: Api) -> &'static str {
+    match api {
+        Api::Anthropic => "https://api.anthropic.com",
+        Api::Openai => "https://api.openai.com/v1",
+        Api::Ollama => "http://127.0.0.1:11434",
+    }
+}
+
+fn default_context_tokens(api: Api) -> u32 {
+    match api {
+        Api::Anthropic => 200_000,
+        Api::Openai => 128_000,
+        Api::Ollama => 8192,
     }
 }

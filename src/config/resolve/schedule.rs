@@ -1,4 +1,4 @@
-//! `[schedules]`.
+//! Resolves `[schedules]`.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -7,147 +7,180 @@ use std::{
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Resolver, group::Groups};
+use super::{
+    group_checks::require_model,
+    group_settings::Groups,
+    values::{is_blank, parse_zone, report_unavailable_skill},
+};
 use crate::{
     config::{
         desired::Schedule,
-        types::{
-            Context, {self},
-        },
+        key::{self, Key},
+        problem::Problems,
+        types::{self, Config, Context},
     },
     domain::names::Name,
     policy::calendar::When,
 };
 
-/// Each crontab line that was read, and whether it will ever run. Many schedules share a few lines.
-type Crons<'a> = HashMap<&'a str, (When, bool)>;
+pub type Schedules = BTreeMap<Name, Arc<Schedule>>;
 
-impl<'a> Resolver<'a> {
-    pub(super) fn schedules(
-        &mut self,
-        groups: &Groups,
-        zone: &TimeZone,
-    ) -> BTreeMap<Name, Arc<Schedule>> {
-        let mut crons = Crons::new();
-        let enabled = self.config.schedules.iter().filter(|(_, keys)| keys.enable);
-        let schedules = enabled.filter_map(|(name, keys)| {
-            let own = keys
-                .timezone
-                .as_ref()
-                .and_then(|own| self.zone(&["schedules", name, "timezone"], own));
-            let zone = own.unwrap_or_else(|| zone.clone());
-            if keys.prompt.trim().is_empty() {
-                self.problems
-                    .missing(&["schedules", name], "prompt", "\"TEXT\"");
-            }
-            let (when, group) = (
-                self.when(name, keys, &zone, &mut crons),
-                self.group_of(name, keys, groups),
-            );
-            let schedule = Schedule {
-                group: group?,
-                when: when?,
-                zone,
-                prompt: keys.prompt.clone(),
-                isolated: keys.context == Context::Isolated,
-                chat: keys.chat.clone(),
-                catch_up: keys.catch_up,
-                gate: keys.gate.clone(),
-            };
-            Some((name.clone(), schedule.into()))
-        });
-        schedules.collect()
-    }
-
-    fn when(
-        &mut self,
-        name: &str,
-        keys: &'a types::Schedule,
-        zone: &TimeZone,
-        crons: &mut Crons<'a>,
-    ) -> Option<When> {
-        let (cron, every, at) = (
-            keys.cron.as_deref(),
-            keys.every.as_deref(),
-            keys.at.as_deref(),
-        );
-        let (key, fix) = match (cron, every, at) {
-            (Some(_), None, None) => (
-                vec!["schedules", name, "cron"],
-                "write one such as \"0 8 * * 1-5\"",
-            ),
-            (None, Some(_), None) => (
-                vec!["schedules", name, "every"],
-                "write one such as \"2h\" or \"1h 30m\"",
-            ),
-            (None, None, Some(_)) => (
-                vec!["schedules", name, "at"],
-                "write the date, a T and the time",
-            ),
-            _ => (
-                vec!["schedules", name],
-                "write one such as `cron = \"0 8 * * *\"`",
-            ),
-        };
-        let known = cron
-            .filter(|_| every.or(at).is_none())
-            .and_then(|cron| crons.get(cron))
-            .cloned();
-        let (when, runs) = known.or_else(|| {
-            let when = When::parse(cron, every, at, zone)
-                .map_err(|why| self.problems.error(&key, why).fix(fix))
-                .ok()?;
-            let now = Timestamp::now();
-            let runs = when.next(now, now, zone).is_some();
-            crons.extend(cron.map(|cron| (cron, (when.clone(), runs))));
-            Some((when, runs))
-        })?;
-        if !runs {
-            let why = if at.is_some() {
-                "this time is in the past"
-            } else {
-                "this time never comes"
-            };
-            self.problems
-                .warn(&key, why)
-                .fix("change it, or remove the schedule");
+/// Resolves every enabled schedule whose group and chat are enabled too.
+pub fn resolve_all(
+    config: &Config,
+    groups: &Groups,
+    default_zone: &TimeZone,
+    now: Timestamp,
+    problems: &mut Problems,
+) -> Schedules {
+    let mut parser = TimingParser {
+        now,
+        known_crons: HashMap::new(),
+    };
+    let mut schedules = Schedules::new();
+    for (name, keys) in &config.schedules {
+        if !keys.enable {
+            continue;
         }
-        Some(when)
-    }
-
-    fn group_of(&mut self, name: &str, keys: &types::Schedule, groups: &Groups) -> Option<Name> {
-        let Some(named) = &keys.group else {
-            self.problems
-                .missing(&["schedules", name], "group", "\"NAME\"");
-            return None;
+        let own_zone = match &keys.timezone {
+            Some(zone) => parse_zone(&["schedules", name, "timezone"], zone, problems),
+            None => None,
         };
-        let key = ["schedules", name, "group"];
-        // Only a declared group will do: the config must be valid on a machine with no state.
-        let Some(declared) = self.config.groups.get(named) else {
-            self.problems
-                .dangling(&key, "group", named, self.config.groups.keys());
-            return None;
-        };
-        let Some(group) = groups.get(named) else {
-            self.problems.warn(
-                &key,
-                format!("this has no effect while the group `{named}` is switched off"),
-            );
-            return None;
-        };
-        self.need_model(group);
-        let key = ["schedules", name, "chat"];
-        match &keys.chat {
-            Some(chat) if !declared.chats.contains(chat) => {
-                self.problems
-                    .error(&key, format!("this is not a chat of `{named}`"))
-                    .fix("name one of its `chats`");
-            }
-            Some(chat) if !group.chats.contains(chat) => {
-                self.report_absent_skill(&key, chat.skill())
-            }
-            _ => return Some(named.clone()),
+        let zone = own_zone.unwrap_or_else(|| default_zone.clone());
+        if is_blank(&keys.prompt) {
+            problems.missing_key(&["schedules", name], "prompt", "\"TEXT\"");
         }
-        None
+        // Both are resolved before giving up on either, so that all problems are reported.
+        let when = resolve_when(name, keys, &zone, &mut parser, problems);
+        let group = resolve_group(config, name, keys, groups, problems);
+        let (Some(when), Some(group)) = (when, group) else {
+            continue;
+        };
+        let schedule = Schedule {
+            group,
+            when,
+            zone,
+            prompt: keys.prompt.clone(),
+            isolated: keys.context == Context::Isolated,
+            chat: keys.chat.clone(),
+            catch_up: keys.catch_up,
+            gate: keys.gate.clone(),
+        };
+        schedules.insert(name.clone(), Arc::new(schedule));
     }
+    schedules
+}
+
+#[derive(Clone)]
+struct Timing {
+    when: When,
+    will_run: bool,
+}
+
+struct TimingParser<'a> {
+    now: Timestamp,
+    /// Each crontab line that was parsed before. Many schedules share a few lines.
+    known_crons: HashMap<&'a str, Timing>,
+}
+
+impl<'a> TimingParser<'a> {
+    fn parse(&mut self, keys: &'a types::Schedule, zone: &TimeZone) -> Result<Timing, String> {
+        let cron = keys.cron.as_deref();
+        let every = keys.every.as_deref();
+        let at = keys.at.as_deref();
+        if let (Some(line), None, None) = (cron, every, at)
+            && let Some(known) = self.known_crons.get(line)
+        {
+            return Ok(known.clone());
+        }
+        let when = When::parse(cron, every, at, zone)?;
+        let will_run = when.next(self.now, self.now, zone).is_some();
+        let timing = Timing { when, will_run };
+        if let Some(line) = cron {
+            self.known_crons.insert(line, timing.clone());
+        }
+        Ok(timing)
+    }
+}
+
+fn resolve_when<'a>(
+    name: &str,
+    keys: &'a types::Schedule,
+    zone: &TimeZone,
+    parser: &mut TimingParser<'a>,
+    problems: &mut Problems,
+) -> Option<When> {
+    let timing = match parser.parse(keys, zone) {
+        Ok(timing) => timing,
+        Err(message) => {
+            let (key, fix) = timing_key_and_fix(name, keys);
+            problems.error(&key, message).fix(fix);
+            return None;
+        }
+    };
+    if !timing.will_run {
+        let (key, _) = timing_key_and_fix(name, keys);
+        let message = if keys.at.is_some() {
+            "this time is in the past"
+        } else {
+            "this time never comes"
+        };
+        problems
+            .warn(&key, message)
+            .fix("change it, or remove the schedule");
+    }
+    Some(timing.when)
+}
+
+/// The key that says when a schedule runs, and how to write its value. If there is not exactly one
+/// such key, this is the schedule's own.
+fn timing_key_and_fix(name: &str, keys: &types::Schedule) -> (Key, &'static str) {
+    let (key_in_schedule, fix): (&[&str], _) = match (&keys.cron, &keys.every, &keys.at) {
+        (Some(_), None, None) => (&["cron"], "write one such as \"0 8 * * 1-5\""),
+        (None, Some(_), None) => (&["every"], "write one such as \"2h\" or \"1h 30m\""),
+        (None, None, Some(_)) => (&["at"], "write the date, a T and the time"),
+        _ => (&[], "write one such as `cron = \"0 8 * * *\"`"),
+    };
+    (key::join(&["schedules", name], key_in_schedule), fix)
+}
+
+/// The schedule's group, if both it and the schedule's chat can be used.
+fn resolve_group(
+    config: &Config,
+    name: &str,
+    keys: &types::Schedule,
+    groups: &Groups,
+    problems: &mut Problems,
+) -> Option<Name> {
+    let Some(group_name) = &keys.group else {
+        problems.missing_key(&["schedules", name], "group", "\"NAME\"");
+        return None;
+    };
+    let group_key = ["schedules", name, "group"];
+    // A registered group is not enough: the config must be valid on a machine with no state.
+    let Some(declared) = config.groups.get(group_name) else {
+        problems.undeclared(&group_key, "group", group_name, config.groups.keys());
+        return None;
+    };
+    let Some(group) = groups.get(group_name) else {
+        let message = format!("this has no effect while the group `{group_name}` is switched off");
+        problems.warn(&group_key, message);
+        return None;
+    };
+    require_model(config, group_name, declared, problems);
+
+    if let Some(chat) = &keys.chat {
+        let chat_key = ["schedules", name, "chat"];
+        if !declared.chats.contains(chat) {
+            problems
+                .error(&chat_key, format!("this is not a chat of `{group_name}`"))
+                .fix("name one of its `chats`");
+            return None;
+        }
+        if !group.chats.contains(chat) {
+            report_unavailable_skill(config, &chat_key, chat.skill(), problems);
+            return None;
+        }
+    }
+    Some(group_name.clone())
 }

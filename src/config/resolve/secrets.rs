@@ -1,4 +1,4 @@
-//! Reads what a reference to a secret names.
+//! Reads the secrets that references name.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -8,120 +8,132 @@ use std::{
 
 use crate::config::{
     desired::Text,
-    layers::read,
+    layers::read_text,
+    paths::{expand_state, expand_state_in_path},
     secret::Secret,
+    source::Source,
     types::{SecretRef, TextOrSecret},
 };
 
-pub struct Secrets<'a> {
-    wanted: bool,
+/// A table of variables or headers, as it is written.
+pub type TextTable = BTreeMap<String, TextOrSecret>;
+
+pub struct SecretReader {
+    /// If false, nothing is read, and each secret holds an error.
+    enabled: bool,
     /// The variables of `daemon.env_file`, or why they could not be read.
-    dotenv: Result<HashMap<String, String>, String>,
-    files: &'a mut Vec<PathBuf>,
+    env_file_variables: Result<HashMap<String, String>, String>,
+    files: Vec<PathBuf>,
 }
 
-impl<'a> Secrets<'a> {
-    pub fn new(wanted: bool, env_file: Option<&Path>, files: &'a mut Vec<PathBuf>) -> Self {
-        files.extend(env_file.map(Into::into));
-        let dotenv = env_file
-            .filter(|_| wanted)
-            .map_or(Ok(HashMap::new()), |file| {
-                let text = read(file)
-                    .map_err(|error| format!("{} cannot be read: {error}", file.display()))?;
-                // The parser's own error quotes the line, secret and all.
-                let malformed = |_| format!("{} has a line that is not NAME=VALUE", file.display());
-                dotenvy::from_read_iter(text.as_bytes())
-                    .collect::<Result<_, _>>()
-                    .map_err(malformed)
-            });
+impl SecretReader {
+    pub fn new(source: &Source, env_file: Option<&Path>) -> Self {
+        let enabled = source.secrets;
+        let env_file_variables = match env_file {
+            Some(file) if enabled => read_env_file(file),
+            _ => Ok(HashMap::new()),
+        };
         Self {
-            wanted,
-            dotenv,
-            files,
+            enabled,
+            env_file_variables,
+            files: env_file.into_iter().map(Into::into).collect(),
         }
     }
 
-    pub fn read(&mut self, source: &SecretRef) -> Secret {
-        if let SecretRef::File(file) = source {
+    /// The .env file and the file of each secret, whether or not they could be read.
+    pub fn into_files(self) -> Vec<PathBuf> {
+        self.files
+    }
+
+    pub fn read(&mut self, reference: &SecretRef) -> Secret {
+        if let SecretRef::File(file) = reference {
             self.files.push(file.clone());
         }
-        let of_file = |file: &Path| match read(file) {
-            Ok(text) => Ok(text.strip_suffix('\n').unwrap_or(&text).to_owned()),
-            Err(error) => Err(error.to_string()),
-        };
-        let value = match source {
-            _ if !self.wanted => Err("this command reads no secrets".into()),
-            SecretRef::Env(name) => self
-                .variable(name)
-                .and_then(|value| value.ok_or("it is not set".into())),
-            SecretRef::File(file) => of_file(file),
-            SecretRef::Credential(name) => match env::var_os("CREDENTIALS_DIRECTORY") {
-                Some(dir) => of_file(&Path::new(&dir).join(name)),
-                None => {
-                    Err("systemd passed no credentials; add LoadCredential= to the unit".into())
-                }
-            },
-        };
-        Secret::new(
-            source.clone(),
-            value.and_then(|text| {
-                if text.is_empty() {
-                    Err("it is empty".into())
-                } else {
-                    Ok(text)
-                }
-            }),
-        )
+        Secret::new(reference.clone(), self.read_value(reference))
     }
 
-    fn variable(&self, name: &str) -> Result<Option<String>, String> {
-        match (
-            env::var(name).ok().filter(|value| !value.is_empty()),
-            &self.dotenv,
-        ) {
-            (Some(value), _) => Ok(Some(value)),
-            (None, Ok(dotenv)) => Ok(dotenv.get(name).cloned()),
-            (None, Err(why)) => Err(format!("it is not set, and {why}")),
+    /// Reads each secret in a table, and replaces `{state}` with `home`.
+    pub fn read_table(&mut self, table: &TextTable, home: &Path) -> BTreeMap<String, Text> {
+        let mut resolved = BTreeMap::new();
+        for (name, value) in table {
+            let text = match value {
+                TextOrSecret::Text(text) => Text::Plain(expand_state(text, home)),
+                TextOrSecret::Secret(SecretRef::File(file)) => {
+                    let file = expand_state_in_path(file, home);
+                    Text::Secret(self.read(&SecretRef::File(file)))
+                }
+                TextOrSecret::Secret(reference) => Text::Secret(self.read(reference)),
+            };
+            resolved.insert(name.clone(), text);
+        }
+        resolved
+    }
+
+    /// A reference to each of these variables, except for those that are known to be unset.
+    pub fn references_if_set(&self, names: &[String]) -> TextTable {
+        let mut references = TextTable::new();
+        for name in names {
+            if !self.is_known_to_be_unset(name) {
+                let reference = SecretRef::Env(name.clone());
+                references.insert(name.clone(), TextOrSecret::Secret(reference));
+            }
+        }
+        references
+    }
+
+    fn is_known_to_be_unset(&self, name: &str) -> bool {
+        if !self.enabled {
+            return false;
+        }
+        match self.variable(name) {
+            Ok(Some(value)) => value.is_empty(),
+            Ok(None) => true,
+            Err(_) => false,
         }
     }
 
-    /// Those of `names` that are set, as references.
-    pub fn present(&self, names: &[String]) -> BTreeMap<String, TextOrSecret> {
-        let absent = |name: &str| {
-            self.variable(name)
-                .is_ok_and(|value| value.is_none_or(|value| value.is_empty()))
+    fn read_value(&self, reference: &SecretRef) -> Result<String, String> {
+        if !self.enabled {
+            return Err("this command reads no secrets".into());
+        }
+        let value = match reference {
+            SecretRef::Env(name) => self.variable(name)?.ok_or("it is not set")?,
+            SecretRef::File(file) => read_secret_file(file)?,
+            SecretRef::Credential(name) => {
+                let dir = env::var_os("CREDENTIALS_DIRECTORY")
+                    .ok_or("systemd passed no credentials; add LoadCredential= to the unit")?;
+                read_secret_file(&Path::new(&dir).join(name))?
+            }
         };
-        let names = names.iter().filter(|name| !(self.wanted && absent(name)));
-        names
-            .map(|name| {
-                (
-                    name.clone(),
-                    TextOrSecret::Secret(SecretRef::Env(name.clone())),
-                )
-            })
-            .collect()
+        if value.is_empty() {
+            return Err("it is empty".into());
+        }
+        Ok(value)
     }
 
-    /// A table of variables or headers, with `{state}` filled in.
-    pub fn table(
-        &mut self,
-        table: &BTreeMap<String, TextOrSecret>,
-        home: &Path,
-    ) -> BTreeMap<String, Text> {
-        let mut text = |value: &TextOrSecret| match value {
-            TextOrSecret::Text(text) => Text::Plain(with_state(text, home)),
-            TextOrSecret::Secret(SecretRef::File(file)) => Text::Secret(self.read(
-                &SecretRef::File(with_state(&file.to_string_lossy(), home).into()),
-            )),
-            TextOrSecret::Secret(source) => Text::Secret(self.read(source)),
-        };
-        table
-            .iter()
-            .map(|(name, value)| (name.clone(), text(value)))
-            .collect()
+    /// Looks in the real environment first, and then in the .env file.
+    fn variable(&self, name: &str) -> Result<Option<String>, String> {
+        if let Ok(value) = env::var(name)
+            && !value.is_empty()
+        {
+            return Ok(Some(value));
+        }
+        match &self.env_file_variables {
+            Ok(variables) => Ok(variables.get(name).cloned()),
+            Err(reason) => Err(format!("it is not set, and {reason}")),
+        }
     }
 }
 
-pub fn with_state(text: &str, home: &Path) -> String {
-    text.replace("{state}", &home.to_string_lossy())
+fn read_env_file(file: &Path) -> Result<HashMap<String, String>, String> {
+    let name = file.display();
+    let text = read_text(file).map_err(|error| format!("{name} cannot be read: {error}"))?;
+    let variables: Result<_, _> = dotenvy::from_read_iter(text.as_bytes()).collect();
+    // The parser's own error is not shown, because it quotes the line with its secret.
+    variables.map_err(|_| format!("{name} has a line that is not NAME=VALUE"))
+}
+
+fn read_secret_file(file: &Path) -> Result<String, String> {
+    let text = read_text(file).map_err(|error| error.to_string())?;
+    Ok(text.strip_suffix('\n').unwrap_or(&text).to_owned())
 }

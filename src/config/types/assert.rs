@@ -1,4 +1,4 @@
-//! `[asserts]`.
+//! The keys of `[asserts]`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,11 +1,11 @@
 //! A skill's `inbound` and `outbound` mappings.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, iter, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Span;
+use super::scalar::Span;
 use crate::domain::names::Name;
 
 /// How messages are read from a server. Every filter is jq, and also has `$vars`.
@@ -168,11 +168,9 @@ impl Default for Outbound {
 impl Outbound {
     /// Every tool through which this mapping sends.
     pub fn tools(&self) -> impl Iterator<Item = &String> {
-        let routed = self.routes.values().map(|route| &route.tool);
-        [&self.tool]
-            .into_iter()
-            .chain(routed)
-            .chain(self.file.iter().map(|call| &call.tool))
+        let route_tools = self.routes.values().map(|route| &route.tool);
+        let file_tool = self.file.iter().map(|call| &call.tool);
+        iter::once(&self.tool).chain(route_tools).chain(file_tool)
     }
 }
 

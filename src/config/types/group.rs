@@ -1,11 +1,11 @@
-//! `[groups]`, what they inherit, and `[schedules]`.
+//! The keys of `[groups]`, `[defaults]`, `[registration]` and `[schedules]`.
 
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SecretRef, Span};
+use super::scalar::{SecretRef, Span};
 use crate::{
     domain::names::{ChatId, Name},
     wire::Engine,

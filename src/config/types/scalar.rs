@@ -5,6 +5,8 @@ use std::{fmt, path::PathBuf, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::policy::calendar::parse_span;
+
 /// A duration such as "500ms", "30s", "5m" or "1h 30m".
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -23,7 +25,7 @@ impl TryFrom<String> for Span {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        crate::policy::calendar::parse_span(&text).map(Self)
+        parse_span(&text).map(Self)
     }
 }
 

@@ -1,4 +1,4 @@
-//! `[skills]` and `[scopes]`.
+//! The keys of `[skills]` and `[scopes]`.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Inbound, Outbound, Span, TextOrSecret};
+use super::{
+    channel::{Inbound, Outbound},
+    scalar::{Span, TextOrSecret},
+};
 use crate::{
     domain::names::Name,
     policy::{
@@ -91,6 +94,13 @@ impl Default for Skill {
             inbound: None,
             outbound: None,
         }
+    }
+}
+
+impl Skill {
+    /// The value of `outbound.prefix`, if it is written.
+    pub fn outbound_prefix(&self) -> Option<&str> {
+        self.outbound.as_ref()?.prefix.as_deref()
     }
 }
 

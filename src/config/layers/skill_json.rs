@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-/// The original takes the first of several fields that a message has.
-const MESSAGES: &str = r#"def either(fields): first(fields | values) // null;
+const DEFAULT_POLL_INTERVAL_MS: u64 = 5000;
+
+/// Like the TypeScript program, this takes the first of several fields that a message has.
+const MESSAGES_FILTER: &str = r#"def either(fields): first(fields | values) // null;
 if type == "array" then .[] end | objects | {
   chat: either(.chat_id, .chatId, .chat_jid), text: (either(.content, .text, .body, .message) // "" | tostring),
   sender: either(.sender, .from, .sender_jid), name: either(.sender_name, .senderName, .pushName),
@@ -45,6 +47,7 @@ struct Template {
     scoped_params: Vec<String>,
 }
 
+/// Turns the content of skill.json into what skill.toml would say.
 pub fn translate(manifest: Value) -> serde_json::Result<Value> {
     let Manifest {
         description,
@@ -60,18 +63,25 @@ pub fn translate(manifest: Value) -> serde_json::Result<Value> {
         .collect();
     let pass_env = [mcp.env_keys, env_keys].concat();
     let mut skill = json!({
-        "description": description, "command": mcp.command, "args": mcp.args, "pass_env": pass_env, "tools": tools,
+        "description": description,
+        "command": mcp.command,
+        "args": mcp.args,
+        "pass_env": pass_env,
+        "tools": tools,
     });
     if let Some(tool) = mcp.poll_tool {
-        let since = Value::from(mcp.poll_timestamp_arg.unwrap_or_else(|| "since".into()));
+        let interval_ms = mcp.poll_interval_ms.unwrap_or(DEFAULT_POLL_INTERVAL_MS);
+        // A JSON string is also a correctly quoted jq string.
+        let quoted_argument = Value::from(mcp.poll_timestamp_arg.as_deref().unwrap_or("since"));
+        let local_time = r#"$since | floor | strflocaltime("%Y-%m-%d %H:%M:%S%:z")"#;
         skill["shared_account"] = true.into();
         skill["inbound"] = json!({
             "tool": tool,
-            "every": format!("{}ms", mcp.poll_interval_ms.unwrap_or(5000)),
-            "args": format!(r#"{{{since}: ($since | floor | strflocaltime("%Y-%m-%d %H:%M:%S%:z"))}}"#),
-            // The original skips a reply that is not JSON.
+            "every": format!("{interval_ms}ms"),
+            "args": format!("{{{quoted_argument}: ({local_time})}}"),
+            // The TypeScript program skips a reply that is not JSON.
             "empty": r"^\s*([^\s\[{]|$)",
-            "messages": MESSAGES,
+            "messages": MESSAGES_FILTER,
         });
         skill["outbound"] = json!({
             "tool": "send_message",

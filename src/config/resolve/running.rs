@@ -1,0 +1,67 @@
+//! Decides which channels, bridges and services have to run.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::{group_settings::Groups, schedule::Schedules, skill::Skills};
+use crate::{
+    config::desired::{Channel, Desired, Settings},
+    domain::names::{BridgeId, Name},
+};
+
+/// A skill runs on the host if it is a channel, or if a group has a scope of it.
+pub fn assemble(
+    settings: Settings,
+    skills: &Skills,
+    groups: Groups,
+    schedules: Schedules,
+) -> Desired {
+    let channels = channels_with_chats(skills, &groups);
+    let mut bridges = BTreeMap::new();
+    let mut used_skills = BTreeSet::new();
+    for name in channels.keys() {
+        bridges.insert(BridgeId::of_skill(name), skills[name].server.clone());
+        used_skills.insert(name);
+    }
+    for scope in groups.values().flat_map(|group| group.scopes.values()) {
+        if !scope.runs_in_sandbox() {
+            bridges.insert(scope.bridge.clone(), scope.server.clone());
+            used_skills.insert(&scope.skill);
+        }
+    }
+    let services = used_skills
+        .into_iter()
+        .flat_map(|name| skills[name].services.clone())
+        .collect();
+    Desired {
+        settings: Arc::new(settings),
+        services,
+        bridges,
+        channels,
+        groups,
+        schedules,
+    }
+}
+
+/// Every channel, with the group of each of its chats filled in.
+fn channels_with_chats(skills: &Skills, groups: &Groups) -> BTreeMap<Name, Arc<Channel>> {
+    let mut channels = BTreeMap::new();
+    for (name, skill) in skills {
+        if let Some(channel) = &skill.channel {
+            channels.insert(name.clone(), channel.clone());
+        }
+    }
+    for group in groups.values() {
+        for chat in &group.chats {
+            if let Some(channel) = channels.get_mut(chat.skill()) {
+                channel.chats.insert(chat.clone(), group.name.clone());
+            }
+        }
+    }
+    channels
+        .into_iter()
+        .map(|(name, channel)| (name, Arc::new(channel)))
+        .collect()
+}

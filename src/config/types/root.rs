@@ -1,0 +1,42 @@
+//! The top level of a config.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    assert::Assert,
+    group::{Group, GroupSettings, Schedule},
+    model::Model,
+    settings::{Assistant, Daemon, Sandbox},
+    skill::{Scope, Skill},
+};
+use crate::domain::names::Name;
+
+/// The configuration of a nonnaclaw daemon.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// More files, or globs of them, layered over this one in order.
+    pub include: Vec<String>,
+    pub assistant: Assistant,
+    pub daemon: Daemon,
+    pub sandbox: Sandbox,
+    /// Language models. A group uses "default" unless it names another.
+    pub models: BTreeMap<Name, Model>,
+    /// MCP servers, and how to reach them.
+    pub skills: BTreeMap<Name, Skill>,
+    /// Named slices of skills. A scope is the only way for a group to reach a skill.
+    pub scopes: BTreeMap<Name, Scope>,
+    /// Settings that each declared group inherits.
+    pub defaults: GroupSettings,
+    /// The settings of groups that an admin registers from a chat. They do not inherit `defaults`.
+    pub registration: GroupSettings,
+    /// Chats that share an agent, a memory, a sandbox and a list of scopes.
+    pub groups: BTreeMap<Name, Group>,
+    /// Prompts that run for a group at set times.
+    pub schedules: BTreeMap<Name, Schedule>,
+    /// Policy tests. A config that breaks one is invalid, whichever layer broke it.
+    pub asserts: BTreeMap<Name, Assert>,
+}
