@@ -5,6 +5,7 @@ mod errors;
 mod layers;
 mod live;
 mod plan;
+mod reference;
 mod resolved;
 mod schema;
 
@@ -14,16 +15,14 @@ use std::{
     process::Command,
 };
 
-use nonnaclaw::config::{
-    Loaded, Source,
-    desired::Desired,
-    {self},
-};
+use nonnaclaw::config::{self, Loaded, Source, desired::Desired};
 use serde_json::Value;
+
+use crate::harness::BINARY;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// A valid config, under which each test lays its own.
+/// A valid config, over which each test puts a layer of its own.
 const BASE: &str = r#"
 [daemon]
 state_dir = "state"
@@ -51,25 +50,27 @@ scopes = ["site"]
 "#;
 
 /// A directory of config files, which is also the commands' working directory and HOME.
-struct Dir(tempfile::TempDir);
+struct ConfigDir(tempfile::TempDir);
 
-struct Ran {
+/// What a command printed, and its exit status.
+struct Outcome {
     status: i32,
     stdout: String,
-    /// Both streams.
+    /// Standard output, followed by standard error.
     text: String,
 }
 
-impl Dir {
+impl ConfigDir {
     fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
 
     /// config.toml includes [`BASE`], and then `layer` as top.toml.
-    fn with(layer: &str) -> Self {
+    fn with_layer(layer: &str) -> Self {
         let dir = Self::new();
         dir.write("config.toml", r#"include = ["base.toml", "top.toml"]"#)
             .write("base.toml", BASE);
+        // The comment keeps the file from being empty, which would be an error.
         dir.write("top.toml", format!("{layer}\n#"));
         dir
     }
@@ -100,12 +101,12 @@ impl Dir {
         self.load().into_desired().unwrap()
     }
 
-    fn run(&self, args: &[&str]) -> Ran {
-        self.run_with(args, &[])
+    fn run(&self, args: &[&str]) -> Outcome {
+        self.run_with_env(args, &[])
     }
 
-    fn run_with(&self, args: &[&str], env: &[(&str, &str)]) -> Ran {
-        let mut command = Command::new(crate::harness::BINARY);
+    fn run_with_env(&self, args: &[&str], env: &[(&str, &str)]) -> Outcome {
+        let mut command = Command::new(BINARY);
         command
             .args(args)
             .current_dir(self.0.path())
@@ -113,9 +114,9 @@ impl Dir {
             .env("HOME", self.0.path())
             .envs(env.iter().copied());
         let output = command.output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Ran {
+        let stdout = String::from_utf8(output.stdout).unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        Outcome {
             status: output.status.code().unwrap(),
             text: format!("{stdout}{stderr}"),
             stdout,
@@ -123,9 +124,9 @@ impl Dir {
     }
 }
 
-impl Ran {
+impl Outcome {
     #[track_caller]
-    fn says(&self, status: i32, parts: &[&str]) -> &Self {
+    fn assert_prints(&self, status: i32, parts: &[&str]) -> &Self {
         assert_eq!(self.status, status, "{}", self.text);
         for part in parts {
             assert!(self.text.contains(part), "no {part:?} in:\n{}", self.text);
@@ -134,7 +135,7 @@ impl Ran {
     }
 
     #[track_caller]
-    fn hides(&self, part: &str) {
+    fn assert_omits(&self, part: &str) {
         assert!(!self.text.contains(part), "{part:?} is in:\n{}", self.text);
     }
 
@@ -149,11 +150,11 @@ fn example() -> String {
 
 #[test]
 fn the_example_is_valid_with_no_warning_and_no_secret_at_hand() {
-    Dir::new()
+    ConfigDir::new()
         .write("config.toml", example())
         .run(&["check"])
-        .says(0, &["is valid"])
-        .hides("warning");
+        .assert_prints(0, &["is valid"])
+        .assert_omits("warning");
 }
 
 #[test]
@@ -163,13 +164,15 @@ fn init_writes_a_valid_config_for_the_key_that_is_set_and_never_overwrites_it() 
         ("OPENAI_API_KEY", "openai"),
         ("OTHER", "ollama"),
     ] {
-        let dir = Dir::new();
-        dir.run_with(&["init"], &[(env, "hunter2")])
-            .says(0, &["config.toml"]);
-        dir.run(&["check"]).says(0, &[]).hides("warning");
+        let dir = ConfigDir::new();
+        dir.run_with_env(&["init"], &[(env, "hunter2")])
+            .assert_prints(0, &["config.toml"]);
+        dir.run(&["check"])
+            .assert_prints(0, &[])
+            .assert_omits("warning");
         dir.run(&["config", "show"])
-            .says(0, &[&format!("api = \"{api}\"")])
-            .hides("hunter2");
+            .assert_prints(0, &[&format!("api = \"{api}\"")])
+            .assert_omits("hunter2");
         assert!(dir.desired().groups["main"].admin);
         assert_eq!(
             fs::read_to_string(dir.path("config.schema.json")).unwrap(),
@@ -177,16 +180,16 @@ fn init_writes_a_valid_config_for_the_key_that_is_set_and_never_overwrites_it() 
         );
         dir.write("config.toml", "mine")
             .run(&["init"])
-            .says(1, &["already there"]);
+            .assert_prints(1, &["already there"]);
         assert_eq!(fs::read_to_string(dir.path("config.toml")).unwrap(), "mine");
     }
 }
 
 #[test]
 fn init_keeps_its_flags_as_text_and_refuses_those_that_cannot_work() {
-    let dir = Dir::new();
+    let dir = ConfigDir::new();
     dir.run(&["init", "--url", "nowhere"])
-        .says(1, &["not a web address"]);
+        .assert_prints(1, &["not a web address"]);
     let name = "a\"\nadmin = 1";
     let flags = [
         "--api",
@@ -198,16 +201,11 @@ fn init_keeps_its_flags_as_text_and_refuses_those_that_cannot_work() {
         "4096",
     ];
     dir.run(&[&["init", "--model", name][..], &flags].concat())
-        .says(0, &[]);
+        .assert_prints(0, &[]);
     let model = dir.desired().groups["main"].model.clone().unwrap();
-    assert_eq!(
-        (
-            &*model.shown.name,
-            model.shown.tools,
-            model.shown.context_tokens
-        ),
-        (name, false, 4096)
-    );
+    assert_eq!(model.shown.name, name);
+    assert!(!model.shown.tools);
+    assert_eq!(model.shown.context_tokens, 4096);
     assert!(
         model.key.is_none(),
         "the vendor's key would go to another server"

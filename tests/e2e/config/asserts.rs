@@ -1,10 +1,10 @@
-//! `[asserts]`
+//! The policy tests in `[asserts]`.
 
-use super::Dir;
+use super::ConfigDir;
 
 #[test]
 fn an_assert_holds_only_if_no_tool_that_a_glob_could_match_breaks_it() {
-    // Each line: whether it holds, what is never to be, and a layer over the scope `site`.
+    // The columns are: whether the assert holds, what it forbids, and keys for the scope `site`.
     let cases = r#"
         no  | tools = ["forge:comment"] |
         yes | tools = ["forge:delete_*", "chat:*"] |
@@ -28,58 +28,53 @@ fn an_assert_holds_only_if_no_tool_that_a_glob_could_match_breaks_it() {
         let [holds, never, scope] = case.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
             panic!("{case}")
         };
-        let errors = Dir::with(&format!(
-            "asserts.a.never.{never}\nscopes.site = {{ {scope} }}"
-        ))
-        .load()
-        .diagnostics
-        .errors();
-        assert!(
-            if holds == "yes" {
-                errors.is_empty()
-            } else {
-                errors.contains("breaks the assert")
-            },
-            "{case}\n{errors}"
-        );
+        let layer = format!("asserts.a.never.{never}\nscopes.site = {{ {scope} }}");
+        let errors = ConfigDir::with_layer(&layer).load().diagnostics.errors();
+        if holds == "yes" {
+            assert!(errors.is_empty(), "{case}\n{errors}");
+        } else {
+            assert!(errors.contains("breaks the assert"), "{case}\n{errors}");
+        }
     }
 }
 
 #[test]
 fn a_ceiling_limits_what_a_glob_could_match() {
     let layer = "asserts.a.never.tools = [\"forge:delete_*\"]\nscopes.site.tools = [\"*\"]\nskills.forge.tools.comment = {}";
-    Dir::with(layer).run(&["check"]).says(0, &[]);
-    Dir::with(layer)
+    ConfigDir::with_layer(layer)
+        .run(&["check"])
+        .assert_prints(0, &[]);
+    ConfigDir::with_layer(layer)
         .run(&["check", "--set", "skills.forge.tools.delete_repo={}"])
-        .says(1, &["`forge:delete_repo`"]);
+        .assert_prints(1, &["`forge:delete_repo`"]);
 }
 
 #[test]
 fn a_broken_assert_points_at_whichever_layer_broke_it() {
-    let dir = Dir::with(
+    let dir = ConfigDir::with_layer(
         r#"groups.main = { admin = true, network = "public" }
         asserts.kids = { except = ["main"], never = { web = true, admin = true, writable_mount = true } }"#,
     );
-    dir.run(&["check"]).says(0, &[]);
+    dir.run(&["check"]).assert_prints(0, &[]);
     let variable = [("NONNACLAW__DEFAULTS__NETWORK", "[\"example.org\"]")];
-    dir.run_with(&["check"], &variable)
-        .says(1, &["environment:1:", "`kids`: `family` reaches the web"]);
+    dir.run_with_env(&["check"], &variable)
+        .assert_prints(1, &["environment:1:", "`kids`: `family` reaches the web"]);
     let set = |setting| dir.run(&["check", "--set", setting]);
-    set("groups.new.admin=true").says(1, &["--set:1:", "`new` is admin"]);
+    set("groups.new.admin=true").assert_prints(1, &["--set:1:", "`new` is admin"]);
     set("groups.family.mounts=[{host='/srv/a', write=true}]")
-        .says(1, &["`family` can write /srv/a"]);
-    set("registration.network=public").says(1, &["a registered group reaches the web"]);
+        .assert_prints(1, &["`family` can write /srv/a"]);
+    set("registration.network=public").assert_prints(1, &["a registered group reaches the web"]);
 }
 
 #[test]
 fn a_registered_group_is_held_to_an_assert_that_its_name_fits() {
-    let dir = Dir::with(
+    let dir = ConfigDir::with_layer(
         "registration.network = \"public\"\nasserts.a = { groups = [\"f*\"], never.web = true }",
     );
-    dir.run(&["check"]).says(0, &[]);
+    dir.run(&["check"]).assert_prints(0, &[]);
     dir.write("state/registered.json", r#"{"friends": ["chat:1"]}"#)
         .run(&["check"])
-        .says(1, &["breaks the assert"]);
+        .assert_prints(1, &["breaks the assert"]);
 }
 
 #[test]
@@ -103,9 +98,9 @@ fn an_assert_that_a_typo_would_empty_is_refused() {
         ),
         ("never.web = false", "forbids nothing"),
     ];
-    for (keys, said) in cases {
-        Dir::with(&format!("asserts.a = {{ {keys} }}"))
+    for (keys, expected) in cases {
+        ConfigDir::with_layer(&format!("asserts.a = {{ {keys} }}"))
             .run(&["check"])
-            .says(1, &[said, "1 error"]);
+            .assert_prints(1, &[expected, "1 error"]);
     }
 }

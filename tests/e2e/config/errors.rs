@@ -2,15 +2,16 @@
 
 use nonnaclaw::config::diagnostics::Severity;
 
-use super::Dir;
+use super::ConfigDir;
 
-/// Each line is a layer, then `=>`, the key that is blamed and a part of what is said.
+/// Each line of `cases` has the form `LAYER => KEY TEXT`. The layer must cause exactly one diagnostic
+/// of this severity, at that key and containing that text. In the layer, ` ; ` starts a new line.
 #[track_caller]
-fn each_gives_one(severity: Severity, cases: &str) {
+fn assert_each_case_gives_one(severity: Severity, cases: &str) {
     for case in cases.trim().lines() {
         let (layer, expected) = case.split_once(" => ").unwrap();
         let (key, part) = expected.split_once(' ').unwrap();
-        let loaded = Dir::with(&layer.replace(" ; ", "\n")).load();
+        let loaded = ConfigDir::with_layer(&layer.replace(" ; ", "\n")).load();
         let found: Vec<_> = loaded.diagnostics.of(severity).collect();
         assert!(
             matches!(found[..], [one] if one.key == key && one.summary().contains(part)),
@@ -27,7 +28,7 @@ fn each_gives_one(severity: Severity, cases: &str) {
 
 #[test]
 fn each_mistake_is_one_error_at_its_key() {
-    each_gives_one(
+    assert_each_case_gives_one(
         Severity::Error,
         r#"
 groups.family.scoeps = [] => groups.family.scoeps did you mean `scopes`?
@@ -83,7 +84,7 @@ schedules.s = { group = "family", prompt = "p", every = "1h", chat = "chat:x" } 
 
 #[test]
 fn a_setting_with_no_effect_is_a_warning() {
-    each_gives_one(
+    assert_each_case_gives_one(
         Severity::Warning,
         r#"
 skills.idle.command = "x" => skills.idle nothing uses this skill
@@ -103,14 +104,15 @@ schedules.s = { group = "family", prompt = "p", cron = "0 0 30 2 *" } => schedul
 
 #[test]
 fn mistakes_of_shape_and_of_meaning_come_in_one_run_each_at_its_line_and_column() {
-    let dir = Dir::with("[groups.family]\ninstructions = 3\nchats = [\"é\", \"cht:1\"]");
+    let dir =
+        ConfigDir::with_layer("[groups.family]\ninstructions = 3\nchats = [\"é\", \"cht:1\"]");
     dir.write(
         "config.toml",
         r#"include = ["base.toml", "top.toml", "more.json"]"#,
     );
     dir.write("more.json", "{\"sandbox\": {\n  \"idel\": \"5m\"}}");
     let env = [("NONNACLAW__ASSISTANT__TIMEZONE", "Mars")];
-    dir.run_with(&["check", "--set", "defaults.pids=1"], &env).says(
+    dir.run_with_env(&["check", "--set", "defaults.pids=1"], &env).assert_prints(
         1,
         &[
             "top.toml:2:16: error: groups.family.instructions",
@@ -127,35 +129,38 @@ fn mistakes_of_shape_and_of_meaning_come_in_one_run_each_at_its_line_and_column(
 
 #[test]
 fn every_line_with_broken_syntax_is_reported() {
-    let dir = Dir::with("a = = 1\nb = 2\nc = [1,,2]");
+    let dir = ConfigDir::with_layer("a = = 1\nb = 2\nc = [1,,2]");
     dir.run(&["check"])
-        .says(1, &["top.toml:1:", "top.toml:3:", "2 errors"]);
+        .assert_prints(1, &["top.toml:1:", "top.toml:3:", "2 errors"]);
 }
 
 #[test]
 fn check_speaks_json_and_github_annotations() {
-    let dir = Dir::with("groups.family.model = \"defualt\"\nskills.idle.command = \"x\"");
-    let found = dir.run(&["check", "--json"]).says(1, &[]).json();
+    let dir =
+        ConfigDir::with_layer("groups.family.model = \"defualt\"\nskills.idle.command = \"x\"");
+    let found = dir.run(&["check", "--json"]).assert_prints(1, &[]).json();
     let error = &found["errors"][0];
-    assert_eq!(
-        (&found["valid"], &error["line"], &error["column"]),
-        (&false.into(), &1.into(), &23.into())
-    );
+    assert_eq!(found["valid"], false);
+    assert_eq!(error["line"], 1);
+    assert_eq!(error["column"], 23);
     assert_eq!(error["fix"], "did you mean `default`?");
     let expected = [
         "::error file=top.toml,line=1,col=23::groups.family.model:",
         "\n::warning file=top.toml,line=2,",
     ];
-    dir.run(&["check", "--format", "github"]).says(1, &expected);
+    dir.run(&["check", "--format", "github"])
+        .assert_prints(1, &expected);
 }
 
 #[test]
 fn text_from_a_config_cannot_drive_the_terminal_or_start_an_annotation() {
-    let dir = Dir::with(r#"skills.x.from = "\u001b[2J\n::error::forged""#);
-    dir.run(&["check"]).says(1, &[]).hides("\u{1b}");
+    let dir = ConfigDir::with_layer(r#"skills.x.from = "\u001b[2J\n::error::forged""#);
+    dir.run(&["check"])
+        .assert_prints(1, &[])
+        .assert_omits("\u{1b}");
     dir.run(&["check", "--format", "github"])
-        .says(1, &[])
-        .hides("\n::error::forged");
+        .assert_prints(1, &[])
+        .assert_omits("\n::error::forged");
 }
 
 #[test]
@@ -181,7 +186,7 @@ fn a_secret_in_the_config_is_refused_and_never_printed() {
         r#"sandbox.idle = 1 # was ghp_hunter2hunter2hunter2"#,
     ];
     for layer in layers {
-        let dir = Dir::with(layer);
+        let dir = ConfigDir::with_layer(layer);
         for command in [
             "check",
             "check --json",
@@ -190,22 +195,22 @@ fn a_secret_in_the_config_is_refused_and_never_printed() {
             "explain family",
         ] {
             dir.run(&command.split(' ').collect::<Vec<_>>())
-                .says(1, &["top.toml"])
-                .hides("hunter2");
+                .assert_prints(1, &["top.toml"])
+                .assert_omits("hunter2");
         }
         assert!(
             !dir.load().merged.to_string().contains("hunter2"),
             "{layer}"
         );
     }
-    let dir = Dir::with(r#"models.default.key = "hunter2""#);
+    let dir = ConfigDir::with_layer(r#"models.default.key = "hunter2""#);
     dir.run(&["check", "--set", "models.default.key={env='K'}"])
-        .says(1, &["top.toml:1:22"])
-        .hides("hunter2");
-    Dir::with("")
+        .assert_prints(1, &["top.toml:1:22"])
+        .assert_omits("hunter2");
+    ConfigDir::with_layer("")
         .run(&["check", "--set", "models.default.key=hunter2"])
-        .says(1, &["--set"])
-        .hides("hunter2");
+        .assert_prints(1, &["--set"])
+        .assert_omits("hunter2");
 }
 
 #[test]
@@ -214,5 +219,7 @@ fn settings_that_only_sound_like_secrets_are_plain_text() {
         skills.forge.env = { MAX_TOKENS = "5", TOKEN_FILE = "t", USE_TOKEN = "true", COOKIE = "{state}/jar" }
         skills.forge.args = ["--token-file", "t", "--header", "Authorization: Bearer ${T}", "--no-token", "--quiet"]
         scopes.site.pin = { key = "PROJ", page_token = "1" }"#;
-    Dir::with(layer).run(&["check"]).says(0, &[]);
+    ConfigDir::with_layer(layer)
+        .run(&["check"])
+        .assert_prints(0, &[]);
 }

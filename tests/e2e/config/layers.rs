@@ -1,18 +1,15 @@
 //! Where values come from, and files that are odd or hostile.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{fs, os::unix::fs::symlink, path::Path};
 
-use nonnaclaw::config::{
-    desired::Transport,
-    {self},
-};
+use nonnaclaw::config::{self, desired::Transport};
 use serde_json::json;
 
-use super::{BASE, Dir, example};
+use super::{BASE, ConfigDir, example};
 
 #[test]
 fn each_layer_wins_over_those_below_and_show_says_which_did() {
-    let dir = Dir::new();
+    let dir = ConfigDir::new();
     let vars = |names: &str, value: &str| {
         names
             .chars()
@@ -42,7 +39,7 @@ fn each_layer_wins_over_those_below_and_show_says_which_did() {
         ("NONNACLAW__SKILLS__MY_TOOL__VARS__F", "env"),
     ];
     let shown = dir
-        .run_with(
+        .run_with_env(
             &[
                 "config",
                 "show",
@@ -78,8 +75,8 @@ fn an_assigned_value_is_text_where_only_text_fits() {
         ("NONNACLAW__SKILLS__FORGE__ENV__PORT", "8080"),
         ("NONNACLAW__SANDBOX__MAX_RUNNING", "2"),
     ];
-    let shown = Dir::with("")
-        .run_with(
+    let shown = ConfigDir::with_layer("")
+        .run_with_env(
             &["config", "show", "--json", "--set", "assistant.name=true"],
             &env,
         )
@@ -89,13 +86,13 @@ fn an_assigned_value_is_text_where_only_text_fits() {
         "/sandbox/max_running",
         "/assistant/name",
     ]
-    .map(|at| shown["config"].pointer(at));
+    .map(|pointer| shown["config"].pointer(pointer));
     assert_eq!(json!(found), json!(["8080", 2, "true"]));
 }
 
 #[test]
 fn a_reference_replaces_one_of_another_kind() {
-    let dir = Dir::with("models.default.key = { env = \"A\" }");
+    let dir = ConfigDir::with_layer("models.default.key = { env = \"A\" }");
     let shown = dir
         .run(&[
             "config",
@@ -113,7 +110,7 @@ fn a_reference_replaces_one_of_another_kind() {
 
 #[test]
 fn what_show_prints_is_the_same_config() {
-    let dir = Dir::new();
+    let dir = ConfigDir::new();
     let shown = dir
         .write("config.toml", example())
         .run(&["config", "show"])
@@ -121,7 +118,7 @@ fn what_show_prints_is_the_same_config() {
     let [before, after] = ["config.toml", "shown.toml"].map(|file| {
         dir.write("shown.toml", &shown)
             .run(&["-c", file, "config", "show", "--json"])
-            .says(0, &[])
+            .assert_prints(0, &[])
             .json()["config"]
             .take()
     });
@@ -130,7 +127,7 @@ fn what_show_prints_is_the_same_config() {
 
 #[test]
 fn a_path_is_relative_to_its_file_as_named_so_a_swapped_symlink_changes_nothing() {
-    let dir = Dir::new();
+    let dir = ConfigDir::new();
     let loads = ["one", "two"].map(|version| {
         dir.write(
             &format!("{version}/config.toml"),
@@ -147,20 +144,16 @@ fn a_path_is_relative_to_its_file_as_named_so_a_swapped_symlink_changes_nothing(
     assert_eq!(loads[0], loads[1]);
     assert_eq!(loads[0].settings.state_dir, dir.path("state"));
     let Transport::Stdio(process) = &loads[0].bridges["forge"].transport else {
-        panic!()
+        panic!("forge is not a process")
     };
-    assert_eq!(
-        (dir.path("sub/bin/forge"), dir.path("sub/work")),
-        (process.command.clone().into(), process.cwd.clone())
-    );
+    assert_eq!(Path::new(&process.command), dir.path("sub/bin/forge"));
+    assert_eq!(process.cwd, dir.path("sub/work"));
 }
 
 #[test]
 fn a_bom_and_other_line_ends_read_like_a_clean_file() {
-    let (dir, text) = (
-        Dir::new(),
-        example() + "[groups.x]\ninstructions = '''\na\nb'''\n",
-    );
+    let dir = ConfigDir::new();
+    let text = example() + "[groups.x]\ninstructions = '''\na\nb'''\n";
     let clean = dir.write("config.toml", &text).desired();
     for variant in [
         format!("\u{feff}{text}"),
@@ -201,7 +194,7 @@ fn a_file_that_cannot_be_a_config_gets_an_error_that_names_the_cause() {
         ),
         (b"sandbox.max_running = nan".into(), "not finite"),
     ];
-    let dir = Dir::with("");
+    let dir = ConfigDir::with_layer("");
     rustix::fs::mkfifoat(rustix::fs::CWD, dir.path("fifo"), rustix::fs::Mode::RWXU).unwrap();
     for depth in 0..20 {
         dir.write(
@@ -212,18 +205,18 @@ fn a_file_that_cannot_be_a_config_gets_an_error_that_names_the_cause() {
     for (content, cause) in cases {
         dir.write("top.toml", content)
             .run(&["check"])
-            .says(1, &[cause]);
+            .assert_prints(1, &[cause]);
     }
     dir.write("config.toml", "# cut short")
         .run(&["check"])
-        .says(1, &["has no keys"]);
+        .assert_prints(1, &["has no keys"]);
     dir.run(&["check", "absent.toml"])
-        .says(1, &["cannot read", "nonnaclaw init"]);
+        .assert_prints(1, &["cannot read", "nonnaclaw init"]);
 }
 
 #[test]
 fn a_broken_config_still_tells_its_state_directory_and_what_to_watch() {
-    let dir = Dir::new();
+    let dir = ConfigDir::new();
     dir.write(
         "config.toml",
         "include = [\"gone.toml\", \"conf.d/*.toml\"]\ndaemon.state_dir = \"kept\"\n[groups\n",
@@ -240,34 +233,34 @@ fn a_broken_config_still_tells_its_state_directory_and_what_to_watch() {
 
 #[test]
 fn the_config_is_looked_for_here_and_then_in_the_xdg_directory() {
-    let dir = Dir::new();
+    let dir = ConfigDir::new();
     dir.write(".config/nonnaclaw/config.toml", BASE)
         .run(&["check"])
-        .says(0, &[".config/nonnaclaw/config.toml is valid"]);
+        .assert_prints(0, &[".config/nonnaclaw/config.toml is valid"]);
     dir.write("config.toml", "a = 1")
         .run(&["check"])
-        .says(1, &["unknown key"]);
+        .assert_prints(1, &["unknown key"]);
 }
 
 #[test]
 fn a_key_that_json_repeats_is_an_error_as_it_is_in_toml() {
-    let dir = Dir::new();
+    let dir = ConfigDir::new();
     dir.write(
         "a.json",
         r#"{"$schema": "s", "assistant": {"name": "\\\": \"name\": "}}"#,
     );
-    dir.run(&["check", "a.json"]).says(0, &[]);
+    dir.run(&["check", "a.json"]).assert_prints(0, &[]);
     dir.write(
         "a.json",
         "{\"groups\": {\n  \"a\": {},\n  \"a\": {\"admin\": true}}}",
     );
     dir.run(&["check", "a.json"])
-        .says(1, &["a.json:2:3", "repeated"]);
+        .assert_prints(1, &["a.json:2:3", "repeated"]);
 }
 
 #[test]
 fn null_takes_away_what_lower_layers_set() {
-    let dir = Dir::with("skills.forge.tools.comment = {}");
+    let dir = ConfigDir::with_layer("skills.forge.tools.comment = {}");
     let set = [
         "skills.forge.tools=null",
         "groups.new={}",

@@ -29,13 +29,13 @@ fn check_live_finds_what_only_the_servers_know_each_at_its_line() {
         "mounts = [{ host = '{dir}' }]\n[skills.chat.outbound]\ntool = 'psot'\n[scopes.site.rules.issues]\npin.onwer = 'a'",
     );
     rig.ok(&["check"]);
-    let said = rig.fails(&["check", "--live"]);
+    let output = rig.fails(&["check", "--live"]);
     for part in [
         "test.toml:9:10: error: groups.main.mounts",
         "test.toml:11:8: error: skills.chat.outbound.tool",
         "`onwer`",
     ] {
-        assert!(said.contains(part), "no {part:?} in:\n{said}");
+        assert!(output.contains(part), "no {part:?} in:\n{output}");
     }
 }
 
@@ -49,8 +49,11 @@ fn a_server_that_dies_fails_check_live_and_lock_without_showing_its_secret() {
         &["check", "--live", "--json"],
         &["lock"],
     ] {
-        let said = rig.fails(command);
-        assert!(said.contains("refused") && !said.contains(KEY), "{said}");
+        let output = rig.fails(command);
+        assert!(
+            output.contains("refused") && !output.contains(KEY),
+            "{output}"
+        );
     }
     assert!(!rig.path("nonnaclaw.lock").exists());
 }

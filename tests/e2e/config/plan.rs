@@ -2,43 +2,31 @@
 
 use std::sync::Arc;
 
-use nonnaclaw::config::{
-    Source,
-    desired::Desired,
-    diff::diff,
-    {self},
-};
+use nonnaclaw::config::{self, Source, desired::Desired, diff::diff};
 use proptest::{
     prelude::*,
     test_runner::{RngSeed, TestRunner},
 };
 use serde_json::json;
 
-use super::{Dir, Ran, example};
+use super::{ConfigDir, Outcome, example};
 
-fn plan(old: &str, new: &str, flags: &[&str]) -> Ran {
-    let (old, new) = (Dir::with(old), Dir::with(new));
-    new.run(
-        &[
-            &[
-                "plan",
-                old.path("config.toml").to_str().unwrap(),
-                "config.toml",
-            ],
-            flags,
-        ]
-        .concat(),
-    )
+fn plan(old: &str, new: &str, flags: &[&str]) -> Outcome {
+    let old_dir = ConfigDir::with_layer(old);
+    let old_file = old_dir.path("config.toml");
+    let mut args = vec!["plan", old_file.to_str().unwrap(), "config.toml"];
+    args.extend(flags);
+    ConfigDir::with_layer(new).run(&args)
 }
 
 #[test]
 fn two_checkouts_of_one_config_differ_in_nothing() {
-    let dir = Dir::new();
+    let dir = ConfigDir::new();
     dir.write("old/config.toml", example())
         .write("config.toml", example());
     assert_eq!(
         dir.run(&["plan", "old/config.toml", "config.toml"])
-            .says(0, &[])
+            .assert_prints(0, &[])
             .stdout,
         "No changes.\n"
     );
@@ -52,7 +40,7 @@ fn plan_says_who_gains_and_loses_what_and_what_restarts() {
         scopes.site.tools = ["list_issues", "comment", "merge"]
         sandbox.runtime = "docker"
         groups.work.mounts = [{ host = "/srv/a", write = true }]"#;
-    let planned = plan(old, new, &["--json"]).says(0, &[]).json();
+    let planned = plan(old, new, &["--json"]).assert_prints(0, &[]).json();
     let family = json!({
         "group": "family",
         "gains": ["calls forge:merge with repo = \"site\" (scope site)"],
@@ -70,7 +58,7 @@ fn plan_says_who_gains_and_loses_what_and_what_restarts() {
             ["sandbox.runtime"]
         ])
     );
-    plan(old, new, &[]).says(
+    plan(old, new, &[]).assert_prints(
         0,
         &[
             "Access of work\n",
@@ -86,18 +74,19 @@ fn a_limit_that_goes_away_shows_as_a_gain() {
         scopes.site = { tools = ["*"], rules.merge.approve = true }
         groups.family.senders = ["chat:pia"]
         asserts.offline.never.web = true"#;
-    let said = [
+    let expected = [
         "+ gains: calls forge:* with",
         "+ gains: answers anyone",
         "asserts.offline is removed",
     ];
-    plan(old, "scopes.site.tools = [\"*\"]", &[]).says(0, &said);
+    plan(old, "scopes.site.tools = [\"*\"]", &[]).assert_prints(0, &expected);
 }
 
 #[test]
 fn plan_names_a_locked_tool_that_changed() {
     let lock = |text| json!({"version": 1, "bridges": {"forge": {"comment": {"description": text, "schema": {}}}}});
-    let (old, new) = (Dir::with(""), Dir::with(""));
+    let old = ConfigDir::with_layer("");
+    let new = ConfigDir::with_layer("");
     old.write("nonnaclaw.lock", lock("a").to_string());
     let plan = || {
         new.run(&[
@@ -106,9 +95,9 @@ fn plan_names_a_locked_tool_that_changed() {
             "config.toml",
         ])
     };
-    plan().says(0, &["the lock file is gone"]);
+    plan().assert_prints(0, &["the lock file is gone"]);
     new.write("nonnaclaw.lock", lock("b").to_string());
-    plan().says(0, &["forge:comment is changed"]);
+    plan().assert_prints(0, &["forge:comment is changed"]);
 }
 
 #[test]
@@ -119,30 +108,30 @@ fn no_value_can_break_out_of_the_markdown_form() {
         &["--format", "markdown"],
     );
     planned
-        .says(0, &["**Access of family**\n```diff\n+ gains:"])
-        .hides("\n# Approved");
+        .assert_prints(0, &["**Access of family**\n```diff\n+ gains:"])
+        .assert_omits("\n# Approved");
 }
 
 #[test]
 fn explain_gives_the_line_that_grants_each_part() {
-    let dir = Dir::with(
+    let dir = ConfigDir::with_layer(
         "defaults.network = \"public\"\ngroups.family.mounts = [\n{ host = \"/a\" },\n{ host = \"b\" }]",
     );
-    let said = [
+    let expected = [
         "reaches the public web\n      top.toml:1:20",
         "/workspace/extra/b\n      top.toml:4:1",
         "calls forge:comment with repo = \"site\" (scope site)\n      base.toml:24:11, base.toml:19:25, base.toml:20:1",
         "answers anyone in its chats\n      default",
     ];
-    dir.run(&["explain", "family"]).says(0, &said);
+    dir.run(&["explain", "family"]).assert_prints(0, &expected);
     dir.run(&["explain", "famly"])
-        .says(1, &["did you mean `family`?"]);
+        .assert_prints(1, &["did you mean `family`?"]);
     let edges = [
         "flowchart LR\n",
         r#"group_family["family"] --> scope_site(["site"])"#,
         r#") --> skill_forge[("forge")]"#,
     ];
-    dir.run(&["explain", "--graph"]).says(0, &edges);
+    dir.run(&["explain", "--graph"]).assert_prints(0, &edges);
 }
 
 /// Any subset of these, over the base, is a valid config.
@@ -167,7 +156,7 @@ const EDITS: [&str; 16] = [
 
 #[test]
 fn applying_the_diff_of_two_configs_to_the_first_gives_the_second() {
-    let dir = Dir::with("");
+    let dir = ConfigDir::with_layer("");
     let load = |edits: Vec<&str>| {
         config::load(&Source {
             set: edits.into_iter().map(Into::into).collect(),
@@ -183,22 +172,24 @@ fn applying_the_diff_of_two_configs_to_the_first_gives_the_second() {
         failure_persistence: None,
         ..Default::default()
     };
-    let outcome = TestRunner::new(settings).run(&(edits(), edits()), |(a, b)| {
-        let (a, b) = (load(a), load(b));
-        let (changes, nothing) = (diff(&a, &b), Desired::nothing(a.settings.clone()));
-        let applied = changes.apply_to(&a);
-        prop_assert_eq!(&applied, &b);
-        prop_assert_eq!(changes.count() == 0, a == b);
-        prop_assert_eq!(&diff(&nothing, &b).apply_to(&nothing), &b);
-        for (id, server) in a
-            .bridges
-            .iter()
-            .filter(|(id, server)| b.bridges.get(*id) == Some(server))
-        {
-            prop_assert!(
-                Arc::ptr_eq(server, &applied.bridges[id]),
-                "{id} did not change, but was replaced"
-            );
+    let outcome = TestRunner::new(settings).run(&(edits(), edits()), |(old_edits, new_edits)| {
+        let old = load(old_edits);
+        let new = load(new_edits);
+        let changes = diff(&old, &new);
+        let applied = changes.apply_to(&old);
+        prop_assert_eq!(&applied, &new);
+        prop_assert_eq!(changes.count() == 0, old == new);
+
+        let nothing = Desired::nothing(old.settings.clone());
+        prop_assert_eq!(&diff(&nothing, &new).apply_to(&nothing), &new);
+
+        for (id, server) in &old.bridges {
+            if new.bridges.get(id) == Some(server) {
+                prop_assert!(
+                    Arc::ptr_eq(server, &applied.bridges[id]),
+                    "{id} did not change, but was replaced"
+                );
+            }
         }
         Ok(())
     });

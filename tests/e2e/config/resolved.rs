@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use jaq_json::Val;
 use nonnaclaw::{
     config::{
-        Source,
+        self, Source,
         desired::{Desired, Process, Transport},
-        lock, manifest, registered, {self},
+        lock, manifest, registered,
     },
     policy::jq::{Filter, vars},
 };
 use serde_json::{Value, json};
 
-use super::Dir;
+use super::ConfigDir;
 
 fn process<'a>(desired: &'a Desired, bridge: &str) -> &'a Process {
     let Transport::Stdio(process) = &desired.bridges[bridge].transport else {
@@ -28,7 +28,7 @@ fn names<K: ToString, V>(map: &BTreeMap<K, V>) -> Vec<String> {
 
 #[test]
 fn only_what_a_group_or_a_channel_uses_runs() {
-    let dir = Dir::with(
+    let dir = ConfigDir::with_layer(
         r#"
         skills.idle = { command = "x", services.helper.command = "y" }
         skills.forge = { args = ["{state}/db"], services.helper.command = "y", secrets = ["LOGIN"] }
@@ -43,7 +43,8 @@ fn only_what_a_group_or_a_channel_uses_runs() {
     assert_eq!(names(&desired.bridges), ["chat", "forge/site"]);
     assert_eq!(names(&desired.services), ["forge/helper"]);
     assert_eq!(names(&desired.groups["family"].scopes), ["site"]);
-    assert!(desired.schedules.is_empty() && desired.groups.len() == 1);
+    assert!(desired.schedules.is_empty());
+    assert_eq!(desired.groups.len(), 1);
     assert_eq!(
         process(&desired, "forge/site").args,
         [dir.path("state/scopes/site/db").to_str().unwrap()]
@@ -53,24 +54,19 @@ fn only_what_a_group_or_a_channel_uses_runs() {
 
 #[test]
 fn a_group_inherits_defaults_and_its_own_list_replaces_theirs() {
-    let desired = Dir::with(
+    let desired = ConfigDir::with_layer(
         "defaults = { memory = \"1.5GiB\", scopes = [\"site\"] }\ngroups.bare.scopes = []",
     )
     .desired();
     let bare = &desired.groups["bare"];
-    assert_eq!(
-        (
-            bare.limits.memory_bytes,
-            bare.scopes.len(),
-            bare.trigger.as_deref()
-        ),
-        (3 << 29, 0, Some("@Nonna"))
-    );
+    assert_eq!(bare.limits.memory_bytes, 1536 << 20);
+    assert!(bare.scopes.is_empty());
+    assert_eq!(bare.trigger.as_deref(), Some("@Nonna"));
 }
 
 #[test]
 fn only_a_group_with_chats_or_schedules_needs_a_model() {
-    let dir = Dir::new();
+    let dir = ConfigDir::new();
     assert!(
         dir.write("config.toml", "[groups.tools]").desired().groups["tools"]
             .model
@@ -80,7 +76,7 @@ fn only_a_group_with_chats_or_schedules_needs_a_model() {
         "config.toml",
         "groups.tools = {}\nschedules.s = { group = \"tools\", every = \"1h\", prompt = \"p\" }",
     );
-    dir.run(&["check"]).says(1, &["needs a model"]);
+    dir.run(&["check"]).assert_prints(1, &["needs a model"]);
 }
 
 #[test]
@@ -88,7 +84,7 @@ fn no_scope_gets_a_tool_that_speaks_as_the_owner_or_consumes_messages() {
     let layer = r#"
         skills.chat = { shared_account = true, inbound.consumes = true }
         scopes.site = { skill = "chat", tools = ["*"] }"#;
-    let desired = Dir::with(layer).desired();
+    let desired = ConfigDir::with_layer(layer).desired();
     assert_eq!(
         desired.groups["family"].scopes["site"].policy.reserved,
         ["post", "read"]
@@ -98,7 +94,7 @@ fn no_scope_gets_a_tool_that_speaks_as_the_owner_or_consumes_messages() {
 
 #[test]
 fn a_secret_that_cannot_be_read_is_no_error_of_the_config() {
-    let dir = Dir::with(
+    let dir = ConfigDir::with_layer(
         r#"daemon.env_file = ".env"
         skills.forge.env = { A = { file = "a" }, B = { file = "b" }, C = { file = "c" }, D = { env = "ONLY_IN_DOTENV" } }"#,
     );
@@ -113,11 +109,10 @@ fn a_secret_that_cannot_be_read_is_no_error_of_the_config() {
     );
     let desired = loaded.into_desired().unwrap();
     let env = &process(&desired, "forge").env;
-    assert_eq!(
-        (env["A"].expose(), env["D"].expose()),
-        (Ok("one"), Ok("two"))
-    );
-    assert!(env["B"].expose().unwrap_err().contains("empty") && env["C"].expose().is_err());
+    assert_eq!(env["A"].expose(), Ok("one"));
+    assert!(env["B"].expose().unwrap_err().contains("empty"));
+    assert!(env["C"].expose().is_err());
+    assert_eq!(env["D"].expose(), Ok("two"));
     assert!(desired.settings.private_paths.contains(&dir.path("a")));
 
     let unread = config::load(&Source {
@@ -135,21 +130,21 @@ fn a_secret_that_cannot_be_read_is_no_error_of_the_config() {
 
 #[test]
 fn a_lock_file_that_cannot_be_read_is_an_error_and_not_the_lack_of_one() {
-    let dir = Dir::with("");
+    let dir = ConfigDir::with_layer("");
     assert_eq!(dir.desired().settings.lock, None);
     lock::write(&dir.path("nonnaclaw.lock"), BTreeMap::new()).unwrap();
     assert_eq!(dir.desired().settings.lock, Some(BTreeMap::new()));
     dir.write("nonnaclaw.lock", r#"{"version": 2, "bridges": {}}"#)
         .run(&["check"])
-        .says(1, &["format 2"]);
+        .assert_prints(1, &["format 2"]);
     dir.write("nonnaclaw.lock", "")
         .run(&["check"])
-        .says(1, &["cannot read", "nonnaclaw.lock"]);
+        .assert_prints(1, &["cannot read", "nonnaclaw.lock"]);
 }
 
 #[test]
 fn a_registered_group_takes_only_the_registration_and_gives_way_to_a_declared_one() {
-    let dir = Dir::with(
+    let dir = ConfigDir::with_layer(
         "defaults.network = \"public\"\nregistration.scopes = [\"site\"]\ngroups.off.enable = false",
     );
     let groups = json!({"club": ["chat:club"], "off": ["chat:off"], "twin": ["chat:family"], "lost": ["gone:1"]});
@@ -165,13 +160,11 @@ fn a_registered_group_takes_only_the_registration_and_gives_way_to_a_declared_on
     let desired = loaded.into_desired().unwrap();
     assert_eq!(names(&desired.groups), ["club", "family"]);
     let club = desired.group_of(&"chat:club".parse().unwrap()).unwrap();
-    assert!(
-        club.registered
-            && !club.admin
-            && club.scopes.contains_key("site")
-            && club.network == Default::default()
-    );
-    dir.run(&["config", "show"]).says(
+    assert!(club.registered);
+    assert!(!club.admin);
+    assert!(club.scopes.contains_key("site"));
+    assert_eq!(club.network, Default::default());
+    dir.run(&["config", "show"]).assert_prints(
         0,
         &[
             "# Registered from a chat",
@@ -180,7 +173,7 @@ fn a_registered_group_takes_only_the_registration_and_gives_way_to_a_declared_on
     );
     dir.write("state/registered.json", "{")
         .run(&["check"])
-        .says(0, &["registered.json"]);
+        .assert_prints(0, &["registered.json"]);
 }
 
 #[test]
@@ -194,7 +187,7 @@ fn a_manifest_is_checked_on_its_own() {
             "{preset}"
         );
     }
-    let dir = Dir::new();
+    let dir = ConfigDir::new();
     dir.write(
         "skill.toml",
         "comand = \"x\"\ninbound = { tool = \"a\", messages = \"(\" }",
@@ -208,19 +201,20 @@ fn a_manifest_is_checked_on_its_own() {
     );
 }
 
+/// Runs a filter with these variables, and returns a list of its outputs.
 fn jq(code: &str, names: &[&str], input: Value, values: Value) -> Value {
-    let val = |value: &Value| jaq_json::read::parse_single(value.to_string().as_bytes()).unwrap();
-    let values: Vec<Val> = values.as_array().unwrap().iter().map(val).collect();
+    let to_jq = |value: &Value| jaq_json::read::parse_single(value.to_string().as_bytes()).unwrap();
+    let values: Vec<Val> = values.as_array().unwrap().iter().map(to_jq).collect();
     let filter = Filter::compile(code, names).unwrap();
     filter
-        .run(val(&input), values)
+        .run(to_jq(&input), values)
         .map(|output| output.unwrap().to_string().parse::<Value>().unwrap())
         .collect()
 }
 
 #[test]
 fn the_originals_manifest_works_unchanged_from_a_sibling_directory() {
-    let dir = Dir::new();
+    let dir = ConfigDir::new();
     let original = json!({
         "name": "old", "version": "1.0.0", "envKeys": ["NEVER_SET_ANYWHERE"],
         "mcp": {"command": "uv", "args": ["run"], "envKeys": ["IN_DOTENV"], "pollTool": "list", "pollTimestampArg": "after"},
@@ -249,15 +243,12 @@ fn the_originals_manifest_works_unchanged_from_a_sibling_directory() {
     );
 
     let desired = loaded.into_desired().unwrap();
-    let (server, channel) = (process(&desired, "old"), &desired.channels["old"]);
-    assert_eq!(
-        (names(&server.env), &server.cwd),
-        (
-            vec!["IN_DOTENV".into()],
-            &dir.path("app/../nonnaclaw-skills/old")
-        )
-    );
-    assert!(channel.prefix.is_some() && !channel.polls_each_chat);
+    let server = process(&desired, "old");
+    assert_eq!(names(&server.env), ["IN_DOTENV"]);
+    assert_eq!(server.cwd, dir.path("app/../nonnaclaw-skills/old"));
+    let channel = &desired.channels["old"];
+    assert!(channel.prefix.is_some());
+    assert!(!channel.polls_each_chat);
     let inbound = channel.inbound.as_ref().unwrap();
     let args = jq(
         &inbound.args,
@@ -266,12 +257,10 @@ fn the_originals_manifest_works_unchanged_from_a_sibling_directory() {
         json!([{}, null, null, 1_772_355_600.5]),
     );
     let after = args[0]["after"].as_str().unwrap();
+    assert_eq!(after.len(), 25);
     assert_eq!(
-        (
-            after.len(),
-            after.parse::<jiff::Timestamp>().unwrap().as_second()
-        ),
-        (25, 1_772_355_600)
+        after.parse::<jiff::Timestamp>().unwrap().as_second(),
+        1_772_355_600
     );
     let page = json!([
         {"id": "1", "chat_jid": "c", "content": "hi", "sender_jid": "s", "timestamp": 5, "is_from_me": false},
