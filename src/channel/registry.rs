@@ -7,7 +7,8 @@ use std::{
 
 use tokio_util::task::TaskTracker;
 
-use super::Runner;
+pub use super::runner::ChannelHealth;
+use super::{runner::ChannelRunner, source::SnapshotSource};
 use crate::{
     config::desired::Desired,
     domain::{names::Name, sync::lock},
@@ -18,15 +19,8 @@ use crate::{
 pub struct Channels {
     current: Current,
     store: Store,
-    runners: Mutex<BTreeMap<Name, Arc<Runner>>>,
+    runners: Mutex<BTreeMap<Name, ChannelRunner>>,
     tasks: TaskTracker,
-}
-
-pub struct ChannelHealth {
-    /// Every feed has been polled, or has failed once.
-    pub ready: bool,
-    /// One line for each feed that is failing.
-    pub errors: Vec<String>,
 }
 
 impl Channels {
@@ -42,30 +36,21 @@ impl Channels {
     /// Runs the channels of `desired`, with a feed for each of their chats, and stops all others.
     pub fn reconcile(&self, desired: &Desired) {
         let mut runners = lock(&self.runners);
-        for (_, unwanted) in runners.extract_if(.., |name, _| !desired.channels.contains_key(name))
-        {
-            unwanted.stop();
+        let unwanted = runners.extract_if(.., |skill, _| !desired.channels.contains_key(skill));
+        for (_, runner) in unwanted {
+            runner.stop();
         }
-        for name in desired.channels.keys() {
-            let start = || {
-                Runner::start(
-                    name.clone(),
-                    self.current.clone(),
-                    self.store.clone(),
-                    self.tasks.clone(),
-                )
-            };
-            runners
-                .entry(name.clone())
-                .or_insert_with(start)
-                .follow_config();
+        for skill in desired.channels.keys() {
+            let runner = runners
+                .entry(skill.clone())
+                .or_insert_with(|| self.start_runner(skill));
+            runner.reconcile_feeds();
         }
     }
 
     /// `None` if the skill's channel has not been started.
     pub fn health(&self, skill: &str) -> Option<ChannelHealth> {
-        let (ready, errors) = lock(&self.runners).get(skill)?.health();
-        Some(ChannelHealth { ready, errors })
+        lock(&self.runners).get(skill).map(ChannelRunner::health)
     }
 
     /// Stops polling, and waits until the replies that are due have been sent.
@@ -75,5 +60,15 @@ impl Channels {
         }
         self.tasks.close();
         self.tasks.wait().await;
+    }
+
+    fn start_runner(&self, skill: &Name) -> ChannelRunner {
+        let source = SnapshotSource::new(skill.clone(), self.current.clone());
+        ChannelRunner::start(
+            skill.clone(),
+            Arc::new(source),
+            self.store.clone(),
+            self.tasks.clone(),
+        )
     }
 }

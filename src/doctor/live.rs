@@ -1,221 +1,270 @@
-//! Holds a config against its real servers and paths, with no daemon. It only lists tools, so it
+//! Checks a config against its real servers and paths, with no daemon. It only lists tools, so it
 //! neither sends nor consumes a message.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fs::Metadata,
     os::unix::fs::MetadataExt,
     sync::Arc,
 };
 
 use anyhow::{Result, bail};
-use serde_json::Value;
+use futures::future::join_all;
+use serde_json::{Map, Value};
 
 use crate::{
-    channel::{Line, Sample},
-    config::desired::{Desired, Lock, Server},
-    domain::{names::BridgeId, state_dir::StateDir},
+    channel::{ChannelClient, SampleCall, sample_calls},
+    config::desired::{Desired, Group, Lock, Mount, Scope, Server},
+    domain::{
+        clock::Clock,
+        names::{BridgeId, Name},
+        state_dir::StateDir,
+    },
     mcp::{Bridge, CallError, Session, Supervision},
     policy::scope::{Locked, declared_arguments},
     sandbox::{mounts::Checker, spec::user_for},
 };
 
+/// Permission bits, as they are for one class of users in a file's mode.
+const READ: u32 = 0o4;
+const WRITE: u32 = 0o2;
+
 pub struct Finding {
     /// The path of the config key that it is about.
     pub key: Vec<String>,
     pub message: String,
+    /// False for a warning.
     pub error: bool,
 }
 
-fn finding(key: &[&str], message: String, error: bool) -> Finding {
-    Finding {
-        key: key.iter().map(|part| String::from(*part)).collect(),
-        message,
-        error,
+impl Finding {
+    fn error(key: &[&str], message: String) -> Self {
+        Self {
+            key: key.iter().copied().map(String::from).collect(),
+            message,
+            error: true,
+        }
+    }
+
+    fn warning(key: &[&str], message: String) -> Self {
+        Self {
+            error: false,
+            ..Self::error(key, message)
+        }
     }
 }
 
-type Started = BTreeMap<BridgeId, (Arc<Bridge>, Result<Arc<Session>, CallError>)>;
-
-/// Runs `work` with every server started. Helper services are not: a daemon may be running them.
-async fn with_servers<T>(desired: &Desired, work: impl AsyncFnOnce(&Started) -> T) -> T {
-    desired.redact_secrets();
-    let with = Supervision::new(StateDir::new(&desired.settings.state_dir));
-    let start = async |(id, server): (&BridgeId, &Arc<Server>)| {
-        let bridge = Bridge::start(id, server.clone(), &with, None, None);
-        (id.clone(), (bridge.clone(), bridge.session().await))
-    };
-    let started = futures::future::join_all(desired.bridges.iter().map(start))
-        .await
-        .into_iter()
-        .collect();
-    let value = work(&started).await;
-    with.tasks.stop().await;
-    value
+struct StartedServer {
+    bridge: Arc<Bridge>,
+    session: Result<Arc<Session>, CallError>,
 }
 
+type StartedServers = BTreeMap<BridgeId, StartedServer>;
+
+/// Checks the paths, the servers, the mappings and the scopes.
 pub async fn check(desired: &Desired) -> Vec<Finding> {
     let mut findings = paths(desired);
-    with_servers(desired, async |started| {
-        for (id, (bridge, session)) in started {
-            match (session, desired.channels.get(&**id)) {
-                (Err(error), _) => findings.push(finding(&["skills", id.split('/').next().unwrap_or(id)], error.to_string(), true)),
-                (Ok(session), Some(channel)) => {
-                    let line = Line {
-                        channel: channel.clone(),
-                        bridge: bridge.clone(),
-                        settings: desired.settings.clone(),
-                        mapper: Default::default(),
-                    };
-                    findings.extend(mapping(&line, &session.tools()).await);
-                }
-                (Ok(_), None) => {}
-            }
+    with_servers(desired, async |servers| {
+        for (id, server) in servers {
+            findings.extend(check_server(desired, id, server).await);
         }
         for (name, scope) in desired.scopes() {
-            let key = ["scopes", name];
-            match started.get(&scope.bridge) {
-                Some((_, Ok(session))) => {
-                    let grants = session.grants(name, scope, &desired.settings);
-                    findings.extend(grants.problems.iter().map(|problem| finding(&key, problem.clone(), true)));
-                    let unpinned = grants
-                        .unpinned
-                        .iter()
-                        .map(|tool| format!("`{tool}` is withheld: it takes none of the scope's pins, and only a glob names it"));
-                    findings.extend(unpinned.map(|message| finding(&key, message, false)));
-                }
-                Some((_, Err(_))) => {}
-                None => findings.push(finding(&key, "its server runs only inside a sandbox, so its tools were not checked".into(), false)),
-            }
+            findings.extend(check_scope(desired, name, scope, servers));
         }
     })
     .await;
     findings
 }
 
-/// Mounts and system paths that a sandbox would be refused.
+/// Finds the mounts and system paths that a sandbox would be refused.
 pub fn paths(desired: &Desired) -> Vec<Finding> {
-    let (checker, mut findings) = (Checker::new(desired), Vec::new());
+    let checker = Checker::new(desired);
+    let mut findings = Vec::new();
     if let Err(error) = checker.system_paths(desired) {
-        findings.push(finding(
-            &["sandbox", "system_paths"],
-            format!("{error:#}"),
-            true,
-        ));
+        let key = ["sandbox", "system_paths"];
+        findings.push(Finding::error(&key, format!("{error:#}")));
     }
     for group in desired.groups.values() {
-        let (uid, gid) = user_for(
-            group
-                .mounts
-                .iter()
-                .filter(|mount| mount.write)
-                .map(|mount| &*mount.host),
-        );
-        for mount in &group.mounts {
-            let key = ["groups", &group.name, "mounts"];
-            match checker.mount(mount).and_then(|real| Ok(real.metadata()?)) {
-                Err(error) => findings.push(finding(&key, format!("{error:#}"), true)),
-                Ok(metadata) => {
-                    let shift = if metadata.uid() == uid {
-                        6
-                    } else {
-                        3 * u32::from(metadata.gid() == gid)
-                    };
-                    let (needed, verb) = if mount.write {
-                        (6, "write")
-                    } else {
-                        (4, "read")
-                    };
-                    if (metadata.mode() >> shift) & needed != needed {
-                        findings.push(finding(
-                            &key,
-                            format!(
-                                "the agent (user {uid}) has no right to {verb} {}",
-                                mount.host.display()
-                            ),
-                            false,
-                        ));
-                    }
-                }
-            }
-        }
-    }
-    findings
-}
-
-/// Each call of a mapping needs its tool. Those whose arguments can be worked out here must fit it.
-async fn mapping(line: &Line, tools: &[Value]) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for Sample {
-        table,
-        tool,
-        arguments,
-    } in line.sample_calls().await
-    {
-        let mut problem = |key: &str, message: String| {
-            let path: Vec<_> = ["skills", &line.bridge.id]
-                .into_iter()
-                .chain(table.split('.'))
-                .chain([key])
-                .collect();
-            findings.push(finding(&path, message, true));
-        };
-        let Some(listed) = tools.iter().find(|listed| listed["name"] == tool) else {
-            problem("tool", format!("the server has no tool `{tool}`"));
-            continue;
-        };
-        let schema = &listed["inputSchema"];
-        match arguments
-            .map(|arguments| Ok(serde_json::from_str::<serde_json::Map<_, _>>(&arguments?)?))
-        {
-            Some(Err::<_, anyhow::Error>(error)) => problem("args", format!("{error:#}")),
-            Some(Ok(given)) => {
-                let declared: BTreeSet<_> = declared_arguments(schema).collect();
-                for unknown in given
-                    .keys()
-                    .filter(|name| !declared.is_empty() && !declared.contains(name))
-                {
-                    problem(
-                        "args",
-                        format!("`{tool}` takes no argument `{unknown}`; it takes {declared:?}"),
-                    );
-                }
-                let required = schema["required"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(Value::as_str);
-                for missing in required.filter(|name| !given.contains_key(*name)) {
-                    problem("args", format!("`{tool}` needs the argument `{missing}`"));
-                }
-            }
-            None => {}
-        }
+        findings.extend(check_mounts(&checker, group));
     }
     findings
 }
 
 /// Every tool that a scope would grant now, whatever the lock file says.
 pub async fn lock(desired: &Desired) -> Result<Lock> {
-    with_servers(desired, async |started| {
-        let mut lock = Lock::new();
-        for scope in desired.scopes().into_values() {
-            let tools = match started.get(&scope.bridge) {
-                Some((_, Ok(session))) => session.tools(),
-                Some((_, Err(error))) => bail!("{error}"),
-                None => continue,
-            };
-            let granted = scope.policy.grant(&tools, None).tools;
-            let locked = lock.entry(scope.bridge.clone()).or_default();
-            for tool in tools.iter() {
-                if let Some(name) = tool["name"]
-                    .as_str()
-                    .filter(|name| granted.contains_key(*name))
-                {
-                    locked.insert(name.into(), Locked::of(tool));
-                }
+    with_servers(desired, async |servers| granted_tools(desired, servers)).await
+}
+
+/// Runs `work` with every server started. Helper services are not, since a daemon may run them.
+async fn with_servers<T>(desired: &Desired, work: impl AsyncFnOnce(&StartedServers) -> T) -> T {
+    desired.redact_secrets();
+    let supervision = Supervision::new(StateDir::new(&desired.settings.state_dir));
+    let start = async |(id, server): (&BridgeId, &Arc<Server>)| {
+        let bridge = Bridge::start(id, server.clone(), &supervision, None, None);
+        let session = bridge.session().await;
+        (id.clone(), StartedServer { bridge, session })
+    };
+    let servers = StartedServers::from_iter(join_all(desired.bridges.iter().map(start)).await);
+    let value = work(&servers).await;
+    supervision.tasks.stop().await;
+    value
+}
+
+/// A server must start. If it carries a channel, each call of the mapping must fit its tools.
+async fn check_server(desired: &Desired, id: &BridgeId, server: &StartedServer) -> Vec<Finding> {
+    let session = match &server.session {
+        Ok(session) => session,
+        Err(error) => return vec![Finding::error(&["skills", id.skill()], error.to_string())],
+    };
+    let Some((skill, channel)) = desired.channels.get_key_value(&**id) else {
+        return Vec::new();
+    };
+    let client = ChannelClient::new(
+        skill.clone(),
+        channel.clone(),
+        desired.settings.clone(),
+        server.bridge.clone(),
+    );
+    let tools = session.tools();
+    let calls = sample_calls(&client, Clock::System.now()).await;
+    calls
+        .into_iter()
+        .flat_map(|call| check_call(skill, call, &tools))
+        .collect()
+}
+
+/// The call's tool must exist. If its arguments could be worked out, they must fit that tool.
+fn check_call(skill: &str, call: SampleCall, tools: &[Value]) -> Vec<Finding> {
+    let tool = &call.tool;
+    let error_at = |last_key: &str, message: String| {
+        let mut key = vec!["skills", skill];
+        key.extend(call.table.split('.'));
+        key.push(last_key);
+        Finding::error(&key, message)
+    };
+    let Some(listed) = tools.iter().find(|listed| listed["name"] == *tool) else {
+        return vec![error_at("tool", format!("the server has no tool `{tool}`"))];
+    };
+    let Some(arguments) = call.arguments else {
+        return Vec::new();
+    };
+    let problems = match arguments.and_then(|json| Ok(serde_json::from_str(&json)?)) {
+        Ok(given) => argument_problems(tool, &listed["inputSchema"], &given),
+        Err(error) => vec![format!("{error:#}")],
+    };
+    problems
+        .into_iter()
+        .map(|problem| error_at("args", problem))
+        .collect()
+}
+
+fn argument_problems(tool: &str, schema: &Value, given: &Map<String, Value>) -> Vec<String> {
+    let mut problems = Vec::new();
+    let declared: BTreeSet<_> = declared_arguments(schema).collect();
+    for name in given.keys() {
+        if !declared.is_empty() && !declared.contains(name) {
+            problems.push(format!(
+                "`{tool}` takes no argument `{name}`; it takes {declared:?}"
+            ));
+        }
+    }
+    let required = schema["required"].as_array().into_iter().flatten();
+    for name in required.filter_map(Value::as_str) {
+        if !given.contains_key(name) {
+            problems.push(format!("`{tool}` needs the argument `{name}`"));
+        }
+    }
+    problems
+}
+
+fn check_scope(
+    desired: &Desired,
+    name: &Name,
+    scope: &Arc<Scope>,
+    servers: &StartedServers,
+) -> Vec<Finding> {
+    let key = ["scopes", name];
+    let Some(server) = servers.get(&scope.bridge) else {
+        let message = "its server runs only inside a sandbox, so its tools were not checked";
+        return vec![Finding::warning(&key, message.into())];
+    };
+    // A server that did not start is reported under its skill.
+    let Ok(session) = &server.session else {
+        return Vec::new();
+    };
+    let grants = session.grants(name, scope, &desired.settings);
+    let mut findings = Vec::new();
+    for problem in &grants.problems {
+        findings.push(Finding::error(&key, problem.clone()));
+    }
+    for tool in &grants.unpinned {
+        let message = format!(
+            "`{tool}` is withheld: it takes none of the scope's pins, and only a glob names it"
+        );
+        findings.push(Finding::warning(&key, message));
+    }
+    findings
+}
+
+fn check_mounts(checker: &Checker, group: &Group) -> Vec<Finding> {
+    let key = ["groups", &group.name, "mounts"];
+    let writable = group.mounts.iter().filter(|mount| mount.write);
+    let (uid, gid) = user_for(writable.map(|mount| &*mount.host));
+    let mut findings = Vec::new();
+    for mount in &group.mounts {
+        let metadata = match mount_metadata(checker, mount) {
+            Ok(metadata) => metadata,
+            Err(error) => {
+                findings.push(Finding::error(&key, format!("{error:#}")));
+                continue;
+            }
+        };
+        let needed = if mount.write { READ | WRITE } else { READ };
+        if permissions_of(uid, gid, &metadata) & needed != needed {
+            let verb = if mount.write { "write" } else { "read" };
+            let path = mount.host.display();
+            let message = format!("the agent (user {uid}) has no right to {verb} {path}");
+            findings.push(Finding::warning(&key, message));
+        }
+    }
+    findings
+}
+
+fn mount_metadata(checker: &Checker, mount: &Mount) -> Result<Metadata> {
+    let real_path = checker.mount(mount)?;
+    Ok(real_path.metadata()?)
+}
+
+/// The three bits of a file's mode that apply to a user: the owner's, the group's or the others'.
+fn permissions_of(uid: u32, gid: u32, file: &Metadata) -> u32 {
+    if file.uid() == uid {
+        (file.mode() & 0o700) >> 6
+    } else if file.gid() == gid {
+        (file.mode() & 0o070) >> 3
+    } else {
+        file.mode() & 0o007
+    }
+}
+
+fn granted_tools(desired: &Desired, servers: &StartedServers) -> Result<Lock> {
+    let mut lock = Lock::new();
+    for scope in desired.scopes().into_values() {
+        let Some(server) = servers.get(&scope.bridge) else {
+            continue;
+        };
+        let tools = match &server.session {
+            Ok(session) => session.tools(),
+            Err(error) => bail!("{error}"),
+        };
+        let granted = scope.policy.grant(&tools, None).tools;
+        let locked = lock.entry(scope.bridge.clone()).or_default();
+        for tool in tools.iter() {
+            if let Some(name) = tool["name"].as_str()
+                && granted.contains_key(name)
+            {
+                locked.insert(name.into(), Locked::of(tool));
             }
         }
-        Ok(lock)
-    })
-    .await
+    }
+    Ok(lock)
 }

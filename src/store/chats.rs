@@ -1,190 +1,216 @@
-//! What polling remembers: chats, cursors, and the messages already seen.
+//! What polling remembers: chats, the positions of feeds, and the messages already seen.
+//!
+//! A feed is named by its chat, or by its skill if it serves all of the skill's chats.
 
 use std::collections::HashSet;
 
 use anyhow::Result;
-use rusqlite::params;
+use jiff::Timestamp;
+use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::db::{Db, decoded, parsed};
-use crate::domain::{
-    names::ChatId,
-    text::clip,
-    time::{now, timestamp},
-};
+use super::db::{Db, Millis, decoded, optional_time, parsed, time};
+use crate::domain::names::ChatId;
 
 #[derive(Debug, Clone, Default)]
-pub struct Chat {
+pub struct ChatState {
     /// Absent while no group has the chat.
-    pub declared_at: Option<i64>,
-    pub primed: bool,
-    pub pruned_to: i64,
-    pub recent: Vec<String>,
+    pub declared_at: Option<Timestamp>,
+    /// The chat's feed has read all that was there when the chat was declared.
+    pub past_history: bool,
+    /// The messages up to this time may have been removed from `seen`.
+    pub pruned_to: Timestamp,
+    /// The digests of the last listed messages that had no id, time or cursor.
+    pub recent_digests: Vec<String>,
 }
 
+/// A chat, as it is shown in a list.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Listed {
     pub chat: ChatId,
     pub name: Option<String>,
     pub declared: bool,
-    pub last_message: Option<jiff::Timestamp>,
+    pub last_message: Option<Timestamp>,
 }
 
+/// How far a feed has been read.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Position {
-    /// JSON.
+pub struct FeedPosition {
+    /// JSON for `$cursor`.
     pub cursor: Option<String>,
     /// The time of the newest message.
-    pub newest: Option<i64>,
+    pub newest: Option<Timestamp>,
 }
 
-/// Picks the chats of the feed `?1`, which is one chat or a whole skill.
-fn of_feed(feed: &str) -> &'static str {
-    if feed.contains(':') {
+/// Whether the server still has to be told that a message was received.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Ack {
+    Due,
+    NotDue,
+}
+
+/// The SQL condition that selects the chats of the feed `?1`.
+fn chats_of_feed(feed: &str) -> &'static str {
+    let is_one_chat = feed.contains(':');
+    if is_one_chat {
         "chat = ?1"
     } else {
+        // The range selects the chats that start with `skill:`, since `;` follows `:` in ASCII.
         "chat > ?1 || ':' AND chat < ?1 || ';'"
     }
+}
+
+fn read_chat_state(row: &Row) -> rusqlite::Result<ChatState> {
+    let recent_digests: Option<Vec<String>> = decoded(row, 3)?;
+    Ok(ChatState {
+        declared_at: optional_time(row, 0)?,
+        past_history: row.get(1)?,
+        pruned_to: time(row, 2)?,
+        recent_digests: recent_digests.unwrap_or_default(),
+    })
+}
+
+fn read_listed(row: &Row) -> rusqlite::Result<Listed> {
+    Ok(Listed {
+        chat: parsed(row, 0)?,
+        name: row.get(1)?,
+        declared: row.get(2)?,
+        last_message: optional_time(row, 3)?,
+    })
+}
+
+fn read_position(row: &Row) -> rusqlite::Result<FeedPosition> {
+    Ok(FeedPosition {
+        cursor: row.get(0)?,
+        newest: optional_time(row, 1)?,
+    })
 }
 
 impl Db<'_> {
     /// Makes these, and only these, the declared chats.
     pub fn declare_chats(&self, chats: &HashSet<&ChatId>) -> Result<()> {
-        let before: HashSet<ChatId> = self
-            .all(
-                "SELECT chat FROM chats WHERE declared_at NOT NULL",
-                [],
-                |row| parsed(row, 0),
-            )?
-            .into_iter()
-            .collect();
-        for chat in before.iter().filter(|chat| !chats.contains(chat)) {
-            self.exec(
-                "UPDATE chats SET declared_at = NULL, primed = 0, reply = NULL WHERE chat = ?",
-                [&**chat],
-            )?;
-            self.exec("DELETE FROM feeds WHERE feed = ?", [&**chat])?;
+        let sql = "SELECT chat FROM chats WHERE declared_at NOT NULL";
+        let declared: HashSet<ChatId> =
+            HashSet::from_iter(self.all(sql, [], |row| parsed(row, 0))?);
+        for chat in &declared {
+            if !chats.contains(chat) {
+                self.undeclare_chat(chat)?;
+            }
         }
-        for chat in chats.iter().filter(|chat| !before.contains(**chat)) {
-            let sql = "INSERT INTO chats (chat, declared_at) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET declared_at = ?2";
-            self.exec(sql, params![&***chat, now()])?;
+        for &chat in chats {
+            if !declared.contains(chat) {
+                self.declare_chat(chat)?;
+            }
         }
         Ok(())
     }
 
-    pub fn chat(&self, chat: &ChatId) -> Result<Chat> {
-        let chat = self.first(
-            "SELECT declared_at, primed, pruned_to, recent FROM chats WHERE chat = ?",
-            [&**chat],
-            |row| {
-                let recent = decoded::<Option<_>>(row, 3)?.unwrap_or_default();
-                Ok(Chat {
-                    declared_at: row.get(0)?,
-                    primed: row.get(1)?,
-                    pruned_to: row.get(2)?,
-                    recent,
-                })
-            },
-        );
-        Ok(chat?.unwrap_or_default())
+    fn declare_chat(&self, chat: &ChatId) -> Result<()> {
+        let sql = "INSERT INTO chats (chat, declared_at) VALUES (?1, ?2)
+                   ON CONFLICT DO UPDATE SET declared_at = ?2";
+        self.exec(sql, params![&**chat, Millis(self.now())])?;
+        Ok(())
+    }
+
+    fn undeclare_chat(&self, chat: &ChatId) -> Result<()> {
+        let sql = "UPDATE chats SET declared_at = NULL, primed = 0, reply = NULL WHERE chat = ?";
+        self.exec(sql, [&**chat])?;
+        self.exec("DELETE FROM feeds WHERE feed = ?", [&**chat])?;
+        Ok(())
+    }
+
+    pub fn chat_state(&self, chat: &ChatId) -> Result<ChatState> {
+        let sql = "SELECT declared_at, primed, pruned_to, recent FROM chats WHERE chat = ?";
+        let state = self.first(sql, [&**chat], read_chat_state)?;
+        Ok(state.unwrap_or_default())
     }
 
     /// The most recently active first.
     pub fn list_chats(&self, limit: u32) -> Result<Vec<Listed>> {
-        self.all("SELECT chat, name, declared_at NOT NULL, last_at FROM chats ORDER BY last_at DESC LIMIT ?", [limit], |row| {
-            let last_message = row.get::<_, Option<i64>>(3)?.map(timestamp);
-            Ok(Listed {
-                chat: parsed(row, 0)?,
-                name: row.get(1)?,
-                declared: row.get(2)?,
-                last_message,
-            })
-        })
+        let sql = "SELECT chat, name, declared_at NOT NULL, last_at FROM chats
+                   ORDER BY last_at DESC LIMIT ?";
+        self.all(sql, [limit], read_listed)
     }
 
-    /// Records that a chat exists. `reply` is for declared chats only.
-    pub fn touch_chat(
+    /// Records that a chat exists, and had a message at `time`. `reply` is the JSON for `$reply`,
+    /// and is only for declared chats.
+    pub fn record_chat_activity(
         &self,
         chat: &ChatId,
         name: Option<&str>,
-        time: i64,
+        time: Timestamp,
         reply: Option<&str>,
     ) -> Result<()> {
-        let sql = "INSERT INTO chats (chat, name, last_at, reply) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE
-                   SET name = coalesce(?2, name), last_at = max(?3, coalesce(last_at, 0)), reply = coalesce(?4, reply)";
-        self.exec(
-            sql,
-            params![&**chat, name.map(|name| clip(name, 200)), time, reply],
-        )
-        .map(drop)
+        let sql = "INSERT INTO chats (chat, name, last_at, reply) VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT DO UPDATE SET
+                       name = coalesce(?2, name),
+                       last_at = max(?3, coalesce(last_at, 0)),
+                       reply = coalesce(?4, reply)";
+        self.exec(sql, params![&**chat, name, Millis(time), reply])?;
+        Ok(())
     }
 
-    pub fn set_recent(&self, chat: &ChatId, recent: &[String]) -> Result<()> {
-        let sql = "INSERT INTO chats (chat, recent) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET recent = ?2";
-        self.exec(sql, [&**chat, &serde_json::to_string(recent)?])
-            .map(drop)
+    pub fn set_recent_digests(&self, chat: &ChatId, digests: &[String]) -> Result<()> {
+        let sql = "INSERT INTO chats (chat, recent) VALUES (?1, ?2)
+                   ON CONFLICT DO UPDATE SET recent = ?2";
+        self.exec(sql, [&**chat, &serde_json::to_string(digests)?])?;
+        Ok(())
     }
 
-    /// Marks the first poll of a feed's chats as done, if they were declared before it `began`.
-    pub fn prime(&self, feed: &str, began: i64) -> Result<()> {
+    /// Marks as past their history those of a feed's chats that were declared by `declared_by`.
+    pub fn mark_past_history(&self, feed: &str, declared_by: Timestamp) -> Result<()> {
+        let chats = chats_of_feed(feed);
         let sql = format!(
-            "UPDATE chats SET primed = 1 WHERE {} AND NOT primed AND declared_at <= ?2",
-            of_feed(feed)
+            "UPDATE chats SET primed = 1 WHERE {chats} AND NOT primed AND declared_at <= ?2"
         );
-        self.exec(&sql, params![feed, began]).map(drop)
+        self.exec(&sql, params![feed, Millis(declared_by)])?;
+        Ok(())
     }
 
     /// When the first of a feed's chats was declared.
-    pub fn declared_at(&self, feed: &str) -> Result<Option<i64>> {
-        self.value(
-            &format!("SELECT min(declared_at) FROM chats WHERE {}", of_feed(feed)),
-            [feed],
-        )
+    pub fn feed_declared_at(&self, feed: &str) -> Result<Option<Timestamp>> {
+        let chats = chats_of_feed(feed);
+        let sql = format!("SELECT min(declared_at) FROM chats WHERE {chats}");
+        let declared_at: Option<Millis> = self.value(&sql, [feed])?;
+        Ok(declared_at.map(|millis| millis.0))
     }
 
-    pub fn position(&self, feed: &str) -> Result<Position> {
-        let read = |row: &rusqlite::Row| {
-            Ok(Position {
-                cursor: row.get(0)?,
-                newest: row.get(1)?,
-            })
-        };
-        Ok(self
-            .first(
-                "SELECT cursor, newest FROM feeds WHERE feed = ?",
-                [feed],
-                read,
-            )?
-            .unwrap_or_default())
+    pub fn feed_position(&self, feed: &str) -> Result<FeedPosition> {
+        let sql = "SELECT cursor, newest FROM feeds WHERE feed = ?";
+        Ok(self.first(sql, [feed], read_position)?.unwrap_or_default())
     }
 
-    pub fn set_position(&self, feed: &str, position: &Position) -> Result<()> {
-        self.exec(
-            "REPLACE INTO feeds VALUES (?, ?, ?)",
-            params![feed, position.cursor, position.newest],
-        )
-        .map(drop)
+    pub fn set_feed_position(&self, feed: &str, position: &FeedPosition) -> Result<()> {
+        let values = params![feed, position.cursor, position.newest.map(Millis)];
+        self.exec("REPLACE INTO feeds VALUES (?, ?, ?)", values)?;
+        Ok(())
     }
 
-    /// For a message seen before, whether it still needs its acknowledgement.
-    pub fn seen(&self, chat: &ChatId, key: &str) -> Result<Option<bool>> {
-        self.value(
-            "SELECT ack_due FROM seen WHERE chat = ? AND key = ?",
-            [chat, key],
-        )
+    /// The state of a message's acknowledgement, if the message has been seen.
+    pub fn seen(&self, chat: &ChatId, key: &str) -> Result<Option<Ack>> {
+        let sql = "SELECT ack_due FROM seen WHERE chat = ? AND key = ?";
+        let ack_due: Option<bool> = self.value(sql, [chat, key])?;
+        Ok(ack_due.map(|is_due| if is_due { Ack::Due } else { Ack::NotDue }))
     }
 
+    /// `time` is the message's own time.
     pub fn mark_seen(
         &self,
         chat: &ChatId,
         key: &str,
-        time: Option<i64>,
-        ack_due: bool,
+        time: Option<Timestamp>,
+        ack: Ack,
     ) -> Result<()> {
-        self.exec(
-            "REPLACE INTO seen VALUES (?, ?, ?, ?, ?)",
-            params![&**chat, key, now(), time, ack_due],
-        )
-        .map(drop)
+        let now = Millis(self.now());
+        let values = params![&**chat, key, now, time.map(Millis), ack == Ack::Due];
+        self.exec("REPLACE INTO seen VALUES (?, ?, ?, ?, ?)", values)?;
+        Ok(())
+    }
+
+    /// The text of every message that was put into the inbox, oldest first.
+    #[cfg(test)]
+    pub fn received_texts(&self) -> Result<Vec<String>> {
+        let sql = "SELECT json_extract(body, '$.text') FROM inbox ORDER BY id";
+        self.all(sql, [], |row| row.get(0))
     }
 }

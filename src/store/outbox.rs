@@ -3,14 +3,13 @@
 use std::{ops::RangeInclusive, path::PathBuf};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::db::{Db, Millis, Topic, parsed};
-use crate::domain::{message::Outgoing, names::ChatId, time::now};
+use super::db::{Db, Millis, Topic, parsed, time};
+use crate::domain::{message::Outgoing, names::ChatId};
 
-/// How long after a send its echo may come.
-const ECHO_WINDOW: i64 = 10 * 60_000;
-
+/// A part of a reply that is sent as one message.
 #[derive(Debug, Clone)]
 pub struct Piece {
     pub id: i64,
@@ -19,9 +18,12 @@ pub struct Piece {
     /// JSON for `$reply`.
     pub reply: Option<String>,
     pub file: Option<PathBuf>,
-    pub created: i64,
+    pub created: Timestamp,
+    /// How often it was given to the server.
     pub attempts: u32,
-    pub not_before: i64,
+    /// The earliest time for the next try.
+    pub not_before: Timestamp,
+    /// Why the last try failed.
     pub error: Option<String>,
 }
 
@@ -34,19 +36,34 @@ pub enum Fate {
     SetAside(String),
 }
 
-const COLUMNS: &str = "id, chat, text, reply, file, created, attempts, not_before, error";
+/// A piece that was given to the server, and has not been seen in its chat yet.
+pub struct UnechoedPiece {
+    pub id: i64,
+    pub text: String,
+}
 
-fn piece(row: &Row) -> rusqlite::Result<Piece> {
+fn read_piece(row: &Row) -> rusqlite::Result<Piece> {
+    let file: Option<String> = row.get(4)?;
     Ok(Piece {
         id: row.get(0)?,
         chat: parsed(row, 1)?,
         text: row.get(2)?,
         reply: row.get(3)?,
-        file: row.get::<_, Option<String>>(4)?.map(Into::into),
-        created: row.get(5)?,
+        file: file.map(PathBuf::from),
+        created: time(row, 5)?,
         attempts: row.get(6)?,
-        not_before: row.get(7)?,
+        not_before: time(row, 7)?,
         error: row.get(8)?,
+    })
+}
+
+fn read_fate(row: &Row) -> rusqlite::Result<Fate> {
+    let outcome: Option<String> = row.get(0)?;
+    let error: Option<String> = row.get(1)?;
+    Ok(match (outcome, error) {
+        (None, error) => Fate::Waiting(error),
+        (Some(_), Some(error)) => Fate::SetAside(error),
+        (Some(_), None) => Fate::Sent,
     })
 }
 
@@ -55,120 +72,115 @@ impl Db<'_> {
     pub fn post(&self, message: &Outgoing) -> Result<Option<i64>> {
         let sql = "INSERT INTO outbox (chat, text, reply, file, created)
                    VALUES (?1, ?2, coalesce(?3, (SELECT reply FROM chats WHERE chat = ?1)), ?4, ?5)";
-        let mut last = None;
+        let now = Millis(self.now());
+        let mut last_id = None;
         for text in &message.pieces {
             self.wake(Topic::Outbox);
-            let values = params![
-                &*message.chat,
-                text,
-                message.reply,
-                message.file,
-                Millis(self.now())
-            ];
-            last = Some(self.insert(sql, values)?);
+            let values = params![&*message.chat, text, message.reply, message.file, now];
+            last_id = Some(self.insert(sql, values)?);
         }
-        Ok(last)
+        Ok(last_id)
     }
 
     /// The oldest unsent piece of each of a skill's chats.
     pub fn outbox_heads(&self, skill: &str) -> Result<Vec<Piece>> {
-        let heads = "SELECT min(id) FROM outbox WHERE outcome IS NULL AND chat > ?1 || ':' AND chat < ?1 || ';' GROUP BY chat";
-        self.all(
-            &format!("SELECT {COLUMNS} FROM outbox WHERE id IN ({heads}) ORDER BY id"),
-            [skill],
-            piece,
-        )
+        // The range selects the chats that start with `skill:`, since `;` follows `:` in ASCII.
+        let sql = "SELECT id, chat, text, reply, file, created, attempts, not_before, error
+                   FROM outbox
+                   WHERE id IN (
+                       SELECT min(id) FROM outbox
+                       WHERE outcome IS NULL AND chat > ?1 || ':' AND chat < ?1 || ';'
+                       GROUP BY chat
+                   )
+                   ORDER BY id";
+        self.all(sql, [skill], read_piece)
     }
 
-    /// Hands over all that waits for a terminal.
+    /// Returns the texts that wait for a terminal, and marks them as sent.
     pub fn take_pieces(&self, chat: &ChatId) -> Result<Vec<String>> {
-        let texts = self.all(
-            "SELECT text FROM outbox WHERE outcome IS NULL AND chat = ? ORDER BY id",
-            [&**chat],
-            |row| row.get(0),
-        )?;
-        self.exec(
-            "UPDATE outbox SET outcome = 'sent', echoed = 1 WHERE outcome IS NULL AND chat = ?",
-            [&**chat],
-        )?;
+        let sql = "SELECT text FROM outbox WHERE outcome IS NULL AND chat = ? ORDER BY id";
+        let texts = self.all(sql, [&**chat], |row| row.get(0))?;
+        let sql =
+            "UPDATE outbox SET outcome = 'sent', echoed = 1 WHERE outcome IS NULL AND chat = ?";
+        self.exec(sql, [&**chat])?;
         Ok(texts)
     }
 
+    /// How many pieces wait for one chat, or for all.
     pub fn outbox_depth(&self, chat: Option<&ChatId>) -> Result<u32> {
         let sql = "SELECT count(*) FROM outbox WHERE outcome IS NULL AND chat = coalesce(?, chat)";
-        Ok(self.value(sql, [chat.map(|chat| &**chat)])?.unwrap_or(0))
+        let chat = chat.map(|chat| &**chat);
+        Ok(self.value(sql, [chat])?.unwrap_or(0))
     }
 
-    /// Records a try before it is made. False if the piece's echo has shown that none is needed.
+    /// A piece that is no longer stored counts as sent.
+    pub fn fate(&self, id: i64) -> Result<Fate> {
+        let sql = "SELECT outcome, error FROM outbox WHERE id = ?";
+        Ok(self.first(sql, [id], read_fate)?.unwrap_or(Fate::Sent))
+    }
+
+    /// Records an attempt before it is made. Returns false if the piece no longer waits, as when
+    /// its echo has shown that an earlier attempt arrived.
     pub fn begin_send(&self, id: i64) -> Result<bool> {
         let sql =
             "UPDATE outbox SET attempts = attempts + 1, tried = ? WHERE id = ? AND outcome IS NULL";
-        Ok(self.exec(sql, [now(), id])? > 0)
+        Ok(self.exec(sql, params![Millis(self.now()), id])? > 0)
     }
 
-    /// `not_before` matters only to a piece that is still waiting.
-    pub fn end_send(&self, id: i64, fate: &Fate, not_before: i64) -> Result<()> {
+    pub fn mark_piece_sent(&self, id: i64) -> Result<()> {
         self.wake(Topic::Outbox);
-        let (outcome, error) = match fate {
-            Fate::Sent => (Some("sent"), None),
-            Fate::Waiting(error) => (None, error.as_ref()),
-            Fate::SetAside(error) => (Some("set aside"), Some(error)),
-        };
-        let sql = "UPDATE outbox SET outcome = ?, error = ?, not_before = ? WHERE id = ? AND outcome IS NULL";
-        self.exec(sql, params![outcome, error, not_before, id])
-            .map(drop)
+        let sql =
+            "UPDATE outbox SET outcome = 'sent', error = NULL WHERE id = ? AND outcome IS NULL";
+        self.exec(sql, [id])?;
+        Ok(())
     }
 
-    pub fn fate(&self, id: i64) -> Result<Fate> {
-        let read = |row: &Row| {
-            Ok((
-                row.get::<_, Option<String>>(0)?,
-                row.get::<_, Option<String>>(1)?,
-            ))
-        };
-        Ok(
-            match self.first("SELECT outcome, error FROM outbox WHERE id = ?", [id], read)? {
-                Some((None, error)) => Fate::Waiting(error),
-                Some((Some(_), Some(error))) => Fate::SetAside(error),
-                _ => Fate::Sent,
-            },
-        )
+    /// Makes a piece wait until `not_before`, and its chat with it.
+    pub fn postpone_piece(&self, id: i64, error: &str, not_before: Timestamp) -> Result<()> {
+        self.wake(Topic::Outbox);
+        let sql = "UPDATE outbox SET error = ?, not_before = ? WHERE id = ? AND outcome IS NULL";
+        self.exec(sql, params![error, Millis(not_before), id])?;
+        Ok(())
     }
 
-    /// A reload may have mended what made sends fail.
+    pub fn set_piece_aside(&self, id: i64, error: &str) -> Result<()> {
+        self.wake(Topic::Outbox);
+        let sql =
+            "UPDATE outbox SET outcome = 'set aside', error = ? WHERE id = ? AND outcome IS NULL";
+        self.exec(sql, params![error, id])?;
+        Ok(())
+    }
+
+    /// Makes every waiting piece due now.
     pub fn retry_sends(&self) -> Result<()> {
         self.wake(Topic::Outbox);
-        self.exec(
-            "UPDATE outbox SET not_before = 0 WHERE outcome IS NULL AND not_before > 0",
-            [],
-        )
-        .map(drop)
+        let sql = "UPDATE outbox SET not_before = 0 WHERE outcome IS NULL AND not_before > 0";
+        self.exec(sql, [])?;
+        Ok(())
     }
 
-    /// Takes a message that was `written` within these times as the echo of one send that `matches` it, if there is one.
-    /// An echo also proves that an unclear send arrived.
-    pub fn claim_echo(
+    /// A chat's pieces with no echo whose last attempt was within `tried`, oldest first.
+    pub fn unechoed_pieces(
         &self,
         chat: &ChatId,
-        written: RangeInclusive<i64>,
-        matches: impl Fn(&str) -> bool,
-    ) -> Result<bool> {
-        let sql =
-            "SELECT id, text FROM outbox WHERE NOT echoed AND chat = ?1 AND tried <= ?2 + 60000
-                   AND tried >= ?3 ORDER BY id";
-        let sent = self.all(
-            sql,
-            params![&**chat, written.end(), written.start() - ECHO_WINDOW],
-            |row| Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?)),
-        )?;
-        let Some((id, _)) = sent.iter().find(|(_, text)| matches(text)) else {
-            return Ok(false);
-        };
+        tried: RangeInclusive<Timestamp>,
+    ) -> Result<Vec<UnechoedPiece>> {
+        let sql = "SELECT id, text FROM outbox
+                   WHERE NOT echoed AND chat = ? AND tried >= ? AND tried <= ? ORDER BY id";
+        let values = params![&**chat, Millis(*tried.start()), Millis(*tried.end())];
+        self.all(sql, values, |row| {
+            Ok(UnechoedPiece {
+                id: row.get(0)?,
+                text: row.get(1)?,
+            })
+        })
+    }
+
+    /// Records that a piece was seen in its chat. It then counts as sent, whatever its server said.
+    pub fn mark_piece_echoed(&self, id: i64) -> Result<()> {
         self.wake(Topic::Outbox);
-        self.exec(
-            "UPDATE outbox SET echoed = 1, outcome = 'sent', error = NULL WHERE id = ?",
-            [id],
-        )?;
-        Ok(true)
+        let sql = "UPDATE outbox SET echoed = 1, outcome = 'sent', error = NULL WHERE id = ?";
+        self.exec(sql, [id])?;
+        Ok(())
     }
 }

@@ -1,29 +1,33 @@
 //! `nonnaclaw skill try`.
 
+mod report;
+
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
-use serde_json::{Value, value::RawValue};
+use anyhow::{Result, bail, ensure};
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::time::timeout;
 
-use super::{declared, output};
+use self::report::{PollReport, Report};
+use super::lookup::declared;
 use crate::{
-    channel::{Line, Page},
-    cli::global::Global,
+    channel::{ChannelClient, Page, PageReader},
+    cli::{global::Global, output},
     config::desired::{Settings, Skill, Transport},
     domain::{
-        names::{ChatId, Name},
+        clock::Clock,
+        names::{BridgeId, ChatId, Name},
         redact,
         state_dir::StateDir,
-        text::{clip, one_line, printable},
-        time::now,
+        time::TimeExt,
     },
-    mcp::{Bridge, Json, Supervision, service::Service},
+    mcp::{Bridge, Supervision, service::Service},
 };
 
 /// `$since` lies this far back, so that there is something to see.
-const LOOK_BACK: i64 = 7 * 86_400_000;
-const WAIT_FOR_PUSH: Duration = Duration::from_secs(120);
+const LOOK_BACK: Duration = Duration::from_hours(7 * 24);
+
+const WAIT_FOR_PUSH: Duration = Duration::from_mins(2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,89 +41,81 @@ pub struct Args {
     consume: bool,
 }
 
-#[derive(Default, Serialize)]
-struct Report {
-    tools: Vec<Value>,
-    polls: Vec<Poll>,
-    /// Why nothing was polled.
-    note: Option<&'static str>,
-}
-
-#[derive(Default, Serialize)]
-struct Poll {
-    arguments: Option<Box<RawValue>>,
-    raw: Option<Box<RawValue>>,
-    messages: Vec<Box<RawValue>>,
-    problems: Vec<String>,
-}
-
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let (skill, settings, mut chats) = declared(&args.name, global)?;
-    if !args.chat.is_empty() {
-        let prefix = format!("{}:", args.name);
-        chats = args
-            .chat
-            .iter()
-            .map(|id| ChatId::new(&args.name, id.strip_prefix(&prefix).unwrap_or(id)))
-            .collect();
-    }
+    let (skill, settings, declared_chats) = declared(&args.name, global)?;
+    let chats = if args.chat.is_empty() {
+        declared_chats
+    } else {
+        named_chats(&args)
+    };
     if matches!(skill.server.transport, Transport::Sandbox { .. }) {
         bail!("`{}` runs only inside a group's sandbox", args.name);
     }
-    let secrets = skill.server.transport.secrets().chain(
-        skill
-            .services
-            .values()
-            .flat_map(|service| service.secrets()),
-    );
-    redact::learn(
-        secrets.filter_map(|secret| secret.expose().ok()),
-        &chats.iter().map(ChatId::id).collect::<String>(),
-    );
+    redact_secrets(&skill, &chats);
     ensure!(
         args.consume || skill.server.push.is_none(),
         "`{}` pushes each message once, to whoever started it; stop the daemon, and pass --consume",
         args.name
     );
 
-    let with = Supervision::new(StateDir::new(&settings.state_dir));
-    // A running daemon has the services, and a second copy would fight it for their ports and files.
-    let alone = global.find_daemon().await?.is_none();
-    let services = skill.services.iter().filter(|_| alone);
-    let _services: Vec<_> = services
-        .map(|(id, process)| Service::start(id, process.clone(), &with, None))
-        .collect();
-    let bridge = Bridge::start(
-        &crate::domain::names::BridgeId::of_skill(&args.name),
-        skill.server.clone(),
-        &with,
-        None,
-        None,
-    );
-    let report = examine(skill, bridge, settings, &chats, args.consume).await;
-    with.tasks.stop().await;
+    let supervision = Supervision::new(StateDir::new(&settings.state_dir));
+    // A running daemon has the services. A second copy would compete for their ports and files.
+    let mut services = Vec::new();
+    if global.find_daemon().await?.is_none() {
+        for (id, process) in &skill.services {
+            services.push(Service::start(id, process.clone(), &supervision, None));
+        }
+    }
+    let id = BridgeId::of_skill(&args.name);
+    let bridge = Bridge::start(&id, skill.server.clone(), &supervision, None, None);
+    let report = examine(&args, skill, bridge, settings, &chats).await;
+    supervision.tasks.stop().await;
 
     let report = report?;
-    output::write(&redact::text(&if global.json {
+    let text = if global.json {
         serde_json::to_string_pretty(&report)?
     } else {
         report.describe()
-    }))?;
-    Ok(
-        if report.polls.iter().all(|poll| poll.problems.is_empty()) {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        },
-    )
+    };
+    output::write(&redact::text(&text))?;
+    if report.has_problems() {
+        Ok(ExitCode::FAILURE)
+    } else {
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
+/// The chats of `--chat`. Each may be given with or without the skill's name before it.
+fn named_chats(args: &Args) -> Vec<ChatId> {
+    let prefix = format!("{}:", args.name);
+    args.chat
+        .iter()
+        .map(|id| id.strip_prefix(&prefix).unwrap_or(id))
+        .map(|id| ChatId::new(&args.name, id))
+        .collect()
+}
+
+/// Has the skill's secrets hidden in all output. The ids of the chats stay readable.
+fn redact_secrets(skill: &Skill, chats: &[ChatId]) {
+    let of_server = skill.server.transport.secrets();
+    let of_services = skill
+        .services
+        .values()
+        .flat_map(|service| service.secrets());
+    let secrets = of_server
+        .chain(of_services)
+        .filter_map(|secret| secret.expose().ok());
+    let chat_ids: String = chats.iter().map(ChatId::id).collect();
+    redact::learn(secrets, &chat_ids);
+}
+
+/// Lists the server's tools, and reads each feed once if the skill has any.
 async fn examine(
+    args: &Args,
     skill: Skill,
     bridge: Arc<Bridge>,
     settings: Arc<Settings>,
     chats: &[ChatId],
-    consume: bool,
 ) -> Result<Report> {
     let mut report = Report {
         tools: bridge.session().await?.tools().to_vec(),
@@ -128,147 +124,66 @@ async fn examine(
     let Some(channel) = skill.channel.filter(|channel| channel.inbound.is_some()) else {
         return Ok(report);
     };
-    let line = Line {
-        channel: channel.into(),
-        bridge,
-        settings,
-        mapper: Arc::default(),
-    };
-    let chats: Vec<_> = if line.channel.polls_each_chat {
-        chats.iter().map(Some).collect()
-    } else {
-        vec![None]
-    };
-    if line.inbound()?.consumes && !consume {
+    let client = &ChannelClient::new(args.name.clone(), Arc::new(channel), settings, bridge);
+    if client.inbound()?.consumes && !args.consume {
         report.note = Some(
             "Not polled: the server hands each message over only once. Pass --consume to poll anyway.",
         );
+    } else if !client.channel.polls_each_chat {
+        report.polls.push(try_feed(client, None).await?);
     } else if chats.is_empty() {
         report.note = Some(
             "Not polled: each chat is polled on its own, and none is declared. Pass --chat ID.",
         );
     } else {
         for chat in chats {
-            let mut poll = Poll::default();
-            match poll.read(&line, chat).await {
-                Ok(page) => {
-                    let fields = page
-                        .items
-                        .iter()
-                        .map(|item| serde_json::value::to_raw_value(&item.fields));
-                    (poll.messages, poll.problems) =
-                        (fields.collect::<Result<_, _>>()?, page.problems);
-                }
-                Err(error) => poll.problems.push(format!("{error:#}")),
-            }
-            report.polls.push(poll);
+            report.polls.push(try_feed(client, Some(chat)).await?);
         }
     }
     Ok(report)
 }
 
-impl Poll {
-    /// Keeps each step's result, since those before a failure explain it.
-    async fn read(&mut self, line: &Line, chat: Option<&ChatId>) -> Result<Page> {
-        if line.inbound()?.notification.is_some() {
-            output::note("Waiting for a message to be pushed…");
-            let pushed =
-                tokio::time::timeout(WAIT_FOR_PUSH, line.bridge.pushes.lock().await.recv()).await;
-            let params: Json = pushed
-                .ok()
-                .flatten()
-                .context("nothing was pushed in two minutes")?;
-            self.raw = Some(params.parse()?);
-            return line.read_push(&params).await;
-        }
-        let arguments = line
-            .poll_arguments(chat, None, (now() - LOOK_BACK) / 1000)
-            .await?;
-        self.arguments = Some(RawValue::from_string(arguments.clone())?);
-        let result = line.poll(&arguments).await?;
-        self.raw = Some(result.parse()?);
-        line.read(chat, &arguments, &result).await
-    }
-}
-
-impl Report {
-    fn describe(&self) -> String {
-        let mut lines = vec!["Tools (? marks an optional argument):".into()];
-        lines.extend(
-            self.tools
-                .iter()
-                .map(|tool| format!("  {}", signature(tool))),
-        );
-        for Poll {
-            arguments,
-            raw,
-            messages,
-            problems,
-        } in &self.polls
-        {
-            lines.extend(
-                arguments
-                    .iter()
-                    .map(|arguments| format!("\nPoll: {arguments}")),
-            );
-            lines.extend(
-                raw.iter()
-                    .map(|raw| format!("\nRaw:\n  {}", blocks(raw).replace('\n', "\n  "))),
-            );
-            lines.push(format!("\nMapped ({}):", messages.len()));
-            lines.extend(messages.iter().map(|message| format!("  {message}")));
-            lines.extend(
-                problems
-                    .iter()
-                    .map(|problem| format!("  error: {}", one_line(problem))),
-            );
-        }
-        lines.extend(self.note.map(|note| format!("\n{note}")));
-        printable(&lines.join("\n"))
-    }
-}
-
-fn signature(tool: &Value) -> String {
-    let schema = &tool["inputSchema"];
-    let required = |name: &str| {
-        schema["required"]
-            .as_array()
-            .is_some_and(|all| all.contains(&name.into()))
-    };
-    let names = schema["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(|properties| properties.keys());
-    let arguments: Vec<_> = names
-        .map(|name| format!("{name}{}", if required(name) { "" } else { "?" }))
-        .collect();
-    let about = tool["description"]
-        .as_str()
-        .and_then(|text| text.trim().lines().next())
-        .unwrap_or_default();
-    one_line(
-        format!(
-            "{}({})  {}",
-            tool["name"].as_str().unwrap_or("?"),
-            arguments.join(", "),
-            clip(about, 80)
-        )
-        .trim(),
-    )
-}
-
-/// A result's text blocks, which are what the filters get; else all of it.
-fn blocks(raw: &RawValue) -> String {
-    let result: Value = serde_json::from_str(raw.get()).unwrap_or_default();
-    let texts: Vec<_> = result["content"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|b| b["text"].as_str())
-        .collect();
-    if texts.is_empty() {
-        raw.get().into()
+/// Reads one page. The report keeps each step's result, since those before a failure explain it.
+async fn try_feed(client: &ChannelClient, chat: Option<&ChatId>) -> Result<PollReport> {
+    let mut report = PollReport::default();
+    let page = if client.inbound()?.notification.is_some() {
+        wait_for_push(client, &mut report).await
     } else {
-        texts.join("\n")
+        poll_once(client, chat, &mut report).await
+    };
+    match page {
+        Ok(page) => {
+            for item in &page.items {
+                report.messages.push(to_raw_value(&item.fields)?);
+            }
+            report.problems = page.problems;
+        }
+        Err(error) => report.problems.push(format!("{error:#}")),
     }
+    Ok(report)
+}
+
+async fn wait_for_push(client: &ChannelClient, report: &mut PollReport) -> Result<Page> {
+    output::note("Waiting for a message to be pushed…");
+    let pushes = client.pushes();
+    let mut pushes = pushes.lock().await;
+    let Ok(Some(params)) = timeout(WAIT_FOR_PUSH, pushes.recv()).await else {
+        bail!("nothing was pushed in two minutes");
+    };
+    report.raw = Some(params.parse()?);
+    PageReader::read_push(client, &params).await
+}
+
+async fn poll_once(
+    client: &ChannelClient,
+    chat: Option<&ChatId>,
+    report: &mut PollReport,
+) -> Result<Page> {
+    let since = Clock::System.now().minus(LOOK_BACK);
+    let arguments = client.poll_arguments(chat, None, since).await?;
+    report.arguments = Some(RawValue::from_string(arguments.clone())?);
+    let result = client.poll(&arguments).await?;
+    report.raw = Some(result.parse()?);
+    let reader = PageReader { client, chat };
+    reader.read_result(&arguments, &result).await
 }

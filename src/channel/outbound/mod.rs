@@ -1,0 +1,7 @@
+//! Sends what is in the outbox, in order within each chat. Nothing else retries a send.
+
+mod echo_check;
+mod retry;
+mod sender;
+
+pub use self::sender::Sender;
