@@ -1,17 +1,18 @@
 //! `engine = "claude-code"`, with the real program and a scripted model.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     engine::{MAIN, archive, has, history, lacks, last, stored},
     harness::{Answer, KEY, Request, Rig, TOKEN, script::obey, test_tool},
+    image::Site,
 };
 
 const SCOPE: &str =
     "[scopes.site]\nskill = 'tools'\ntools = ['issues']\npin = { owner = 'acme' }\n";
 
-/// `more` goes on in the group's table.
-fn config(more: &str) -> String {
+/// A group `main` that uses Claude Code. `more` continues the group's table.
+pub fn config(more: &str) -> String {
     let claude = test_tool("claude/node_modules");
     format!(
         "sandbox.path = ['/workspace/extra/claude/.bin', '/usr/bin', '/bin']\n{MAIN}engine = 'claude-code'\n\
@@ -27,7 +28,8 @@ fn shell(rig: &Rig, command: &str) -> String {
     )
 }
 
-fn process(rig: &Rig) -> String {
+/// The id of the Claude Code process that runs the group's turns.
+fn process_id(rig: &Rig) -> String {
     shell(rig, "echo $PPID").lines().next().unwrap().into()
 }
 
@@ -48,32 +50,32 @@ fn it_runs_its_own_and_scoped_tools_with_no_key_inside_and_is_metered_and_audite
 
     let tools = last(&rig).tools().join(" ");
     has(&tools, "mcp__nonnaclaw__send_message");
-    [
+    for tool in [
         "Cron",
         "ScheduleWakeup",
         "SendMessage",
         "WebFetch",
         "WebSearch",
-    ]
-    .iter()
-    .for_each(|tool| lacks(&tools, tool));
+    ] {
+        lacks(&tools, tool);
+    }
     assert_eq!(rig.audit("tokens").len(), rig.model.requests().len());
     has(&json!(rig.audit("tool")).to_string(), "/proc/$PPID/environ");
-    assert_eq!(rig.audit("refusal"), [] as [serde_json::Value; 0]);
+    assert_eq!(rig.audit("refusal"), [] as [Value; 0]);
 }
 
 #[test]
 fn with_a_network_it_reaches_the_web_and_still_its_model_and_tools() {
-    let site = crate::image::Site::start("fresh bread");
+    let site = Site::start("fresh bread");
     let rig = Rig::start(&config(&format!("network = ['{}']", site.address)));
     has(
         &shell(&rig, &format!("curl -s http://{}/", site.address)),
         "fresh bread",
     );
-    ["WebFetch", "mcp__nonnaclaw__send_message"]
-        .iter()
-        .for_each(|tool| has(&last(&rig).tools().join(" "), tool));
-    assert_eq!(rig.audit("refusal"), [] as [serde_json::Value; 0]);
+    for tool in ["WebFetch", "mcp__nonnaclaw__send_message"] {
+        has(&last(&rig).tools().join(" "), tool);
+    }
+    assert_eq!(rig.audit("refusal"), [] as [Value; 0]);
 }
 
 #[test]
@@ -92,14 +94,14 @@ fn an_oauth_token_is_added_on_the_host() {
 fn its_process_is_kept_between_turns_and_its_conversation_across_a_restart() {
     let rig = Rig::start(&config(""));
     rig.ask("main", "the word is plum");
-    assert_eq!(process(&rig), process(&rig));
+    assert_eq!(process_id(&rig), process_id(&rig));
     rig.ask("main", "and pear");
     rig.stop();
     rig.run();
     assert_eq!(rig.ask("main", "which words?"), "re: which words?");
-    ["re: the word is plum", "re: and pear"]
-        .iter()
-        .for_each(|said| has(&history(&last(&rig)), said));
+    for said in ["re: the word is plum", "re: and pear"] {
+        has(&history(&last(&rig)), said);
+    }
 
     rig.ask("main", "/new");
     rig.ask("main", "and now?");
@@ -154,9 +156,9 @@ fn subagents_and_the_groups_skills_work() {
         "---\ndescription: Bakes bread\n---\nUse rye flour.",
     );
     rig.ask("main", r#"call: Skill {"skill": "bread"}"#);
-    ["Bakes bread", "Use rye flour."]
-        .iter()
-        .for_each(|part| has(&history(&last(&rig)), part));
+    for part in ["Bakes bread", "Use rye flour."] {
+        has(&history(&last(&rig)), part);
+    }
 }
 
 #[test]
@@ -199,26 +201,26 @@ fn a_conversation_that_it_has_compacted_resumes() {
         prompt if prompt.contains(">full<") => obey(request).usage(195_000, 1),
         _ => obey(request),
     });
-    ["plum", "fig", "full", "pear"]
-        .iter()
-        .for_each(|text| drop(rig.ask("main", text)));
+    for text in ["plum", "fig", "full", "pear"] {
+        rig.ask("main", text);
+    }
     rig.stop();
     rig.run();
     assert_eq!(rig.ask("main", "date"), "re: date");
-    ["They spoke of fruit.", "re: pear"]
-        .iter()
-        .for_each(|part| has(&history(&last(&rig)), part));
+    for part in ["They spoke of fruit.", "re: pear"] {
+        has(&history(&last(&rig)), part);
+    }
 }
 
 #[test]
 fn an_isolated_turn_is_kept_apart() {
     let schedule = "[schedules.aside]\ngroup = 'main'\nevery = '100d'\nprompt = 'quince'\ncontext = 'isolated'";
     let rig = Rig::start(&config(&format!("chats = ['chat:home']\n{schedule}")));
-    let before = process(&rig);
+    let before = process_id(&rig);
     rig.ok(&["tasks", "run", "aside"]);
     assert_eq!(rig.await_sent("home", 1), ["re: quince"]);
     lacks(&history(&last(&rig)), "PPID");
-    assert_eq!(process(&rig), before);
+    assert_eq!(process_id(&rig), before);
     lacks(&history(&last(&rig)), "quince");
 }
 

@@ -13,7 +13,8 @@ fn start() -> Rig {
     Rig::start(&format!("{SCOPE}{MAIN}scopes = ['site']"))
 }
 
-/// The result of the request that `make` leaves at `draft`.
+/// Runs the shell command `make`, submits the request that it leaves at `draft`, and returns the
+/// result.
 fn result(rig: &Rig, make: &str) -> String {
     let wait = "until [ -e results/x.json ]; do sleep 0.02; done; cat results/x.json; rm results/x.json; ls requests";
     rig.shell("main", &format!("cd /workspace/ipc; {make}; [ ! -e draft -a ! -L draft ] || mv draft requests/x.json; {wait}"))
@@ -36,10 +37,8 @@ fn a_dropped_file_calls_a_tool_under_its_pins_and_numbers_stay_whole() {
 
     let refused: Value =
         serde_json::from_str(&result(&rig, r#"echo '{"tool": "site__comment"}' > draft"#)).unwrap();
-    assert_eq!(
-        (&refused["isError"], rig.lines("tools/calls.jsonl").len()),
-        (&true.into(), 1)
-    );
+    assert_eq!(refused["isError"], true);
+    assert_eq!(rig.lines("tools/calls.jsonl").len(), 1);
 }
 
 #[test]
@@ -82,10 +81,10 @@ fn a_bad_request_gets_an_error_and_harms_nothing() {
 #[test]
 fn a_burst_runs_each_request_once_and_uncollected_results_are_bounded() {
     let rig = start();
-    let drop = r#"echo '{"tool": "site__issues"}' > draft; mv draft requests/$i.json"#;
+    let submit = r#"echo '{"tool": "site__issues"}' > draft; mv draft requests/$i.json"#;
     rig.shell(
         "main",
-        &format!("cd /workspace/ipc; touch results/old-{{1..1000}}.json; sleep 0.1; for i in {{1..60}}; do {drop}; done"),
+        &format!("cd /workspace/ipc; touch results/old-{{1..1000}}.json; sleep 0.1; for i in {{1..60}}; do {submit}; done"),
     );
     let wait = "cd /workspace/ipc; until [ $(ls results | grep -vc old) = 60 ]; do sleep 0.05; done; ls results | wc -l";
     assert_eq!(rig.shell("main", wait), "1024");

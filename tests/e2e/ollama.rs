@@ -17,7 +17,7 @@ use crate::harness::{BINARY, Rig, free_port, test_tool, until};
 
 const DEADLINE: Duration = Duration::from_secs(120);
 
-/// Ends with its whole group, since Ollama runs each model in a child.
+/// Dropping it kills its whole process group, since Ollama runs each model in a child.
 struct Process(Child);
 
 impl Process {
@@ -60,7 +60,7 @@ impl Client {
             id: 0,
         };
         let info = json!({"name": "test", "version": "1"});
-        client.ask(
+        client.request(
             "initialize",
             json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": info}),
         );
@@ -73,7 +73,7 @@ impl Client {
         writeln!(self.server.0.stdin.as_ref().unwrap(), "{message}").unwrap();
     }
 
-    fn ask(&mut self, method: &str, params: Value) -> Value {
+    fn request(&mut self, method: &str, params: Value) -> Value {
         self.id += 1;
         self.send(json!({"id": self.id, "method": method, "params": params}));
         let reply = self.replies.recv_timeout(DEADLINE).unwrap();
@@ -85,7 +85,7 @@ impl Client {
     }
 
     fn call(&mut self, tool: &str, arguments: Value) -> Result<String, String> {
-        let result = self.ask("tools/call", json!({"name": tool, "arguments": arguments}));
+        let result = self.request("tools/call", json!({"name": tool, "arguments": arguments}));
         let text = result["content"][0]["text"].as_str().unwrap().to_owned();
         if result["isError"] == true {
             Err(text)
@@ -109,7 +109,7 @@ fn listen() -> (TcpListener, String) {
     (listener, address)
 }
 
-/// The method and path, and the body.
+/// Returns the request's method and path as one text, and its body.
 fn read_request(stream: &TcpStream) -> (String, Value) {
     let mut reader = BufReader::new(stream);
     let head: Vec<_> = reader
@@ -163,7 +163,7 @@ fn tags(names: &[&str]) -> String {
 fn it_offers_two_tools_and_requires_only_the_prompt() {
     let (_listener, host) = listen();
     let tools =
-        Client::start(&[("OLLAMA_HOST", &host)]).ask("tools/list", json!({}))["tools"].take();
+        Client::start(&[("OLLAMA_HOST", &host)]).request("tools/list", json!({}))["tools"].take();
     let names: Vec<_> = tools
         .as_array()
         .unwrap()
@@ -334,7 +334,7 @@ fn a_slow_call_blocks_no_other_and_cancelling_it_hangs_up() {
     let (mut stream, _) = listener.accept().unwrap();
     stream.set_read_timeout(Some(DEADLINE)).unwrap();
     read_request(&stream);
-    client.ask("ping", json!({}));
+    client.request("ping", json!({}));
     client.send(json!({"method": "notifications/cancelled", "params": {"requestId": "slow"}}));
     assert_eq!(stream.read(&mut [0]).unwrap(), 0);
 }

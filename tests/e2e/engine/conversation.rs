@@ -52,24 +52,26 @@ fn a_long_conversation_is_summarised_before_it_outgrows_the_model() {
     let sent = history(&last(&rig));
     has(&sent, "They counted.");
     lacks(&sent, "number-0 ");
-    let (archive, all) = (archive(&rig), format!("{sent}{}", archive(&rig)));
+    let archive = archive(&rig);
     has(&archive, "number-0 ");
-    (0..12).for_each(|count| assert_eq!(all.matches(&format!("number-{count} ")).count(), 1));
+    let all = format!("{sent}{archive}");
+    for count in 0..12 {
+        assert_eq!(all.matches(&format!("number-{count} ")).count(), 1);
+    }
 }
 
 #[test]
 fn one_long_turn_is_compacted_and_keeps_its_request_even_if_no_summary_comes() {
     let steps = AtomicU32::new(0);
-    let rig = Rig::scripted(
-        &format!("{SMALL}{MAIN}"),
-        move |request| match wants_summary(request) {
-            true => Answer::error(400, "no"),
-            false if steps.fetch_add(1, Ordering::Relaxed) < 15 => {
-                Answer::tool("bash", json!({"command": "seq 9999"}))
-            }
-            false => Answer::text("Finished."),
-        },
-    );
+    let rig = Rig::scripted(&format!("{SMALL}{MAIN}"), move |request| {
+        if wants_summary(request) {
+            Answer::error(400, "no")
+        } else if steps.fetch_add(1, Ordering::Relaxed) < 15 {
+            Answer::tool("bash", json!({"command": "seq 9999"}))
+        } else {
+            Answer::text("Finished.")
+        }
+    });
     assert_eq!(rig.ask("main", "count the stars"), "Finished.");
     assert!(
         rig.model
@@ -84,18 +86,13 @@ fn one_long_turn_is_compacted_and_keeps_its_request_even_if_no_summary_comes() {
 #[test]
 fn the_apis_own_count_calls_for_compaction_too() {
     let rig = Rig::scripted(MAIN, |request| {
-        obey(request).usage(
-            if request.prompt().contains(">two") {
-                190_000
-            } else {
-                9
-            },
-            1,
-        )
+        let is_second_turn = request.prompt().contains(">two");
+        let input_tokens = if is_second_turn { 190_000 } else { 9 };
+        obey(request).usage(input_tokens, 1)
     });
-    ["one", "two", "three"]
-        .iter()
-        .for_each(|text| drop(rig.ask("main", text)));
+    for text in ["one", "two", "three"] {
+        rig.ask("main", text);
+    }
     assert_eq!(
         rig.model
             .requests()
@@ -154,9 +151,9 @@ fn a_stale_conversation_is_archived_and_does_not_fail_every_turn() {
     rig.reconfigure(&format!("{}{MAIN}", APIS[1]));
     assert_eq!(rig.ask("main", "fig"), "re: fig");
     lacks(&history(&last(&rig)), "pear");
-    ["plum", "re: pear"]
-        .iter()
-        .for_each(|text| has(&archive(&rig), text));
+    for text in ["plum", "re: pear"] {
+        has(&archive(&rig), text);
+    }
 }
 
 #[test]

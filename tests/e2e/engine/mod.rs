@@ -1,11 +1,13 @@
-//! The built-in engine, in real sandboxes.
+//! The built-in engine, and what both engines have in common, in real sandboxes.
 
 mod conversation;
 mod models;
 mod orders;
 mod tools;
 
-use crate::harness::{Request, Rig};
+use std::sync::Mutex;
+
+use crate::harness::{Answer, Request, Rig, script::obey};
 
 /// A group that is reached from the terminal. A test appends its own keys.
 pub const MAIN: &str = "[groups.main]\n";
@@ -17,6 +19,16 @@ const APIS: [&str; 3] = [
     "[models.default]\napi = 'ollama'\ncontext_tokens = 32000\n",
 ];
 
+/// A script that gives these answers first, and then obeys.
+fn answer_first(answers: Vec<Answer>) -> impl Fn(&Request) -> Answer + Send + Sync {
+    let answers = Mutex::new(answers.into_iter());
+    move |request| {
+        let next = answers.lock().unwrap().next();
+        next.unwrap_or_else(|| obey(request))
+    }
+}
+
+/// The newest request that the model has had.
 pub fn last(rig: &Rig) -> Request {
     rig.model.requests().pop().unwrap()
 }
@@ -36,7 +48,8 @@ pub fn archive(rig: &Rig) -> String {
         .collect()
 }
 
-/// The stored conversation of the group `main`, after `change`, which is an SQL expression of `body`.
+/// Changes the stored conversation of the group `main`, and returns it. `change` is an SQL
+/// expression of `body`.
 pub fn stored(rig: &Rig, change: &str) -> String {
     let db = rusqlite::Connection::open(rig.path("state/nonnaclaw.db")).unwrap();
     let sql = format!("UPDATE conversations SET body = {change} WHERE grp = 'main' RETURNING body");

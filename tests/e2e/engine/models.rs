@@ -1,28 +1,13 @@
 //! The three APIs, and what their servers get wrong.
 
-use std::{
-    sync::Mutex,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{APIS, MAIN, has, history, lacks, last, stored};
-use crate::harness::{Answer, HOME, Request, Rig, script::obey};
+use super::{APIS, MAIN, answer_first, has, history, lacks, last, stored};
+use crate::harness::{Answer, HOME, Rig, script::obey};
 
 const SCOPE: &str = "[scopes.site]\nskill = 'tools'\ntools = ['raw', 'large']\n";
-
-/// Gives these answers, and then obeys.
-fn first(answers: Vec<Answer>) -> impl Fn(&Request) -> Answer + Send + Sync {
-    let answers = Mutex::new(answers.into_iter());
-    move |request| {
-        answers
-            .lock()
-            .unwrap()
-            .next()
-            .unwrap_or_else(|| obey(request))
-    }
-}
 
 #[test]
 fn each_api_runs_several_tools_in_a_step_and_gets_their_results_and_images() {
@@ -35,13 +20,13 @@ fn each_api_runs_several_tools_in_a_step_and_gets_their_results_and_images() {
         let answers = vec![calls, Answer::text("Done.")];
         let rig = Rig::scripted(
             &format!("{api}{SCOPE}{MAIN}scopes = ['site']"),
-            first(answers),
+            answer_first(answers),
         );
         assert_eq!(rig.ask("main", "go"), "Done.");
         let sent = history(&last(&rig));
-        ["hi\\n", "bytes cut", "R0lGODlh"]
-            .iter()
-            .for_each(|part| has(&sent, part));
+        for part in ["hi\\n", "bytes cut", "R0lGODlh"] {
+            has(&sent, part);
+        }
         assert!(sent.len() < 40_000);
         assert_eq!(rig.shell("main", "echo again"), "again");
         assert!(
@@ -74,7 +59,7 @@ fn a_busy_or_broken_server_is_retried_and_retry_after_is_honoured() {
         Answer::cut(),
         Answer::retry_after(429, 3),
     ];
-    let rig = Rig::scripted(MAIN, first(faults));
+    let rig = Rig::scripted(MAIN, answer_first(faults));
     let began = Instant::now();
     assert_eq!(rig.ask("main", "hello"), "re: hello");
     assert!(began.elapsed() >= Duration::from_secs(3));
@@ -85,7 +70,7 @@ fn a_busy_or_broken_server_is_retried_and_retry_after_is_honoured() {
 fn a_wrong_key_or_a_wait_longer_than_the_turn_fails_at_once_with_the_cause() {
     let rig = Rig::scripted(
         MAIN,
-        first(vec![
+        answer_first(vec![
             Answer::error(401, "invalid x-api-key"),
             Answer::retry_after(429, 9999),
         ]),
@@ -152,7 +137,7 @@ fn broken_arguments_and_a_call_that_was_cut_off_are_not_run() {
         call("{\"command\": ", "tool_calls"),
         call("{\"command\": \"touch ran\"}", "length"),
     ];
-    let rig = Rig::scripted(&format!("{}{MAIN}", APIS[1]), first(answers));
+    let rig = Rig::scripted(&format!("{}{MAIN}", APIS[1]), answer_first(answers));
     has(&rig.ask("main", "go"), "cut off");
     has(&last(&rig).results()[0], "must be a JSON object");
     assert_eq!(last(&rig).body["messages"][2]["reasoning_content"], "Hmm.");
@@ -176,7 +161,7 @@ fn the_providers_search_is_offered_with_the_public_web_and_its_blocks_go_back_as
     ];
     let rig = Rig::scripted(
         &format!("{MAIN}network = 'public'\n[groups.shut]"),
-        first(answers),
+        answer_first(answers),
     );
     assert_eq!(
         rig.ask("main", "What is rye?"),

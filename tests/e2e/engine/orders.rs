@@ -22,9 +22,9 @@ fn a_server_runs_in_the_sandbox_and_ends_with_its_link() {
     rig.configure(&format!("{group}scopes = ['inner']\n{inner}"));
     rig.run();
     let environment = rig.ask("main", "call: inner__environment");
-    ["plum", "/home/agent"]
-        .iter()
-        .for_each(|part| has(&environment, part));
+    for part in ["plum", "/home/agent"] {
+        has(&environment, part);
+    }
 
     let processes = || rig.shell("main", "cat /proc/*/comm");
     has(&processes(), "python3");

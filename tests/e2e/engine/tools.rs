@@ -1,9 +1,12 @@
 //! The engine's own tools, and the sandbox's first process.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{MAIN, has, lacks, last};
-use crate::harness::{Answer, Model, Rig, until};
+use super::{MAIN, has, history, lacks, last};
+use crate::{
+    harness::{Answer, Model, Rig, script::obey, until},
+    image::Site,
+};
 
 #[test]
 fn bash_is_bounded_in_time_and_output_and_leaves_no_zombies() {
@@ -49,9 +52,7 @@ fn bash_is_bounded_in_time_and_output_and_leaves_no_zombies() {
 #[test]
 fn files_are_written_edited_and_read_in_pages() {
     let rig = Rig::start(MAIN);
-    let call = |tool: &str, arguments: serde_json::Value| {
-        rig.ask("main", &format!("call: {tool} {arguments}"))
-    };
+    let call = |tool: &str, arguments: Value| rig.ask("main", &format!("call: {tool} {arguments}"));
     has(
         &call(
             "write_file",
@@ -112,8 +113,8 @@ fn files_are_written_edited_and_read_in_pages() {
 #[test]
 fn web_fetch_reads_a_page_as_text_and_only_with_a_network() {
     let page = "<title>t</title><script>hidden()</script><h1>Bread</h1><p>Use <a href='/rye'>rye</a> &amp; salt.";
-    let site = crate::image::Site::start(page);
-    let deep = crate::image::Site::start(&format!("{}deep", "<div>".repeat(3000)));
+    let site = Site::start(page);
+    let deep = Site::start(&format!("{}deep", "<div>".repeat(3000)));
     let other = Model::start(|_| Answer::text("not for this group"));
     let rig = Rig::start(&format!(
         "{MAIN}network = ['{}', '{}']\n[groups.shut]",
@@ -122,9 +123,9 @@ fn web_fetch_reads_a_page_as_text_and_only_with_a_network() {
     let fetch = |url: &str| rig.ask("main", &format!("call: web_fetch {}", json!({"url": url})));
 
     let text = fetch(&format!("http://{}/", site.address));
-    ["# Bread", "& salt", "/rye"]
-        .iter()
-        .for_each(|part| has(&text, part));
+    for part in ["# Bread", "& salt", "/rye"] {
+        has(&text, part);
+    }
     lacks(&text, "hidden");
     has(&fetch(&format!("http://{}/", deep.address)), "deep");
     has(&fetch(&other.url()), "403");
@@ -136,7 +137,7 @@ fn web_fetch_reads_a_page_as_text_and_only_with_a_network() {
 
 #[test]
 fn memory_comes_from_the_group_the_global_folder_and_mounts_and_cannot_hang_a_turn() {
-    let rig = Rig::new(crate::harness::script::obey);
+    let rig = Rig::new(obey);
     rig.write("recipes/CLAUDE.md", "Rye is best.");
     rig.configure(&format!(
         "{MAIN}admin = true\nmounts = [{{ host = 'recipes' }}]"
@@ -148,9 +149,9 @@ fn memory_comes_from_the_group_the_global_folder_and_mounts_and_cannot_hang_a_tu
     );
     rig.ask("main", "one");
     let system = last(&rig).system();
-    ["Pia likes tea.", "We live in Rome.", "Rye is best."]
-        .iter()
-        .for_each(|memory| has(&system, memory));
+    for memory in ["Pia likes tea.", "We live in Rome.", "Rye is best."] {
+        has(&system, memory);
+    }
     rig.shell(
         "main",
         "rm CLAUDE.md; mkfifo CLAUDE.md; yes | head -c 9M > ../global/CLAUDE.md",
@@ -168,13 +169,8 @@ fn one_tool_call_repeated_for_hours_is_ended_by_the_step_cap() {
         Answer::tool("bash", json!({"command": "echo x >> n"}))
     });
     has(&rig.ask("main", "go"), "stopped after 3 steps");
-    assert_eq!(
-        (
-            rig.model.requests().len(),
-            rig.read("state/groups/main/n").as_str()
-        ),
-        (3, "x\nx\nx\n")
-    );
+    assert_eq!(rig.model.requests().len(), 3);
+    assert_eq!(rig.read("state/groups/main/n"), "x\nx\nx\n");
 }
 
 #[test]
@@ -187,7 +183,7 @@ fn the_time_cap_kills_the_command_and_leaves_a_conversation_that_goes_on() {
         &rig.shell("main", "cat /proc/[0-9]*/cmdline | tr -d '\\0'"),
         "sleep603",
     );
-    has(&super::history(&last(&rig)), "Not finished");
+    has(&history(&last(&rig)), "Not finished");
 }
 
 #[test]
