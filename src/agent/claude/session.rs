@@ -108,11 +108,12 @@ impl Session {
     /// Returns `None` when the process has ended. Nothing is lost if the future is dropped.
     pub async fn next_event(&mut self) -> Option<Value> {
         let line = loop {
+            let input = &self.unwritten_input;
             tokio::select! {
                 biased;
-                written = self.stdin.write(&self.unwritten_input), if !self.unwritten_input.is_empty() => {
+                written = self.stdin.write(input), if !input.is_empty() => {
                     // If it has died, its output ends too, and says more than a broken pipe does.
-                    let count = written.unwrap_or(self.unwritten_input.len());
+                    let count = written.unwrap_or(input.len());
                     self.discard_input(count);
                 }
                 line = self.stdout_lines.next_segment() => break line.ok()??,
