@@ -83,10 +83,15 @@ impl Child {
     /// that have moved to a group of their own, as the program `timeout` does.
     pub fn kill(&self) {
         let groups = descendant_groups(self.pid.as_raw_pid(), &list_processes());
-        for group in groups.into_iter().filter_map(Pid::from_raw) {
-            // This fails only when nothing is left to kill.
-            let _ = kill_process_group(group, Signal::KILL);
-        }
+        ProcessGroups(groups).kill();
+    }
+
+    /// The process groups that its descendants are in now, other than its own.
+    pub fn other_groups(&self) -> ProcessGroups {
+        let own_group = self.pid.as_raw_pid();
+        let mut groups = descendant_groups(own_group, &list_processes());
+        groups.retain(|group| *group != own_group);
+        ProcessGroups(groups)
     }
 }
 
@@ -94,6 +99,17 @@ impl Drop for Child {
     fn drop(&mut self) {
         if self.is_running() {
             self.kill();
+        }
+    }
+}
+
+pub struct ProcessGroups(Vec<i32>);
+
+impl ProcessGroups {
+    pub fn kill(self) {
+        for group in self.0.into_iter().filter_map(Pid::from_raw) {
+            // This fails only when nothing is left to kill.
+            let _ = kill_process_group(group, Signal::KILL);
         }
     }
 }

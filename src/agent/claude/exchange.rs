@@ -154,17 +154,21 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// Ends the work in hand. Claude Code is asked before it is killed, so that it ends its
-    /// commands itself, and saves a conversation in which every call has a result.
+    /// Ends the work in hand. Claude Code is asked before it is killed, so that it saves a
+    /// conversation in which every call has a result.
     async fn stop(&mut self, reporter: &mut Reporter<'_>) {
         if !self.is_working && self.waiting_messages.is_empty() {
             return;
         }
+        // Claude Code leaves behind a command that ignores SIGTERM. The commands are listed first,
+        // because they can no longer be found once their parents have ended.
+        let commands = self.session.running_commands();
         self.session.send_interrupt();
         let stopping = tokio::time::timeout(GRACE_PERIOD, self.wait_until_stopped(reporter));
         if stopping.await.is_err() {
             self.session.kill();
         }
+        commands.kill();
     }
 
     async fn wait_until_stopped(&mut self, reporter: &mut Reporter<'_>) {

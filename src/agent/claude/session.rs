@@ -18,7 +18,11 @@ use uuid::Uuid;
 
 use super::{events::is_echo, launch::LaunchSettings, position::Position};
 use crate::{
-    agent::{engine::Failure, image::Image, process::Child},
+    agent::{
+        engine::Failure,
+        image::Image,
+        process::{Child, ProcessGroups},
+    },
     wire::text::HeadAndTail,
 };
 
@@ -148,6 +152,11 @@ impl Session {
         let status = self.child.wait().await;
         let stderr = (&mut self.stderr_text).await.unwrap_or_default();
         format!("Claude Code ended ({status}). {}", stderr.trim())
+    }
+
+    /// The commands that it is running. It gives each one a process group of its own.
+    pub fn running_commands(&self) -> ProcessGroups {
+        self.child.other_groups()
     }
 
     /// Kills it, with the commands that it runs.
