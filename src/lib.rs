@@ -1,6 +1,7 @@
 //! A personal assistant that lives in your chats. `docs/architecture.md` is the map.
 
 pub mod agent;
+pub mod api;
 pub mod channel;
 pub mod cli;
 pub mod config;
@@ -13,6 +14,7 @@ pub mod mcp;
 pub mod ollama;
 pub mod platform;
 pub mod policy;
+pub mod proxy;
 pub mod sandbox;
 pub mod schedule;
 pub mod store;

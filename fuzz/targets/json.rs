@@ -3,7 +3,8 @@
 use nonnaclaw::{
     domain::json::{census, on_one_line},
     policy::{
-        inference::{Meter, judge},
+        meter::{Meter, ResponseEnd},
+        model_request::{Refusal, Rules},
         scope::{Policy, Rule, declared_arguments},
     },
     wire::{Api, Model},
@@ -114,6 +115,21 @@ pub fn grant([listed, schema, sent]: [&str; 3]) {
     }
 }
 
+/// The body that would be sent in place of this one, if any.
+fn judge(
+    protocol: Api,
+    model: &Model,
+    public_web: bool,
+    body: &[u8],
+) -> Result<Option<Vec<u8>>, Refusal> {
+    let rules = Rules {
+        protocol,
+        model,
+        public_web,
+    };
+    Ok(rules.admit(body, &census(body))?.replacement)
+}
+
 pub fn request(body: &[u8]) {
     for api in [Api::Anthropic, Api::Openai, Api::Ollama] {
         let model = Model {
@@ -167,13 +183,14 @@ pub fn request(body: &[u8]) {
 
 pub fn meter(response: &[u8]) {
     let total = |parts: &[&[u8]]| {
-        let mut meter = Meter::default();
+        let mut meter = Meter::new(400, 0);
         parts.iter().for_each(|part| meter.read(part));
         assert!(
-            meter.total(400, false).1 >= meter.total(400, true).1,
+            meter.total(ResponseEnd::Broken).output >= meter.total(ResponseEnd::Complete).output,
             "hanging up is cheaper"
         );
-        meter.total(400, true)
+        let tokens = meter.total(ResponseEnd::Complete);
+        (tokens.input, tokens.output)
     };
     let lines: Vec<_> = response
         .split(|byte| *byte == b'\n')

@@ -10,7 +10,6 @@
 //! | `mapping` | That client: it turns polls and sends into tool calls, and results into items. |
 //! | `worker` | The process that runs the mapping's jq filters. |
 
-mod compat;
 mod feed;
 mod inbound;
 mod mapping;
@@ -22,11 +21,8 @@ mod source;
 mod tests;
 pub mod worker;
 
-pub use self::{
-    compat::Runner,
-    mapping::{
-        client::ChannelClient,
-        page::{Page, PageReader},
-        sample::{SampleCall, sample_calls},
-    },
+pub use self::mapping::{
+    client::ChannelClient,
+    page::{Page, PageReader},
+    sample::{SampleCall, sample_calls},
 };

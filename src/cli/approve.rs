@@ -1,10 +1,9 @@
 //! `nonnaclaw approve`
 
 use anyhow::Result;
-use serde_json::Value;
 
-use super::output;
-use crate::{cli::global::Global, daemon::control::Request, tools::approval};
+use super::{global::Global, output};
+use crate::api::types::ApprovalAnswer;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,24 +15,24 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let mut daemon = global.daemon().await?;
+    let daemon = global.daemon().await?;
     if let Some(code) = args.code {
-        return output::line(
-            &daemon
-                .ask::<String>(&Request::Approve {
-                    code,
-                    approve: !args.deny,
-                })
-                .await?,
-        );
+        let confirmation = daemon
+            .answer_approval(&ApprovalAnswer {
+                code,
+                approve: !args.deny,
+            })
+            .await?;
+        return output::line(&confirmation);
     }
-    let waiting: Vec<approval::Request> =
-        serde_json::from_value(daemon.ask::<Value>(&Request::Status).await?["approvals"].take())?;
-    match &waiting[..] {
-        _ if global.json => output::json(&waiting),
-        [] => output::line("No call is waiting for approval."),
-        _ => waiting
-            .iter()
-            .try_for_each(|request| output::line(&request.text())),
+    let waiting = daemon.approvals().await?;
+    if global.json {
+        return output::json(&waiting);
     }
+    if waiting.is_empty() {
+        return output::line("No call is waiting for approval.");
+    }
+    waiting
+        .iter()
+        .try_for_each(|request| output::line(&request.text()))
 }

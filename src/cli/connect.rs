@@ -1,20 +1,16 @@
 //! `nonnaclaw connect`
 
 use std::{
-    io::{
-        BufReader, {self},
-    },
+    io::{self, BufReader},
     net::Shutdown,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::mpsc,
     thread,
 };
 
 use anyhow::{Result, ensure};
 
-use crate::{cli::global::Global, daemon::control::Request, domain::names::Name};
+use super::global::Global;
+use crate::{api::types::Connect, domain::names::Name};
 
 const BUFFER: usize = 256 << 10;
 
@@ -25,37 +21,38 @@ pub struct Args {
     scope: Option<Name>,
 }
 
-pub async fn run(Args { group, scope }: Args, global: &Global) -> Result<()> {
-    let mut daemon = global.daemon().await?;
-    daemon.ask::<()>(&Request::Connect { group, scope }).await?;
-    // Threads and plain copies: tokio's stdin and stdout would pass each chunk through a thread of theirs.
-    let socket = daemon
-        .reader
-        .0
-        .into_inner()
-        .reunite(daemon.writer.0)?
+/// It copies with plain threads, because tokio's stdin and stdout would pass each chunk through a
+/// thread of their own.
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    let endpoint = Connect {
+        group: args.group,
+        scope: args.scope,
+    };
+    let socket = global
+        .daemon()
+        .await?
+        .connect(&endpoint)
+        .await?
         .into_std()?;
     socket.set_nonblocking(false)?;
-    let (mut upward, finished) = (socket.try_clone()?, Arc::new(AtomicBool::new(false)));
-    let input_ended = finished.clone();
+    let mut to_daemon = socket.try_clone()?;
+    let (input_sender, input_outcome) = mpsc::channel();
     thread::spawn(move || {
-        input_ended.store(
-            io::copy(
-                &mut BufReader::with_capacity(BUFFER, io::stdin()),
-                &mut upward,
-            )
-            .is_ok(),
-            Ordering::Release,
+        let copied = io::copy(
+            &mut BufReader::with_capacity(BUFFER, io::stdin()),
+            &mut to_daemon,
         );
+        let _ = input_sender.send(copied);
         // The daemon answers what is still open, and then hangs up.
-        upward.shutdown(Shutdown::Write)
+        to_daemon.shutdown(Shutdown::Write)
     });
     io::copy(
         &mut BufReader::with_capacity(BUFFER, socket),
         &mut io::stdout(),
     )?;
+    let input_has_ended = matches!(input_outcome.try_recv(), Ok(Ok(_)));
     ensure!(
-        finished.load(Ordering::Acquire),
+        input_has_ended,
         "the daemon has stopped, or the group has left its config"
     );
     Ok(())

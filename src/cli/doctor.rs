@@ -4,36 +4,36 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::output;
-use crate::{
-    cli::global::Global,
-    daemon::control::Request,
-    doctor::{Level, examine},
-};
+use super::{global::Global, output};
+use crate::doctor::{Check, Level, examine};
 
 pub async fn run(global: &Global) -> Result<ExitCode> {
     let checks = match global.find_daemon().await? {
-        Some(mut daemon) => daemon.ask(&Request::Doctor).await?,
+        Some(daemon) => daemon.doctor().await?,
         None => examine(&global.source(true), false).await,
     };
     if global.json {
         output::json(&checks)?;
+    } else {
+        checks.iter().try_for_each(print)?;
     }
-    for check in checks.iter().filter(|_| !global.json) {
-        let mark = match check.level {
-            Level::Ok => "ok     ",
-            Level::Warning => "warning",
-            Level::Failed => "FAILED ",
-        };
-        output::line(&format!("{mark}  {}: {}", check.name, check.detail))?;
-        check
-            .fix
-            .iter()
-            .try_for_each(|fix| output::line(&format!("         fix: {fix}")))?;
-    }
-    Ok(if checks.iter().any(|check| check.level == Level::Failed) {
+    let any_failed = checks.iter().any(|check| check.level == Level::Failed);
+    Ok(if any_failed {
         ExitCode::FAILURE
     } else {
         ExitCode::SUCCESS
     })
+}
+
+fn print(check: &Check) -> Result<()> {
+    let level = match check.level {
+        Level::Ok => "ok",
+        Level::Warning => "warning",
+        Level::Failed => "FAILED",
+    };
+    output::line(&format!("{level:<7}  {}: {}", check.name, check.detail))?;
+    if let Some(fix) = &check.fix {
+        output::line(&format!("         fix: {fix}"))?;
+    }
+    Ok(())
 }

@@ -2,10 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
+use jiff::tz::TimeZone;
 
-use crate::{config::Source, daemon::control::Client, domain::state_dir::StateDir};
+use crate::{
+    api::client::Client,
+    config::{self, Source},
+    domain::{clock::Clock, state_dir::StateDir},
+    store::Store,
+};
 
 #[derive(Args)]
 pub struct Global {
@@ -30,14 +36,14 @@ impl Global {
     /// The config, to be read with its secrets or without.
     pub fn source(&self, secrets: bool) -> Source {
         Source {
-            file: crate::config::locate(self.config.as_deref()),
+            file: config::locate(self.config.as_deref()),
             set: self.set.clone(),
             secrets,
         }
     }
 
     pub fn state_dir(&self) -> StateDir {
-        StateDir::new(crate::config::state_dir(&self.source(false)))
+        StateDir::new(config::state_dir(&self.source(false)))
     }
 
     pub async fn find_daemon(&self) -> Result<Option<Client>> {
@@ -46,11 +52,41 @@ impl Global {
 
     pub async fn daemon(&self) -> Result<Client> {
         let file = self.source(false).file;
-        self.find_daemon().await?.with_context(|| {
+        let daemon = self.find_daemon().await?;
+        daemon.with_context(|| {
             format!(
                 "no daemon is running for {}; start one with `nonnaclaw run`",
                 file.display()
             )
         })
+    }
+
+    /// A client for what is stored: the daemon if one runs, or else its store.
+    pub async fn history(&self) -> Result<Client> {
+        if let Some(daemon) = self.find_daemon().await? {
+            return Ok(daemon);
+        }
+        let state_dir = self.state_dir();
+        ensure!(
+            state_dir.database().exists(),
+            "no daemon has run on {} yet",
+            state_dir.path().display()
+        );
+        Ok(Client::without_daemon(Store::open(
+            &state_dir.database(),
+            Clock::System,
+        )?))
+    }
+
+    /// The assistant's zone: the running daemon's, or else the config's.
+    pub async fn zone(&self, client: &Client) -> Result<TimeZone> {
+        let name = if client.has_daemon() {
+            client.assistant().await?.timezone
+        } else {
+            config::timezone(&self.source(false))
+        };
+        Ok(name
+            .and_then(|name| TimeZone::get(&name).ok())
+            .unwrap_or_else(TimeZone::system))
     }
 }

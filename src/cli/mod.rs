@@ -9,12 +9,15 @@ mod doctor;
 mod global;
 mod import;
 mod log;
+mod logging;
 mod output;
 mod reload;
 mod run;
 mod skill;
 mod status;
 mod tasks;
+mod time;
+mod turns;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -22,7 +25,7 @@ use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::global::Global;
-use crate::{daemon::control::Request, domain::names::Name};
+use crate::domain::names::Name;
 
 /// A personal assistant that lives in your chats.
 #[derive(Parser)]
@@ -44,6 +47,8 @@ enum Command {
     Status,
     /// Show the audit trail
     Log(log::Args),
+    /// List turns, or show what happened in one
+    Turns(turns::Args),
     /// List schedules and tasks, or run, pause, resume or cancel one
     Tasks(tasks::Args),
     /// Have the daemon read its config again, and wait for the outcome
@@ -107,17 +112,12 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Chat(args) => chat::run(args, global).await?,
         Command::Status => status::run(global).await?,
         Command::Log(args) => log::run(args, global).await?,
+        Command::Turns(args) => turns::run(args, global).await?,
         Command::Tasks(args) => tasks::run(args, global).await?,
         Command::Reload => reload::run(global).await?,
         Command::Approve(args) => approve::run(args, global).await?,
         Command::Connect(args) => connect::run(args, global).await?,
-        Command::Unregister { group } => {
-            global
-                .daemon()
-                .await?
-                .ask(&Request::Unregister { name: group })
-                .await?
-        }
+        Command::Unregister { group } => global.daemon().await?.unregister(group).await?,
         Command::Backup { directory } => {
             let (file, state) = (global.source(false).file, global.state_dir());
             ensure!(

@@ -2,25 +2,20 @@
 
 use anyhow::Result;
 
-use super::output;
-use crate::{
-    cli::global::Global,
-    daemon::{Reloaded, control::Request},
-};
+use super::{global::Global, output};
 
 pub async fn run(global: &Global) -> Result<()> {
-    let reloaded: Reloaded = global.daemon().await?.ask(&Request::Reload).await?;
+    let outcome = global.daemon().await?.reload().await?;
     if global.json {
-        return output::json(&reloaded);
+        return output::json(&outcome);
     }
-    reloaded
-        .warnings
-        .iter()
-        .try_for_each(|warning| output::line(warning))?;
-    reloaded.needs_restart.iter().try_for_each(|key| {
+    for warning in &outcome.warnings {
+        output::line(warning)?;
+    }
+    for key in &outcome.needs_restart {
         output::line(&format!(
             "{key} keeps its old value until the daemon restarts"
-        ))
-    })?;
+        ))?;
+    }
     output::line("The daemon runs the current config.")
 }

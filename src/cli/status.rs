@@ -1,170 +1,225 @@
 //! `nonnaclaw status`
 
 use anyhow::Result;
-use serde_json::Value;
 
-use super::output;
-use crate::{cli::global::Global, daemon::control::Request};
+use super::{global::Global, output};
+use crate::api::status::{ProcessStatus, Status};
 
-fn text(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(", "),
-        other => other.to_string(),
-    }
-}
+const SEE_DOCTOR: &str = "see `nonnaclaw doctor`";
 
-fn named(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    table.as_object().into_iter().flatten()
-}
-
-fn listed(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+/// A skill's server, or one of its services.
+struct Process<'a> {
+    name: String,
+    skill: &'a str,
+    status: &'a ProcessStatus,
+    tools: Option<usize>,
 }
 
 pub async fn run(global: &Global) -> Result<()> {
-    let status: Value = global.daemon().await?.ask(&Request::Status).await?;
+    let status = global.daemon().await?.status().await?;
     if global.json {
         return output::json(&status);
     }
-    let (sandbox, queues) = (&status["sandbox"], &status["queues"]);
-    let state = if status["ready"] == true {
-        "ready"
-    } else {
-        "starting"
-    };
+    print_overview(&status)?;
+    print_tables(&status)?;
+    problems(&status)
+        .0
+        .iter()
+        .try_for_each(|problem| output::line(problem))
+}
+
+fn print_overview(status: &Status) -> Result<()> {
+    let Status {
+        version,
+        pid,
+        sandbox,
+        queues,
+        ..
+    } = status;
+    let state = if status.ready { "ready" } else { "starting" };
     output::line(&format!(
-        "nonnaclaw {}, {state}, process {}, config {}",
-        text(&status["version"]),
-        status["pid"],
-        text(&status["config"]["file"])
+        "nonnaclaw {version}, {state}, process {pid}, config {}",
+        status.config.file.display()
     ))?;
-    let runtime = [&sandbox["runtime"], &sandbox["version"]]
-        .map(text)
-        .join(" ");
+    let runtime = format!(
+        "{:?} {}",
+        sandbox.runtime,
+        or_blank(sandbox.version.as_ref())
+    )
+    .to_lowercase();
     output::line(&format!(
         "sandboxes: {} ({}); waiting: {} in, {} out\n",
-        sandbox["running"],
+        sandbox.running,
         runtime.trim(),
-        queues["inbox"],
-        queues["outbox"]
-    ))?;
+        queues.inbox,
+        queues.outbox
+    ))
+}
 
-    let skills = named(&status["skills"]).flat_map(|(name, skill)| {
-        let services = named(&skill["services"])
-            .map(move |(service, report)| (format!("{name}/{service}"), report));
-        [(name.clone(), skill)].into_iter().chain(services)
-    });
-    let skills: Vec<_> = skills.collect();
-    output::table(
-        ["SKILL", "STATE", "PID", "TOOLS"],
-        skills.iter().map(|(name, s)| {
-            [
-                name.clone(),
-                text(&s["state"]),
-                text(&s["pid"]),
-                text(&s["tools"]),
-            ]
-        }),
-    )?;
-    let group = |(name, g): (&String, &Value)| {
+fn print_tables(status: &Status) -> Result<()> {
+    let processes = processes(status).into_iter().map(|process| {
         [
-            name.clone(),
-            text(&g["state"]),
-            text(&g["waiting"]),
-            format!("{} of {}", g["tokens_today"], g["daily_tokens"]),
-            text(&g["chats"]),
+            process.name,
+            process.status.state.to_string(),
+            or_blank(process.status.pid),
+            or_blank(process.tools),
         ]
-    };
+    });
+    output::table(["SKILL", "STATE", "PID", "TOOLS"], processes)?;
+
+    let groups = status.groups.iter().map(|(name, group)| {
+        let tokens = format!("{} of {}", group.tokens_today, group.daily_tokens);
+        [
+            name.to_string(),
+            group.state.to_string(),
+            group.waiting.to_string(),
+            tokens,
+            group.chats.join(", "),
+        ]
+    });
     output::table(
         ["GROUP", "STATE", "WAITING", "TOKENS TODAY", "CHATS"],
-        named(&status["groups"]).map(group),
-    )?;
-    let columns = |list: &Value, keys: [&str; 3]| {
-        listed(list)
-            .map(|item| keys.map(|key| text(&item[key])))
-            .collect::<Vec<_>>()
-    };
-    output::table(
-        ["UNDECLARED CHAT", "NAME", "LAST MESSAGE"],
-        columns(
-            &status["undeclared_chats"],
-            ["chat", "name", "last_message"],
-        ),
-    )?;
-    output::table(
-        ["APPROVAL", "GROUP", "TOOL"],
-        columns(&status["approvals"], ["code", "group", "tool"]),
+        groups,
     )?;
 
-    let mut problems = Vec::new();
-    let mut note = |about: String, cause: &Value, fix: &str| {
-        problems.extend(
-            Some(text(cause))
-                .filter(|cause| !cause.is_empty())
-                .map(|cause| format!("{about}: {cause}{fix}")),
-        )
-    };
-    note(
-        "the last reload was refused".into(),
-        &status["config"]["error"],
-        "",
+    let chats = status.undeclared_chats.iter();
+    let chats = chats.map(|chat| {
+        [
+            chat.chat.to_string(),
+            or_blank(chat.name.as_ref()),
+            or_blank(chat.last_message),
+        ]
+    });
+    output::table(["UNDECLARED CHAT", "NAME", "LAST MESSAGE"], chats)?;
+
+    let approvals = status.approvals.iter();
+    let approvals = approvals.map(|request| {
+        [
+            request.code.clone(),
+            request.group.to_string(),
+            request.tool.clone(),
+        ]
+    });
+    output::table(["APPROVAL", "GROUP", "TOOL"], approvals)
+}
+
+fn or_blank(value: Option<impl ToString>) -> String {
+    value.map_or_else(String::new, |value| value.to_string())
+}
+
+fn processes(status: &Status) -> Vec<Process<'_>> {
+    let mut processes = Vec::new();
+    for (id, skill) in &status.skills {
+        if let Some(server) = &skill.server {
+            let tools = skill.session.as_ref().map(|session| session.tools);
+            processes.push(Process {
+                name: id.to_string(),
+                skill: id.skill(),
+                status: server,
+                tools,
+            });
+        }
+        for (service, status) in &skill.services {
+            processes.push(Process {
+                name: format!("{id}/{service}"),
+                skill: id.skill(),
+                status,
+                tools: None,
+            });
+        }
+    }
+    processes
+}
+
+#[derive(Default)]
+struct Problems(Vec<String>);
+
+impl Problems {
+    /// Adds one problem for each cause that is not empty.
+    fn add(
+        &mut self,
+        subject: &str,
+        causes: impl IntoIterator<Item: AsRef<str>>,
+        fix: Option<&str>,
+    ) {
+        let fix = fix.map_or_else(String::new, |fix| format!("\n  fix: {fix}"));
+        for cause in causes
+            .into_iter()
+            .filter(|cause| !cause.as_ref().is_empty())
+        {
+            self.0.push(format!("! {subject}: {}{fix}", cause.as_ref()));
+        }
+    }
+}
+
+fn problems(status: &Status) -> Problems {
+    let Status {
+        config,
+        sandbox,
+        queues,
+        ..
+    } = status;
+    let mut problems = Problems::default();
+    problems.add("the last reload was refused", &config.error, None);
+    problems.add(
+        "changed, but waiting for a restart",
+        [config.needs_restart.join(", ")],
+        None,
     );
-    note(
-        "changed, but waiting for a restart".into(),
-        &status["config"]["needs_restart"],
-        "",
+    problems.add("config", &config.warnings, None);
+    problems.add(
+        "the store",
+        &status.store.error,
+        Some("free some disk space, or see `nonnaclaw doctor`"),
     );
-    listed(&status["config"]["warnings"]).for_each(|warning| note("config".into(), warning, ""));
-    note(
-        "the store".into(),
-        &status["store"]["error"],
-        "\n  fix: free some disk space, or see `nonnaclaw doctor`",
+    problems.add("the container runtime", &sandbox.error, Some(SEE_DOCTOR));
+    problems.add(
+        "limits that the runtime cannot enforce",
+        [sandbox.unenforced.join(", ")],
+        Some(SEE_DOCTOR),
     );
-    note(
-        "the container runtime".into(),
-        &sandbox["error"],
-        "\n  fix: see `nonnaclaw doctor`",
-    );
-    note(
-        "limits that the runtime cannot enforce".into(),
-        &sandbox["unenforced"],
-        "\n  fix: see `nonnaclaw doctor`",
-    );
-    for (name, skill) in &skills {
-        let own = name.split('/').next().unwrap_or(name);
-        note(
-            format!("skill {name}"),
-            &skill["error"],
-            &format!("\n  fix: see `nonnaclaw skill logs {own}` and `nonnaclaw skill try {own}`"),
+    for Process {
+        name,
+        skill,
+        status,
+        ..
+    } in processes(status)
+    {
+        let fix = format!("see `nonnaclaw skill logs {skill}` and `nonnaclaw skill try {skill}`");
+        problems.add(&format!("skill {name}"), &status.error, Some(&fix));
+    }
+    for (name, scope) in &status.scopes {
+        problems.add(&format!("scope {name}"), &scope.problems, None);
+        let subject = format!("scope {name} withholds tools that take none of its pins");
+        problems.add(
+            &subject,
+            [scope.withheld_as_unpinned.join(", ")],
+            Some("name them in `tools` to grant them"),
         );
     }
-    for (name, scope) in named(&status["scopes"]) {
-        listed(&scope["problems"]).for_each(|problem| note(format!("scope {name}"), problem, ""));
-        note(
-            format!("scope {name} withholds tools that take none of its pins"),
-            &scope["withheld_as_unpinned"],
-            "\n  fix: name them in `tools` to grant them",
+    for (name, group) in &status.groups {
+        problems.add(&format!("group {name}"), &group.error, None);
+    }
+    for send in &queues.failing {
+        problems.add(
+            &format!("sending fails in {}", send.chat),
+            [&send.error],
+            None,
         );
     }
-    named(&status["groups"])
-        .for_each(|(name, group)| note(format!("group {name}"), &group["error"], ""));
-    let set_aside = &queues["set_aside"];
-    for (list, what) in [
-        (&queues["failing"], "sending fails"),
-        (&set_aside["messages"], "a message was set aside"),
-        (&set_aside["replies"], "a reply was set aside"),
-    ] {
-        listed(list).for_each(|item| {
-            note(
-                format!("{what} in {}", text(&item["chat"])),
-                &item["error"],
-                "",
-            )
-        });
+    for message in &queues.set_aside.messages {
+        problems.add(
+            &format!("a message was set aside in {}", message.chat),
+            [&message.error],
+            None,
+        );
+    }
+    for reply in &queues.set_aside.replies {
+        problems.add(
+            &format!("a reply was set aside in {}", reply.chat),
+            [&reply.error],
+            None,
+        );
     }
     problems
-        .iter()
-        .try_for_each(|problem| output::line(&format!("! {problem}")))
 }

@@ -1,17 +1,23 @@
 //! `nonnaclaw tasks`
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
+use jiff::{Timestamp, tz::TimeZone};
 
-use super::output;
+use super::{global::Global, output};
 use crate::{
-    cli::global::Global,
-    daemon::control::Request,
-    domain::{names::Name, text::clip},
+    api::{client::Client, types::TaskAction},
+    config,
+    domain::{clock::Clock, names::Name, state_dir::StateDir, text::clip},
     policy::calendar::parse_time,
-    schedule::{
-        Action, Listed, Query, {self},
-    },
+    schedule::{self, Action, ListedTask, TaskQuery},
+    store::{Store, tasks::Run},
 };
+
+/// How many past runs the list has for each task, and how many `history` shows.
+const RUNS_IN_LIST: u32 = 5;
+const RUNS_IN_HISTORY: u32 = 100;
+
+const MAX_PROMPT_SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,103 +49,112 @@ enum Command {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let act = async |name, action| {
-        global
-            .daemon()
-            .await?
-            .ask(&Request::Task { name, action })
-            .await
-    };
-    let mut query = Query {
+    let query = TaskQuery {
         group: args.group,
         from: None,
-        next: args.next.into(),
-        history: 5,
+        next: args.next,
+        history: RUNS_IN_LIST,
     };
-    match args.command {
-        Some(Command::Run { name }) => act(name, Action::Run).await,
-        Some(Command::Pause { name }) => act(name, Action::Pause).await,
-        Some(Command::Resume { name }) => act(name, Action::Resume).await,
-        Some(Command::Cancel { name }) => act(name, Action::Cancel).await,
-        Some(Command::History { name }) => {
-            query.history = 100;
-            let task = list(global, query, None)
-                .await?
-                .into_iter()
-                .find(|task| task.name == name);
-            let history = task
-                .ok_or_else(|| anyhow!("there is no task `{name}`"))?
-                .history;
-            let rows = history.iter().map(|run| {
-                [
-                    format!("{:.0}", run.due),
-                    outcome(run),
-                    run.error.clone().unwrap_or_default(),
-                ]
-            });
-            if global.json {
-                output::json(&history)
-            } else {
-                output::table(["DUE", "OUTCOME", "ERROR"], rows)
-            }
+    let (name, action) = match args.command {
+        None => return print_list(list(global, query, args.from.as_deref()).await?, global),
+        Some(Command::History { name }) => return print_history(&name, query, global).await,
+        Some(Command::Run { name }) => (name, Action::Run),
+        Some(Command::Pause { name }) => (name, Action::Pause),
+        Some(Command::Resume { name }) => (name, Action::Resume),
+        Some(Command::Cancel { name }) => (name, Action::Cancel),
+    };
+    global
+        .daemon()
+        .await?
+        .act_on_task(&TaskAction { name, action })
+        .await
+}
+
+async fn list(
+    global: &Global,
+    mut query: TaskQuery,
+    from: Option<&str>,
+) -> Result<Vec<ListedTask>> {
+    if let Some(daemon) = global.find_daemon().await? {
+        if from.is_some() {
+            query.from = parse_from(from, &global.zone(&daemon).await?)?;
         }
-        None => match list(global, query, args.from).await? {
-            tasks if global.json => output::json(&tasks),
-            tasks if tasks.is_empty() => output::line("There are no schedules or tasks."),
-            tasks => output::table(
-                ["NAME", "GROUP", "WHEN", "NEXT", "LAST RUN", "PROMPT"],
-                tasks.into_iter().flat_map(rows),
-            ),
-        },
+        return daemon.tasks(&query).await;
     }
-}
-
-async fn list(global: &Global, mut query: Query, from: Option<String>) -> Result<Vec<Listed>> {
-    let daemon = global.find_daemon().await?;
-    let desired = (daemon.is_none() || from.is_some())
-        .then(|| crate::config::load(&global.source(false)).into_desired());
-    let zone = desired
-        .iter()
-        .flatten()
-        .next()
-        .map_or_else(jiff::tz::TimeZone::system, |desired| {
-            desired.settings.zone.clone()
-        });
-    query.from = from
-        .map(|time| parse_time(&time, &zone).map_err(|why| anyhow!(why)))
-        .transpose()?
-        .map(|time| time.as_millisecond());
-    match (daemon, desired) {
-        (Some(mut daemon), _) => daemon.ask(&Request::Tasks(query)).await,
-        (None, desired) => {
-            schedule::list_offline(
-                &desired.ok_or_else(|| anyhow!("there is no config"))??,
-                query,
-            )
-            .await
-        }
+    let desired = config::load(&global.source(false)).into_desired()?;
+    query.from = parse_from(from, &desired.settings.zone)?;
+    let database = StateDir::new(&desired.settings.state_dir).database();
+    let mut stored = Vec::new();
+    if database.exists() {
+        stored = Client::without_daemon(Store::open(&database, Clock::System)?)
+            .tasks(&query)
+            .await?;
     }
+    schedule::list_as_declared(&desired, stored, &query, Clock::System.now())
 }
 
-fn outcome(run: &crate::store::tasks::Run) -> String {
-    run.outcome.clone().unwrap_or_else(|| "running".into())
+fn parse_from(text: Option<&str>, zone: &TimeZone) -> Result<Option<Timestamp>> {
+    text.map(|text| parse_time(text, zone).map_err(|reason| anyhow!(reason)))
+        .transpose()
 }
 
-/// Runs after the first get a row each.
-fn rows(task: Listed) -> Vec<[String; 6]> {
-    let mut next = task.next.into_iter();
-    let first = next
-        .next()
-        .unwrap_or_else(|| if task.paused { "paused" } else { "never" }.into());
-    let last = task.history.first().map(outcome).unwrap_or_default();
-    let head = [
+fn print_list(tasks: Vec<ListedTask>, global: &Global) -> Result<()> {
+    if global.json {
+        return output::json(&tasks);
+    }
+    if tasks.is_empty() {
+        return output::line("There are no schedules or tasks.");
+    }
+    output::table(
+        ["NAME", "GROUP", "WHEN", "NEXT", "LAST RUN", "PROMPT"],
+        tasks.into_iter().flat_map(rows),
+    )
+}
+
+/// Each coming run after the first gets a row of its own.
+fn rows(task: ListedTask) -> Vec<[String; 6]> {
+    let mut coming = task.next.into_iter();
+    let no_run = if task.paused { "paused" } else { "never" };
+    let mut rows = vec![[
         task.name,
-        task.group,
+        task.group.to_string(),
         task.when,
-        first,
-        last,
-        clip(&task.prompt, 50),
-    ];
-    let more = next.map(|time| ["", "", "", &time, "", ""].map(String::from));
-    [head].into_iter().chain(more).collect()
+        coming.next().unwrap_or_else(|| no_run.into()),
+        task.history.first().map(outcome).unwrap_or_default(),
+        clip(&task.prompt, MAX_PROMPT_SHOWN),
+    ]];
+    rows.extend(coming.map(|time| ["", "", "", &time, "", ""].map(String::from)));
+    rows
+}
+
+async fn print_history(name: &str, query: TaskQuery, global: &Global) -> Result<()> {
+    let tasks = list(
+        global,
+        TaskQuery {
+            history: RUNS_IN_HISTORY,
+            ..query
+        },
+        None,
+    )
+    .await?;
+    let task = tasks.into_iter().find(|task| task.name == name);
+    let runs = task
+        .with_context(|| format!("there is no task `{name}`"))?
+        .history;
+    if global.json {
+        return output::json(&runs);
+    }
+    let rows = runs.iter().map(|run| {
+        [
+            format!("{:.0}", run.due),
+            outcome(run),
+            run.error.clone().unwrap_or_default(),
+        ]
+    });
+    output::table(["DUE", "OUTCOME", "ERROR"], rows)
+}
+
+fn outcome(run: &Run) -> String {
+    run.outcome
+        .map_or_else(|| "running".into(), |outcome| outcome.to_string())
 }

@@ -27,6 +27,13 @@ impl LiveConfig {
         self.0.borrow().groups.get(name).cloned()
     }
 
+    /// A handle whose [`Self::changed`] reports only the reloads after this call.
+    pub fn subscribe(&self) -> Self {
+        let mut receiver = self.0.clone();
+        receiver.mark_unchanged();
+        Self(receiver)
+    }
+
     /// Waits for a reload that this handle has not reported yet.
     pub async fn changed(&mut self) {
         if self.0.changed().await.is_err() {
@@ -36,7 +43,7 @@ impl LiveConfig {
 
     /// Waits until `condition` holds for the config, which it may do already.
     pub async fn wait_until(&self, condition: impl Fn(&Desired) -> bool) {
-        let mut config = self.clone();
+        let mut config = self.subscribe();
         while !condition(&config.get()) {
             config.changed().await;
         }
@@ -93,6 +100,13 @@ impl Reloader {
         // If the request cannot be sent, it is dropped, and that fails the wait below.
         let _ = self.requests.send(request).await;
         outcome.await.ok().context("the daemon is stopping")?
+    }
+
+    /// Asks for a reload, without waiting for it.
+    pub fn reload_soon(&self) {
+        let (request, _) = oneshot::channel();
+        // If the queue is full, a reload is coming anyway.
+        let _ = self.requests.try_send(request);
     }
 
     pub fn status(&self) -> ConfigStatus {

@@ -43,7 +43,7 @@ pub mod types;
 pub use self::{
     diagnostics::Diagnostics,
     inline_secrets::looks_secret,
-    loader::{Loaded, load, load_merged, state_dir},
+    loader::{Loaded, load, load_merged, state_dir, timezone},
     source::{Source, locate},
     suggest::did_you_mean,
 };

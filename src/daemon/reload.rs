@@ -1,157 +1,151 @@
 //! Reads the config again, and applies all of it or none.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Result;
-use sd_notify::NotifyState;
-use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
-use super::{Daemon, notify, status};
+use super::{reconcile::Reconciler, watch::Watcher};
 use crate::{
     config::{
-        Loaded, Source,
+        self, Loaded, Source,
+        desired::{Desired, Settings},
         diff::needs_restart,
-        {self},
+        live::{ConfigStatus, ReloadOutcome},
     },
-    domain::{audit::AuditKind, redact, sync::lock},
+    domain::{audit::AuditKind, redact},
+    platform::{memory::release_memory, systemd},
+    store::Store,
 };
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Reloaded {
-    pub changes: usize,
-    pub warnings: Vec<String>,
-    /// Keys that keep their old value until the daemon restarts.
-    pub needs_restart: Vec<String>,
+pub struct ConfigFollower {
+    pub source: Source,
+    pub watcher: Watcher,
+    pub status: watch::Sender<ConfigStatus>,
+    pub store: Store,
 }
 
-#[derive(Serialize)]
-pub struct ConfigState {
-    pub file: PathBuf,
-    /// Why the last reload was refused.
-    pub error: Option<String>,
-    pub warnings: Vec<String>,
-    pub needs_restart: Vec<String>,
-    /// How many reloads changed anything.
-    pub reloads: u64,
-    /// As text, which takes a tenth of the memory.
-    #[serde(skip)]
-    pub merged: String,
-}
-
-impl ConfigState {
-    pub fn of(source: &Source, loaded: &Loaded) -> Self {
-        let (warnings, merged) = (loaded.diagnostics.warnings(), loaded.merged.to_string());
-        Self {
-            file: source.file.clone(),
-            error: None,
-            warnings,
-            needs_restart: vec![],
-            reloads: 0,
-            merged,
-        }
+/// The status after a first load.
+pub fn status_of(source: &Source, loaded: &Loaded) -> ConfigStatus {
+    ConfigStatus {
+        file: source.file.clone(),
+        error: None,
+        warnings: loaded.diagnostics.warnings(),
+        needs_restart: vec![],
+        reloads: 0,
+        merged: loaded.merged.to_string().into(),
     }
 }
 
-impl Daemon {
-    pub(super) async fn reload(&mut self) -> Result<Reloaded> {
-        if let Ok(now) = NotifyState::monotonic_usec_now() {
-            notify(&[NotifyState::Reloading, now]);
-        }
-        let outcome = self.try_reload().await;
+impl ConfigFollower {
+    pub async fn reload(&mut self, reconciler: &mut Reconciler) -> Result<ReloadOutcome> {
+        systemd::notify_reloading();
+        let outcome = self.try_reload(reconciler).await;
         if let Err(error) = &outcome {
-            let error = redact::text(&format!("{error:#}")).into_owned();
-            if lock(&self.parts.config)
-                .error
-                .replace(error.clone())
-                .as_ref()
-                != Some(&error)
-            {
-                tracing::error!(error, "the reload was refused, and nothing changed");
-                self.parts
-                    .store
-                    .audit("", AuditKind::Reload, "refused", &error);
-            }
+            self.note_refusal(redact::text(&format!("{error:#}")).into());
         }
-        crate::platform::memory::release_memory();
-        notify(&[
-            NotifyState::Ready,
-            NotifyState::Status(&status::line(&self.parts)),
-        ]);
+        release_memory();
+        self.notify_ready(&reconciler.running());
         outcome
     }
 
-    async fn try_reload(&mut self) -> Result<Reloaded> {
-        let (mut source, running, began) = (
-            self.parts.source.clone(),
-            self.parts.desired(),
-            crate::domain::time::now(),
-        );
-        let (loaded, mut state) = tokio::task::spawn_blocking(move || {
-            let mut loaded = config::load(&source);
-            let fixed = loaded
-                .desired
-                .as_ref()
-                .map(|desired| needs_restart(&running.settings, &desired.settings));
-            let fixed = fixed.unwrap_or_default();
-            if fixed.contains(&"daemon.state_dir") {
-                // Skills' homes and registered groups follow from it, so it is put back at the root.
-                source.set.push(format!(
-                    "daemon.state_dir={}",
-                    serde_json::json!(running.settings.state_dir)
-                ));
-                loaded = config::load(&source);
-            }
-            if let Some(desired) = &mut loaded.desired {
-                let (sandbox, old) = (
-                    &mut Arc::make_mut(&mut desired.settings).sandbox,
-                    &running.settings.sandbox,
-                );
-                (sandbox.runtime, sandbox.socket) = (old.runtime, old.socket.clone());
-            }
-            let state = ConfigState {
-                needs_restart: fixed.into_iter().map(Into::into).collect(),
-                ..ConfigState::of(&source, &loaded)
-            };
-            (loaded, state)
-        })
-        .await?;
-        self.watcher.follow(&loaded, began);
-        let changes = self
-            .reconciler
-            .apply(&loaded.into_desired()?)
-            .await?
-            .count();
-
-        let reloaded = Reloaded {
-            changes,
-            warnings: state.warnings.clone(),
-            needs_restart: state.needs_restart.clone(),
+    /// Tells systemd that the daemon is ready, and what it runs.
+    pub fn notify_ready(&self, desired: &Desired) {
+        let refused = if self.status.borrow().error.is_some() {
+            "; the last reload was refused"
+        } else {
+            ""
         };
-        let mut config = lock(&self.parts.config);
-        for warning in state
+        systemd::notify_ready(&format!(
+            "{} groups, {} servers, {} schedules{refused}",
+            desired.groups.len(),
+            desired.bridges.len(),
+            desired.schedules.len()
+        ));
+    }
+
+    async fn try_reload(&mut self, reconciler: &mut Reconciler) -> Result<ReloadOutcome> {
+        let source = self.source.clone();
+        let running = reconciler.running().settings.clone();
+        let load_began = self.store.clock().now();
+        let (loaded, status) =
+            tokio::task::spawn_blocking(move || load_for_running_daemon(source, &running)).await?;
+        self.watcher.follow(&loaded, load_began);
+        let changes = reconciler.apply(&loaded.into_desired()?).await?.count();
+        let outcome = ReloadOutcome {
+            changes,
+            warnings: status.warnings.clone(),
+            needs_restart: status.needs_restart.clone(),
+        };
+        self.note_success(status, changes);
+        Ok(outcome)
+    }
+
+    fn note_success(&self, mut status: ConfigStatus, changes: usize) {
+        let before = self.status.borrow().clone();
+        for warning in status
             .warnings
             .iter()
-            .filter(|warning| !config.warnings.contains(warning))
+            .filter(|warning| !before.warnings.contains(warning))
         {
             tracing::warn!("{warning}");
         }
-        if state.needs_restart != config.needs_restart && !state.needs_restart.is_empty() {
+        if status.needs_restart != before.needs_restart && !status.needs_restart.is_empty() {
             tracing::warn!(
-                keys = state.needs_restart.join(", "),
+                keys = status.needs_restart.join(", "),
                 "these settings apply only after a restart"
             );
         }
+        status.reloads = before.reloads;
         if changes > 0 {
             tracing::info!(changes, "reloaded");
-            self.parts.store.audit(
+            self.store.audit(
                 "",
                 AuditKind::Reload,
                 "applied",
                 &format!("{changes} changed"),
             );
+            status.reloads += 1;
         }
-        state.reloads = config.reloads + u64::from(changes > 0);
-        *config = state;
-        Ok(reloaded)
+        self.status.send_replace(status);
     }
+
+    /// The same error is reported only once in a row.
+    fn note_refusal(&self, error: String) {
+        if self.status.borrow().error.as_ref() == Some(&error) {
+            return;
+        }
+        tracing::error!(error, "the reload was refused, and nothing changed");
+        self.store.audit("", AuditKind::Reload, "refused", &error);
+        self.status.send_modify(|status| status.error = Some(error));
+    }
+}
+
+/// Loads the config, but keeps the running value of each setting that needs a restart.
+fn load_for_running_daemon(mut source: Source, running: &Settings) -> (Loaded, ConfigStatus) {
+    let mut loaded = config::load(&source);
+    let fixed_keys = loaded
+        .desired
+        .as_ref()
+        .map(|desired| needs_restart(running, &desired.settings))
+        .unwrap_or_default();
+    if fixed_keys.contains(&"daemon.state_dir") {
+        // Skills' homes and the registered groups follow from it, so the whole config is read again.
+        source.set.push(format!(
+            "daemon.state_dir={}",
+            serde_json::json!(running.state_dir)
+        ));
+        loaded = config::load(&source);
+    }
+    if let Some(desired) = &mut loaded.desired {
+        let sandbox = &mut Arc::make_mut(&mut desired.settings).sandbox;
+        sandbox.runtime = running.sandbox.runtime;
+        sandbox.socket.clone_from(&running.sandbox.socket);
+    }
+    let needs_restart = fixed_keys.into_iter().map(Into::into).collect();
+    let status = ConfigStatus {
+        needs_restart,
+        ..status_of(&source, &loaded)
+    };
+    (loaded, status)
 }

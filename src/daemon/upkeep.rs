@@ -1,97 +1,119 @@
-//! Chores. They follow activity rather than a clock, so an idle daemon sleeps.
+//! Background chores. They follow activity rather than a clock, so an idle daemon sleeps.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use sd_notify::NotifyState;
+use anyhow::Result;
+use jiff::Timestamp;
+use tokio::sync::watch;
 
-use super::{Parts, notify};
 use crate::{
-    domain::time::{millis, now},
-    sandbox::workspace::Workspace,
+    config::{desired::Desired, live::LiveConfig},
+    domain::{state_dir::StateDir, time::TimeExt},
+    platform::systemd,
+    policy::retention::{AUDIT_ENTRIES_PER_GROUP, Cutoffs},
+    sandbox::{Runtime, workspace::Workspace},
+    store::Store,
+    tools::prune_outgoing_files,
 };
 
-const HOUR: i64 = 3_600_000;
+const PRUNE_INTERVAL: Duration = Duration::from_secs(3600);
 
-pub async fn run(parts: Arc<Parts>) {
-    let runtime = &parts.dispatcher.groups.runtime;
-    let prepare = async {
-        // Reaps what a crash left. A daemon that has never run a sandbox has left none.
-        let used = parts.with.state_dir.path().join("homes").exists()
-            || parts
-                .desired()
-                .groups
-                .values()
-                .any(|group| group.model.is_some());
-        if used && let Err(error) = runtime.prepare().await {
+pub struct Upkeep {
+    pub store: Store,
+    pub config: LiveConfig,
+    pub runtime: Arc<Runtime>,
+}
+
+impl Upkeep {
+    /// Never returns.
+    pub async fn run(self) {
+        let (written_sender, written) = watch::channel(0);
+        tokio::join!(
+            self.tend_runtime(),
+            self.feed_watchdog(),
+            self.write_audit(written_sender),
+            self.prune_after_activity(written)
+        );
+    }
+
+    async fn tend_runtime(&self) {
+        let desired = self.config.get();
+        let has_run_sandboxes = StateDir::new(&desired.settings.state_dir).homes().exists();
+        let will_run_sandboxes = desired.groups.values().any(|group| group.model.is_some());
+        drop(desired);
+        // This also removes the containers that a crash has left.
+        if (has_run_sandboxes || will_run_sandboxes)
+            && let Err(error) = self.runtime.prepare().await
+        {
             tracing::warn!(
                 error = format!("{error:#}"),
                 "the container runtime is not usable"
             );
         }
-        runtime.tend().await;
-    };
-    let watchdog = async {
-        while let Some(period) = sd_notify::watchdog_enabled() {
-            // It goes through the store, so that a daemon stuck there is restarted too.
-            let _ = parts.store.run(|_| Ok(())).await;
-            notify(&[NotifyState::Watchdog]);
+        self.runtime.tend().await;
+    }
+
+    async fn feed_watchdog(&self) {
+        while let Some(period) = systemd::watchdog_period() {
+            // This goes through the store, so that a daemon which is stuck there is restarted too.
+            let _ = self.store.run(|_| Ok(())).await;
+            systemd::notify_alive();
             tokio::time::sleep(period / 2).await;
         }
-    };
-    let written = tokio::sync::watch::Sender::new(0);
-    let audit = async {
+    }
+
+    /// `written` counts the entries.
+    async fn write_audit(&self, written: watch::Sender<usize>) {
         loop {
-            let count = parts.store.write_next_audit_batch().await;
+            let count = self.store.write_next_audit_batch().await;
             written.send_modify(|written| *written += count);
         }
-    };
-    let pruning = async {
-        let (mut activity, mut pruned, mut bounded) = (written.subscribe(), 0, 0);
-        while activity.changed().await.is_ok() {
-            let (retention, count) = (parts.desired().settings.retention, *activity.borrow());
-            let outcome = if now() - pruned > HOUR.min(millis(retention)) {
-                pruned = now();
-                prune(&parts, retention).await
-            } else if count - bounded > 200_000 {
-                bounded = count;
-                parts.store.bound_audit().await
-            } else {
-                continue;
-            };
-            outcome.unwrap_or_else(|error| {
-                tracing::warn!(error = format!("{error:#}"), "cannot prune")
-            });
-        }
-    };
-    tokio::join!(prepare, watchdog, audit, pruning);
-}
+    }
 
-async fn prune(parts: &Parts, retention: Duration) -> anyhow::Result<()> {
-    parts.store.prune(now() - millis(retention)).await?;
-    let (desired, layout) = (parts.desired(), parts.with.state_dir.clone());
-    tokio::task::spawn_blocking(move || {
-        for folder in desired
-            .groups
-            .keys()
-            .map(|group| layout.workspace(group))
-            .filter(|folder| folder.exists())
-        {
-            let _ = Workspace::open(&folder).and_then(|workspace| workspace.prune(retention));
-        }
-        // Copies that a crash left behind. The outbox gives up on a file after one day.
-        let age = |copy: &fs::DirEntry| copy.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let longest = retention.max(Duration::from_secs(2 * 86_400));
-        for copies in desired
-            .channels
-            .values()
-            .filter_map(|channel| fs::read_dir(channel.outgoing()).ok())
-        {
-            for copy in copies.flatten().filter(|copy| age(copy) > Some(longest)) {
-                fs::remove_dir_all(copy.path())?;
+    async fn prune_after_activity(&self, mut written: watch::Receiver<usize>) {
+        let mut pruned_at = Timestamp::UNIX_EPOCH;
+        let mut count_when_bounded = 0;
+        while written.changed().await.is_ok() {
+            let count = *written.borrow();
+            let desired = self.config.get();
+            let now = self.store.clock().now();
+            let outcome =
+                if now.elapsed_since(pruned_at) > PRUNE_INTERVAL.min(desired.settings.retention) {
+                    pruned_at = now;
+                    self.prune(desired, now).await
+                } else if count - count_when_bounded > AUDIT_ENTRIES_PER_GROUP as usize {
+                    count_when_bounded = count;
+                    self.store.bound_audit().await
+                } else {
+                    continue;
+                };
+            if let Err(error) = outcome {
+                tracing::warn!(error = format!("{error:#}"), "cannot prune");
             }
         }
-        std::io::Result::Ok(())
-    })
-    .await??;
-    Ok(())
+    }
+
+    async fn prune(&self, desired: Arc<Desired>, now: Timestamp) -> Result<()> {
+        self.store
+            .prune(Cutoffs::new(now, desired.settings.retention))
+            .await?;
+        let pruned = tokio::task::spawn_blocking(move || {
+            prune_attachments(&desired);
+            prune_outgoing_files(&desired)
+        });
+        Ok(pruned.await??)
+    }
+}
+
+fn prune_attachments(desired: &Desired) {
+    let state_dir = StateDir::new(&desired.settings.state_dir);
+    let workspaces = desired
+        .groups
+        .keys()
+        .map(|group| state_dir.workspace(group));
+    for path in workspaces.filter(|path| path.exists()) {
+        // An agent can make its workspace unreadable, and that must not keep the others from being pruned.
+        let _ = Workspace::open(&path)
+            .and_then(|workspace| workspace.prune(desired.settings.retention));
+    }
 }

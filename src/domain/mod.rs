@@ -2,6 +2,8 @@
 
 pub mod audit;
 pub mod clock;
+pub mod event;
+pub mod failure;
 pub mod ids;
 pub mod json;
 pub mod log_file;

@@ -28,29 +28,3 @@ impl TimeExt for Timestamp {
         self.duration_since(earlier).try_into().unwrap_or_default()
     }
 }
-
-/// Milliseconds since the epoch, as the store keeps time.
-pub fn now() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
-}
-
-pub fn millis(span: std::time::Duration) -> i64 {
-    span.as_millis().try_into().unwrap_or(i64::MAX)
-}
-
-pub fn timestamp(millis: i64) -> jiff::Timestamp {
-    jiff::Timestamp::from_millisecond(millis).unwrap_or_default()
-}
-
-/// Sleeps until a stored time, or for ever.
-pub async fn sleep_until(time: Option<i64>) {
-    match time {
-        Some(time) => {
-            tokio::time::sleep(std::time::Duration::from_millis(
-                (time - now()).max(0).unsigned_abs(),
-            ))
-            .await
-        }
-        None => std::future::pending().await,
-    }
-}

@@ -1,4 +1,7 @@
-//! HTTP plumbing that the gateway, the proxies and the MCP client share.
+//! HTTP plumbing that the API, the gateway, the proxies and the MCP client share.
 
 pub mod body;
 pub mod client;
+pub mod quota;
+pub mod response;
+pub mod server;

@@ -2,23 +2,31 @@
 
 use std::time::Duration;
 
-/// A quarter of a second after the first failure, doubling up to `cap`.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const MAX_RESTART_PAUSE: Duration = Duration::from_secs(30);
+
+/// A run that lasts longer than this counts as a success, however it ends.
+const STABLE_RUN: Duration = Duration::from_secs(5);
+
+/// A quarter of a second after the first failure, doubling with each further one up to `cap`.
 pub fn after(failures: u32, cap: Duration) -> Duration {
-    (Duration::from_millis(250) * 2u32.pow(failures.saturating_sub(1).min(20))).min(cap)
+    let doublings = failures.saturating_sub(1).min(20);
+    (FIRST_PAUSE * 2u32.pow(doublings)).min(cap)
 }
 
-/// Failures in a row of something that is supervised.
+/// Counts the failures in a row of something that is restarted without end.
 #[derive(Default)]
-pub struct Restarts(u32);
+pub struct Restarts {
+    failures: u32,
+}
 
 impl Restarts {
-    /// The pause before the next start. A run that lasted forgives those before it.
+    /// Notes a run that failed after it `ran` for so long, and returns the pause before the next.
     pub fn pause(&mut self, ran: Duration) -> Duration {
-        self.0 = if ran > Duration::from_secs(5) {
-            1
-        } else {
-            self.0.saturating_add(1)
-        };
-        after(self.0, Duration::from_secs(30))
+        if ran > STABLE_RUN {
+            self.failures = 0;
+        }
+        self.failures = self.failures.saturating_add(1);
+        after(self.failures, MAX_RESTART_PAUSE)
     }
 }

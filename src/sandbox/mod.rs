@@ -1,6 +1,11 @@
 //! Containers: their spec, and the runtimes that run it. There is no way to run an agent without one.
 
+pub mod blueprint;
+mod container;
+pub mod links;
 pub mod mounts;
+pub mod pool;
+pub mod running;
 mod runtime;
 pub mod spec;
 pub mod workspace;

@@ -3,93 +3,48 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::task;
 use crate::{
     config::desired::Desired,
-    domain::{
-        names::Name,
-        state_dir::StateDir,
-        time::{now, timestamp},
-    },
+    domain::names::Name,
     store::{
-        Db, Store,
+        Db,
         tasks::{Run, Task},
     },
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Query {
+#[serde(default)]
+pub struct TaskQuery {
     pub group: Option<Name>,
     /// List the runs after this time, rather than those to come.
-    pub from: Option<i64>,
-    pub next: usize,
+    pub from: Option<Timestamp>,
+    /// How many coming runs to list for each task.
+    pub next: u16,
+    /// How many past runs to list for each task.
     pub history: u32,
 }
 
-pub fn list(db: &Db, query: &Query) -> Result<Vec<Listed>> {
-    let listed = |task: Task| {
-        Listed::new(
-            db.runs(&task.name, query.history)?,
-            task,
-            query.from,
-            query.next,
-        )
-    };
-    db.tasks(query.group.as_deref())?
-        .into_iter()
-        .map(listed)
-        .collect()
-}
-
-/// With no daemon: the schedules as the config has them now, and what a store adds if there is one.
-pub async fn list_offline(desired: &Desired, query: Query) -> Result<Vec<Listed>> {
-    let (database, asked) = (
-        StateDir::new(&desired.settings.state_dir).database(),
-        query.clone(),
-    );
-    let stored = if database.exists() {
-        Store::open(&database, crate::domain::clock::Clock::System)?
-            .run(move |db| list(db, &asked))
-            .await?
-    } else {
-        vec![]
-    };
-    let mut stored: BTreeMap<_, _> = stored
-        .into_iter()
-        .map(|task| (task.name.clone(), task))
-        .collect();
-    let mut listed = Vec::new();
-    for (name, schedule) in desired.schedules.iter().filter(|(_, schedule)| {
-        query
-            .group
-            .as_ref()
-            .is_none_or(|only| *only == schedule.group)
-    }) {
-        let task = Task::new(name, true, schedule, query.from.unwrap_or_else(now));
-        let before = stored.remove(&**name).filter(|before| {
-            (&before.when, &before.timezone) == (&task.plan.when, &task.plan.timezone)
-        });
-        listed.push(match before {
-            Some(before) => Listed {
-                prompt: task.plan.prompt,
-                group: task.group.to_string(),
-                ..before
-            },
-            None => Listed::new(vec![], task, query.from, query.next)?,
-        });
+impl Default for TaskQuery {
+    fn default() -> Self {
+        Self {
+            group: None,
+            from: None,
+            next: 1,
+            history: 1,
+        }
     }
-    Ok(listed
-        .into_iter()
-        .chain(stored.into_values().filter(|task| !task.declared))
-        .collect())
 }
 
 /// A task as `tasks` and `list_tasks` show it.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Listed {
+pub struct ListedTask {
     pub name: String,
-    pub group: String,
+    pub group: Name,
+    /// In RFC 3339, with the offset of the task's own zone.
     pub next: Vec<String>,
     pub when: String,
     pub timezone: Option<String>,
@@ -99,42 +54,80 @@ pub struct Listed {
     pub history: Vec<Run>,
 }
 
-impl Listed {
-    /// With `count` runs after `from`. By default they start with the one that is stored as next.
-    pub fn new(history: Vec<Run>, task: Task, from: Option<i64>, count: usize) -> Result<Self> {
-        let zone = task.zone()?;
-        let stored = task.next.filter(|_| from.is_none());
-        let runs = stored
-            .into_iter()
-            .chain(task.runs_after(from.unwrap_or_else(|| now().max(stored.unwrap_or(0))))?);
-        let local = |time| {
-            format!(
-                "{:.0}",
-                timestamp(time).display_with_offset(zone.to_offset(timestamp(time)))
-            )
-        };
-        let next = runs
-            .take(if task.paused { 0 } else { count })
-            .map(local)
-            .collect();
-        let Task {
-            name,
-            group,
-            declared,
-            paused,
-            plan,
-            ..
-        } = task;
+impl ListedTask {
+    /// Lists a task without its past runs.
+    pub fn new(task: Task, query: &TaskQuery, now: Timestamp) -> Result<Self> {
         Ok(Self {
-            name,
-            group: group.to_string(),
-            next,
-            when: plan.when,
-            timezone: plan.timezone,
-            declared,
-            paused,
-            prompt: plan.prompt,
-            history,
+            next: coming_runs(&task, query, now)?,
+            name: task.name,
+            group: task.group,
+            when: task.plan.when,
+            timezone: task.plan.timezone,
+            declared: task.declared,
+            paused: task.paused,
+            prompt: task.plan.prompt,
+            history: Vec::new(),
         })
     }
+}
+
+/// Unless the query names a time, the first run is the one that is stored as next, even if it is overdue.
+fn coming_runs(task: &Task, query: &TaskQuery, now: Timestamp) -> Result<Vec<String>> {
+    let zone = task::zone_of(task)?;
+    let first = task.next.filter(|_| query.from.is_none());
+    let after = query.from.unwrap_or_else(|| now.max(first.unwrap_or(now)));
+    let runs = first.into_iter().chain(task::runs_after(task, after)?);
+    let count = if task.paused { 0 } else { query.next.into() };
+    let in_zone =
+        |time: Timestamp| format!("{:.0}", time.display_with_offset(zone.to_offset(time)));
+    Ok(runs.take(count).map(in_zone).collect())
+}
+
+pub fn list(db: &Db, query: &TaskQuery) -> Result<Vec<ListedTask>> {
+    let mut listed = Vec::new();
+    for task in db.tasks(query.group.as_deref())? {
+        let history = db.runs(&task.name, query.history)?;
+        listed.push(ListedTask {
+            history,
+            ..ListedTask::new(task, query, db.now())?
+        });
+    }
+    Ok(listed)
+}
+
+/// The list that a daemon would give once it had read `desired`. `stored` is what [`list`] gives
+/// now, and is empty if no daemon has ever run.
+pub fn list_as_declared(
+    desired: &Desired,
+    stored: Vec<ListedTask>,
+    query: &TaskQuery,
+    now: Timestamp,
+) -> Result<Vec<ListedTask>> {
+    let mut stored: BTreeMap<_, _> = stored
+        .into_iter()
+        .map(|task| (task.name.clone(), task))
+        .collect();
+    let mut listed = Vec::new();
+    for (name, schedule) in &desired.schedules {
+        if query
+            .group
+            .as_ref()
+            .is_some_and(|only| *only != schedule.group)
+        {
+            continue;
+        }
+        let task = task::declared(name, schedule, query.from.unwrap_or(now));
+        let has_same_times =
+            |old: &ListedTask| old.when == task.plan.when && old.timezone == task.plan.timezone;
+        listed.push(match stored.remove(&**name).filter(has_same_times) {
+            Some(old) => ListedTask {
+                prompt: task.plan.prompt,
+                group: task.group,
+                ..old
+            },
+            None => ListedTask::new(task, query, now)?,
+        });
+    }
+    listed.extend(stored.into_values().filter(|task| !task.declared));
+    Ok(listed)
 }

@@ -206,11 +206,4 @@ impl Db<'_> {
         self.exec("REPLACE INTO seen VALUES (?, ?, ?, ?, ?)", values)?;
         Ok(())
     }
-
-    /// The text of every message that was put into the inbox, oldest first.
-    #[cfg(test)]
-    pub fn received_texts(&self) -> Result<Vec<String>> {
-        let sql = "SELECT json_extract(body, '$.text') FROM inbox ORDER BY id";
-        self.all(sql, [], |row| row.get(0))
-    }
 }

@@ -9,7 +9,7 @@ use rusqlite_migration::{M, Migrations};
 use crate::platform::files::private_file;
 
 /// One step for each format. Never edit a step once it is released: add another.
-const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("v1.sql"))];
+const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("v1.sql")), M::up(include_str!("v2.sql"))];
 
 const DAMAGED: &str = "it is damaged, and was left as it is; restore a backup";
 
@@ -39,6 +39,7 @@ pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
     connection
         .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608")
         .context("it is damaged or cannot be written, and was left as it is")?;
+    connection.pragma_update(None, "foreign_keys", true)?;
     Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
     Ok(connection)
 }

@@ -1,28 +1,33 @@
 //! Chat messages, due schedules and terminal input, until a turn has handled them.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
+use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 
-use super::db::{Db, Topic, decoded, parsed};
-use crate::{
-    config::desired::Desired,
-    domain::{
-        names::{ChatId, Name},
-        time::now,
-    },
+use super::{
+    db::{Db, Millis, Topic, decoded, parsed, time},
+    turns::TurnKey,
+};
+use crate::domain::{
+    ids::MessageId,
+    names::{ChatId, Name},
 };
 
 /// The longest text of one message.
 pub const MAX_TEXT: usize = 256 << 10;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     /// Starts a turn.
     Turn,
     /// Waits for the next turn in its chat.
     Context,
-    /// For the host; no agent sees it.
+    /// For the host. No agent sees it.
     Command,
 }
 
@@ -32,9 +37,9 @@ pub struct Message {
     pub chat: ChatId,
     /// The schedule that this is a run of.
     pub task: Option<String>,
-    /// The id on the chat's skill.
+    /// The sender's id on the chat's skill.
     pub sender: String,
-    pub time: jiff::Timestamp,
+    pub time: Timestamp,
     pub body: Body,
 }
 
@@ -42,6 +47,7 @@ pub struct Message {
 #[serde(default)]
 pub struct Body {
     pub text: String,
+    /// The sender's display name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// Paths inside the sandbox.
@@ -50,6 +56,7 @@ pub struct Body {
     /// JSON for `$reply`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply: Option<String>,
+    /// The turn neither sees nor changes the group's conversation.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub isolated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,291 +64,329 @@ pub struct Body {
 }
 
 #[derive(Debug, Clone)]
-pub struct Stored {
-    pub id: i64,
+pub struct InboxRow {
+    pub id: MessageId,
     pub kind: Kind,
-    pub received: i64,
-    pub attempts: u32,
-    pub noticed: bool,
-    pub not_before: i64,
+    pub received: Timestamp,
+    pub deferral: Deferral,
     pub message: Message,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Outcome<'a> {
-    Answered,
-    /// Dealt with, though not by an answer: context, a command, a gate that found nothing.
-    Passed,
-    Stopped,
-    SetAside(&'a str),
+/// How a row has fared in the turns that failed on it.
+#[derive(Debug, Clone, Copy)]
+pub struct Deferral {
+    /// The row waits until then, and its chat with it.
+    pub not_before: Option<Timestamp>,
+    pub attempts: u32,
+    /// The chat knows that the row is waiting.
+    pub chat_was_told: bool,
 }
 
-/// Something that was given up on.
+/// How a row was handled.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Display, EnumString, IntoStaticStr,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Outcome {
+    Answered,
+    /// It needed no answer: it was context, a command, or a run whose gate found nothing.
+    Passed,
+    Stopped,
+    #[serde(rename = "set aside")]
+    #[strum(serialize = "set aside")]
+    SetAside,
+}
+
+/// A row that has been handled.
+pub struct Handled {
+    /// Why it was set aside, if it was.
+    pub error: Option<String>,
+}
+
+/// A message or a reply that was given up on.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SetAside {
     pub chat: ChatId,
     pub error: String,
 }
 
-const COLUMNS: &str =
-    "id, kind, received, attempts, noticed, not_before, grp, chat, task, sender, time, body";
+/// Picks all rows of one sender that wait in one chat.
+pub struct WaitingSender {
+    pub group: Name,
+    pub chat: ChatId,
+    pub sender: String,
+}
 
-fn stored(row: &Row) -> rusqlite::Result<Stored> {
-    let kind = match row.get_ref(1)?.as_str()? {
-        "turn" => Kind::Turn,
-        "context" => Kind::Context,
-        _ => Kind::Command,
-    };
-    let (group, chat, body) = (parsed(row, 6)?, parsed(row, 7)?, decoded(row, 11)?);
-    let message = Message {
-        group,
-        chat,
-        task: row.get(8)?,
-        sender: row.get(9)?,
-        time: super::db::time(row, 10)?,
-        body,
-    };
-    let (attempts, noticed, not_before) = (row.get(3)?, row.get(4)?, row.get(5)?);
-    Ok(Stored {
-        id: row.get(0)?,
-        kind,
-        received: row.get(2)?,
-        attempts,
-        noticed,
-        not_before,
-        message,
+const COLUMNS: &str =
+    "id, kind, received, not_before, attempts, noticed, grp, chat, task, sender, time, body";
+
+/// Takes a [`WaitingSender`] as the first three parameters.
+const OF_WAITING_SENDER: &str =
+    "handled IS NULL AND task IS NULL AND grp = ?1 AND chat = ?2 AND sender = ?3";
+
+fn read_row(row: &Row) -> rusqlite::Result<InboxRow> {
+    Ok(InboxRow {
+        id: MessageId(row.get(0)?),
+        kind: parsed(row, 1)?,
+        received: time(row, 2)?,
+        deferral: Deferral {
+            not_before: Some(time(row, 3)?).filter(|time| *time != Timestamp::UNIX_EPOCH),
+            attempts: row.get(4)?,
+            chat_was_told: row.get(5)?,
+        },
+        message: Message {
+            group: parsed(row, 6)?,
+            chat: parsed(row, 7)?,
+            task: row.get(8)?,
+            sender: row.get(9)?,
+            time: time(row, 10)?,
+            body: decoded(row, 11)?,
+        },
     })
 }
 
 impl Db<'_> {
-    pub fn receive(&self, kind: Kind, message: &Message) -> Result<i64> {
-        let (kind, topic) = match kind {
-            Kind::Turn => ("turn", Some(Topic::Inbox)),
-            Kind::Command => ("command", Some(Topic::Commands)),
-            Kind::Context => ("context", None),
-        };
-        if let Some(topic) = topic {
-            self.wake(topic);
-        }
-        let Message {
-            group,
-            chat,
-            task,
-            sender,
-            time,
-            body,
-        } = message;
-        let sql = "INSERT INTO inbox (grp, chat, kind, task, sender, time, body, received) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-        self.exec(
-            sql,
-            params![
-                &**group,
-                &**chat,
-                kind,
-                task,
-                sender,
-                super::db::Millis(*time),
-                serde_json::to_string(body)?,
-                now()
-            ],
-        )?;
-        Ok(self.value("SELECT last_insert_rowid()", [])?.unwrap_or(0))
-    }
-
-    /// The oldest waiting row of each chat, oldest first. A group's commands, such as `/new`, go before.
-    pub fn inbox_heads(&self) -> Result<Vec<Stored>> {
-        let heads = "SELECT min(id) FROM inbox WHERE handled IS NULL AND kind = 'turn'
-                     AND grp NOT IN (SELECT grp FROM inbox WHERE handled IS NULL AND kind = 'command') GROUP BY grp, chat";
+    fn inbox_rows(&self, conditions: &str, values: impl rusqlite::Params) -> Result<Vec<InboxRow>> {
         self.all(
-            &format!("SELECT {COLUMNS} FROM inbox WHERE id IN ({heads}) ORDER BY id"),
-            [],
-            stored,
+            &format!("SELECT {COLUMNS} FROM inbox WHERE {conditions}"),
+            values,
+            read_row,
         )
     }
 
-    /// The oldest messages that wait for a turn in a chat.
-    pub fn waiting_messages(&self, group: &str, chat: &str, limit: u32) -> Result<Vec<Stored>> {
-        let sql = format!(
-            "SELECT {COLUMNS} FROM inbox WHERE handled IS NULL AND kind = 'turn' AND grp = ? AND chat = ? AND task IS NULL
-             ORDER BY id LIMIT ?"
-        );
-        self.all(&sql, params![group, chat, limit], stored)
+    pub fn receive(&self, kind: Kind, message: &Message) -> Result<MessageId> {
+        match kind {
+            Kind::Turn => self.wake(Topic::Inbox),
+            Kind::Command => self.wake(Topic::Commands),
+            Kind::Context => {}
+        }
+        let sql = "INSERT INTO inbox (grp, chat, kind, task, sender, time, body, received) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        let values = params![
+            &*message.group,
+            &*message.chat,
+            <&str>::from(kind),
+            message.task,
+            message.sender,
+            Millis(message.time),
+            serde_json::to_string(&message.body)?,
+            Millis(self.now()),
+        ];
+        self.insert(sql, values).map(MessageId)
     }
 
-    /// A chat's unread context from before row `before`, newest first.
+    /// The oldest row that waits for a turn in each chat, oldest first. A group with a waiting
+    /// command has none, since a command such as `/new` goes first.
+    pub fn inbox_heads(&self) -> Result<Vec<InboxRow>> {
+        let conditions = "id IN (
+                SELECT min(id) FROM inbox WHERE handled IS NULL AND kind = 'turn'
+                AND grp NOT IN (SELECT grp FROM inbox WHERE handled IS NULL AND kind = 'command')
+                GROUP BY grp, chat
+            ) ORDER BY id";
+        self.inbox_rows(conditions, [])
+    }
+
+    /// Whether a row that [`Self::inbox_heads`] gave would still be among them.
+    pub fn is_still_head(&self, row: &InboxRow) -> Result<bool> {
+        let sql = "SELECT 1 FROM inbox WHERE id = ?1 AND grp = ?2 AND handled IS NULL AND kind = 'turn'
+                   AND NOT EXISTS (SELECT 1 FROM inbox WHERE handled IS NULL AND kind = 'command' AND grp = ?2)";
+        Ok(self
+            .value::<bool>(sql, params![row.id.0, &*row.message.group])?
+            .is_some())
+    }
+
+    /// The oldest messages that wait for a turn in a chat.
+    pub fn waiting_messages(&self, group: &str, chat: &str, limit: u32) -> Result<Vec<InboxRow>> {
+        let conditions = "handled IS NULL AND kind = 'turn' AND grp = ? AND chat = ? AND task IS NULL ORDER BY id LIMIT ?";
+        self.inbox_rows(conditions, params![group, chat, limit])
+    }
+
+    /// A chat's unread context, newest first. With `before`, only what came before that row.
     pub fn waiting_context(
         &self,
         group: &str,
         chat: &str,
-        before: i64,
+        before: Option<MessageId>,
         limit: u32,
-    ) -> Result<Vec<Stored>> {
-        let sql = format!(
-            "SELECT {COLUMNS} FROM inbox WHERE handled IS NULL AND kind = 'context' AND grp = ? AND chat = ? AND id < ?
-             ORDER BY id DESC LIMIT ?"
-        );
-        self.all(&sql, params![group, chat, before, limit], stored)
+    ) -> Result<Vec<InboxRow>> {
+        let conditions = "handled IS NULL AND kind = 'context' AND grp = ? AND chat = ? AND id < ? ORDER BY id DESC LIMIT ?";
+        let before = before.map_or(i64::MAX, |id| id.0);
+        self.inbox_rows(conditions, params![group, chat, before, limit])
     }
 
-    pub fn waiting_commands(&self) -> Result<Vec<Stored>> {
-        self.all(&format!("SELECT {COLUMNS} FROM inbox WHERE handled IS NULL AND kind = 'command' ORDER BY id LIMIT 100"), [], stored)
+    pub fn waiting_commands(&self) -> Result<Vec<InboxRow>> {
+        self.inbox_rows(
+            "handled IS NULL AND kind = 'command' ORDER BY id LIMIT 100",
+            [],
+        )
     }
 
-    /// Marks a row as handled. False if it no longer waits in this group, since a reload moved it.
-    pub fn settle(&self, row: &Stored, outcome: Outcome) -> Result<bool> {
-        let (outcome, error) = match outcome {
-            Outcome::Answered => ("answered", None),
-            Outcome::Passed => ("passed", None),
-            Outcome::Stopped => ("stopped", None),
-            Outcome::SetAside(error) => ("set aside", Some(error)),
-        };
+    /// The rows that a turn was to answer, as far as they are still kept.
+    pub fn messages_of_turn(&self, turn: TurnKey) -> Result<Vec<InboxRow>> {
+        self.inbox_rows(
+            "id IN (SELECT message FROM turn_messages WHERE turn = ?) ORDER BY id",
+            [turn.0],
+        )
+    }
+
+    /// Marks a row as handled. False if it no longer waits in its group, as after a reload that
+    /// moved it.
+    pub fn settle(&self, row: &InboxRow, outcome: Outcome, error: Option<&str>) -> Result<bool> {
         self.wake(Topic::Inbox);
-        self.exec("DELETE FROM journal WHERE job = ?", [row.id])?;
         let sql = "UPDATE inbox SET handled = ?, outcome = ?, error = ? WHERE id = ? AND grp = ? AND handled IS NULL";
-        Ok(self.exec(
-            sql,
-            params![now(), outcome, error, row.id, &*row.message.group],
-        )? > 0)
+        let values = params![
+            Millis(self.now()),
+            <&str>::from(outcome),
+            error,
+            row.id.0,
+            &*row.message.group
+        ];
+        Ok(self.exec(sql, values)? > 0)
     }
 
-    /// Marks as read a chat's context up to and including `newest`.
-    pub fn settle_context(&self, newest: &Stored) -> Result<()> {
+    /// Marks a chat's context as read, up to and including `newest`.
+    pub fn settle_context(&self, newest: &InboxRow) -> Result<()> {
         let sql = "UPDATE inbox SET handled = ?, outcome = 'passed'
                    WHERE handled IS NULL AND kind = 'context' AND grp = ? AND chat = ? AND id <= ?";
         self.exec(
             sql,
             params![
-                now(),
+                Millis(self.now()),
                 &*newest.message.group,
                 &*newest.message.chat,
-                newest.id
+                newest.id.0
             ],
-        )
-        .map(drop)
-    }
-
-    /// Makes a row wait until `not_before`, and its chat with it.
-    pub fn defer(&self, id: i64, not_before: i64, attempts: u32, noticed: bool) -> Result<()> {
-        let sql = "UPDATE inbox SET not_before = ?, attempts = ?, noticed = ? WHERE id = ?";
-        self.exec(sql, params![not_before, attempts, noticed, id])
-            .map(drop)
-    }
-
-    pub fn keep_as_context(&self, id: i64) -> Result<()> {
-        self.wake(Topic::Inbox);
-        self.exec("UPDATE inbox SET kind = 'context' WHERE id = ?", [id])
-            .map(drop)
-    }
-
-    /// Once a row is handled: the error that it was set aside with, if any.
-    pub fn outcome(&self, id: i64) -> Result<Option<Option<String>>> {
-        self.first(
-            "SELECT error FROM inbox WHERE id = ? AND handled NOT NULL",
-            [id],
-            |row| row.get(0),
-        )
-    }
-
-    /// Whether the chat has been told of this error: by the task's last run, or since the row came.
-    pub fn failed_likewise(&self, row: &Stored, error: &str) -> Result<bool> {
-        let last = match &row.message.task {
-            Some(task) => self.value::<String>(
-                "SELECT error FROM inbox WHERE task = ? AND id < ? ORDER BY id DESC LIMIT 1",
-                params![task, row.id],
-            ),
-            None => {
-                let sql = "SELECT error FROM inbox WHERE outcome = 'set aside' AND chat = ? AND handled >= ?
-                           ORDER BY id DESC LIMIT 1";
-                self.value(sql, params![&*row.message.chat, row.received])
-            }
-        };
-        Ok(last?.as_deref() == Some(error))
-    }
-
-    pub fn last_answered(&self, chat: &ChatId, sender: &str) -> Result<Option<jiff::Timestamp>> {
-        let time: Option<super::db::Millis> = self.value(
-            "SELECT max(handled) FROM inbox WHERE outcome = 'answered' AND chat = ? AND sender = ?",
-            [chat, sender],
         )?;
-        Ok(time.map(|time| time.0))
+        Ok(())
     }
 
-    /// Holds what waits against a new config: a chat may have moved, a sender may have lost their
-    /// right, and whatever caused a delay may be mended.
-    pub fn reroute(&self, desired: &Desired) -> Result<()> {
+    pub fn defer(&self, id: MessageId, deferral: Deferral) -> Result<()> {
+        let not_before = Millis(deferral.not_before.unwrap_or(Timestamp::UNIX_EPOCH));
+        let sql = "UPDATE inbox SET not_before = ?, attempts = ?, noticed = ? WHERE id = ?";
+        self.exec(
+            sql,
+            params![not_before, deferral.attempts, deferral.chat_was_told, id.0],
+        )?;
+        Ok(())
+    }
+
+    /// Lets every deferred row be tried at once.
+    pub fn end_deferrals(&self) -> Result<()> {
         self.wake(Topic::Inbox);
         self.exec("UPDATE inbox SET not_before = 0 WHERE handled IS NULL AND kind = 'turn' AND not_before > 0", [])?;
-        // A run that waits for a group which is gone would keep its schedule from running in the new one.
-        let moved = "handled IS NULL AND kind = 'turn' AND task NOT NULL
-                     AND grp IS NOT (SELECT grp FROM tasks WHERE name = task)";
-        for row in self.all(
-            &format!("SELECT {COLUMNS} FROM inbox WHERE {moved}"),
-            [],
-            stored,
-        )? {
-            if !desired.groups.contains_key(&row.message.group) {
-                self.settle(&row, Outcome::Passed)?;
-            }
-        }
+        Ok(())
+    }
+
+    pub fn keep_as_context(&self, id: MessageId) -> Result<()> {
+        self.wake(Topic::Inbox);
+        self.exec("UPDATE inbox SET kind = 'context' WHERE id = ?", [id.0])?;
+        Ok(())
+    }
+
+    /// `None` while the row waits.
+    pub fn handled(&self, id: MessageId) -> Result<Option<Handled>> {
+        let sql = "SELECT error FROM inbox WHERE id = ? AND handled NOT NULL";
+        self.first(sql, [id.0], |row| Ok(Handled { error: row.get(0)? }))
+    }
+
+    /// The error of the run of a task that came before this one.
+    pub fn error_of_previous_run(&self, task: &str, run: MessageId) -> Result<Option<String>> {
+        self.value(
+            "SELECT error FROM inbox WHERE task = ? AND id < ? ORDER BY id DESC LIMIT 1",
+            params![task, run.0],
+        )
+    }
+
+    /// The error of the last message that was set aside in a chat since a time.
+    pub fn last_error_since(&self, chat: &ChatId, since: Timestamp) -> Result<Option<String>> {
+        let sql = "SELECT error FROM inbox WHERE outcome = 'set aside' AND chat = ? AND handled >= ? ORDER BY id DESC LIMIT 1";
+        self.value(sql, params![&**chat, Millis(since)])
+    }
+
+    /// When a message of this sender was last answered in a chat.
+    pub fn last_answered(&self, chat: &ChatId, sender: &str) -> Result<Option<Timestamp>> {
+        let sql =
+            "SELECT max(handled) FROM inbox WHERE outcome = 'answered' AND chat = ? AND sender = ?";
+        let time: Option<Millis> = self.value(sql, [chat, sender])?;
+        Ok(time.map(|millis| millis.0))
+    }
+
+    /// Waiting runs whose task is gone, or now belongs to another group.
+    pub fn orphaned_runs(&self) -> Result<Vec<InboxRow>> {
+        let conditions = "handled IS NULL AND kind = 'turn' AND task NOT NULL
+                          AND grp IS NOT (SELECT grp FROM tasks WHERE name = task)";
+        self.inbox_rows(conditions, [])
+    }
+
+    pub fn waiting_senders(&self) -> Result<Vec<WaitingSender>> {
         let sql =
             "SELECT DISTINCT grp, chat, sender FROM inbox WHERE handled IS NULL AND task IS NULL";
-        let waiting = self.all(sql, [], |row| {
-            Ok((
-                row.get::<_, String>(0)?,
-                parsed::<ChatId>(row, 1)?,
-                row.get::<_, String>(2)?,
-            ))
-        })?;
-        for (was, chat, sender) in waiting {
-            let Some(group) = desired.group_of(&chat) else {
-                continue;
-            };
-            let rows =
-                "WHERE handled IS NULL AND task IS NULL AND grp = ?1 AND chat = ?2 AND sender = ?3";
-            let key = [&*was, &chat, &sender];
-            if !group.may_start(&ChatId::new(chat.skill(), &sender)) {
-                let lost = if group.admin {
-                    ""
-                } else {
-                    "AND kind = 'command'"
-                };
-                self.exec(&format!("DELETE FROM inbox {rows} {lost}"), key)?;
-                self.exec(
-                    &format!("UPDATE inbox SET kind = 'context' {rows} AND kind = 'turn'"),
-                    key,
-                )?;
-            }
-            if *group.name != was {
-                // Attachments stay in the old group's workspace.
-                let sql = format!(
-                    "UPDATE inbox SET grp = ?4, body = json_remove(body, '$.files') {rows}"
-                );
-                self.exec(&sql, [&*was, &chat, &sender, &group.name])?;
-            }
-        }
+        self.all(sql, [], |row| {
+            Ok(WaitingSender {
+                group: parsed(row, 0)?,
+                chat: parsed(row, 1)?,
+                sender: row.get(2)?,
+            })
+        })
+    }
+
+    pub fn delete_waiting(&self, of: &WaitingSender, kind: Kind) -> Result<()> {
+        let sql = format!("DELETE FROM inbox WHERE {OF_WAITING_SENDER} AND kind = ?4");
+        self.exec(&sql, [&*of.group, &of.chat, &of.sender, kind.into()])?;
+        Ok(())
+    }
+
+    pub fn keep_waiting_as_context(&self, of: &WaitingSender) -> Result<()> {
+        let sql = format!(
+            "UPDATE inbox SET kind = 'context' WHERE {OF_WAITING_SENDER} AND kind = 'turn'"
+        );
+        self.exec(&sql, [&*of.group, &of.chat, &of.sender])?;
+        Ok(())
+    }
+
+    /// The rows lose their attachments, which stay in the old group's workspace.
+    pub fn move_waiting(&self, of: &WaitingSender, to: &Name) -> Result<()> {
+        let sql = format!(
+            "UPDATE inbox SET grp = ?4, body = json_remove(body, '$.files') WHERE {OF_WAITING_SENDER}"
+        );
+        self.exec(&sql, [&*of.group, &of.chat, &of.sender, to])?;
         Ok(())
     }
 
     /// How many rows wait for a turn, by group.
-    pub fn inbox_depths(&self) -> Result<Vec<(String, u32)>> {
+    pub fn inbox_depths(&self) -> Result<HashMap<Name, u32>> {
         let sql =
             "SELECT grp, count(*) FROM inbox WHERE handled IS NULL AND kind = 'turn' GROUP BY grp";
-        self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
+        let depths = self.all(sql, [], |row| Ok((parsed(row, 0)?, row.get(1)?)))?;
+        Ok(depths.into_iter().collect())
     }
 
-    /// The latest messages and replies that were given up on.
-    pub fn set_aside(&self) -> Result<[Vec<SetAside>; 2]> {
-        let of = |table| {
-            let sql = format!(
-                "SELECT chat, coalesce(error, '') FROM {table} WHERE outcome = 'set aside' ORDER BY id DESC LIMIT 20"
-            );
-            self.all(&sql, [], |row| {
-                Ok(SetAside {
-                    chat: parsed(row, 0)?,
-                    error: row.get(1)?,
-                })
+    /// The latest messages that were given up on.
+    pub fn set_aside_messages(&self) -> Result<Vec<SetAside>> {
+        self.set_aside_in("inbox")
+    }
+
+    /// The latest replies that were given up on.
+    pub fn set_aside_replies(&self) -> Result<Vec<SetAside>> {
+        self.set_aside_in("outbox")
+    }
+
+    /// The text of every message that was put into the inbox, oldest first.
+    #[cfg(test)]
+    pub fn received_texts(&self) -> Result<Vec<String>> {
+        let sql = "SELECT json_extract(body, '$.text') FROM inbox ORDER BY id";
+        self.all(sql, [], |row| row.get(0))
+    }
+
+    fn set_aside_in(&self, table: &str) -> Result<Vec<SetAside>> {
+        let sql = format!(
+            "SELECT chat, coalesce(error, '') FROM {table} WHERE outcome = 'set aside' ORDER BY id DESC LIMIT 20"
+        );
+        self.all(&sql, [], |row| {
+            Ok(SetAside {
+                chat: parsed(row, 0)?,
+                error: row.get(1)?,
             })
-        };
-        Ok([of("inbox")?, of("outbox")?])
+        })
     }
 }

@@ -6,16 +6,17 @@
 pub mod audit;
 mod audit_buffer;
 pub mod chats;
+pub mod conversations;
 mod db;
 mod file;
 mod handle;
 pub mod inbox;
-pub mod journal;
-pub mod memory;
 pub mod original;
 pub mod outbox;
 mod retention;
+pub mod state;
 pub mod tasks;
+pub mod turns;
 pub mod usage;
 
 pub use self::{

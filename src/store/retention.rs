@@ -1,89 +1,116 @@
-//! Keeps every table bounded. Each step is one short transaction, so that polls and turns go on.
+//! Removes old rows. Each step is one short transaction, so that polls and turns go on meanwhile.
 
 use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::params;
 
-use super::{db::Db, handle::Store};
+use super::{
+    db::{Db, Millis},
+    handle::Store,
+};
+use crate::policy::retention::{
+    AUDIT_ENTRIES_PER_GROUP, Cutoffs, SEEN_MESSAGES_PER_CHAT, UNDECLARED_CHATS,
+};
 
-/// A flood in one group must not push out another's trail.
-const AUDIT_PER_GROUP: i64 = 200_000;
+// Each of these statements removes some of the rows that are older than `?1`. Ids rise with time,
+// so a statement looks only at the rows before the first one that is new enough.
 
-/// A quiet chat's poll goes on listing its last messages, however old they are.
-const SEEN_PER_CHAT: i64 = 2000;
+const OLD_AUDIT_ENTRIES: &str = "DELETE FROM audit WHERE id IN (
+    SELECT id FROM (SELECT id, at FROM audit ORDER BY id LIMIT 5000) WHERE at < ?1)";
 
-const UNDECLARED_CHATS: i64 = 5000;
+/// A message that waits for a turn stays.
+const OLD_MESSAGES: &str = "DELETE FROM inbox WHERE id IN (
+    SELECT id FROM inbox WHERE received < ?1 AND (handled NOT NULL OR kind != 'turn')
+    AND id < coalesce((SELECT id FROM inbox WHERE received >= ?1 ORDER BY id LIMIT 1), 1 << 62) LIMIT 5000)";
 
-/// Statements that remove some of what is older than `?1`. Ids rise with time, so each looks only
-/// at rows before the first one that is new enough.
-const EXPIRED: &[&str] = &[
-    "DELETE FROM audit WHERE id IN (SELECT id FROM (SELECT id, at FROM audit ORDER BY id LIMIT 5000) WHERE at < ?1)",
-    "DELETE FROM inbox WHERE id IN (SELECT id FROM inbox WHERE received < ?1 AND (handled NOT NULL OR kind != 'turn')
-     AND id < coalesce((SELECT id FROM inbox WHERE received >= ?1 ORDER BY id LIMIT 1), 1 << 62) LIMIT 5000)",
-    "DELETE FROM outbox WHERE id IN (SELECT id FROM outbox WHERE created < ?1 - 600000
-     AND (outcome NOT NULL OR created < ?1 - 86400000)
-     AND id < coalesce((SELECT id FROM outbox WHERE created >= ?1 ORDER BY id LIMIT 1), 1 << 62) LIMIT 5000)",
+/// A turn stays while any of its messages waits, since its events are that message's journal.
+const OLD_TURNS: &str = "DELETE FROM turns WHERE number IN (
+    SELECT number FROM turns WHERE started < ?1 AND ended NOT NULL AND NOT EXISTS (
+        SELECT 1 FROM turn_messages JOIN inbox ON inbox.id = message WHERE turn = number AND handled IS NULL
+    ) LIMIT 100)";
+
+const OLD_SENT_REPLIES: &str = "DELETE FROM outbox WHERE id IN (
+    SELECT id FROM outbox WHERE created < ?1 AND outcome NOT NULL
+    AND id < coalesce((SELECT id FROM outbox WHERE created >= ?1 ORDER BY id LIMIT 1), 1 << 62) LIMIT 5000)";
+
+const OLD_UNSENT_REPLIES: &str = "DELETE FROM outbox WHERE id IN (
+    SELECT id FROM outbox WHERE outcome IS NULL AND created < ?1 LIMIT 5000)";
+
+const OLD_FINISHED_TASKS: &str =
     "DELETE FROM tasks WHERE NOT declared AND next IS NULL AND start < ?1
-     AND NOT EXISTS (SELECT 1 FROM inbox WHERE task = name)",
-    "DELETE FROM usage WHERE day < date(?1 / 1000, 'unixepoch', '-1 year')",
-];
+    AND NOT EXISTS (SELECT 1 FROM inbox WHERE task = name)";
+
+const OLD_USAGE: &str = "DELETE FROM usage WHERE day < date(?1 / 1000, 'unixepoch')";
 
 impl Store {
-    /// Removes what is older than `cutoff`, or past a bound. A message that waits for a turn stays.
-    pub async fn prune(&self, cutoff: i64) -> Result<()> {
-        for sql in EXPIRED {
-            while self.run(move |db| db.exec(sql, [cutoff])).await? > 0 {}
+    /// Removes all that is older than its cutoff, or past its bound.
+    pub async fn prune(&self, cutoffs: Cutoffs) -> Result<()> {
+        let steps = [
+            (OLD_AUDIT_ENTRIES, cutoffs.general),
+            (OLD_TURNS, cutoffs.general),
+            (OLD_MESSAGES, cutoffs.general),
+            (OLD_SENT_REPLIES, cutoffs.sent_replies),
+            (OLD_UNSENT_REPLIES, cutoffs.unsent_replies),
+            (OLD_FINISHED_TASKS, cutoffs.general),
+            (OLD_USAGE, cutoffs.usage),
+        ];
+        for (sql, cutoff) in steps {
+            while self.run(move |db| db.exec(sql, [Millis(cutoff)])).await? > 0 {}
         }
-        self.run(|db| db.forget_chats()).await?;
-        for chat in self
-            .run(|db| db.all("SELECT chat FROM chats", [], |row| row.get::<_, String>(0)))
-            .await?
-        {
-            self.run(move |db| db.forget_seen(&chat, cutoff)).await?;
+        self.run(|db| db.forget_undeclared_chats()).await?;
+        let chats: Vec<String> = self
+            .run(|db| db.all("SELECT chat FROM chats", [], |row| row.get(0)))
+            .await?;
+        for chat in chats {
+            self.run(move |db| db.forget_seen(&chat, cutoffs.general))
+                .await?;
         }
         self.bound_audit().await
     }
 
+    /// Removes each group's oldest audit entries past its bound.
     pub async fn bound_audit(&self) -> Result<()> {
-        let mut group = Some(String::new());
-        while let Some(name) = group {
-            group = self
-                .run(move |db| {
-                    let sql = "DELETE FROM audit WHERE grp = ?1
-                               AND id <= (SELECT id FROM audit WHERE grp = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)";
-                    db.exec(sql, rusqlite::params![name, AUDIT_PER_GROUP])?;
-                    db.value("SELECT min(grp) FROM audit WHERE grp > ?", [name])
-                })
-                .await?;
+        // The daemon's own entries have the empty name, which sorts first.
+        let mut next = Some(String::new());
+        while let Some(group) = next {
+            next = self.run(move |db| db.bound_audit_of(&group)).await?;
         }
         Ok(())
     }
 }
 
 impl Db<'_> {
-    fn forget_chats(&self) -> Result<()> {
-        let surplus = "SELECT chat FROM chats WHERE declared_at IS NULL ORDER BY last_at DESC LIMIT -1 OFFSET ?";
-        self.exec(
-            &format!("DELETE FROM seen WHERE chat IN ({surplus})"),
-            [UNDECLARED_CHATS],
-        )?;
-        self.exec(
-            &format!("DELETE FROM chats WHERE chat IN ({surplus})"),
-            [UNDECLARED_CHATS],
-        )
-        .map(drop)
+    /// Returns the next group that has any entries.
+    fn bound_audit_of(&self, group: &str) -> Result<Option<String>> {
+        let sql = "DELETE FROM audit WHERE grp = ?1
+                   AND id <= (SELECT id FROM audit WHERE grp = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)";
+        self.exec(sql, params![group, AUDIT_ENTRIES_PER_GROUP])?;
+        self.value("SELECT min(grp) FROM audit WHERE grp > ?", [group])
     }
 
-    /// Forgets old messages, and notes how far, so that a poll that lists one again cannot revive it.
-    fn forget_seen(&self, chat: &str, cutoff: i64) -> Result<()> {
+    fn forget_undeclared_chats(&self) -> Result<()> {
+        let surplus = "SELECT chat FROM chats WHERE declared_at IS NULL ORDER BY last_at DESC LIMIT -1 OFFSET ?";
+        for table in ["seen", "chats"] {
+            self.exec(
+                &format!("DELETE FROM {table} WHERE chat IN ({surplus})"),
+                [UNDECLARED_CHATS],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Forgets old messages, and notes up to what time, so that a poll which lists one of them again
+    /// does not take it for new.
+    fn forget_seen(&self, chat: &str, cutoff: Timestamp) -> Result<()> {
         let sql = "DELETE FROM seen WHERE chat = ?1 AND at < ?2
                    AND at < (SELECT at FROM seen WHERE chat = ?1 ORDER BY at DESC LIMIT 1 OFFSET ?3)
                    RETURNING min(time, at)";
-        let times = self.all(sql, rusqlite::params![chat, cutoff, SEEN_PER_CHAT], |row| {
-            row.get::<_, Option<i64>>(0)
-        })?;
+        let values = params![chat, Millis(cutoff), SEEN_MESSAGES_PER_CHAT];
+        let times: Vec<Option<i64>> = self.all(sql, values, |row| row.get(0))?;
         if let Some(newest) = times.into_iter().flatten().max() {
             self.exec(
                 "UPDATE chats SET pruned_to = max(pruned_to, ?) WHERE chat = ?",
-                rusqlite::params![newest, chat],
+                params![newest, chat],
             )?;
         }
         Ok(())

@@ -1,42 +1,34 @@
 //! Declared schedules and the tasks that agents make, in one table.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
-
-use anyhow::{Result, anyhow};
-use jiff::tz::TimeZone;
+use anyhow::Result;
+use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::db::{Db, Topic, decoded, parsed};
-use crate::{
-    config::desired::Schedule,
-    domain::{
-        names::{ChatId, Name},
-        time::{now, timestamp},
-    },
-    policy::calendar::When,
+use super::{
+    db::{Db, Millis, Topic, decoded, optional_parsed, optional_time, parsed, time},
+    inbox::Outcome,
 };
+use crate::domain::names::{ChatId, Name};
 
 #[derive(Debug, Clone)]
 pub struct Task {
     pub name: String,
     pub group: Name,
+    /// It comes from the config, and not from an agent.
     pub declared: bool,
     pub plan: Plan,
-    /// Where `every` counts from.
-    pub start: i64,
+    /// The time that `every` counts from.
+    pub start: Timestamp,
     /// Absent when it will never run again.
-    pub next: Option<i64>,
+    pub next: Option<Timestamp>,
     pub paused: bool,
 }
 
 /// When a task runs, and what it does.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    /// As [`When`] prints it.
+    /// As [`crate::policy::calendar::When`] prints it.
     pub when: String,
     /// Absent for the system's zone, where that has no name.
     pub timezone: Option<String>,
@@ -49,191 +41,84 @@ pub struct Plan {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Run {
-    pub due: jiff::Timestamp,
+    pub due: Timestamp,
     /// Absent while it waits or runs.
-    pub outcome: Option<String>,
+    pub outcome: Option<Outcome>,
     pub error: Option<String>,
 }
 
-impl Task {
-    pub fn new(name: &str, declared: bool, schedule: &Schedule, start: i64) -> Self {
-        let next = schedule
-            .when
-            .next(timestamp(start), timestamp(start), &schedule.zone)
-            .map(|time| time.as_millisecond());
-        Self {
-            name: name.into(),
-            group: schedule.group.clone(),
-            declared,
-            plan: Plan::of(schedule),
-            start,
-            next,
-            paused: false,
-        }
-    }
-
-    pub fn zone(&self) -> Result<TimeZone> {
-        Ok(self
-            .plan
-            .timezone
-            .as_deref()
-            .map_or_else(|| Ok(TimeZone::system()), TimeZone::get)?)
-    }
-
-    /// Its runs later than `after`.
-    pub fn runs_after(&self, after: i64) -> Result<impl Iterator<Item = i64> + use<>> {
-        let (when, zone) = (
-            self.plan
-                .when
-                .parse::<When>()
-                .map_err(|error| anyhow!(error))?,
-            self.zone()?,
-        );
-        let start = timestamp(self.start);
-        let mut last = timestamp(after);
-        Ok(std::iter::from_fn(move || {
-            last = when.next(last, start, &zone)?;
-            Some(last.as_millisecond())
-        }))
-    }
-}
-
-impl Plan {
-    fn of(schedule: &Schedule) -> Self {
-        let Schedule {
-            when,
-            zone,
-            prompt,
-            isolated,
-            chat,
-            catch_up,
-            gate,
-            ..
-        } = schedule;
-        let (when, timezone) = (when.to_string(), zone.iana_name().map(Into::into));
-        Self {
-            when,
-            timezone,
-            prompt: prompt.clone(),
-            isolated: *isolated,
-            chat: chat.clone(),
-            catch_up: *catch_up,
-            gate: gate.clone(),
-        }
-    }
-}
-
-fn task(row: &Row) -> rusqlite::Result<Task> {
-    let (group, plan) = (parsed(row, 1)?, decoded(row, 3)?);
+fn read_task(row: &Row) -> rusqlite::Result<Task> {
     Ok(Task {
         name: row.get(0)?,
-        group,
+        group: parsed(row, 1)?,
         declared: row.get(2)?,
-        plan,
-        start: row.get(4)?,
-        next: row.get(5)?,
+        plan: decoded(row, 3)?,
+        start: time(row, 4)?,
+        next: optional_time(row, 5)?,
         paused: row.get(6)?,
     })
 }
 
 impl Db<'_> {
-    /// Makes these, and only these, the declared schedules. One whose times did not change keeps its
-    /// next run, even if that has passed.
-    pub fn declare_schedules(&self, schedules: &BTreeMap<Name, Arc<Schedule>>) -> Result<()> {
-        let stored = self.all("SELECT * FROM tasks WHERE declared", [], task)?;
-        let mut stored: HashMap<_, _> = stored
-            .into_iter()
-            .map(|task| (task.name.clone(), task))
-            .collect();
-        for (name, schedule) in schedules {
-            let plan = Plan::of(schedule);
-            match stored.remove(&**name) {
-                Some(old) if old.plan == plan && old.group == schedule.group => {}
-                Some(old)
-                    if (&old.plan.when, &old.plan.timezone) == (&plan.when, &plan.timezone) =>
-                {
-                    self.save_task(&Task {
-                        plan,
-                        group: schedule.group.clone(),
-                        ..old
-                    })?;
-                }
-                old => self.save_task(&Task {
-                    paused: old.is_some_and(|old| old.paused),
-                    ..Task::new(name, true, schedule, now())
-                })?,
-            }
-        }
-        stored.keys().try_for_each(|name| self.delete_task(name))
-    }
-
     pub fn save_task(&self, task: &Task) -> Result<()> {
         self.wake(Topic::Tasks);
-        let Task {
-            name,
-            group,
-            declared,
-            plan,
-            start,
-            next,
-            paused,
-        } = task;
-        let row = params![
-            name,
-            &**group,
-            declared,
-            serde_json::to_string(plan)?,
-            start,
-            next,
-            paused
+        let values = params![
+            task.name,
+            &*task.group,
+            task.declared,
+            serde_json::to_string(&task.plan)?,
+            Millis(task.start),
+            task.next.map(Millis),
+            task.paused,
         ];
-        self.exec("REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-            .map(drop)
+        self.exec("REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
+        Ok(())
     }
 
-    /// A run of it that still waits is dropped when its turn comes.
     pub fn delete_task(&self, name: &str) -> Result<()> {
         self.wake(Topic::Tasks);
-        self.exec("DELETE FROM tasks WHERE name = ?", [name])
-            .map(drop)
+        self.exec("DELETE FROM tasks WHERE name = ?", [name])?;
+        Ok(())
     }
 
     pub fn task(&self, name: &str) -> Result<Option<Task>> {
-        self.first("SELECT * FROM tasks WHERE name = ?", [name], task)
+        self.first("SELECT * FROM tasks WHERE name = ?", [name], read_task)
     }
 
+    /// The tasks of one group, or of all.
     pub fn tasks(&self, group: Option<&str>) -> Result<Vec<Task>> {
         self.all(
             "SELECT * FROM tasks WHERE grp = coalesce(?, grp) ORDER BY name",
             [group],
-            task,
+            read_task,
         )
     }
 
-    pub fn due_tasks(&self, now: i64) -> Result<Vec<Task>> {
-        self.all(
-            "SELECT * FROM tasks WHERE NOT paused AND next <= ? ORDER BY next LIMIT 500",
-            [now],
-            task,
-        )
+    pub fn declared_tasks(&self) -> Result<Vec<Task>> {
+        self.all("SELECT * FROM tasks WHERE declared", [], read_task)
     }
 
-    pub fn next_due(&self) -> Result<Option<i64>> {
-        self.value("SELECT min(next) FROM tasks WHERE NOT paused", [])
+    pub fn due_tasks(&self) -> Result<Vec<Task>> {
+        let sql = "SELECT * FROM tasks WHERE NOT paused AND next <= ? ORDER BY next LIMIT 500";
+        self.all(sql, [Millis(self.now())], read_task)
+    }
+
+    /// When the next task falls due.
+    pub fn next_due(&self) -> Result<Option<Timestamp>> {
+        let next: Option<Millis> =
+            self.value("SELECT min(next) FROM tasks WHERE NOT paused", [])?;
+        Ok(next.map(|millis| millis.0))
     }
 
     /// A task's latest runs, newest first.
     pub fn runs(&self, name: &str, limit: u32) -> Result<Vec<Run>> {
-        self.all(
-            "SELECT time, outcome, error FROM inbox WHERE task = ? ORDER BY id DESC LIMIT ?",
-            params![name, limit],
-            |row| {
-                Ok(Run {
-                    due: timestamp(row.get(0)?),
-                    outcome: row.get(1)?,
-                    error: row.get(2)?,
-                })
-            },
-        )
+        let sql = "SELECT time, outcome, error FROM inbox WHERE task = ? ORDER BY id DESC LIMIT ?";
+        self.all(sql, params![name, limit], |row| {
+            Ok(Run {
+                due: time(row, 0)?,
+                outcome: optional_parsed(row, 1)?,
+                error: row.get(2)?,
+            })
+        })
     }
 }

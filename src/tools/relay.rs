@@ -1,72 +1,106 @@
 //! Resources and prompts, which are closed unless a scope grants them.
 
-use futures::{FutureExt, future::join_all};
+use std::sync::Arc;
+
+use futures::future::{BoxFuture, join_all};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::{Caller, Dispatcher, Reach, only_final};
+use super::{
+    caller::Caller,
+    result::only_final,
+    scopes::{GroupScope, OpenScope, Scopes},
+};
 use crate::{
+    config::desired::Scope,
     domain::{audit::AuditKind, names::fits},
     mcp::{CallError, Json, Session, rpc},
-    policy::pin::{uses_chat, with_chat},
+    policy::scope::prompts::prompt_arguments,
+    store::Store,
+    turn::active::ActiveTurns,
 };
 
-fn grants_prompt(reach: &Reach, name: &str) -> bool {
-    reach
-        .scope
-        .prompts
-        .iter()
-        .any(|pattern| fits(pattern, name))
+pub struct Relay {
+    pub scopes: Arc<Scopes>,
+    pub turns: Arc<ActiveTurns>,
+    pub store: Store,
 }
 
-fn is_pinned(reach: &Reach, argument: &Value) -> bool {
-    argument
-        .as_str()
-        .is_some_and(|name| reach.scope.policy.pin.contains_key(name))
+/// One of the lists that a server offers besides its tools.
+#[derive(Clone, Copy, PartialEq)]
+enum List {
+    Prompts,
+    Resources,
+    ResourceTemplates,
 }
 
-/// A glob does not cover a URI that could climb out of it.
-fn grants_resource(reach: &Reach, uri: &str) -> bool {
-    let climbs = ["..", "%2e", "%25"]
-        .iter()
-        .any(|spelling| uri.to_lowercase().contains(spelling))
-        || uri.contains(char::is_control);
-    reach
-        .scope
-        .resources
-        .iter()
-        .any(|pattern| pattern == uri || (!climbs && fits(pattern, uri)))
+impl List {
+    fn for_method(method: &str) -> Option<Self> {
+        match method {
+            "prompts/list" => Some(Self::Prompts),
+            "resources/list" => Some(Self::Resources),
+            "resources/templates/list" => Some(Self::ResourceTemplates),
+            _ => None,
+        }
+    }
+
+    /// The key of the list in a result.
+    fn key(self) -> &'static str {
+        match self {
+            Self::Prompts => "prompts",
+            Self::Resources => "resources",
+            Self::ResourceTemplates => "resourceTemplates",
+        }
+    }
+
+    /// The key that identifies an item.
+    fn id_key(self) -> &'static str {
+        match self {
+            Self::Prompts => "name",
+            Self::Resources => "uri",
+            Self::ResourceTemplates => "uriTemplate",
+        }
+    }
+
+    fn any_granted_by(self, scope: &Scope) -> bool {
+        let patterns = if self == Self::Prompts {
+            &scope.prompts
+        } else {
+            &scope.resources
+        };
+        !patterns.is_empty()
+    }
+
+    fn is_granted_by(self, scope: &Scope, item: &Value) -> bool {
+        match item[self.id_key()].as_str() {
+            Some(name) if self == Self::Prompts => grants_prompt(scope, name),
+            Some(uri) => grants_resource(scope, uri),
+            None => false,
+        }
+    }
 }
 
-impl Dispatcher {
+impl Relay {
     /// Answers a request about resources or prompts. Any other method is not found.
-    pub async fn relay(
+    pub async fn request(
         &self,
         caller: &Caller,
         method: &str,
         params: &Value,
     ) -> Result<Json, Value> {
-        let request = match method {
-            "prompts/list" => return Ok(self.list(caller, method, "prompts", "name").await),
-            "resources/list" => return Ok(self.list(caller, method, "resources", "uri").await),
-            "resources/templates/list" => {
-                return Ok(self
-                    .list(caller, method, "resourceTemplates", "uriTemplate")
-                    .await);
+        if let Some(list) = List::for_method(method) {
+            return Ok(self.list(caller, method, list).await);
+        }
+        let uri = &params["uri"];
+        let request: BoxFuture<_> = match method {
+            "resources/read" | "resources/subscribe" => {
+                Box::pin(self.about_resource(caller, method, uri, json!({"uri": uri})))
             }
-            "resources/read" | "resources/subscribe" => self
-                .about_resource(
-                    caller,
-                    method,
-                    &params["uri"],
-                    json!({"uri": params["uri"]}),
-                )
-                .boxed(),
-            "prompts/get" => self.get_prompt(caller, params).boxed(),
-            "completion/complete" => self.complete(caller, params).boxed(),
+            "prompts/get" => Box::pin(self.get_prompt(caller, params)),
+            "completion/complete" => Box::pin(self.complete(caller, params)),
             _ => return Err(rpc::error(rpc::METHOD_NOT_FOUND, "method not found")),
         };
-        let subject = [&params["uri"], &params["name"], &params["ref"]]
+        let subject = [uri, &params["name"], &params["ref"]]
             .into_iter()
             .find(|subject| !subject.is_null());
         self.store.audit(
@@ -75,84 +109,74 @@ impl Dispatcher {
             method,
             &json!(subject).to_string(),
         );
-        let outcome = request.await.and_then(only_final);
-        if let Err(failure) = &outcome {
-            let kind = if matches!(failure, CallError::NotSent(_)) {
-                AuditKind::Refusal
-            } else {
-                AuditKind::Error
-            };
-            self.store
-                .audit(&caller.group, kind, method, &failure.to_string());
-        }
-        outcome.map_err(|failure| match failure {
+        let error = match request.await.and_then(only_final) {
+            Ok(result) => return Ok(result),
+            Err(error) => error,
+        };
+        let kind = if matches!(error, CallError::NotSent(_)) {
+            AuditKind::Refusal
+        } else {
+            AuditKind::Error
+        };
+        self.store
+            .audit(&caller.group, kind, method, &error.to_string());
+        Err(match error {
             CallError::Rpc(error) => error,
-            CallError::NotSent(why) if method.starts_with("resources/") => {
-                json!({"code": rpc::RESOURCE_NOT_FOUND, "message": why, "data": {"uri": params["uri"]}})
+            CallError::NotSent(reason) if method.starts_with("resources/") => {
+                json!({"code": rpc::RESOURCE_NOT_FOUND, "message": reason, "data": {"uri": uri}})
             }
-            CallError::NotSent(why) => rpc::error(rpc::INVALID_PARAMS, &why),
-            CallError::Lost(why) => rpc::error(rpc::INTERNAL_ERROR, &why),
+            CallError::NotSent(reason) => rpc::error(rpc::INVALID_PARAMS, &reason),
+            CallError::Lost(reason) => rpc::error(rpc::INTERNAL_ERROR, &reason),
         })
     }
 
-    /// Calls `tell` whenever a server on which the caller may read `uri` says that it has changed.
+    /// Calls `on_change` whenever a server on which the caller may read `uri` says that it has changed.
     pub async fn follow<F: Future<Output = ()>>(
         &self,
         caller: &Caller,
         uri: &str,
-        tell: impl Fn() -> F,
+        on_change: impl Fn() -> F,
     ) {
         let granting = self
-            .sessions(caller, |reach| grants_resource(reach, uri))
+            .scopes
+            .open(caller, |scope| grants_resource(&scope.scope, uri))
             .await;
-        // With no hold on the bridges, so that a reload can stop them.
-        let sessions: Vec<_> = granting.into_iter().map(|(_, session)| session).collect();
-        join_all(sessions.iter().map(|session| session.follow(uri, &tell))).await;
+        // Only the sessions are kept, and not their bridges, so that a reload can stop those.
+        let sessions: Vec<_> = granting.into_iter().map(|open| open.session).collect();
+        join_all(
+            sessions
+                .iter()
+                .map(|session| session.follow(uri, &on_change)),
+        )
+        .await;
     }
 
-    async fn list(&self, caller: &Caller, method: &str, key: &str, id: &str) -> Json {
-        let prompts = key == "prompts";
-        let asks = |reach: &Reach| {
-            !if prompts {
-                &reach.scope.prompts
-            } else {
-                &reach.scope.resources
-            }
-            .is_empty()
-        };
-        let grants = if prompts {
-            grants_prompt
-        } else {
-            grants_resource
-        };
-        // Two scopes may grant one resource.
+    async fn list(&self, caller: &Caller, method: &str, list: List) -> Json {
+        // Two scopes may grant the same resource, which is then shown once.
         let mut shown = IndexMap::new();
-        for (reach, session) in self.sessions(caller, asks).await {
-            let listed = session.list(method, key).await.unwrap_or_else(|error| {
-                // Many servers have resources and no templates.
-                if !matches!(error.downcast_ref(), Some(CallError::Rpc(error)) if error["code"] == rpc::METHOD_NOT_FOUND) {
-                    tracing::warn!(skill = &*reach.bridge.id, "cannot list its {key}: {error:#}");
+        for open in self
+            .scopes
+            .open(caller, |scope| list.any_granted_by(&scope.scope))
+            .await
+        {
+            let scope = &open.scope.scope;
+            for mut item in fetch_list(&open, method, list).await {
+                if !list.is_granted_by(scope, &item) {
+                    continue;
                 }
-                vec![]
-            });
-            for mut item in listed
-                .into_iter()
-                .filter(|item| item[id].as_str().is_some_and(|id| grants(&reach, id)))
-            {
                 if let Some(Value::Array(arguments)) = item.get_mut("arguments") {
-                    arguments.retain(|argument| !is_pinned(&reach, &argument["name"]));
+                    arguments.retain(|argument| !is_pinned(scope, &argument["name"]));
                 }
-                let item = if prompts {
-                    caller.renamed(&reach.name, item)
-                } else {
-                    item
-                };
-                shown.entry(item[id].to_string()).or_insert(item);
+                if list == List::Prompts {
+                    item = caller.rename(&open.scope.name, item);
+                }
+                shown.entry(item[list.id_key()].to_string()).or_insert(item);
             }
         }
-        json!({key: Value::from_iter(shown.into_values())}).into()
+        json!({list.key(): Value::from_iter(shown.into_values())}).into()
     }
 
+    /// Tries each server on which the caller may read `uri`, until one succeeds.
     async fn about_resource(
         &self,
         caller: &Caller,
@@ -160,46 +184,43 @@ impl Dispatcher {
         uri: &Value,
         params: Value,
     ) -> Result<Json, CallError> {
-        let granting = self
-            .sessions(caller, |reach| {
-                uri.as_str().is_some_and(|uri| grants_resource(reach, uri))
-            })
-            .await;
+        let is_granted = |scope: &GroupScope| {
+            uri.as_str()
+                .is_some_and(|uri| grants_resource(&scope.scope, uri))
+        };
         let mut outcome = Err(CallError::NotSent("no scope grants this resource".into()));
-        for (_reach, session) in granting {
-            if outcome.is_err() {
-                outcome = match method {
-                    "resources/subscribe" => session.subscribe_to(uri).await,
-                    _ => session.request(method, &params).await,
-                };
+        for open in self.scopes.open(caller, is_granted).await {
+            outcome = match method {
+                "resources/subscribe" => open.session.subscribe_to(uri).await,
+                _ => open.session.request(method, &params).await,
+            };
+            if outcome.is_ok() {
+                break;
             }
         }
         outcome
     }
 
-    /// The scope that grants a prompt, and the prompt's own name.
-    fn prompt_reach<'a>(
+    /// The scope that grants a prompt, and the prompt's name in that scope.
+    fn find_prompt<'a>(
         &self,
         caller: &'a Caller,
         name: &'a Value,
-    ) -> Result<(Reach, &'a str), CallError> {
-        let name = name.as_str().unwrap_or_default();
-        let (scope, name) = caller.resolve(name).unwrap_or_default();
-        let reach = self
-            .reach(&caller.group, scope)
-            .ok()
-            .filter(|reach| grants_prompt(reach, name));
-        Ok((
-            reach.ok_or_else(|| CallError::NotSent("no scope grants this prompt".into()))?,
-            name,
-        ))
+    ) -> Result<(GroupScope, &'a str), CallError> {
+        let (scope, name) = caller
+            .split_name(name.as_str().unwrap_or_default())
+            .unwrap_or_default();
+        match self.scopes.find(&caller.group, scope) {
+            Ok(scope) if grants_prompt(&scope.scope, name) => Ok((scope, name)),
+            _ => Err(CallError::NotSent("no scope grants this prompt".into())),
+        }
     }
 
     async fn get_prompt(&self, caller: &Caller, params: &Value) -> Result<Json, CallError> {
-        let (reach, name) = self.prompt_reach(caller, &params["name"])?;
-        let session = reach.bridge.session().await?;
+        let (scope, name) = self.find_prompt(caller, &params["name"])?;
+        let session = scope.bridge.session().await?;
         let arguments = self
-            .prompt_arguments(caller, &reach, &session, name, &params["arguments"])
+            .pinned_arguments(caller, &scope, &session, name, &params["arguments"])
             .await?;
         session
             .request(
@@ -207,74 +228,6 @@ impl Dispatcher {
                 &json!({"name": name, "arguments": arguments}),
             )
             .await
-    }
-
-    /// A prompt's arguments are held to the scope's pins as a tool's are.
-    async fn prompt_arguments(
-        &self,
-        caller: &Caller,
-        reach: &Reach,
-        session: &Session,
-        name: &str,
-        sent: &Value,
-    ) -> Result<Map<String, Value>, CallError> {
-        if reach.grants(session).closed {
-            return Err(CallError::NotSent(
-                "the scope is withheld; `nonnaclaw status` says why".into(),
-            ));
-        }
-        let listed = session
-            .list("prompts/list", "prompts")
-            .await
-            .map_err(|error| CallError::Lost(error.to_string()))?;
-        let granted = listed.iter().filter(|prompt| {
-            prompt["name"]
-                .as_str()
-                .is_some_and(|name| grants_prompt(reach, name))
-        });
-        let taken: Vec<_> = granted
-            .filter_map(|prompt| prompt["arguments"].as_array())
-            .flatten()
-            .map(|argument| &argument["name"])
-            .collect();
-        let policy = &reach.scope.policy;
-        if let Some(typo) = policy
-            .pin
-            .keys()
-            .find(|pin| policy.tools.is_empty() && !taken.iter().any(|name| *name == *pin))
-        {
-            return Err(CallError::NotSent(format!(
-                "the scope is withheld: no granted prompt takes the pin `{typo}`"
-            )));
-        }
-        let declared = listed
-            .iter()
-            .filter(|prompt| prompt["name"] == name)
-            .filter_map(|prompt| prompt["arguments"].as_array())
-            .flatten();
-        let turn = self.groups.turn(&caller.group).filter(|_| caller.inside);
-        let mut arguments = Map::new();
-        for key in declared.filter_map(|argument| argument["name"].as_str()) {
-            let value = match (reach.scope.policy.pin.get(key), reach.chat(turn.as_deref())) {
-                (Some(pin), None) if uses_chat(pin) => {
-                    return Err(CallError::NotSent(
-                        "the group has no chat on this skill".into(),
-                    ));
-                }
-                (Some(pin), chat) => Some(with_chat(pin, chat.unwrap_or_default())),
-                (None, _) => sent.get(key).cloned(),
-            };
-            arguments.extend(value.map(|value| {
-                (
-                    key.into(),
-                    value
-                        .as_str()
-                        .map_or_else(|| value.to_string(), Into::into)
-                        .into(),
-                )
-            }));
-        }
-        Ok(arguments)
     }
 
     async fn complete(&self, caller: &Caller, params: &Value) -> Result<Json, CallError> {
@@ -287,15 +240,15 @@ impl Dispatcher {
                 .about_resource(caller, "completion/complete", uri, rebuilt)
                 .await;
         }
-        let (reach, name) = self.prompt_reach(caller, &params["ref"]["name"])?;
-        if is_pinned(&reach, &argument["name"]) {
+        let (scope, name) = self.find_prompt(caller, &params["ref"]["name"])?;
+        if is_pinned(&scope.scope, &argument["name"]) {
             return Err(CallError::NotSent("this argument is pinned".into()));
         }
-        let session = reach.bridge.session().await?;
+        let session = scope.bridge.session().await?;
         let known = self
-            .prompt_arguments(
+            .pinned_arguments(
                 caller,
-                &reach,
+                &scope,
                 &session,
                 name,
                 &params["context"]["arguments"],
@@ -304,4 +257,97 @@ impl Dispatcher {
         let rebuilt = json!({"ref": {"type": "ref/prompt", "name": name}, "argument": argument, "context": {"arguments": known}});
         session.request("completion/complete", &rebuilt).await
     }
+
+    /// The arguments for the prompt `name`: those that the caller `sent`, with the scope's pins applied.
+    async fn pinned_arguments(
+        &self,
+        caller: &Caller,
+        scope: &GroupScope,
+        session: &Session,
+        name: &str,
+        sent: &Value,
+    ) -> Result<Map<String, Value>, CallError> {
+        if scope.grants(session).closed {
+            return Err(CallError::NotSent(
+                "the scope is withheld; `nonnaclaw status` says why".into(),
+            ));
+        }
+        let prompts = session
+            .list("prompts/list", "prompts")
+            .await
+            .map_err(|error| CallError::Lost(error.to_string()))?;
+        if let Some(pin) = misspelt_pin(&scope.scope, &prompts) {
+            return Err(CallError::NotSent(format!(
+                "the scope is withheld: no granted prompt takes the pin `{pin}`"
+            )));
+        }
+        let declared: Vec<_> = prompts
+            .iter()
+            .filter(|prompt| prompt["name"] == name)
+            .flat_map(argument_names)
+            .collect();
+        let turn = caller.turn(&self.turns);
+        prompt_arguments(
+            &scope.scope.policy.pin,
+            &declared,
+            sent,
+            scope.pinned_chat(turn.as_deref()),
+        )
+        .map_err(CallError::NotSent)
+    }
+}
+
+async fn fetch_list(open: &OpenScope, method: &str, list: List) -> Vec<Value> {
+    open.session.list(method, list.key()).await.unwrap_or_else(|error| {
+        // Many servers have resources and no templates.
+        let is_unsupported = matches!(error.downcast_ref(), Some(CallError::Rpc(error)) if error["code"] == rpc::METHOD_NOT_FOUND);
+        if !is_unsupported {
+            tracing::warn!(skill = %open.scope.bridge.id, "cannot list its {}: {error:#}", list.key());
+        }
+        vec![]
+    })
+}
+
+/// A pin that no granted prompt takes. In a scope with tools, the pins were checked against those.
+fn misspelt_pin<'a>(scope: &'a Scope, prompts: &[Value]) -> Option<&'a String> {
+    if !scope.policy.tools.is_empty() {
+        return None;
+    }
+    let granted = prompts
+        .iter()
+        .filter(|prompt| List::Prompts.is_granted_by(scope, prompt));
+    let taken: Vec<_> = granted.flat_map(argument_names).collect();
+    scope
+        .policy
+        .pin
+        .keys()
+        .find(|pin| !taken.contains(&pin.as_str()))
+}
+
+fn argument_names(prompt: &Value) -> impl Iterator<Item = &str> {
+    let arguments = prompt["arguments"].as_array().into_iter().flatten();
+    arguments.filter_map(|argument| argument["name"].as_str())
+}
+
+fn is_pinned(scope: &Scope, argument: &Value) -> bool {
+    argument
+        .as_str()
+        .is_some_and(|name| scope.policy.pin.contains_key(name))
+}
+
+fn grants_prompt(scope: &Scope, name: &str) -> bool {
+    scope.prompts.iter().any(|pattern| fits(pattern, name))
+}
+
+/// A glob does not cover a URI that could lead out of it, as one with `..` could.
+fn grants_resource(scope: &Scope, uri: &str) -> bool {
+    let lowercase = uri.to_lowercase();
+    let could_escape = ["..", "%2e", "%25"]
+        .iter()
+        .any(|spelling| lowercase.contains(spelling))
+        || uri.contains(char::is_control);
+    scope
+        .resources
+        .iter()
+        .any(|pattern| pattern == uri || (!could_escape && fits(pattern, uri)))
 }

@@ -1,156 +1,174 @@
-//! Slows a group that turns too fast, and ends an exchange with another bot.
+//! Slows a group that takes turns too fast, and ends an exchange with another bot.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
-use crate::{domain::names::ChatId, store::inbox::Stored};
+use jiff::Timestamp;
 
-const MINUTE: i64 = 60_000;
-const TURNS_A_MINUTE: usize = 60;
+use crate::{
+    domain::{names::ChatId, time::TimeExt},
+    store::inbox::InboxRow,
+};
 
-/// An exchange is endless after this many replies in a row that each drew a prompt answer from
-/// the same sender.
-const ENDLESS: u32 = 100;
-const PROMPT: i64 = 30_000;
+const MINUTE: Duration = Duration::from_secs(60);
+const MAX_TURNS_A_MINUTE: usize = 60;
 
+/// An exchange counts as endless after this many replies in a row that the same sender answered
+/// within [`QUICK_REPLY_WINDOW`].
+const ENDLESS_EXCHANGE: u32 = 100;
+const QUICK_REPLY_WINDOW: Duration = Duration::from_secs(30);
+
+/// One group's breaker.
 #[derive(Default)]
 pub struct Breaker {
-    starts: VecDeque<i64>,
+    /// When each turn of the last minute started.
+    starts: VecDeque<Timestamp>,
     exchange: Option<Exchange>,
-    /// Until then, that sender's messages start no turn.
-    silent_until: i64,
+    /// Until then, the sender in `exchange` starts no turn.
+    silent_until: Timestamp,
 }
 
-/// Who was last replied to, when, and how many times in a row.
+/// The sender who was replied to last.
 struct Exchange {
     chat: ChatId,
     sender: String,
-    replied: i64,
-    count: u32,
+    replied_at: Timestamp,
+    /// How many replies in a row this sender has answered quickly.
+    length: u32,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
-    Go,
-    Wait(i64),
-    /// Keep the message as context. With no reply to answer, the other side falls silent.
-    Hush {
-        notice: bool,
+pub enum Admission {
+    Start,
+    WaitUntil(Timestamp),
+    /// With no reply to answer, the other side falls silent.
+    KeepAsContext {
+        tell_chat: bool,
     },
 }
 
 impl Breaker {
-    /// `Go` counts as a turn.
-    pub fn judge(&mut self, row: &Stored, now: i64) -> Verdict {
-        if row.message.chat.is_terminal() && row.message.task.is_none() {
-            return Verdict::Go;
+    /// Decides whether `row` may start a turn now, and counts the turn if so.
+    pub fn admit(&mut self, row: &InboxRow, now: Timestamp) -> Admission {
+        let is_typed_at_terminal = row.message.chat.is_terminal() && row.message.task.is_none();
+        if is_typed_at_terminal {
+            return Admission::Start;
         }
         if let Some(exchange) = self
             .exchange
             .as_mut()
-            .filter(|exchange| exchange.continues(row, i64::MAX))
+            .filter(|exchange| exchange.is_answered_by(row))
         {
             if now < self.silent_until {
-                return Verdict::Hush { notice: false };
+                return Admission::KeepAsContext { tell_chat: false };
             }
-            if exchange.count >= ENDLESS {
-                exchange.count = 0;
-                self.silent_until = now + MINUTE;
-                return Verdict::Hush { notice: true };
-            }
-        }
-        self.starts.retain(|start| now - start < MINUTE);
-        match self.starts.front() {
-            Some(first) if self.starts.len() >= TURNS_A_MINUTE => Verdict::Wait(first + MINUTE),
-            _ => {
-                self.starts.push_back(now);
-                Verdict::Go
+            if exchange.length >= ENDLESS_EXCHANGE {
+                exchange.length = 0;
+                self.silent_until = now.plus(MINUTE);
+                return Admission::KeepAsContext { tell_chat: true };
             }
         }
+        self.starts
+            .retain(|start| now.elapsed_since(*start) < MINUTE);
+        if self.starts.len() >= MAX_TURNS_A_MINUTE {
+            return Admission::WaitUntil(self.starts[0].plus(MINUTE));
+        }
+        self.starts.push_back(now);
+        Admission::Start
     }
 
     /// Notes that the turn for `row` ended with a reply.
-    pub fn replied(&mut self, row: &Stored, now: i64) {
-        if row.message.task.is_none() && now >= self.silent_until {
-            let before = self
-                .exchange
-                .as_ref()
-                .filter(|exchange| exchange.continues(row, PROMPT));
-            let count = before.map_or(1, |exchange| exchange.count + 1);
-            let (chat, sender) = (row.message.chat.clone(), row.message.sender.clone());
-            self.exchange = Some(Exchange {
-                chat,
-                sender,
-                replied: now,
-                count,
-            });
+    pub fn note_reply(&mut self, row: &InboxRow, now: Timestamp) {
+        if row.message.task.is_some() || now < self.silent_until {
+            return;
         }
+        let continued = self.exchange.as_ref().filter(|exchange| {
+            exchange.is_answered_by(row)
+                && row.received.elapsed_since(exchange.replied_at) < QUICK_REPLY_WINDOW
+        });
+        self.exchange = Some(Exchange {
+            chat: row.message.chat.clone(),
+            sender: row.message.sender.clone(),
+            replied_at: now,
+            length: continued.map_or(1, |exchange| exchange.length + 1),
+        });
     }
 }
 
 impl Exchange {
-    fn continues(&self, row: &Stored, within: i64) -> bool {
+    /// Whether `row` came from the same sender in the same chat, after our reply.
+    fn is_answered_by(&self, row: &InboxRow) -> bool {
         row.message.task.is_none()
-            && self.chat == row.message.chat
-            && self.sender == row.message.sender
-            && (0..within).contains(&(row.received - self.replied))
+            && row.message.chat == self.chat
+            && row.message.sender == self.sender
+            && row.received >= self.replied_at
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::store::inbox::{Kind, Message};
+    use super::{Admission::*, *};
+    use crate::{
+        domain::ids::MessageId,
+        store::inbox::{Body, Deferral, Kind, Message},
+    };
 
-    fn row(sender: &str, received: i64) -> Stored {
-        let (group, chat) = ("g".parse().unwrap(), ChatId::new("chat", "room"));
-        let message = Message {
-            group,
-            chat,
-            task: None,
-            sender: sender.into(),
-            time: Default::default(),
-            body: Default::default(),
-        };
-        Stored {
-            id: 1,
+    fn at(millis: i64) -> Timestamp {
+        Timestamp::from_millisecond(millis).unwrap()
+    }
+
+    fn row(sender: &str, received: i64) -> InboxRow {
+        InboxRow {
+            id: MessageId(1),
             kind: Kind::Turn,
-            received,
-            attempts: 0,
-            noticed: false,
-            not_before: 0,
-            message,
+            received: at(received),
+            deferral: Deferral {
+                not_before: None,
+                attempts: 0,
+                chat_was_told: false,
+            },
+            message: Message {
+                group: "g".parse().unwrap(),
+                chat: ChatId::new("chat", "room"),
+                task: None,
+                sender: sender.into(),
+                time: at(received),
+                body: Body::default(),
+            },
         }
+    }
+
+    /// Asks about a message as soon as it is received.
+    fn admit(breaker: &mut Breaker, sender: &str, now: i64) -> Admission {
+        breaker.admit(&row(sender, now), at(now))
     }
 
     #[test]
     fn the_sixty_first_turn_in_a_minute_waits() {
         let mut breaker = Breaker::default();
-        assert!((0..60).all(|n| breaker.judge(&row("pia", n), n) == Verdict::Go));
-        assert_eq!(breaker.judge(&row("pia", 60), 60), Verdict::Wait(MINUTE));
-        assert_eq!(breaker.judge(&row("pia", 60), MINUTE), Verdict::Go);
+        assert!((0..60).all(|now| admit(&mut breaker, "pia", now) == Start));
+        assert_eq!(admit(&mut breaker, "pia", 60), WaitUntil(at(60_000)));
+        assert_eq!(breaker.admit(&row("pia", 60), at(60_000)), Start);
     }
 
     #[test]
     fn two_bots_talking_are_stopped_with_one_notice_while_people_are_still_heard() {
-        let (mut breaker, mut now) = (Breaker::default(), 0);
-        for _ in 0..ENDLESS {
+        let mut breaker = Breaker::default();
+        let mut now = 0;
+        for _ in 0..ENDLESS_EXCHANGE {
             now += 5000;
-            assert_eq!(breaker.judge(&row("bot", now), now), Verdict::Go);
-            breaker.replied(&row("bot", now), now + 1000);
+            assert_eq!(admit(&mut breaker, "bot", now), Start);
+            breaker.note_reply(&row("bot", now), at(now + 1000));
         }
         now += 5000;
         assert_eq!(
-            breaker.judge(&row("bot", now), now),
-            Verdict::Hush { notice: true }
+            admit(&mut breaker, "bot", now),
+            KeepAsContext { tell_chat: true }
         );
         assert_eq!(
-            breaker.judge(&row("bot", now + 1), now + 1),
-            Verdict::Hush { notice: false }
+            admit(&mut breaker, "bot", now + 1),
+            KeepAsContext { tell_chat: false }
         );
-        assert_eq!(breaker.judge(&row("pia", now + 2), now + 2), Verdict::Go);
-        assert_eq!(
-            breaker.judge(&row("bot", now + MINUTE), now + MINUTE),
-            Verdict::Go
-        );
+        assert_eq!(admit(&mut breaker, "pia", now + 2), Start);
+        assert_eq!(admit(&mut breaker, "bot", now + 60_000), Start);
     }
 }

@@ -1,148 +1,274 @@
-//! Decides which turns start, and which sandboxes have been idle long enough.
+//! Decides which turns start, and sees each of them through to its commit.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use anyhow::Result;
+use futures::future::Either;
+use jiff::Timestamp;
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Groups, Turn,
-    breaker::{Breaker, Verdict},
+    active::{ActiveTurns, Turn},
+    activity::ActivityFeed,
+    assignment::Assignment,
+    batch::Batch,
+    breaker::{Admission, Breaker},
+    commit::{Commit, Ending},
 };
 use crate::{
-    config::desired::{Desired, Group},
+    config::{
+        desired::{Desired, Group},
+        live::LiveConfig,
+    },
     domain::{
         audit::AuditKind,
-        ids::random_id,
+        event::{Event, TurnEnd, TurnOutcome},
         names::Name,
-        sync::lock,
-        time::{millis, now, sleep_until},
     },
-    store::{Topic, inbox::Stored},
+    store::{Db, Store, Topic, inbox::InboxRow, turns::TimedEvent},
 };
 
-impl Groups {
-    /// Once `stop` is cancelled it starts no more turns, and returns when the last has ended.
-    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
-        let (mut inbox, mut current) = (self.store.watch(Topic::Inbox), self.current.clone());
-        let mut breakers: HashMap<Name, Breaker> = HashMap::new();
-        let mut running = JoinSet::new();
-        while !stop.is_cancelled() {
+const ENDLESS_EXCHANGE_NOTICE: &str = "This exchange does not seem to end, so I will stay out of it for a minute. I keep what is said meanwhile.";
+
+#[derive(Clone)]
+pub struct Queue {
+    pub store: Store,
+    pub config: LiveConfig,
+    pub turns: Arc<ActiveTurns>,
+    pub activity: ActivityFeed,
+}
+
+/// What the queue keeps in memory while it runs.
+#[derive(Default)]
+struct State {
+    breakers: HashMap<Name, Breaker>,
+    running: JoinSet<FinishedTurn>,
+}
+
+struct FinishedTurn {
+    batch: Arc<Batch>,
+    /// When the turn ended, if it ended with a reply.
+    replied_at: Option<Timestamp>,
+}
+
+impl Queue {
+    /// Runs each turn with `execute`. Once `stop` is cancelled it starts no more turns, and returns
+    /// when the last one has ended.
+    pub async fn run<F>(self, execute: impl Fn(Assignment) -> F + 'static, stop: CancellationToken)
+    where
+        F: Future<Output = Ending> + Send + 'static,
+    {
+        let mut state = State::default();
+        let schedule = async {
+            self.store.run_with_retry(end_interrupted_turns).await;
+            self.schedule(&execute, &mut state).await;
+        };
+        // A turn whose beginning this cuts short is marked as interrupted at the next start.
+        stop.run_until_cancelled(schedule).await;
+        state.running.join_all().await;
+    }
+
+    /// Starts turns as they become possible. Never returns.
+    async fn schedule<F>(&self, execute: &(impl Fn(Assignment) -> F + 'static), state: &mut State)
+    where
+        F: Future<Output = Ending> + Send + 'static,
+    {
+        let clock = self.store.clock();
+        let mut inbox = self.store.watch(Topic::Inbox);
+        let mut config = self.config.subscribe();
+        loop {
             inbox.mark_unchanged();
-            let heads = self.store.run_with_retry(|db| db.inbox_heads()).await;
-            let desired = current.borrow_and_update().desired.clone();
-            let mut wake = Vec::new();
-            for row in heads {
-                // A row whose group or chat left the config waits for its return.
-                let ours = |group: &&Arc<Group>| {
-                    row.message.task.is_some() || group.speaks_in(&row.message.chat)
-                };
-                let Some(group) = desired.groups.get(&row.message.group).filter(ours) else {
+            let mut wake_times = Vec::new();
+            for head in self.store.run_with_retry(|db| db.inbox_heads()).await {
+                let desired = config.get();
+                let Some(group) = self.free_group_for(&head, &desired, state.running.len()) else {
                     continue;
                 };
-                if running.len() >= desired.settings.sandbox.max_running as usize
-                    || self.turn(&group.name).is_some()
-                {
-                    continue;
-                }
-                let breaker = breakers.entry(group.name.clone()).or_default();
-                let verdict = if row.not_before > now() {
-                    Verdict::Wait(row.not_before)
-                } else {
-                    breaker.judge(&row, now())
+                let breaker = state.breakers.entry(group.name.clone()).or_default();
+                let admission = match head.deferral.not_before {
+                    Some(time) if time > clock.now() => Admission::WaitUntil(time),
+                    _ => breaker.admit(&head, clock.now()),
                 };
-                match verdict {
-                    Verdict::Wait(until) => wake.push(until),
-                    Verdict::Hush { notice } => self.hush(desired.clone(), row, notice).await,
-                    Verdict::Go => {
-                        let turn = Arc::new(Turn {
-                            id: random_id(),
-                            job: row.id,
-                            chat: row.message.chat.clone(),
-                            deadline: Instant::now() + group.turn_timeout,
-                            over: Default::default(),
-                            earlier: Default::default(),
-                        });
-                        lock(&self.turns).insert(group.name.clone(), turn.clone());
-                        running.spawn(self.clone().take_turn(
-                            desired.clone(),
-                            group.clone(),
-                            turn,
-                            row,
-                        ));
+                match admission {
+                    Admission::WaitUntil(time) => wake_times.push(time),
+                    Admission::KeepAsContext { tell_chat } => {
+                        self.keep_as_context(desired, head, tell_chat).await
+                    }
+                    Admission::Start => {
+                        if let Some(assignment) =
+                            Assignment::begin(&self.store, &self.activity, desired, group, head)
+                                .await
+                        {
+                            self.turns.insert(assignment.turn.clone());
+                            state
+                                .running
+                                .spawn(self.clone().see_through(assignment, execute));
+                        }
                     }
                 }
             }
-            wake.extend(self.evict(&desired));
-            drop(desired);
             tokio::select! {
-                Some(Ok((row, replied))) = running.join_next() => {
-                    lock(&self.turns).remove(&row.message.group);
-                    if let Some(replied) = replied {
-                        breakers.entry(row.message.group.clone()).or_default().replied(&row, replied);
-                    }
-                }
+                Some(Ok(finished)) = state.running.join_next() => self.release(finished, state),
                 _ = inbox.changed() => {}
-                _ = current.changed() => {}
-                () = sleep_until(wake.into_iter().min()) => {}
-                () = stop.cancelled() => {}
+                () = config.changed() => {}
+                () = clock.sleep_until(wake_times.into_iter().min()) => {}
             }
         }
-        running.join_all().await;
     }
 
-    /// Ends idle sandboxes that are stale, expired or in the way. Returns when the next one expires.
-    fn evict(&self, desired: &Desired) -> Option<i64> {
-        let (turns, mut warm, settings) = (
-            lock(&self.turns),
-            lock(&self.warm),
-            &desired.settings.sandbox,
+    /// The group that is to answer `head`, if it can start a turn now.
+    fn free_group_for(
+        &self,
+        head: &InboxRow,
+        desired: &Desired,
+        running: usize,
+    ) -> Option<Arc<Group>> {
+        let message = &head.message;
+        // A message whose group or chat has left the config waits for it to come back.
+        let group = desired.groups.get(&message.group)?;
+        let is_ours = message.task.is_some() || group.speaks_in(&message.chat);
+        let is_full = running >= desired.settings.sandbox.max_running as usize;
+        // A chat that has moved waits for its old group's turn, so that the journal is complete.
+        let is_busy = self.turns.of_group(&group.name).is_some()
+            || self.turns.in_chat(&message.chat).is_some();
+        (is_ours && !is_full && !is_busy).then(|| group.clone())
+    }
+
+    /// Runs a turn, and commits how it ended.
+    fn see_through<F, E>(
+        self,
+        mut assignment: Assignment,
+        execute: &E,
+    ) -> impl Future<Output = FinishedTurn> + use<F, E>
+    where
+        E: Fn(Assignment) -> F,
+        F: Future<Output = Ending> + Send + 'static,
+    {
+        let began = Instant::now();
+        let turn = assignment.turn.clone();
+        let group = assignment.group.clone();
+        let batch = assignment.batch.clone();
+        let began_fresh = assignment
+            .conversation
+            .as_ref()
+            .is_some_and(|conversation| conversation.fresh);
+        let execution = match assignment.foregone_ending.take() {
+            Some(ending) => Either::Left(std::future::ready(ending)),
+            None => Either::Right(execute(assignment)),
+        };
+        async move {
+            let over = turn.over.clone().drop_guard();
+            let ending = execution.await;
+            drop(over);
+            let duration = began.elapsed();
+            let ended_at = self.store.clock().now();
+            let commit = {
+                let config = self.config.clone();
+                let batch = batch.clone();
+                move |db: &Db| {
+                    Commit {
+                        db,
+                        desired: &config.get(),
+                        group: &group,
+                        batch: &batch,
+                        began_fresh,
+                    }
+                    .run(&ending)
+                }
+            };
+            let end = turn.recorder.finish(commit).await;
+            self.report(&turn, &batch, &end, duration);
+            FinishedTurn {
+                batch,
+                replied_at: end.reply.map(|_| ended_at),
+            }
+        }
+    }
+
+    /// Tells `status` and the audit trail how a turn ended.
+    fn report(&self, turn: &Turn, batch: &Batch, end: &TurnEnd, duration: Duration) {
+        let error = end
+            .reason
+            .clone()
+            .filter(|_| end.outcome == TurnOutcome::Failed);
+        if let Some(error) = &error {
+            tracing::warn!(group = %turn.group(), turn = %turn.id(), error, "the turn failed");
+        }
+        self.turns.set_last_error(turn.group(), error);
+        let reason = end
+            .reason
+            .as_ref()
+            .map_or_else(String::new, |reason| format!(": {reason}"));
+        let detail = format!(
+            "{}{reason} ({} in {} ms, turn {})",
+            end.outcome,
+            turn.chat(),
+            duration.as_millis(),
+            turn.id()
         );
-        let idle = warm.iter().filter(|(group, _)| !turns.contains_key(*group));
-        let mut idle: Vec<_> = idle
-            .map(|(group, warm)| {
-                (
-                    lock(&warm.last_used).elapsed(),
-                    group.clone(),
-                    warm.suits(desired),
-                )
-            })
-            .collect();
-        idle.sort();
-        let mut room = (settings.max_running as usize).saturating_sub(turns.len());
-        let mut next = None;
-        for (unused, group, suits) in idle {
-            if suits && room > 0 && unused < settings.idle.0 {
-                room -= 1;
-                next = Some(now() + 1 + millis(settings.idle.0 - unused));
-            } else if let Some(evicted) = warm.remove(&group) {
-                evicted.end();
-            }
-        }
-        next
+        self.store.audit(
+            turn.group(),
+            AuditKind::Turn,
+            batch.task().unwrap_or(turn.chat()),
+            &detail,
+        );
     }
 
-    async fn hush(&self, desired: Arc<Desired>, row: Stored, notice: bool) {
-        if notice {
+    /// Frees the group of a turn that has been committed.
+    fn release(&self, finished: FinishedTurn, state: &mut State) {
+        let head = finished.batch.head();
+        self.turns.remove(&head.message.group);
+        if let Some(time) = finished.replied_at {
+            state
+                .breakers
+                .entry(head.message.group.clone())
+                .or_default()
+                .note_reply(head, time);
+        }
+    }
+
+    async fn keep_as_context(&self, desired: Arc<Desired>, row: InboxRow, tell_chat: bool) {
+        if tell_chat {
+            let detail = "the breaker stopped an endless exchange";
             self.store.audit(
                 &row.message.group,
                 AuditKind::Refusal,
                 &row.message.chat,
-                "the breaker stopped an endless exchange",
+                detail,
             );
         }
-        let text = "This exchange does not seem to end, so I will stay out of it for a minute. I keep what is said meanwhile.";
-        self.store
-            .run_with_retry(move |db| {
-                if notice {
-                    db.post(&desired.compose(
-                        &row.message.chat,
-                        text,
-                        row.message.body.reply.as_deref(),
-                    ))?;
-                }
-                db.keep_as_context(row.id)
-            })
-            .await;
+        let kept = self.store.run_with_retry(move |db| {
+            if tell_chat {
+                let message = &row.message;
+                db.post(&desired.compose(
+                    &message.chat,
+                    ENDLESS_EXCHANGE_NOTICE,
+                    message.body.reply.as_deref(),
+                ))?;
+            }
+            db.keep_as_context(row.id)
+        });
+        kept.await;
     }
+}
+
+/// Gives an end to each turn that an earlier daemon left running.
+fn end_interrupted_turns(db: &Db) -> Result<()> {
+    for (turn, last_seen) in db.open_turns()? {
+        let end = TurnEnd {
+            reason: Some("the daemon stopped before the turn did".into()),
+            consequence: Some("its messages are tried again".into()),
+            ..TurnEnd::new(TurnOutcome::Interrupted)
+        };
+        db.append_event(
+            turn,
+            &TimedEvent {
+                time: last_seen,
+                event: Event::End(end),
+            },
+            None,
+        )?;
+    }
+    Ok(())
 }

@@ -150,7 +150,7 @@ mod tests {
 
     #[test]
     fn a_count_that_is_missing_is_not_zero() {
-        let usage = ReportedUsage::read(&json!({"usage": {"output_tokens": 0}}));
+        let usage = ReportedUsage::read(json!({"usage": {"output_tokens": 0}}));
         assert_eq!((usage.input(), usage.output()), (None, Some(0)));
     }
 }

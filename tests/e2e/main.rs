@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod api;
 mod approvals;
 mod bridges;
 mod channels;
@@ -17,10 +18,12 @@ mod image;
 mod import;
 mod ipc;
 mod layout;
+mod migration;
 mod ollama;
 mod presets;
 mod properties;
 mod real_servers;
+mod record;
 mod reload;
 mod sandbox;
 mod schedules;

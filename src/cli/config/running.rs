@@ -1,46 +1,35 @@
 //! Asks the daemon for the config that it runs.
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::{
-    cli::global::Global,
-    config::Source,
-    daemon::control::{Client, Request},
-};
+use crate::{api::client::Client, cli::global::Global, config::Source};
 
-/// The running daemon's config. If the usual config leads to the daemon, `place` becomes that one.
-pub async fn running(global: &Global, place: &mut Source) -> anyhow::Result<Value> {
+/// The running daemon's config, merged. `location` says where the new config is taken to stand. If
+/// the daemon is found through the usual config, that one's path replaces it.
+pub async fn running(global: &Global, location: &mut Source) -> Result<Value> {
     // `--set` is for the new config alone.
-    let global = &Global {
+    let global = Global {
         config: global.config.clone(),
         set: vec![],
         json: false,
     };
-    let beside = match global.config {
-        None if global.find_daemon().await?.is_none() => {
-            Client::find(
-                &Source {
-                    set: vec![],
-                    ..place.clone()
-                },
-                false,
-            )
-            .await?
+    if global.config.is_none() && global.find_daemon().await?.is_none() {
+        let new_config = Source {
+            set: vec![],
+            ..location.clone()
+        };
+        if let Some(daemon) = Client::find(&new_config, false).await? {
+            return daemon.config().await;
         }
-        _ => None,
-    };
-    let mut daemon = if let Some(daemon) = beside {
-        daemon
-    } else {
-        let usual = global.source(false);
-        if usual.file.exists() {
-            place.file = usual.file;
-        }
-        global
-            .daemon()
-            .await
-            .context("with one file, `plan` asks the running daemon")?
-    };
-    daemon.ask(&Request::Config).await
+    }
+    let usual = global.source(false).file;
+    if usual.exists() {
+        location.file = usual;
+    }
+    let daemon = global
+        .daemon()
+        .await
+        .context("with one file, `plan` asks the running daemon")?;
+    daemon.config().await
 }

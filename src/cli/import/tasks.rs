@@ -9,11 +9,9 @@ use serde_json::json;
 use super::{cron::to_crontab, install::Install, names::GroupNames, outdated, report::Report};
 use crate::{
     config::desired::Schedule,
-    domain::{
-        ids::digest,
-        time::{TimeExt, now},
-    },
-    policy::calendar::When,
+    domain::{ids::digest, time::TimeExt},
+    policy::{calendar::When, saved_state},
+    schedule::task,
     store::{Db, original, tasks::Task},
 };
 
@@ -43,7 +41,7 @@ fn save_tasks(db: &Db, install: &Install, names: &GroupNames, report: &mut Repor
         ));
     }
     for old in unfinished {
-        let task = match convert_task(old, names, &install.zone, report) {
+        let task = match convert_task(old, names, &install.zone, db.now(), report) {
             Ok(task) => task,
             Err(reason) => {
                 let note = format!("task {} of {}: {reason}", old.id, old.group_folder);
@@ -80,11 +78,13 @@ fn save_value(
         }
         return Ok(());
     }
-    match db.save_state(group, &saved.key, &value) {
-        Ok(()) => report.state += 1,
-        Err(error) if error.is::<rusqlite::Error>() => return Err(error),
-        Err(limit) => report.left_behind.add(format!("{subject}: {limit}")),
+    let other_keys = db.count_other_state_keys(group, &saved.key)?;
+    if let Err(limit) = saved_state::check(&saved.key, &value, other_keys) {
+        report.left_behind.add(format!("{subject}: {limit}"));
+        return Ok(());
     }
+    db.save_state(group, &saved.key, &value)?;
+    report.state += 1;
     Ok(())
 }
 
@@ -93,6 +93,7 @@ fn convert_task(
     old: &original::Task,
     names: &GroupNames,
     zone: &TimeZone,
+    now: Timestamp,
     report: &mut Report,
 ) -> Result<Task, String> {
     let group = names
@@ -112,15 +113,14 @@ fn convert_task(
     let name = format!("task.{}", &digest(&old.id)[..NAME_DIGEST_LENGTH]);
     let is_cron = matches!(schedule.when, When::Cron(_));
 
-    let due = old_due.map(|due| due.as_millisecond());
-    let start = match due {
+    let start = match old_due {
         Some(due) if !is_cron => due,
-        _ => now(),
+        _ => now,
     };
-    let task = Task::new(&name, false, &schedule, start);
-    let next = match due {
+    let task = task::new(&name, &schedule, start);
+    let next = match old_due {
         // An overdue task runs once at the start, as it would have in the original.
-        Some(due) if !is_cron || due < now() => due,
+        Some(due) if !is_cron || due < now => due,
         _ => task.next.ok_or("it would never run")?,
     };
 

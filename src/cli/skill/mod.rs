@@ -12,8 +12,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use self::lookup::declared;
-use super::output;
 use crate::{cli::global::Global, domain::names::Name};
 
 #[derive(clap::Subcommand)]

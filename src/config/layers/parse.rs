@@ -1,19 +1,16 @@
 //! Reads a file's text, and hands it to the parser for its syntax.
 
 use std::{
-    fs::{File, OpenOptions},
     io::{self, Read},
-    os::unix::fs::OpenOptionsExt,
     path::Path,
 };
-
-use rustix::fs::OFlags;
 
 use super::{
     json_syntax,
     syntax::{EntrySpan, Parsed, Spans, Syntax},
     toml_syntax,
 };
+use crate::platform::files::open_without_blocking;
 
 const MAX_FILE_MIB: u64 = 16;
 const MAX_FILE_BYTES: u64 = MAX_FILE_MIB << 20;
@@ -36,14 +33,6 @@ pub fn read_text(path: &Path) -> io::Result<String> {
         .map_err(|error| io::Error::other(format!("it is not UTF-8: {error}")))?;
     let text = text.trim_start_matches(BYTE_ORDER_MARK);
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-/// Opens a file for reading. An ordinary open of a FIFO would wait for a writer.
-fn open_without_blocking(path: &Path) -> io::Result<File> {
-    OpenOptions::new()
-        .read(true)
-        .custom_flags(OFlags::NONBLOCK.bits() as i32)
-        .open(path)
 }
 
 /// Parses a file's text as JSON if its extension says so, and otherwise as TOML.

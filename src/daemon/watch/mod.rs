@@ -67,8 +67,7 @@ impl Watcher {
     }
 
     /// Watches the files that a load of the config has read. `began` is when that load began.
-    pub fn follow(&mut self, loaded: &Loaded, began: i64) {
-        let began = Timestamp::from_millisecond(began).unwrap_or_default();
+    pub fn follow(&mut self, loaded: &Loaded, began: Timestamp) {
         let targets = Targets::of(loaded);
         let newly_watched = self.not_yet_watched(&targets);
 

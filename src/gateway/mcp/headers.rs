@@ -88,7 +88,8 @@ impl Client {
             .gateway
             .dispatcher
             .header_arguments(&self.caller, tool, arguments)
-            .await;
+            .await
+            .unwrap_or_default();
         let wrong = repeated
             .iter()
             .find(|(name, value)| !agrees(text(headers, name), value));

@@ -13,18 +13,20 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::future::OptionFuture;
+use futures::{Stream, future::OptionFuture};
 use rmcp::model::{Implementation, ProtocolVersion};
 use serde_json::{Value, json};
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::message::Message;
-use super::Gateway;
 use crate::{
-    domain::{names::Name, sync::lock},
+    config::live::LiveConfig,
+    domain::{ids::random_id, names::Name, sync::lock},
+    http::{quota::Quotas, response::Response, server::Request},
     mcp::{Json, rpc},
-    tools::Caller,
+    store::Store,
+    tools::{Caller, Dispatcher, Relay},
 };
 
 /// Where messages go that are not the answer: progress, and news of changes.
@@ -67,10 +69,63 @@ pub fn route(path: &str) -> Option<(&str, Option<String>)> {
     )
 }
 
+pub struct McpServer {
+    dispatcher: Dispatcher,
+    relay: Relay,
+    config: LiveConfig,
+    /// Changes when any bridge's state or lists do.
+    bridges_changed: watch::Sender<()>,
+    quotas: Arc<Quotas>,
+    store: Store,
+    sessions: Sessions,
+}
+
+impl McpServer {
+    pub fn new(
+        dispatcher: Dispatcher,
+        relay: Relay,
+        config: LiveConfig,
+        bridges_changed: watch::Sender<()>,
+        quotas: Arc<Quotas>,
+        store: Store,
+    ) -> Self {
+        Self {
+            dispatcher,
+            relay,
+            config,
+            bridges_changed,
+            quotas,
+            store,
+            sessions: Sessions::default(),
+        }
+    }
+}
+
+/// Answers one HTTP request to an MCP endpoint.
+pub async fn serve_http(server: Arc<McpServer>, caller: Caller, request: Request) -> Response {
+    server.serve_mcp(caller, request).await
+}
+
+/// Serves a client whose messages and ours each travel on one stream, until its messages have ended
+/// and are all answered.
+pub async fn serve_stream(
+    server: Arc<McpServer>,
+    caller: Caller,
+    incoming: impl Stream<Item: AsRef<[u8]>>,
+    outgoing: mpsc::Sender<Bytes>,
+) {
+    let client = Client {
+        gateway: server,
+        caller,
+        session: random_id(),
+    };
+    client.converse(incoming, &outgoing).await;
+}
+
 /// One client of one endpoint.
 #[derive(Clone)]
 pub struct Client {
-    pub gateway: Arc<Gateway>,
+    pub gateway: Arc<McpServer>,
     pub caller: Caller,
     pub session: String,
 }
@@ -122,7 +177,7 @@ impl Client {
             return answer;
         }
         let size = answer.len().try_into().unwrap_or(u32::MAX);
-        match self.gateway.quota(&self.caller.group).answer_bytes.clone().try_acquire_many_owned(size) {
+        match self.gateway.quotas.of(&self.caller.group).answer_bytes.clone().try_acquire_many_owned(size) {
             Ok(permit) => Bytes::from_owner(Held(answer, permit)),
             Err(_) => message.response(Err(rpc::error(
                 rpc::INTERNAL_ERROR,
@@ -202,7 +257,7 @@ impl Client {
                 return Err(rpc::error(rpc::METHOD_NOT_FOUND, "method not found"));
             }
             ("tools/list", _) => {
-                json!({"tools": self.gateway.dispatcher.tools(&self.caller).await})
+                json!({"tools": self.gateway.dispatcher.list(&self.caller).await})
             }
             ("subscriptions/listen", true) => {
                 self.listen(
@@ -216,8 +271,8 @@ impl Client {
             (_, stateless) => {
                 let mut outcome = self
                     .gateway
-                    .dispatcher
-                    .relay(&self.caller, method, &message.params.relayed()?)
+                    .relay
+                    .request(&self.caller, method, &message.params.relayed()?)
                     .await;
                 // 2026-07-28 gave up the code for a resource that is not found.
                 if let Some(error) = outcome
@@ -235,7 +290,7 @@ impl Client {
 
     fn capabilities(&self) -> Value {
         let mut capabilities = json!({"tools": {"listChanged": true}});
-        let group = self.gateway.dispatcher.group(&self.caller.group);
+        let group = self.gateway.config.group(&self.caller.group);
         let scopes = group.iter().flat_map(|group| &group.scopes);
         for (_, scope) in scopes.filter(|(name, _)| self.caller.sees(name)) {
             for (kind, granted) in [("resources", &scope.resources), ("prompts", &scope.prompts)] {

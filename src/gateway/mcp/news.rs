@@ -11,12 +11,13 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
 use super::{
-    Client, Notes,
+    Client, McpServer, Notes,
     message::{Message, notification},
 };
 use crate::{
+    config::live::LiveConfig,
     domain::{ids::digest, names::Name},
-    mcp::{Current, rpc},
+    mcp::rpc,
 };
 
 const KINDS: [&str; 3] = ["tools", "prompts", "resources"];
@@ -45,8 +46,8 @@ impl Client {
         let wanted = message.is("resources/subscribe");
         if wanted {
             self.gateway
-                .dispatcher
-                .relay(&self.caller, "resources/subscribe", &json!({"uri": uri}))
+                .relay
+                .request(&self.caller, "resources/subscribe", &json!({"uri": uri}))
                 .await?;
         }
         let entry = (self.session.clone(), uri);
@@ -119,8 +120,8 @@ impl Client {
         {
             if self
                 .gateway
-                .dispatcher
-                .relay(&self.caller, "resources/subscribe", &json!({"uri": uri}))
+                .relay
+                .request(&self.caller, "resources/subscribe", &json!({"uri": uri}))
                 .await
                 .is_ok()
             {
@@ -160,16 +161,21 @@ impl Client {
         mut greeting: Option<(Bytes, &Notify)>,
         notes: &Notes,
     ) {
-        let dispatcher = &self.gateway.dispatcher;
+        let McpServer {
+            dispatcher,
+            relay,
+            config,
+            ..
+        } = &*self.gateway;
         let mut changed = self.changes();
         let mut known = HashMap::new();
-        while dispatcher.group(&self.caller.group).is_some() {
+        while config.group(&self.caller.group).is_some() {
             for kind in kinds {
                 let list = match *kind {
-                    "tools" => Ok(Value::from(dispatcher.tools(&self.caller).await).into()),
+                    "tools" => Ok(Value::from(dispatcher.list(&self.caller).await).into()),
                     _ => {
-                        dispatcher
-                            .relay(&self.caller, &format!("{kind}/list"), &Value::Null)
+                        relay
+                            .request(&self.caller, &format!("{kind}/list"), &Value::Null)
                             .await
                     }
                 };
@@ -205,11 +211,10 @@ impl Client {
         };
         let mut changed = self.changes();
         loop {
-            let all = join_all(uris.iter().map(|uri| {
-                self.gateway
-                    .dispatcher
-                    .follow(&self.caller, uri, || tell(uri))
-            }));
+            let all = join_all(
+                uris.iter()
+                    .map(|uri| self.gateway.relay.follow(&self.caller, uri, || tell(uri))),
+            );
             tokio::select! {
                 biased;
                 () = all.then(|_| pending()) => {}
@@ -219,26 +224,24 @@ impl Client {
     }
 
     fn changes(&self) -> Changes {
-        let mut config = self.gateway.dispatcher.current.clone();
-        config.mark_unchanged();
+        let config = self.gateway.config.subscribe();
         Changes {
             config,
-            bridges: self.gateway.with.changed.subscribe(),
+            bridges: self.gateway.bridges_changed.subscribe(),
         }
     }
 }
 
 struct Changes {
-    config: Current,
+    config: LiveConfig,
     bridges: watch::Receiver<()>,
 }
 
 impl Changes {
     async fn next(&mut self) {
         tokio::select! {
-            Ok(()) = self.config.changed() => {}
+            () = self.config.changed() => {}
             Ok(()) = self.bridges.changed() => {}
-            else => pending().await,
         }
     }
 }

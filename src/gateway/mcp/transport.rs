@@ -11,7 +11,7 @@ use hyper::{
 use tokio::sync::mpsc;
 
 use super::{
-    Client, Held, Notes,
+    Client, Held, McpServer, Notes,
     headers::{VERSION, text},
     message::{
         Message, {self},
@@ -19,10 +19,10 @@ use super::{
 };
 use crate::{
     domain::{audit::AuditKind, ids::random_id, json::on_one_line, sync::lock},
-    gateway::{Gateway, Request},
     http::{
-        body,
-        body::{Response, plain},
+        body, response,
+        response::{Response, plain},
+        server::Request,
     },
     mcp::rpc,
     tools::Caller,
@@ -68,12 +68,12 @@ fn events<F: Future<Output = ()> + Send + 'static>(
     let driver = work(notes)
         .into_stream()
         .filter_map(|()| std::future::ready(None));
-    let body = body::streamed(
+    let body = response::streamed(
         stream::iter([first.into()])
             .chain(stream::select(messages, driver))
             .map(Ok),
     );
-    body::with_headers(
+    response::with_headers(
         Response::new(body),
         [
             (CONTENT_TYPE, "text/event-stream"),
@@ -82,20 +82,16 @@ fn events<F: Future<Output = ()> + Send + 'static>(
     )
 }
 
-impl Gateway {
-    pub(in crate::gateway) async fn serve_mcp(
-        self: Arc<Self>,
-        caller: Caller,
-        request: Request,
-    ) -> Response {
-        let group = self.dispatcher.group(&caller.group);
+impl McpServer {
+    pub(super) async fn serve_mcp(self: Arc<Self>, caller: Caller, request: Request) -> Response {
+        let group = self.config.group(&caller.group);
         if !group.is_some_and(|group| {
             caller
                 .scope
                 .as_deref()
                 .is_none_or(|scope| group.scopes.contains_key(scope))
         }) {
-            self.dispatcher.store.audit(
+            self.store.audit(
                 &caller.group,
                 AuditKind::Refusal,
                 request.uri().path(),
@@ -124,7 +120,7 @@ impl Gateway {
             Method::GET if streams && !message::is_stateless(text(request.headers(), VERSION)) => {
                 client.open_old_stream(request.uri().path())
             }
-            _ => body::with_headers(
+            _ => response::with_headers(
                 plain(StatusCode::METHOD_NOT_ALLOWED, "post JSON-RPC here"),
                 [(ALLOW, "POST")],
             ),
@@ -135,11 +131,19 @@ impl Gateway {
 impl Client {
     async fn post(self, request: Request, streams: bool) -> Response {
         let (head, body) = request.into_parts();
-        let (body, held) =
-            match body::read(body, &self.gateway.quota(&self.caller.group).body_bytes).await {
-                Ok(read) => read,
-                Err((status, why)) => return plain(status, &why),
-            };
+        let body::RequestBody {
+            bytes: body,
+            permit: held,
+            ..
+        } = match body::read(
+            body,
+            &self.gateway.quotas.of(&self.caller.group).request_bytes,
+        )
+        .await
+        {
+            Ok(read) => read,
+            Err(error) => return error.to_response(),
+        };
         if let Some(session) = head
             .uri
             .query()
@@ -163,12 +167,12 @@ impl Client {
         }
         let (messages, batch) = match message::parse(&body) {
             Ok(parsed) => parsed,
-            Err(refusal) => return body::whole(StatusCode::BAD_REQUEST, JSON, refusal),
+            Err(refusal) => return response::whole(StatusCode::BAD_REQUEST, JSON, refusal),
         };
         drop(body);
         let first = &messages[0];
         if let Err(error) = self.check_headers(&head.headers, first).await {
-            return body::whole(StatusCode::BAD_REQUEST, JSON, first.response(Err(error)));
+            return response::whole(StatusCode::BAD_REQUEST, JSON, first.response(Err(error)));
         }
         let has_news = |message: &Message| {
             message.is("subscriptions/listen")
@@ -197,7 +201,7 @@ impl Client {
             Some(rpc::UNSUPPORTED_VERSION..=rpc::HEADER_MISMATCH) => StatusCode::BAD_REQUEST,
             _ => StatusCode::OK,
         };
-        let mut response = body::whole(status, JSON, answer);
+        let mut response = response::whole(status, JSON, answer);
         if first.is("initialize")
             && let Ok(session) = random_id().parse()
         {

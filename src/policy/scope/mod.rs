@@ -1,6 +1,7 @@
 //! Which of a server's tools a scope grants, and on what terms.
 
 mod arguments;
+pub mod prompts;
 mod schema;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,222 @@
+//! The API's client, with one method for each thing that the command line asks.
+
+use std::{io::ErrorKind, path::PathBuf};
+
+use anyhow::{Context, Result, bail};
+use axum::Router;
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::{
+    Method, Request,
+    header::{CONNECTION, CONTENT_TYPE, HOST, UPGRADE},
+    http::request::Builder,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio::net::UnixStream;
+
+pub use super::connection::EventStream;
+use super::{
+    connection::{self, Answer},
+    location, paths,
+    routes::history::History,
+    status::Status,
+    types::{
+        ApprovalAnswer, Assistant, Connect, OpenTerminal, TaskAction, TerminalEvent,
+        TerminalMessage, TurnDetail, Unregister, check_message,
+    },
+};
+use crate::{
+    config::{Source, live::ReloadOutcome},
+    doctor::Check,
+    domain::{audit::AuditEntry, ids::TurnId, names::Name},
+    http::{response::UPGRADE_PROTOCOL, server},
+    platform::socket,
+    schedule::{ListedTask, TaskQuery},
+    store::{
+        Store,
+        audit::AuditFilter,
+        turns::{TurnFilter, TurnSummary},
+        usage::DailyUsage,
+    },
+    turn::activity::ApprovalRequest,
+};
+
+/// For a route that takes no query.
+const NO_QUERY: &[(); 0] = &[];
+
+pub struct Client(Server);
+
+enum Server {
+    /// The path of a daemon's control socket.
+    Daemon(PathBuf),
+    /// The routes that need only the store, served by this process.
+    Local(Router),
+}
+
+impl Client {
+    /// The daemon that runs this config, if any does. `named` says that the user named the config.
+    pub async fn find(source: &Source, named: bool) -> Result<Option<Self>> {
+        let mut forbidden = None;
+        for path in location::candidates(source, named) {
+            match socket::connect(&path).await {
+                Ok(_) => return Ok(Some(Self(Server::Daemon(path)))),
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => forbidden = Some(path),
+                Err(_) => {}
+            }
+        }
+        match forbidden {
+            Some(path) => bail!(
+                "you may not use {}; it is for the daemon's user and its operators",
+                path.display()
+            ),
+            None => Ok(None),
+        }
+    }
+
+    /// A client for the log, turns, usage and tasks of a store that no daemon is running on.
+    pub fn without_daemon(store: Store) -> Self {
+        Self(Server::Local(
+            History {
+                store,
+                has_daemon: false,
+            }
+            .routes(),
+        ))
+    }
+
+    pub fn has_daemon(&self) -> bool {
+        matches!(self.0, Server::Daemon(_))
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        self.get(paths::STATUS, NO_QUERY).await?.json().await
+    }
+
+    pub async fn assistant(&self) -> Result<Assistant> {
+        self.get(paths::ASSISTANT, NO_QUERY).await?.json().await
+    }
+
+    /// The running config's layers, merged.
+    pub async fn config(&self) -> Result<Value> {
+        self.get(paths::CONFIG, NO_QUERY).await?.json().await
+    }
+
+    pub async fn reload(&self) -> Result<ReloadOutcome> {
+        self.post(paths::RELOAD, &()).await
+    }
+
+    pub async fn unregister(&self, group: Name) -> Result<()> {
+        self.post(paths::UNREGISTER, &Unregister { group }).await
+    }
+
+    /// The checks of `doctor`, made with the daemon's rights and environment.
+    pub async fn doctor(&self) -> Result<Vec<Check>> {
+        self.get(paths::DOCTOR, NO_QUERY).await?.json().await
+    }
+
+    pub async fn log(&self, filter: &AuditFilter) -> Result<Vec<AuditEntry>> {
+        self.get(paths::LOG, filter).await?.json().await
+    }
+
+    /// The entries so far, and then each batch of new ones.
+    pub async fn follow_log(&self, filter: &AuditFilter) -> Result<EventStream<Vec<AuditEntry>>> {
+        Ok(self.get(paths::LOG_STREAM, filter).await?.events())
+    }
+
+    pub async fn usage(&self) -> Result<Vec<DailyUsage>> {
+        self.get(paths::USAGE, NO_QUERY).await?.json().await
+    }
+
+    pub async fn turns(&self, filter: &TurnFilter) -> Result<Vec<TurnSummary>> {
+        self.get(paths::TURNS, filter).await?.json().await
+    }
+
+    pub async fn turn(&self, id: &TurnId) -> Result<TurnDetail> {
+        self.get(&paths::TURN.replace("{id}", id.as_str()), NO_QUERY)
+            .await?
+            .json()
+            .await
+    }
+
+    pub async fn tasks(&self, query: &TaskQuery) -> Result<Vec<ListedTask>> {
+        self.get(paths::TASKS, query).await?.json().await
+    }
+
+    pub async fn act_on_task(&self, action: &TaskAction) -> Result<()> {
+        self.post(paths::TASKS, action).await
+    }
+
+    pub async fn approvals(&self) -> Result<Vec<ApprovalRequest>> {
+        self.get(paths::APPROVALS, NO_QUERY).await?.json().await
+    }
+
+    /// Returns a sentence that confirms the answer.
+    pub async fn answer_approval(&self, answer: &ApprovalAnswer) -> Result<String> {
+        self.post(paths::APPROVALS, answer).await
+    }
+
+    /// The terminal is open for as long as the stream is.
+    pub async fn open_terminal(
+        &self,
+        options: &OpenTerminal,
+    ) -> Result<EventStream<TerminalEvent>> {
+        Ok(self.get(paths::TERMINAL, options).await?.events())
+    }
+
+    pub async fn send_message(&self, message: &TerminalMessage) -> Result<()> {
+        // The daemon would hang up on a text that is far too long, without saying why.
+        check_message(&message.text)?;
+        self.post(paths::TERMINAL, message).await
+    }
+
+    /// A socket on which both sides write MCP messages, one to a line.
+    pub async fn connect(&self, endpoint: &Connect) -> Result<UnixStream> {
+        let request = get_request(paths::CONNECT, endpoint)?
+            .header(CONNECTION, "upgrade")
+            .header(UPGRADE, UPGRADE_PROTOCOL);
+        self.send(request, Bytes::new()).await?.into_socket().await
+    }
+
+    async fn get(&self, path: &str, query: &impl Serialize) -> Result<Answer> {
+        self.send(get_request(path, query)?, Bytes::new()).await
+    }
+
+    async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        let request = Request::builder()
+            .method(Method::POST)
+            .uri(path)
+            .header(CONTENT_TYPE, "application/json");
+        self.send(request, serde_json::to_vec(body)?.into())
+            .await?
+            .json()
+            .await
+    }
+
+    async fn send(&self, request: Builder, body: Bytes) -> Result<Answer> {
+        let stream = match &self.0 {
+            Server::Daemon(path) => socket::connect(path)
+                .await
+                .ok()
+                .context("the daemon has stopped")?,
+            Server::Local(routes) => {
+                let (ours, theirs) = UnixStream::pair()?;
+                let routes = routes.clone();
+                // This task ends when our end of the pair is closed.
+                tokio::spawn(server::serve_connection(theirs, None, move |request| {
+                    server::route(&routes, request)
+                }));
+                ours
+            }
+        };
+        connection::send(
+            stream,
+            request.header(HOST, "localhost").body(Full::new(body))?,
+        )
+        .await
+    }
+}
+
+fn get_request(path: &str, query: &impl Serialize) -> Result<Builder> {
+    Ok(Request::builder().uri(format!("{path}?{}", serde_urlencoded::to_string(query)?)))
+}

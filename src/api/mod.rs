@@ -1,0 +1,12 @@
+//! The operator's API: HTTP and JSON on the control socket. Whoever can open that socket is an
+//! operator. The command line is its client, and the metrics are made from its status.
+
+pub mod client;
+mod connection;
+pub mod error;
+mod location;
+pub mod paths;
+pub mod routes;
+pub mod socket;
+pub mod status;
+pub mod types;

@@ -1,0 +1,19 @@
+//! The path of each route.
+
+pub const STATUS: &str = "/v1/status";
+pub const ASSISTANT: &str = "/v1/assistant";
+pub const CONFIG: &str = "/v1/config";
+pub const RELOAD: &str = "/v1/config/reload";
+pub const UNREGISTER: &str = "/v1/config/unregister";
+pub const DOCTOR: &str = "/v1/doctor";
+pub const LOG: &str = "/v1/log";
+pub const LOG_STREAM: &str = "/v1/log/stream";
+pub const USAGE: &str = "/v1/usage";
+pub const TURNS: &str = "/v1/turns";
+pub const TURN: &str = "/v1/turns/{id}";
+pub const STEER: &str = "/v1/turns/{id}/steer";
+pub const EVENTS: &str = "/v1/events";
+pub const TASKS: &str = "/v1/tasks";
+pub const APPROVALS: &str = "/v1/approvals";
+pub const TERMINAL: &str = "/v1/terminal";
+pub const CONNECT: &str = "/v1/connect";

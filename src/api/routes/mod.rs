@@ -1,0 +1,24 @@
+//! The routes, by subject. Each subject is handed only the parts that it uses.
+
+pub mod config;
+pub mod connect;
+pub mod control;
+mod extract;
+pub mod history;
+pub mod metrics;
+pub mod status;
+pub mod terminal;
+
+use axum::Router;
+
+use super::error::ApiError;
+
+/// Joins the subjects' routes into one API.
+pub fn combine(subjects: impl IntoIterator<Item = Router>) -> Router {
+    let no_such_route =
+        async || ApiError::not_found("the daemon has no such route; it may be of another version");
+    subjects
+        .into_iter()
+        .fold(Router::new(), Router::merge)
+        .fallback(no_such_route)
+}

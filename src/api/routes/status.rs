@@ -1,0 +1,271 @@
+//! Gathers the [`Status`].
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use axum::{Json, Router, extract::State, routing::get};
+
+use crate::{
+    api::{
+        error::ApiResult,
+        paths,
+        status::{
+            FailingSend, GroupState, GroupStatus, ProcessState, ProcessStatus, QueueStatus,
+            SandboxStatus, ScopeStatus, SessionStatus, SetAsideStatus, SkillStatus, Status,
+            StoreStatus,
+        },
+    },
+    channel::registry::Channels,
+    config::{
+        desired::{Desired, Group},
+        live::Reloader,
+    },
+    domain::{
+        names::{BridgeId, Name},
+        owner::Owner,
+    },
+    mcp::{self, Current, Snapshot, service, services::Services},
+    sandbox::{Runtime, pool::Pool},
+    store::{Db, Store, chats::Listed, usage::DailyUsage},
+    turn::{active::ActiveTurns, approvals::Approvals},
+};
+
+/// The undeclared chats are picked from this many of the most recent chats.
+const MAX_CHATS_READ: u32 = 2000;
+const MAX_UNDECLARED_CHATS: usize = 100;
+
+/// Every part that has something to say about how the daemon is doing.
+pub struct StatusApi {
+    pub current: Current,
+    pub reloader: Reloader,
+    pub store: Store,
+    pub runtime: Arc<Runtime>,
+    pub pool: Arc<Pool>,
+    pub turns: Arc<ActiveTurns>,
+    pub approvals: Arc<Approvals>,
+    pub channels: Arc<Channels>,
+    pub services: Arc<Services>,
+}
+
+/// The store's part of the status, read in one transaction.
+struct Stored {
+    queues: QueueStatus,
+    waiting: HashMap<Name, u32>,
+    tokens_today: HashMap<Name, u64>,
+    usage: Vec<DailyUsage>,
+    undeclared_chats: Vec<Listed>,
+}
+
+async fn status(State(api): State<Arc<StatusApi>>) -> ApiResult<Json<Status>> {
+    Ok(Json(api.gather().await?))
+}
+
+impl StatusApi {
+    pub fn routes(self: Arc<Self>) -> Router {
+        Router::new()
+            .route(paths::STATUS, get(status))
+            .with_state(self)
+    }
+
+    pub(super) async fn gather(&self) -> Result<Status> {
+        let desired = self.current.borrow().desired.clone();
+        let stored = self.store.run(move |db| read_store(db, &desired)).await?;
+        let snapshot = self.current.borrow();
+        let groups = snapshot.desired.groups.iter();
+        let groups: BTreeMap<_, _> = groups
+            .map(|(name, group)| (name.clone(), self.group(group, &stored)))
+            .collect();
+        let skills = self.skills(&snapshot);
+        Ok(Status {
+            ready: skills
+                .iter()
+                .all(|(id, skill)| self.is_ready(&snapshot.desired, id, skill)),
+            version: env!("CARGO_PKG_VERSION").into(),
+            pid: std::process::id(),
+            config: self.reloader.status(),
+            store: StoreStatus {
+                error: self.store.fault(),
+            },
+            sandbox: self.sandbox(
+                groups
+                    .values()
+                    .filter(|group| group.container.is_some())
+                    .count(),
+            ),
+            skills,
+            scopes: scopes(&snapshot),
+            groups,
+            queues: stored.queues,
+            approvals: self.approvals.waiting(),
+            undeclared_chats: stored.undeclared_chats,
+            usage: stored.usage,
+        })
+    }
+
+    fn group(&self, group: &Group, stored: &Stored) -> GroupStatus {
+        let name = &group.name;
+        let sandbox = self.pool.running(&Owner::Group(name.clone()));
+        let state = match (self.turns.of_group(name), &sandbox) {
+            (Some(_), _) => GroupState::Working,
+            (None, Some(_)) => GroupState::Warm,
+            (None, None) => GroupState::Idle,
+        };
+        GroupStatus {
+            state,
+            admin: group.admin,
+            registered: group.registered,
+            chats: group.chats.clone(),
+            container: sandbox.map(|sandbox| sandbox.container().into()),
+            waiting: stored.waiting.get(name).copied().unwrap_or(0),
+            error: self.turns.last_error(name),
+            tokens_today: stored.tokens_today.get(name).copied().unwrap_or(0),
+            daily_tokens: group.daily_tokens,
+        }
+    }
+
+    fn sandbox(&self, running: usize) -> SandboxStatus {
+        let (info, error) = self.runtime.health();
+        SandboxStatus {
+            runtime: self.runtime.kind,
+            version: info.map(|info| info.version.clone()),
+            rootless: info.map(|info| info.rootless),
+            unenforced: info
+                .into_iter()
+                .flat_map(|info| info.unenforced())
+                .map(Into::into)
+                .collect(),
+            error,
+            running,
+        }
+    }
+
+    fn skills(&self, snapshot: &Snapshot) -> BTreeMap<BridgeId, SkillStatus> {
+        let bridges = snapshot.bridges.iter();
+        let mut skills: BTreeMap<_, _> = bridges
+            .map(|(id, bridge)| (id.clone(), self.server(id, bridge.state())))
+            .collect();
+        for (id, state) in self.services.states() {
+            let process = match state {
+                service::State::Starting => ProcessStatus::starting(),
+                service::State::Running(pid) => ProcessStatus::running(pid),
+                service::State::Failed(error) => ProcessStatus::failed(error),
+            };
+            let skill = skills.entry(BridgeId::of_skill(id.skill())).or_default();
+            skill.services.insert(id.service().into(), process);
+        }
+        skills
+    }
+
+    fn server(&self, id: &BridgeId, state: mcp::State) -> SkillStatus {
+        let without_session = |process| SkillStatus {
+            server: Some(process),
+            ..SkillStatus::default()
+        };
+        let session = match state {
+            mcp::State::Starting | mcp::State::Stopped => {
+                return without_session(ProcessStatus::starting());
+            }
+            mcp::State::Failed(error) => return without_session(ProcessStatus::failed(error)),
+            mcp::State::Ready(session) => session,
+        };
+        let feed_errors = self
+            .channels
+            .health(id)
+            .map(|health| health.errors)
+            .unwrap_or_default();
+        SkillStatus {
+            server: Some(ProcessStatus {
+                error: feed_errors.first().cloned(),
+                ..ProcessStatus::running(session.pid)
+            }),
+            session: Some(SessionStatus {
+                failing_feeds: feed_errors.len(),
+                tools: session.tools().len(),
+                protocol: session.protocol.as_str().into(),
+            }),
+            services: BTreeMap::new(),
+        }
+    }
+
+    /// A server is ready once it has failed, or is running and has had its chats polled.
+    fn is_ready(&self, desired: &Desired, id: &BridgeId, skill: &SkillStatus) -> bool {
+        match skill.server.as_ref().map(|server| server.state) {
+            None | Some(ProcessState::Failed) => true,
+            Some(ProcessState::Starting) => false,
+            Some(ProcessState::Running) => match self.channels.health(id) {
+                Some(health) => health.ready,
+                None => !desired.channels.contains_key(&**id),
+            },
+        }
+    }
+}
+
+fn read_store(db: &Db, desired: &Desired) -> Result<Stored> {
+    let mut failing = Vec::new();
+    for skill in desired.channels.keys() {
+        for head in db.outbox_heads(skill)? {
+            if let Some(error) = head.error {
+                failing.push(FailingSend {
+                    chat: head.chat,
+                    attempts: head.attempts,
+                    error,
+                });
+            }
+        }
+    }
+    let waiting = db.inbox_depths()?;
+    let usage = db.recent_usage()?;
+    let today = db.today(&desired.settings.zone);
+    let of_today = usage.iter().filter(|usage| usage.day == today);
+    let chats = db.list_chats(MAX_CHATS_READ)?.into_iter();
+    let undeclared = chats.filter(|chat| !chat.declared && chat.last_message.is_some());
+    Ok(Stored {
+        queues: QueueStatus {
+            inbox: waiting.values().sum(),
+            outbox: db.outbox_depth(None)?,
+            failing,
+            set_aside: SetAsideStatus {
+                messages: db.set_aside_messages()?,
+                replies: db.set_aside_replies()?,
+            },
+        },
+        waiting,
+        tokens_today: of_today
+            .map(|usage| {
+                (
+                    usage.group.clone(),
+                    (usage.input + usage.output).unsigned_abs(),
+                )
+            })
+            .collect(),
+        usage,
+        undeclared_chats: undeclared.take(MAX_UNDECLARED_CHATS).collect(),
+    })
+}
+
+fn scopes(snapshot: &Snapshot) -> BTreeMap<Name, ScopeStatus> {
+    let mut statuses = BTreeMap::new();
+    for (name, scope) in snapshot.desired.scopes() {
+        let grants = match snapshot
+            .bridges
+            .get(&scope.bridge)
+            .map(|bridge| bridge.state())
+        {
+            Some(mcp::State::Ready(session)) => {
+                session.grants(name, scope, &snapshot.desired.settings)
+            }
+            _ => Arc::default(),
+        };
+        let status = ScopeStatus {
+            skill: scope.skill.clone(),
+            tools: grants.tools.keys().cloned().collect(),
+            problems: grants.problems.clone(),
+            withheld_as_unpinned: grants.unpinned.clone(),
+        };
+        statuses.insert(name.clone(), status);
+    }
+    statuses
+}

@@ -1,0 +1,300 @@
+//! A terminal as a chat. Its input and its replies are rows like those of any other chat.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Mutex},
+};
+
+use axum::{Json, Router, extract::State, response::Response, routing::get};
+use futures::{StreamExt, stream};
+use tokio::sync::{broadcast, mpsc, watch};
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+
+use super::extract::{JsonBody, QueryParams, event_stream};
+use crate::{
+    api::{
+        error::{ApiError, ApiResult},
+        paths,
+        types::{Greeting, OpenTerminal, TerminalEvent, TerminalMessage, check_message},
+    },
+    config::{desired::Desired, live::LiveConfig},
+    domain::{
+        audit::AuditKind,
+        event::Event,
+        ids::{MessageId, random_id},
+        names::{ChatId, Name, TERMINAL},
+        redact,
+        sync::lock,
+        text::clip,
+    },
+    policy::command,
+    store::{
+        Db, Store, Topic,
+        inbox::{Body, Kind, Message},
+    },
+    turn::{
+        activity::{Activity, ActivityFeed},
+        approvals::Approvals,
+    },
+};
+
+const MAX_QUEUED_MESSAGES: usize = 64;
+const MAX_GROUPS_NAMED: usize = 20;
+const MAX_TOOL_NAME: usize = 200;
+
+pub struct TerminalApi {
+    store: Store,
+    config: LiveConfig,
+    approvals: Arc<Approvals>,
+    activity: ActivityFeed,
+    /// Has a token for each terminal that is open.
+    tracker: TaskTracker,
+    open: Mutex<HashMap<ChatId, TerminalInput>>,
+}
+
+/// Where the messages for an open terminal go.
+#[derive(Clone)]
+struct TerminalInput {
+    group: Name,
+    received: mpsc::Sender<MessageId>,
+}
+
+/// The state behind one terminal's stream of events.
+struct Terminal {
+    store: Store,
+    config: LiveConfig,
+    group: Name,
+    chat: ChatId,
+    /// The chats whose replies it shows.
+    shown_chats: Vec<ChatId>,
+    received: mpsc::Receiver<MessageId>,
+    /// The messages that have not been dealt with, oldest first.
+    unanswered: VecDeque<MessageId>,
+    activity: broadcast::Receiver<Arc<Activity>>,
+    inbox: watch::Receiver<()>,
+    outbox: watch::Receiver<()>,
+    group_is_gone: bool,
+    _token: TaskTrackerToken,
+}
+
+impl TerminalApi {
+    /// `tracker` counts the terminals that are open.
+    pub fn new(
+        store: Store,
+        config: LiveConfig,
+        approvals: Arc<Approvals>,
+        activity: ActivityFeed,
+        tracker: TaskTracker,
+    ) -> Self {
+        Self {
+            store,
+            config,
+            approvals,
+            activity,
+            tracker,
+            open: Mutex::default(),
+        }
+    }
+
+    pub fn routes(self) -> Router {
+        Router::new()
+            .route(paths::TERMINAL, get(open).post(receive))
+            .with_state(Arc::new(self))
+    }
+}
+
+async fn open(
+    State(api): State<Arc<TerminalApi>>,
+    QueryParams(options): QueryParams<OpenTerminal>,
+) -> ApiResult<Response> {
+    let desired = api.config.get();
+    let group = choose_group(&desired, options.group)?;
+    let chat = ChatId::new(TERMINAL, &format!("{group}/{}", random_id()));
+    let (sender, received) = mpsc::channel(MAX_QUEUED_MESSAGES);
+    let mut open = lock(&api.open);
+    open.retain(|_, input| !input.received.is_closed());
+    open.insert(
+        chat.clone(),
+        TerminalInput {
+            group: group.clone(),
+            received: sender,
+        },
+    );
+
+    // A group with no chats speaks in a chat that has its own name.
+    let groups_own_chat = options.interactive.then(|| ChatId::new(TERMINAL, &group));
+    let mut terminal = Terminal {
+        store: api.store.clone(),
+        config: api.config.clone(),
+        group: group.clone(),
+        chat: chat.clone(),
+        shown_chats: groups_own_chat.into_iter().chain([chat.clone()]).collect(),
+        received,
+        unanswered: VecDeque::new(),
+        activity: api.activity.subscribe(),
+        inbox: api.store.watch(Topic::Inbox),
+        outbox: api.store.watch(Topic::Outbox),
+        group_is_gone: false,
+        _token: api.tracker.token(),
+    };
+    // Replies may be waiting already.
+    terminal.outbox.mark_changed();
+    let greeting = Greeting {
+        assistant: desired.settings.name.clone(),
+        group,
+        chat,
+    };
+    let mut first_events = vec![TerminalEvent::Opened(greeting)];
+    first_events.extend(
+        api.approvals
+            .waiting()
+            .iter()
+            .map(|request| TerminalEvent::Notice(request.text())),
+    );
+    let later_events = stream::unfold(terminal, async |mut terminal| {
+        Some((stream::iter(terminal.next_events().await?), terminal))
+    });
+    Ok(event_stream(
+        stream::iter(first_events).chain(later_events.flatten()),
+    ))
+}
+
+/// By default the admin group, or else the first.
+fn choose_group(desired: &Desired, named: Option<Name>) -> ApiResult<Name> {
+    let Some(name) = named else {
+        let group = desired.groups.values().min_by_key(|group| !group.admin);
+        let name = group.map(|group| group.name.clone());
+        return name
+            .ok_or_else(|| ApiError::not_found("the config has no group; add `[groups.main]`"));
+    };
+    if desired.groups.contains_key(&name) {
+        return Ok(name);
+    }
+    let names: Vec<&str> = desired
+        .groups
+        .keys()
+        .take(MAX_GROUPS_NAMED)
+        .map(|name| &**name)
+        .collect();
+    Err(ApiError::not_found(format!(
+        "there is no group `{name}`; there are: {}",
+        names.join(", ")
+    )))
+}
+
+async fn receive(
+    State(api): State<Arc<TerminalApi>>,
+    JsonBody(sent): JsonBody<TerminalMessage>,
+) -> ApiResult<Json<()>> {
+    check_message(&sent.text)?;
+    let not_open = || ApiError::not_found("that terminal is not open");
+    let input = lock(&api.open)
+        .get(&sent.chat)
+        .cloned()
+        .ok_or_else(not_open)?;
+    let place_in_queue = input.received.reserve().await.map_err(|_| not_open())?;
+    let kind = if command::parse(&sent.text, None).is_some() {
+        Kind::Command
+    } else {
+        Kind::Turn
+    };
+    let message = Message {
+        group: input.group.clone(),
+        chat: sent.chat,
+        task: None,
+        sender: "owner".into(),
+        time: api.store.clock().now(),
+        body: Body {
+            text: redact::text(&sent.text).into(),
+            ..Body::default()
+        },
+    };
+    api.store.audit(
+        &message.group,
+        AuditKind::Message,
+        &message.chat,
+        "from the terminal",
+    );
+    place_in_queue.send(api.store.run(move |db| db.receive(kind, &message)).await?);
+    Ok(Json(()))
+}
+
+impl Terminal {
+    /// Waits for something to happen, and returns what the terminal is to show of it, which may be
+    /// nothing. `None` when the terminal is to close.
+    async fn next_events(&mut self) -> Option<Vec<TerminalEvent>> {
+        if self.group_is_gone {
+            return None;
+        }
+        let group = self.group.clone();
+        tokio::select! {
+            // A turn's calls are shown before its reply.
+            biased;
+            activity = self.activity.recv() => {
+                return Some(activity.ok().and_then(|activity| event_for(&self.chat, &activity)).into_iter().collect());
+            }
+            Some(id) = self.received.recv() => self.unanswered.push_back(id),
+            _ = self.inbox.changed() => {}
+            _ = self.outbox.changed() => {}
+            () = self.config.wait_until(|desired| !desired.groups.contains_key(&group)) => {
+                self.group_is_gone = true;
+                let error = Some(format!("the group `{group}` has left the config"));
+                return Some(vec![TerminalEvent::Done { error }]);
+            }
+        }
+        Some(self.read_store().await)
+    }
+
+    async fn read_store(&mut self) -> Vec<TerminalEvent> {
+        self.inbox.mark_unchanged();
+        self.outbox.mark_unchanged();
+        let chats = self.shown_chats.clone();
+        let unanswered = self.unanswered.clone();
+        // After a failure the rows are still there, and the next change has them read again.
+        let events = self
+            .store
+            .run(move |db| take_news(db, &chats, &unanswered))
+            .await
+            .unwrap_or_default();
+        let answered = events
+            .iter()
+            .filter(|event| matches!(event, TerminalEvent::Done { .. }))
+            .count();
+        self.unanswered.drain(..answered);
+        events
+    }
+}
+
+/// The replies that wait, and then the end of each message that has been dealt with, in order.
+fn take_news(
+    db: &Db,
+    chats: &[ChatId],
+    unanswered: &VecDeque<MessageId>,
+) -> anyhow::Result<Vec<TerminalEvent>> {
+    let mut events = Vec::new();
+    for chat in chats {
+        events.extend(db.take_pieces(chat)?.into_iter().map(TerminalEvent::Say));
+    }
+    for id in unanswered {
+        let Some(handled) = db.handled(*id)? else {
+            break;
+        };
+        events.push(TerminalEvent::Done {
+            error: handled.error,
+        });
+    }
+    Ok(events)
+}
+
+fn event_for(own_chat: &ChatId, activity: &Activity) -> Option<TerminalEvent> {
+    match activity {
+        Activity::Approval(request) => Some(TerminalEvent::Notice(request.text())),
+        Activity::Turn { chat, event, .. } => match &event.event {
+            Event::Call(call) if chat == own_chat => Some(TerminalEvent::Tool {
+                name: clip(&call.tool, MAX_TOOL_NAME),
+                summary: call.summary(),
+            }),
+            _ => None,
+        },
+    }
+}

@@ -1,0 +1,122 @@
+//! The API's own requests and answers. Rows of the store, such as turns and audit entries, are
+//! passed on as they are.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::error::{ApiError, ApiResult};
+use crate::{
+    domain::names::{ChatId, Name},
+    schedule::Action,
+    store::{
+        inbox::MAX_TEXT,
+        turns::{TimedEvent, TurnSummary},
+    },
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Assistant {
+    pub name: String,
+    /// An IANA name. Absent for the system's zone, where that has no name.
+    pub timezone: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TurnDetail {
+    #[serde(flatten)]
+    pub summary: TurnSummary,
+    /// What the turn was to answer, as it was received.
+    pub messages: Vec<TurnMessage>,
+    pub events: Vec<TimedEvent>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TurnMessage {
+    pub time: Timestamp,
+    /// Empty for a run of a schedule.
+    pub sender: String,
+    pub text: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Steer {
+    pub text: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TaskAction {
+    pub name: String,
+    pub action: Action,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ApprovalAnswer {
+    pub code: String,
+    pub approve: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Unregister {
+    pub group: Name,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Connect {
+    pub group: Name,
+    pub scope: Option<Name>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OpenTerminal {
+    /// By default the admin group, or else the first.
+    pub group: Option<Name>,
+    /// A person is there, who is also shown what a group with no chats said while nobody was.
+    #[serde(default)]
+    pub interactive: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TerminalMessage {
+    /// As the terminal's [`Greeting`] gave it.
+    pub chat: ChatId,
+    pub text: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub assistant: String,
+    pub group: Name,
+    pub chat: ChatId,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TerminalEvent {
+    /// The first event of each terminal.
+    Opened(Greeting),
+    Tool {
+        name: String,
+        summary: String,
+    },
+    Say(String),
+    /// A request for approval.
+    Notice(String),
+    /// The oldest message that was still open has been dealt with.
+    Done {
+        error: Option<String>,
+    },
+}
+
+/// Checks a text that an operator wants to send to a group.
+pub fn check_message(text: &str) -> ApiResult<()> {
+    if text.trim().is_empty() {
+        return Err(ApiError::invalid("the message is empty"));
+    }
+    if text.len() > MAX_TEXT {
+        return Err(ApiError::invalid(format!(
+            "the message is longer than the limit of {} KiB",
+            MAX_TEXT >> 10
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! `nonnaclaw chat`
+
+mod conversation;
+mod editor;
+
+use std::{
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use tokio_util::sync::CancellationToken;
+
+use self::{conversation::Conversation, editor::LineEditor};
+use super::{global::Global, output};
+use crate::{
+    api::{client::Client, types::OpenTerminal},
+    daemon::Daemon,
+    domain::{names::Name, state_dir::AlreadyClaimed},
+};
+
+/// Another `chat` may be starting a daemon just now. That one gets this many pauses to open its socket.
+const MAX_START_PAUSES: u32 = 50;
+const START_PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The group to talk to [default: the admin group]
+    #[arg(short, long)]
+    group: Option<Name>,
+    /// Send this, print the reply and exit
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<()> {
+    let mut pauses = 0;
+    loop {
+        if let Some(client) = global.find_daemon().await? {
+            return talk(client, args, global).await;
+        }
+        match Daemon::start(global.source(true)).await {
+            Ok(daemon) => return talk_to_own_daemon(daemon, args, global).await,
+            Err(error) if error.is::<AlreadyClaimed>() && pauses < MAX_START_PAUSES => pauses += 1,
+            Err(error) => return Err(error),
+        }
+        tokio::time::sleep(START_PAUSE).await;
+    }
+}
+
+/// The daemon ends when this chat, and all others that have joined it, have ended.
+async fn talk_to_own_daemon(daemon: Daemon, args: Args, global: &Global) -> Result<()> {
+    let stop = CancellationToken::new();
+    let terminals = daemon.terminals();
+    let talking = async {
+        let _stop_at_the_end = stop.drop_guard_ref();
+        let outcome = talk(global.daemon().await?, args, global).await;
+        terminals.close();
+        tokio::select! {
+            () = terminals.wait() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        }
+        outcome
+    };
+    let (daemon_outcome, chat_outcome) = tokio::join!(daemon.run(stop.clone()), talking);
+    chat_outcome.and(daemon_outcome)
+}
+
+async fn talk(client: Client, args: Args, global: &Global) -> Result<()> {
+    let interactive = args.message.is_none() && io::stdin().is_terminal();
+    let options = OpenTerminal {
+        group: args.group,
+        interactive,
+    };
+    let mut conversation = Conversation::open(client, &options, global.json).await?;
+    if let Some(text) = args.message {
+        return match conversation.exchange(text).await? {
+            Some(error) => bail!(error),
+            None => Ok(()),
+        };
+    }
+    if interactive {
+        output::note(&conversation.welcome());
+    }
+    let history_file = interactive.then(|| global.state_dir().path().join("chat-history"));
+    let mut editor = LineEditor::new(history_file)?;
+    let mut any_failed = false;
+    while let Some(line) = read_line(&mut editor, &mut conversation).await? {
+        if line.trim().is_empty() {
+            continue;
+        }
+        if let Some(error) = conversation.exchange(line).await? {
+            output::note(&format!("error: {error}"));
+            any_failed = true;
+        }
+    }
+    if any_failed && !interactive {
+        bail!("not every message was answered");
+    }
+    Ok(())
+}
+
+/// Waits for the next line, and meanwhile shows what the assistant says unasked. `None` at the end
+/// of the input.
+async fn read_line(
+    editor: &mut LineEditor,
+    conversation: &mut Conversation,
+) -> Result<Option<String>> {
+    editor.prompt().await?;
+    loop {
+        tokio::select! {
+            line = editor.next_line() => return Ok(line),
+            said = conversation.next_unasked() => editor.print_above(said?)?,
+        }
+    }
+}

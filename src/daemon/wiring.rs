@@ -1,0 +1,244 @@
+//! Builds the daemon's parts, from the lowest up, and hands each one what it uses.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::Router;
+use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
+
+use super::{
+    reconcile::{Reconciler, Targets},
+    upkeep::Upkeep,
+};
+use crate::{
+    api::routes::{
+        self, config::ConfigApi, connect::ConnectApi, control::ControlApi, history::History,
+        metrics, status::StatusApi, terminal::TerminalApi,
+    },
+    channel::registry::Channels,
+    config::{
+        Source,
+        desired::{Desired, Settings},
+        live::{LiveConfig, Reloader},
+    },
+    domain::{state_dir::StateDir, tasks::Tasks},
+    gateway::{Port, Sockets, mcp::McpServer},
+    http::quota::Quotas,
+    mcp::{Snapshot, Supervision, services::Services},
+    proxy::{EgressProxy, ModelProxy},
+    sandbox::{Runtime, links::Links, pool::Pool},
+    store::Store,
+    tools::{Approver, Dispatcher, HostTools, Registration, Relay, SandboxServers, Scopes},
+    turn::{
+        active::ActiveTurns, activity::ActivityFeed, approvals::Approvals, commands::Commands,
+        executor::Executor, queue::Queue,
+    },
+};
+
+/// The parts that run by themselves, or that have to be stopped. None of them has started yet.
+pub struct Workers {
+    pub config: LiveConfig,
+    pub queue: Queue,
+    pub executor: Arc<Executor>,
+    pub commands: Commands,
+    pub upkeep: Upkeep,
+    pub pool: Arc<Pool>,
+    pub runtime: Arc<Runtime>,
+    pub channels: Arc<Channels>,
+    pub tasks: Tasks,
+    /// Counts the terminals that are open.
+    pub terminals: TaskTracker,
+}
+
+pub struct Wired {
+    pub workers: Workers,
+    pub reconciler: Reconciler,
+    /// The operator's API.
+    pub api: Router,
+}
+
+/// The parts start with these settings and an otherwise empty config.
+pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Reloader) -> Wired {
+    let state_dir = StateDir::new(&settings.state_dir);
+    let supervision = Supervision::new(state_dir.clone());
+    let tasks = supervision.tasks.clone();
+    let runtime = Arc::new(Runtime::new(&settings.sandbox, state_dir.clone()));
+    let nothing = Arc::new(Desired::nothing(settings));
+    let (config_sender, config) = LiveConfig::new(nothing.clone());
+    let (snapshot_sender, current) = watch::channel(Snapshot {
+        desired: nothing,
+        bridges: BTreeMap::new(),
+    });
+
+    // Sandboxes, channels and turns.
+    let links = Arc::new(Links::default());
+    let pool = Arc::new(Pool::new(
+        runtime.clone(),
+        links.clone(),
+        config.clone(),
+        tasks.clone(),
+    ));
+    let services = Arc::new(Services::new(supervision.clone()));
+    let channels = Arc::new(Channels::new(current.clone(), store.clone()));
+    let turns = Arc::new(ActiveTurns::default());
+    let activity = ActivityFeed::default();
+    let approvals = Arc::new(Approvals::new(activity.clone()));
+
+    // Tools.
+    let registration = Registration::new(
+        state_dir.clone(),
+        config.clone(),
+        reloader.clone(),
+        store.clone(),
+        tasks.clone(),
+    );
+    let scopes = Arc::new(Scopes::new(
+        current.clone(),
+        SandboxServers::new(pool.clone(), supervision.clone()),
+    ));
+    let host_tools = HostTools {
+        store: store.clone(),
+        config: config.clone(),
+        registration: registration.clone(),
+    };
+    let approver = Approver {
+        approvals: approvals.clone(),
+        store: store.clone(),
+        config: config.clone(),
+    };
+    let dispatcher = Dispatcher::new(
+        scopes.clone(),
+        host_tools,
+        approver,
+        turns.clone(),
+        store.clone(),
+    );
+    let relay = Relay {
+        scopes,
+        turns: turns.clone(),
+        store: store.clone(),
+    };
+
+    // The gateway.
+    let quotas = Arc::new(Quotas::default());
+    let bridges_changed = supervision.changed.clone();
+    let mcp = Arc::new(McpServer::new(
+        dispatcher,
+        relay,
+        config.clone(),
+        bridges_changed,
+        quotas.clone(),
+        store.clone(),
+    ));
+    let sockets = Sockets {
+        state_dir,
+        mcp: mcp.clone(),
+        models: ModelProxy::new(config.clone(), store.clone(), turns.clone(), quotas),
+        egress: EgressProxy {
+            config: config.clone(),
+            store: store.clone(),
+            tasks: tasks.clone(),
+        },
+        links,
+        store: store.clone(),
+        tasks: tasks.clone(),
+    };
+
+    // The API.
+    let status = Arc::new(StatusApi {
+        current,
+        reloader: reloader.clone(),
+        store: store.clone(),
+        runtime: runtime.clone(),
+        pool: pool.clone(),
+        turns: turns.clone(),
+        approvals: approvals.clone(),
+        channels: channels.clone(),
+        services: services.clone(),
+    });
+    let control = ControlApi {
+        store: store.clone(),
+        config: config.clone(),
+        turns: turns.clone(),
+        approvals: approvals.clone(),
+        activity: activity.clone(),
+    };
+    let terminals = TaskTracker::new();
+    let terminal = TerminalApi::new(
+        store.clone(),
+        config.clone(),
+        approvals.clone(),
+        activity.clone(),
+        terminals.clone(),
+    );
+    let api = routes::combine([
+        status.clone().routes(),
+        control.routes(),
+        terminal.routes(),
+        History {
+            store: store.clone(),
+            has_daemon: true,
+        }
+        .routes(),
+        ConfigApi {
+            source,
+            config: config.clone(),
+            reloader,
+            registration,
+        }
+        .routes(),
+        ConnectApi {
+            config: config.clone(),
+            mcp: mcp.clone(),
+            tasks: tasks.clone(),
+        }
+        .routes(),
+    ]);
+    let port = Port {
+        config: config.clone(),
+        mcp,
+        public_routes: metrics::routes(status),
+    };
+
+    let reconciler = Reconciler::new(Targets {
+        config: config_sender,
+        snapshots: snapshot_sender,
+        sockets: Arc::new(sockets),
+        port: Arc::new(port),
+        supervision,
+        services,
+        channels: channels.clone(),
+        store: store.clone(),
+    });
+    let workers = Workers {
+        queue: Queue {
+            store: store.clone(),
+            config: config.clone(),
+            turns: turns.clone(),
+            activity,
+        },
+        executor: Arc::new(Executor::new(pool.clone(), store.clone())),
+        commands: Commands {
+            store: store.clone(),
+            config: config.clone(),
+            turns,
+            approvals,
+        },
+        upkeep: Upkeep {
+            store,
+            config: config.clone(),
+            runtime: runtime.clone(),
+        },
+        config,
+        pool,
+        runtime,
+        channels,
+        tasks,
+        terminals,
+    };
+    Wired {
+        workers,
+        reconciler,
+        api,
+    }
+}

@@ -1,0 +1,21 @@
+//! Why a turn has no answer.
+
+/// [`crate::policy::retry`] decides what follows from each of these.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Failure {
+    /// The engine gave up, and the same turn might succeed later.
+    #[error("{0}")]
+    Temporary(String),
+    /// The same turn would fail again.
+    #[error("{0}")]
+    Permanent(String),
+    /// The sandbox died during the turn, or can no longer be relied on.
+    #[error("{0}")]
+    SandboxBroke(&'static str),
+    #[error("cannot start the sandbox: {0}")]
+    NoSandbox(String),
+    #[error(
+        "the group's token budget for today is spent; raise `daily_tokens`, or wait until midnight"
+    )]
+    OverBudget,
+}

@@ -1,0 +1,112 @@
+//! Each owner's own socket. Whoever connects to it is that owner.
+
+use std::{io, sync::Arc};
+
+use hyper::{Method, StatusCode};
+use hyper_util::rt::TokioIo;
+
+use super::mcp::{self, McpServer};
+use crate::{
+    domain::{audit::AuditKind, names::Name, owner::Owner, state_dir::StateDir, tasks::Tasks},
+    http::{
+        response::{Response, plain, switching_protocols},
+        server::{self, ConnectionPermit, Limits, ListenerHandle, Request},
+    },
+    platform::{files::private_dir, socket},
+    proxy::{EgressProxy, ModelProxy},
+    sandbox::links::Links,
+    store::Store,
+    tools::Caller,
+    wire::paths,
+};
+
+const LIMITS: Limits = Limits {
+    connections: 256,
+    idle: None,
+};
+
+pub struct Sockets {
+    pub state_dir: StateDir,
+    pub mcp: Arc<McpServer>,
+    pub models: ModelProxy,
+    pub egress: EgressProxy,
+    pub links: Arc<Links>,
+    pub store: Store,
+    pub tasks: Tasks,
+}
+
+impl Sockets {
+    pub fn open(self: &Arc<Self>, owner: Owner) -> io::Result<ListenerHandle> {
+        let directory = self.state_dir.socket_dir(&owner);
+        private_dir(&directory)?;
+        let listener = socket::listen(&directory.join(paths::SOCKET), 0o600)?;
+        let sockets = self.clone();
+        Ok(server::serve(listener, LIMITS, move |request, permit| {
+            sockets.clone().serve(owner.clone(), request, permit)
+        }))
+    }
+
+    async fn serve(
+        self: Arc<Self>,
+        owner: Owner,
+        mut request: Request,
+        permit: ConnectionPermit,
+    ) -> Response {
+        // A client that ignores NO_PROXY asks the proxy for the gateway itself.
+        let is_for_elsewhere = request
+            .uri()
+            .authority()
+            .is_some_and(|authority| authority != paths::GATEWAY);
+        if request.method() == Method::CONNECT || is_for_elsewhere {
+            return Box::pin(self.egress.serve(&owner, request, permit)).await;
+        }
+        let path = request.uri().path().to_owned();
+        if let Some(name) = path.strip_prefix("/link/")
+            && let Some(receiver) = self.links.claim(&owner, name)
+        {
+            let upgrade = hyper::upgrade::on(&mut request);
+            self.tasks.spawn_until_shutdown(async move {
+                if let Ok(stream) = upgrade.await {
+                    let _ = receiver.send(TokioIo::new(stream));
+                }
+            });
+            return switching_protocols();
+        }
+        match owner {
+            Owner::Group(group) => self.serve_group(group, &path, request).await,
+            // Only a group has a model and tools.
+            Owner::Skill(_) => not_found(),
+        }
+    }
+
+    async fn serve_group(&self, group: Name, path: &str, request: Request) -> Response {
+        if let Some(model_path) = path.strip_prefix("/model/") {
+            return Box::pin(self.models.serve(&group, model_path, request)).await;
+        }
+        let Some((named_group, scope)) = mcp::route(path) else {
+            return not_found();
+        };
+        if named_group != &*group {
+            self.store
+                .audit(&group, AuditKind::Refusal, path, "not this group's path");
+            return plain(
+                StatusCode::FORBIDDEN,
+                "this socket serves only its own group",
+            );
+        }
+        mcp::serve_http(
+            self.mcp.clone(),
+            Caller {
+                group,
+                inside: true,
+                scope,
+            },
+            request,
+        )
+        .await
+    }
+}
+
+fn not_found() -> Response {
+    plain(StatusCode::NOT_FOUND, "not found")
+}

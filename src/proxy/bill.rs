@@ -1,0 +1,74 @@
+//! The cost of one model call.
+
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use crate::{
+    domain::{audit::AuditKind, event::Event, names::Name},
+    policy::meter::{Meter, ResponseEnd},
+    store::Store,
+    turn::record::Recorder,
+};
+
+/// Who pays for a call.
+pub struct Account {
+    pub store: Store,
+    pub zone: TimeZone,
+    pub group: Name,
+    pub model: String,
+    /// The record of the turn that the call is part of, if any.
+    pub recorder: Option<Arc<Recorder>>,
+}
+
+/// It is settled once, however the call ends: at the latest when it is dropped.
+pub struct Bill {
+    pub meter: Meter,
+    /// Absent once the bill is settled or waived.
+    account: Option<Account>,
+}
+
+impl Bill {
+    pub fn new(account: Account, meter: Meter) -> Self {
+        Self {
+            meter,
+            account: Some(account),
+        }
+    }
+
+    /// The call cost nothing.
+    pub fn waive(&mut self) {
+        self.account = None;
+    }
+
+    /// The writes are queued at once, so they come before the group's next budget check.
+    pub fn settle(&mut self, end: ResponseEnd) {
+        let Some(Account {
+            store,
+            zone,
+            group,
+            model,
+            recorder,
+        }) = self.account.take()
+        else {
+            return;
+        };
+        let tokens = self.meter.total(end);
+        store.audit(
+            &group,
+            AuditKind::Tokens,
+            &model,
+            &format!("{} in, {} out", tokens.input, tokens.output),
+        );
+        drop(store.run_unsynced(move |db| db.add_usage(&zone, &group, tokens)));
+        if let Some(recorder) = recorder {
+            drop(recorder.record(Event::Tokens { model, tokens }));
+        }
+    }
+}
+
+impl Drop for Bill {
+    fn drop(&mut self) {
+        self.settle(ResponseEnd::Abandoned);
+    }
+}

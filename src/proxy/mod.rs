@@ -1,0 +1,7 @@
+//! A sandbox's two ways to the outside: its group's model, and the hosts that its `network` allows.
+
+mod bill;
+mod egress;
+mod model;
+
+pub use self::{egress::EgressProxy, model::ModelProxy};

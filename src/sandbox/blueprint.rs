@@ -1,0 +1,72 @@
+//! The part of the config that a sandbox is built from.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::Result;
+
+use super::spec::Spec;
+use crate::{
+    config::desired::{Desired, Group},
+    domain::owner::Owner,
+    policy::address::Network,
+};
+
+#[derive(Clone)]
+pub struct Blueprint {
+    desired: Arc<Desired>,
+    group: Arc<Group>,
+}
+
+impl Blueprint {
+    pub fn of_group(desired: Arc<Desired>, group: Arc<Group>) -> Self {
+        Self { desired, group }
+    }
+
+    pub fn owner(&self) -> Owner {
+        Owner::Group(self.group.name.clone())
+    }
+
+    pub(super) fn desired(&self) -> &Desired {
+        &self.desired
+    }
+
+    /// Whether `desired` would build the same sandbox for the same owner.
+    pub(super) fn matches(&self, desired: &Desired) -> bool {
+        let Some(group) = desired.groups.get(&self.group.name) else {
+            return false;
+        };
+        built_in(desired, group) == built_in(&self.desired, &self.group)
+    }
+
+    /// Checks the mounts and makes the owner's directories.
+    pub(super) async fn prepare(&self) -> Result<Spec> {
+        let Self { desired, group } = self.clone();
+        tokio::task::spawn_blocking(move || Spec::prepare(&desired, &group)).await?
+    }
+}
+
+/// Every setting that cannot change while a container runs.
+fn built_in<'a>(desired: &'a Desired, group: &'a Group) -> impl PartialEq + 'a {
+    let settings = &desired.settings;
+    let inner_scopes = group
+        .scopes
+        .values()
+        .filter(|scope| scope.runs_in_sandbox());
+    let inner_servers: BTreeMap<_, _> = inner_scopes
+        .map(|scope| (&scope.bridge, &scope.server))
+        .collect();
+    // Mounts are checked against these, so they matter only where there are mounts.
+    let private_paths = (!group.mounts.is_empty()).then_some(&settings.private_paths);
+    (
+        group.admin,
+        &group.mounts,
+        &group.image,
+        &group.limits,
+        group.network == Network::None,
+        inner_servers,
+        &settings.zone,
+        &settings.sandbox.system_paths,
+        &settings.sandbox.path,
+        private_paths,
+    )
+}

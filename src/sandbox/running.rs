@@ -1,0 +1,105 @@
+//! A sandbox that is running, and the host's end of the link to its agent.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::sync::{Mutex, MutexGuard, mpsc, oneshot};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{
+    container::{AgentChannels, ContainerTask},
+    links::{LinkStream, Links},
+    runtime::Runtime,
+    spec::Spec,
+};
+use crate::{
+    domain::{owner::Owner, tasks::Tasks},
+    wire::{self, Order, Report},
+};
+
+const MAX_QUEUED_ORDERS: usize = 16;
+
+/// The container is removed when this is dropped or ended, or when its agent exits.
+pub struct Sandbox {
+    owner: Owner,
+    container: String,
+    links: Arc<Links>,
+    orders: mpsc::Sender<Order>,
+    reports: Mutex<mpsc::Receiver<Report>>,
+    ended: DropGuard,
+}
+
+impl Sandbox {
+    /// Starts a container, and waits until its agent has opened the link.
+    pub(super) async fn start(
+        spec: Spec,
+        runtime: Arc<Runtime>,
+        links: Arc<Links>,
+        tasks: &Tasks,
+    ) -> Result<Self> {
+        let ended = tasks.shutdown().child_token();
+        let (order_sender, order_receiver) = mpsc::channel(MAX_QUEUED_ORDERS);
+        let (report_sender, report_receiver) = mpsc::channel(1);
+        let (linked_sender, linked) = oneshot::channel();
+        let channels = AgentChannels {
+            link: links.expect(&spec.owner, wire::AGENT_LINK),
+            linked: linked_sender,
+            orders: order_receiver,
+            reports: report_sender,
+        };
+        let sandbox = Self {
+            owner: spec.owner.clone(),
+            container: runtime.name_for(&spec.owner),
+            links,
+            orders: order_sender,
+            reports: Mutex::new(report_receiver),
+            ended: ended.clone().drop_guard(),
+        };
+        let task = ContainerTask {
+            runtime,
+            name: sandbox.container.clone(),
+            spec,
+            ended,
+            daemon_shutdown: tasks.shutdown().clone(),
+        };
+        tasks.spawn(task.run(channels));
+        linked.await.context("the daemon is stopping")??;
+        Ok(sandbox)
+    }
+
+    /// The container's name.
+    pub fn container(&self) -> &str {
+        &self.container
+    }
+
+    /// Cancelled when the sandbox ends.
+    pub fn ended(&self) -> &CancellationToken {
+        self.ended.token()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        !self.ended().is_cancelled()
+    }
+
+    /// Removes the container, with all that runs in it.
+    pub fn end(&self) {
+        self.ended().cancel();
+    }
+
+    /// An order to a sandbox that has died is dropped. Its reports end then too.
+    pub async fn send(&self, order: Order) {
+        let _ = self.orders.send(order).await;
+    }
+
+    /// The agent's reports, for one reader at a time.
+    pub async fn reports(&self) -> MutexGuard<'_, mpsc::Receiver<Report>> {
+        self.reports.lock().await
+    }
+
+    /// Has the agent start an MCP server, and returns the server's stdin and stdout.
+    pub async fn start_server(&self, server: wire::Server) -> Option<LinkStream> {
+        let link = self.links.expect(&self.owner, &server.link);
+        self.send(Order::Serve(server)).await;
+        link.await.ok()
+    }
+}

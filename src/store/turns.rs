@@ -1,0 +1,211 @@
+//! The record of turns: one row for each, and its events.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::db::{Db, Millis, decoded, optional_time, parsed, time};
+use crate::domain::{
+    event::{Event, JournalMark, TurnOutcome},
+    ids::{MessageId, TurnId},
+    names::{ChatId, Name},
+};
+
+/// The key of a turn's row. People use its [`TurnId`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct TurnKey(pub(super) i64);
+
+pub struct NewTurn<'a> {
+    pub id: &'a TurnId,
+    pub group: &'a Name,
+    pub chat: &'a ChatId,
+    pub task: Option<&'a str>,
+    pub model: Option<&'a str>,
+    pub messages: &'a [MessageId],
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TurnSummary {
+    pub id: TurnId,
+    pub group: Name,
+    pub chat: ChatId,
+    /// The schedule or task that this is a run of.
+    pub schedule: Option<String>,
+    pub started: Timestamp,
+    pub ended: Option<Timestamp>,
+    pub outcome: TurnOutcome,
+    pub model: Option<String>,
+    /// Read and written, by all of its model calls.
+    pub tokens: u64,
+    /// In dollars. It is absent where the model's price is not known.
+    pub cost: Option<f64>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct TurnFilter {
+    pub group: Option<Name>,
+    pub since: Option<Timestamp>,
+    /// Only this many of the newest turns.
+    pub limit: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TimedEvent {
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// An event of an earlier try, with what the journal needs to know about it.
+pub struct EarlierEvent {
+    pub turn: TurnKey,
+    pub group: Name,
+    pub event: Event,
+    pub mark: Option<JournalMark>,
+}
+
+const SUMMARY_COLUMNS: &str = "id, grp, chat, task, started, ended, outcome, model, tokens, number";
+
+fn read_summary(row: &Row) -> rusqlite::Result<TurnSummary> {
+    Ok(TurnSummary {
+        id: parsed(row, 0)?,
+        group: parsed(row, 1)?,
+        chat: parsed(row, 2)?,
+        schedule: row.get(3)?,
+        started: time(row, 4)?,
+        ended: optional_time(row, 5)?,
+        outcome: parsed(row, 6)?,
+        model: row.get(7)?,
+        tokens: row.get::<_, i64>(8)?.unsigned_abs(),
+        cost: None,
+    })
+}
+
+impl Db<'_> {
+    pub fn begin_turn(&self, turn: &NewTurn) -> Result<TurnKey> {
+        let sql = "INSERT INTO turns (id, grp, chat, task, model, started, outcome) VALUES (?, ?, ?, ?, ?, ?, 'running')";
+        let values = params![
+            turn.id.as_str(),
+            &**turn.group,
+            &**turn.chat,
+            turn.task,
+            turn.model,
+            Millis(self.now())
+        ];
+        let number = self.insert(sql, values)?;
+        for message in turn.messages {
+            self.exec(
+                "INSERT INTO turn_messages (turn, message) VALUES (?, ?)",
+                [number, message.0],
+            )?;
+        }
+        Ok(TurnKey(number))
+    }
+
+    /// Adds an event to a turn, and keeps the turn's own row in step with its events.
+    pub fn append_event(
+        &self,
+        turn: TurnKey,
+        event: &TimedEvent,
+        mark: Option<&JournalMark>,
+    ) -> Result<()> {
+        let body = serde_json::to_string(&event.event)?;
+        let mark = mark.map(serde_json::to_string).transpose()?;
+        // A call may return after its turn has been removed.
+        let sql = "INSERT INTO events (turn, at, body, journal) SELECT number, ?2, ?3, ?4 FROM turns WHERE number = ?1";
+        self.exec(sql, params![turn.0, Millis(event.time), body, mark])?;
+        match &event.event {
+            Event::Tokens { tokens, .. } => {
+                let total = i64::try_from(tokens.total())?;
+                self.exec(
+                    "UPDATE turns SET tokens = tokens + ? WHERE number = ?",
+                    [total, turn.0],
+                )?;
+            }
+            Event::End(end) => {
+                let values = params![Millis(event.time), <&str>::from(end.outcome), turn.0];
+                self.exec(
+                    "UPDATE turns SET ended = ?, outcome = ? WHERE number = ?",
+                    values,
+                )?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The turns that have no end, each with the time of its last event.
+    pub fn open_turns(&self) -> Result<Vec<(TurnKey, Timestamp)>> {
+        let sql =
+            "SELECT number, coalesce((SELECT max(at) FROM events WHERE turn = number), started)
+                   FROM turns WHERE ended IS NULL";
+        self.all(sql, [], |row| Ok((TurnKey(row.get(0)?), time(row, 1)?)))
+    }
+
+    /// The turns that match, newest first.
+    pub fn turns(&self, filter: &TurnFilter) -> Result<Vec<TurnSummary>> {
+        // Each condition is left out when it is not wanted, so that SQLite can use the indexes.
+        let of_group = if filter.group.is_some() {
+            "grp = ?1"
+        } else {
+            "?1 IS NULL"
+        };
+        let since = if filter.since.is_some() {
+            "started >= ?2 AND number >= (SELECT min(number) FROM turns INDEXED BY turns_started WHERE started >= ?2)"
+        } else {
+            "?2 IS NULL"
+        };
+        let sql = format!(
+            "SELECT {SUMMARY_COLUMNS} FROM turns WHERE {of_group} AND {since} ORDER BY number DESC LIMIT coalesce(?3, -1)"
+        );
+        let values = params![
+            filter.group.as_deref(),
+            filter.since.map(Millis),
+            filter.limit
+        ];
+        self.all(&sql, values, read_summary)
+    }
+
+    /// Up to two turns whose id starts with `prefix`.
+    pub fn turns_by_prefix(&self, prefix: &TurnId) -> Result<Vec<(TurnKey, TurnSummary)>> {
+        // 'g' sorts after every hex digit.
+        let sql = format!(
+            "SELECT {SUMMARY_COLUMNS} FROM turns WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2"
+        );
+        self.all(&sql, [prefix.as_str()], |row| {
+            Ok((TurnKey(row.get(9)?), read_summary(row)?))
+        })
+    }
+
+    /// A turn's events, in the order that they happened.
+    pub fn events(&self, turn: TurnKey) -> Result<Vec<TimedEvent>> {
+        self.all(
+            "SELECT at, body FROM events WHERE turn = ? ORDER BY id",
+            [turn.0],
+            |row| {
+                Ok(TimedEvent {
+                    time: time(row, 0)?,
+                    event: decoded(row, 1)?,
+                })
+            },
+        )
+    }
+
+    /// The calls, results and corrections of every turn so far that had any of these messages, in
+    /// whichever group, in the order that they happened.
+    pub fn earlier_events(&self, messages: &[MessageId]) -> Result<Vec<EarlierEvent>> {
+        let sql = "SELECT turn, grp, body, journal FROM events JOIN turns ON turns.number = events.turn
+                   WHERE turn IN (SELECT turn FROM turn_messages WHERE message IN (SELECT value FROM json_each(?)))
+                   AND (journal NOT NULL OR body ->> 'type' IN ('call', 'steer'))
+                   ORDER BY events.id";
+        self.all(sql, [serde_json::to_string(messages)?], |row| {
+            Ok(EarlierEvent {
+                turn: TurnKey(row.get(0)?),
+                group: parsed(row, 1)?,
+                event: decoded(row, 2)?,
+                mark: decoded(row, 3)?,
+            })
+        })
+    }
+}

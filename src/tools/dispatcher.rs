@@ -1,0 +1,275 @@
+//! Judges and makes tool calls, and lists the tools. Both come from the same grants.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use super::{
+    approval::Approver,
+    call_log::CallLog,
+    caller::Caller,
+    host::{HostCall, HostTools},
+    result::{self, only_final, refused},
+    scopes::{OpenScope, Scopes},
+};
+use crate::{
+    domain::{names::Name, sync::lock, text::clip},
+    mcp::{Bridge, CallError, Json, Progress, Session},
+    store::Store,
+    turn::active::{ActiveTurns, Turn},
+};
+
+/// A group's further calls wait until one of these has ended.
+const MAX_CALLS_AT_ONCE: usize = 32;
+
+pub struct Dispatcher {
+    scopes: Arc<Scopes>,
+    host_tools: HostTools,
+    approver: Approver,
+    turns: Arc<ActiveTurns>,
+    store: Store,
+    slots: Mutex<HashMap<Name, Arc<Semaphore>>>,
+}
+
+/// A call to a tool of a scope, as its caller made it.
+#[derive(Clone, Copy)]
+struct ScopedCall<'a> {
+    group: &'a Name,
+    turn: Option<&'a Turn>,
+    scope: &'a str,
+    tool: &'a str,
+    arguments: Option<&'a str>,
+}
+
+/// A call that the policy allows.
+struct Permit {
+    session: Arc<Session>,
+    /// What the server gets, with the pins applied.
+    arguments: String,
+    needs_approval: bool,
+    /// Keeps a server that a reload has replaced running until the call is over.
+    bridge: Arc<Bridge>,
+}
+
+impl Dispatcher {
+    pub fn new(
+        scopes: Arc<Scopes>,
+        host_tools: HostTools,
+        approver: Approver,
+        turns: Arc<ActiveTurns>,
+        store: Store,
+    ) -> Self {
+        Self {
+            scopes,
+            host_tools,
+            approver,
+            turns,
+            store,
+            slots: Mutex::default(),
+        }
+    }
+
+    /// Every tool that the caller may call.
+    pub async fn list(&self, caller: &Caller) -> Vec<Value> {
+        let mut tools = Vec::new();
+        for OpenScope { scope, session } in self.scopes.open(caller, |_| true).await {
+            let grants = scope.grants(&session);
+            tools.extend(
+                grants
+                    .tools
+                    .values()
+                    .map(|grant| caller.rename(&scope.name, grant.shown.clone())),
+            );
+        }
+        if caller.scope.is_none()
+            && let Some(group) = self.scopes.group(&caller.group)
+        {
+            tools.extend(HostCall::definitions(group.admin));
+        }
+        tools
+    }
+
+    /// The headers in which a call must repeat arguments, by the schema that its caller was shown.
+    /// `None` if the caller has no such scoped tool.
+    pub async fn header_arguments(
+        &self,
+        caller: &Caller,
+        name: &str,
+        arguments: &str,
+    ) -> Option<Vec<(String, Value)>> {
+        let (scope, tool) = caller.split_name(name)?;
+        let scope = self.scopes.find(&caller.group, scope).ok()?;
+        let session = scope.bridge.session().await.ok()?;
+        let grants = scope.grants(&session);
+        Some(Session::header_arguments(
+            &grants.tools.get(tool)?.shown,
+            arguments,
+        ))
+    }
+
+    /// Returns a tool result, or the server's own JSON-RPC error. A refusal is a result too, and
+    /// reaches no server.
+    pub async fn call(
+        &self,
+        caller: &Caller,
+        name: &str,
+        arguments: Option<&str>,
+        progress: Option<Progress>,
+    ) -> Result<Json, Value> {
+        // The turn is looked up first, so that a call which waits here cannot outlive its stop.
+        let turn = caller.turn(&self.turns);
+        let turn = turn.as_deref();
+        let slots = self.slots_of(&caller.group);
+        let _slot = slots.acquire().await;
+        let full_name = caller.full_name(name);
+        let mut log = CallLog::new(
+            &self.store,
+            &caller.group,
+            &full_name,
+            arguments.unwrap_or("{}"),
+        );
+        if let Some(turn) = turn
+            && let Err(refusal) = log.join(turn).await
+        {
+            return log.finish(Err(refusal)).await;
+        }
+        let outcome = match caller.split_name(name) {
+            Some((scope, tool)) => {
+                let call = ScopedCall {
+                    group: &caller.group,
+                    turn,
+                    scope,
+                    tool,
+                    arguments,
+                };
+                self.call_scoped(call, progress, &mut log).await
+            }
+            None => {
+                Box::pin(self.call_host(&caller.group, turn, arguments.unwrap_or("{}"), &mut log))
+                    .await
+            }
+        };
+        log.finish(outcome).await
+    }
+
+    fn slots_of(&self, group: &Name) -> Arc<Semaphore> {
+        let mut slots = lock(&self.slots);
+        slots
+            .entry(group.clone())
+            .or_insert_with(|| Arc::new(Semaphore::new(MAX_CALLS_AT_ONCE)))
+            .clone()
+    }
+
+    async fn call_scoped(
+        &self,
+        call: ScopedCall<'_>,
+        progress: Option<Progress>,
+        log: &mut CallLog<'_>,
+    ) -> Result<Json, CallError> {
+        let mut permit = self.authorize(call).await?;
+        // The target is the server and its tool, since another group may know them by another scope.
+        let effect = log.effect(
+            || format!("{} {}", permit.bridge.id, call.tool),
+            &permit.arguments,
+        );
+        if let Some(result) = log.replay(effect.as_ref(), &permit.arguments).await {
+            return Ok(result);
+        }
+        if permit.needs_approval {
+            permit = Box::pin(self.await_approval(call, log.tool(), permit)).await?;
+        }
+        log.begin(effect, &permit.arguments).await?;
+        only_final(
+            permit
+                .session
+                .call(call.tool, &permit.arguments, progress)
+                .await?,
+        )
+    }
+
+    /// The policy. Every scoped call passes here, and is judged by one snapshot of the config.
+    async fn authorize(&self, call: ScopedCall<'_>) -> Result<Permit, CallError> {
+        let scope = self.scopes.find(call.group, call.scope)?;
+        let not_granted = || {
+            format!(
+                "the scope `{}` does not grant `{}`",
+                call.scope,
+                clip(call.tool, 100)
+            )
+        };
+        if !scope.scope.policy.reaches(call.tool) {
+            return Err(refused(not_granted()));
+        }
+        let session = scope.bridge.session().await?;
+        let grants = scope.grants(&session);
+        let Some(grant) = grants.tools.get(call.tool) else {
+            return Err(refused(format!(
+                "{}; `nonnaclaw status` says why",
+                not_granted()
+            )));
+        };
+        let arguments = grant
+            .rebuild(call.arguments, scope.pinned_chat(call.turn))
+            .map_err(refused)?;
+        Ok(Permit {
+            session,
+            arguments,
+            needs_approval: grant.approve,
+            bridge: scope.bridge,
+        })
+    }
+
+    /// Returns a new permit, for the same arguments and the same server that the admin was shown.
+    async fn await_approval(
+        &self,
+        call: ScopedCall<'_>,
+        full_name: &str,
+        permit: Permit,
+    ) -> Result<Permit, CallError> {
+        let arguments = permit.arguments.clone();
+        let server = permit.bridge.server.clone();
+        // A reload must be able to stop the server while the call waits.
+        drop(permit);
+        let same_permit = || async {
+            let permit = self.authorize(call).await.ok()?;
+            (permit.arguments == arguments && permit.bridge.server == server).then_some(permit)
+        };
+        self.approver
+            .ask(call.group, call.turn, full_name, &arguments, same_permit)
+            .await
+    }
+
+    async fn call_host(
+        &self,
+        group: &Name,
+        turn: Option<&Turn>,
+        arguments: &str,
+        log: &mut CallLog<'_>,
+    ) -> Result<Json, CallError> {
+        let group = self
+            .scopes
+            .group(group)
+            .ok_or_else(|| refused("this group is no longer in the config"))?;
+        let name = log.tool();
+        let call = HostCall::parse(name, arguments, group.admin).map_err(refused)?;
+        let effect = call
+            .effect_target(name, &group.name)
+            .and_then(|target| log.effect(|| target, arguments));
+        if let Some(result) = log.replay(effect.as_ref(), arguments).await {
+            return Ok(result);
+        }
+        log.begin(effect, arguments).await?;
+        match self
+            .host_tools
+            .run(call, &group, turn.map(Turn::chat))
+            .await
+        {
+            Ok(text) => Ok(result::success(&text)),
+            Err(error) => Err(CallError::NotSent(format!("{error:#}"))),
+        }
+    }
+}

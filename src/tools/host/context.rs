@@ -1,0 +1,54 @@
+//! Who calls a host tool, and where they may act.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::{
+    config::desired::{Desired, Group},
+    domain::names::{ChatId, Name},
+    store::Store,
+};
+
+pub struct CallContext<'a> {
+    pub store: &'a Store,
+    /// The one snapshot of the config that the call reads.
+    pub desired: Arc<Desired>,
+    pub group: &'a Arc<Group>,
+    /// The chat of the turn, if the call is part of one.
+    pub chat: Option<&'a ChatId>,
+}
+
+/// The group and the chat that a call is about.
+pub struct Target {
+    pub group: Name,
+    pub chat: ChatId,
+}
+
+impl CallContext<'_> {
+    /// Fills in what the caller left out, and fails if it may not act there.
+    pub fn target(&self, chat: Option<ChatId>, group: Option<Name>) -> Result<Target> {
+        // The prompt calls every terminal just "terminal", so any chat of that kind means the turn's own.
+        let chat = chat.filter(|chat| !chat.is_terminal());
+        let named = match (&group, &chat) {
+            (Some(name), _) => self.desired.groups.get(name),
+            (None, Some(chat)) => self.desired.group_of(chat),
+            (None, None) => Some(self.group),
+        };
+        // The refusal is the same whether or not the target exists, so a group learns nothing of others.
+        let owner = named
+            .filter(|owner| self.group.admin || owner.name == self.group.name)
+            .filter(|owner| chat.as_ref().is_none_or(|chat| owner.chats.contains(chat)))
+            .context("refused: that is not a chat or group that this group can reach")?;
+        let chat_of_turn = self
+            .chat
+            .filter(|chat| group.is_none() && self.group.speaks_in(chat));
+        let chat = chat
+            .or(chat_of_turn.cloned())
+            .unwrap_or_else(|| owner.home_chat());
+        Ok(Target {
+            group: owner.name.clone(),
+            chat,
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! `send_message` and `send_file`.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
+
+use super::context::CallContext;
+use crate::{
+    config::desired::Desired,
+    domain::{
+        message::Outgoing,
+        names::{ChatId, Name},
+        state_dir::StateDir,
+        text::without_internal,
+    },
+    platform::files::{private_dir, private_file},
+    sandbox::workspace::{Workspace, plain_name},
+    store::{Db, Store, Topic, outbox::Fate},
+    wire::paths,
+};
+
+/// An agent cannot queue more for a chat that has this many messages unsent.
+const MAX_UNSENT: u32 = 100;
+const MAX_UNSENT_FOR_FILES: u32 = 10;
+
+/// How long a call waits for the first try at sending.
+const FIRST_TRY_PATIENCE: Duration = Duration::from_secs(20);
+
+/// The outbox gives up on a file after one day, so a copy that is older than this is not needed.
+const MIN_COPY_AGE: Duration = Duration::from_secs(2 * 24 * 3600);
+
+/// How many files are copied at once.
+static COPY_SLOTS: Semaphore = Semaphore::const_new(2);
+
+pub async fn send_message(
+    context: &CallContext<'_>,
+    text: &str,
+    chat: Option<ChatId>,
+    group: Option<Name>,
+) -> Result<String> {
+    let chat = context.target(chat, group)?.chat;
+    let message = context
+        .desired
+        .compose(&chat, &without_internal(text), None);
+    let last_piece = context
+        .store
+        .run(move |db| post_within(db, &message, MAX_UNSENT))
+        .await?;
+    if chat.is_terminal() {
+        return Ok("Queued for the terminal.".into());
+    }
+    await_first_try(context.store, last_piece).await
+}
+
+/// The skill gets a copy that the sandbox cannot reach, so that the file cannot be swapped for another.
+pub async fn send_file(
+    context: &CallContext<'_>,
+    path: String,
+    caption: String,
+    chat: Option<ChatId>,
+) -> Result<String> {
+    let chat = context.target(chat, None)?.chat;
+    let channel = context.desired.channels.get(chat.skill());
+    let channel = channel.filter(|channel| {
+        channel
+            .outbound
+            .iter()
+            .any(|outbound| outbound.file.is_some())
+    });
+    let outgoing = channel.context("this chat cannot take files")?.outgoing();
+    let workspace =
+        StateDir::new(&context.desired.settings.state_dir).workspace(&context.group.name);
+    // The slot moves into the blocking task, which goes on even if the caller hangs up.
+    let slot = COPY_SLOTS.acquire().await?;
+    let copying = tokio::task::spawn_blocking(move || {
+        let copy = copy_out(&workspace, &path, &outgoing);
+        drop(slot);
+        copy
+    });
+    let (folder, file) = copying.await??;
+    let message =
+        context
+            .desired
+            .compose_file(&chat, &without_internal(&caption), &file.to_string_lossy());
+    let posted = context.store.run(move |db| {
+        let piece = post_within(db, &message, MAX_UNSENT_FOR_FILES)?;
+        // From now on, the outbox removes the copy.
+        let _ = folder.keep();
+        Ok(piece)
+    });
+    await_first_try(context.store, posted.await?).await
+}
+
+/// Copies a file of the workspace into a new folder under `outgoing`. Returns that folder, which is
+/// removed when it is dropped, and the path of the copy.
+fn copy_out(workspace: &Path, path: &str, outgoing: &Path) -> Result<(TempDir, PathBuf)> {
+    let relative = Path::new(path)
+        .strip_prefix(paths::GROUP)
+        .unwrap_or(path.as_ref());
+    let mut source = Workspace::open(workspace)?
+        .file(relative)
+        .with_context(|| {
+            format!(
+                "refused: cannot send that; it must be a file in {}",
+                paths::GROUP
+            )
+        })?;
+    private_dir(outgoing)?;
+    let folder = tempfile::Builder::new()
+        .prefix("file-")
+        .tempdir_in(outgoing)?;
+    let file = folder.path().join(plain_name(path));
+    let mut copy = private_file().write(true).open(&file)?;
+    io::copy(&mut source, &mut copy)?;
+    copy.sync_all()?;
+    Ok((folder, file))
+}
+
+/// Queues a message unless its chat has `max_unsent` waiting, and returns the id of its last piece.
+fn post_within(db: &Db, message: &Outgoing, max_unsent: u32) -> Result<i64> {
+    let unsent = db.outbox_depth(Some(&message.chat))?;
+    ensure!(
+        unsent < max_unsent,
+        "refused: {max_unsent} messages are already waiting to be sent to that chat"
+    );
+    db.post(message)?.context("there is no text to send")
+}
+
+/// Waits for the first try at sending a piece, so that the agent hears what really happened.
+async fn await_first_try(store: &Store, piece: i64) -> Result<String> {
+    let deadline = Instant::now() + FIRST_TRY_PATIENCE;
+    let mut outbox = store.watch(Topic::Outbox);
+    loop {
+        match store.run(move |db| db.fate(piece)).await? {
+            Fate::Sent => return Ok("Sent.".into()),
+            Fate::SetAside(error) => bail!("it could not be sent: {error}"),
+            Fate::Waiting(Some(error)) => {
+                return Ok(format!(
+                    "Not delivered yet ({error}). The host keeps trying; do not send it again."
+                ));
+            }
+            Fate::Waiting(None) => {}
+        }
+        if timeout_at(deadline, outbox.changed()).await.is_err() {
+            return Ok("Not delivered yet. The host keeps trying; do not send it again.".into());
+        }
+    }
+}
+
+/// Removes old copies that a crash has left behind.
+pub fn prune_outgoing_files(desired: &Desired) -> io::Result<()> {
+    let max_age = desired.settings.retention.max(MIN_COPY_AGE);
+    let age = |copy: &fs::DirEntry| copy.metadata().ok()?.modified().ok()?.elapsed().ok();
+    for channel in desired.channels.values() {
+        let Ok(copies) = fs::read_dir(channel.outgoing()) else {
+            continue;
+        };
+        for copy in copies.flatten().filter(|copy| age(copy) > Some(max_age)) {
+            fs::remove_dir_all(copy.path())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! The tools that make and manage tasks.
+
+use std::{cmp::Reverse, time::Duration};
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use jiff::tz::TimeZone;
+
+use super::{context::CallContext, definitions::NewTask};
+use crate::{
+    config::{desired::Schedule, types::Context},
+    domain::{ids::random_id, names::Name},
+    policy::calendar::When,
+    schedule::{self, Action, ListedTask, TaskQuery, task},
+    store::Db,
+};
+
+/// A group may have this many tasks that will run again, and keeps as many that will not.
+const MAX_TASKS: usize = 100;
+
+/// For a task's prompt, gate and crontab line together.
+const MAX_TASK_BYTES: usize = 16 << 10;
+
+const MIN_PERIOD: Duration = Duration::from_secs(60);
+
+pub async fn schedule(context: &CallContext<'_>, new: NewTask) -> Result<String> {
+    let schedule = schedule_for(context, new)?;
+    // No declared name has a dot in it.
+    let name = format!("task.{}", &random_id()[..8]);
+    let task = task::new(&name, &schedule, context.store.clock().now());
+    ensure!(
+        task.next.is_some(),
+        "it would never run: that time has passed, or does not exist"
+    );
+    let saved = context.store.run(move |db| {
+        make_room(db, &task.group)?;
+        db.save_task(&task)?;
+        ListedTask::new(task, &TaskQuery::default(), db.now())
+    });
+    Ok(serde_json::to_string(&saved.await?)?)
+}
+
+fn schedule_for(context: &CallContext<'_>, new: NewTask) -> Result<Schedule> {
+    let target = context.target(new.chat, new.group)?;
+    let zone = match &new.timezone {
+        Some(name) => TimeZone::get(name)?,
+        None => context.desired.settings.zone.clone(),
+    };
+    let when = When::parse(
+        new.cron.as_deref(),
+        new.every.as_deref(),
+        new.at.as_deref(),
+        &zone,
+    );
+    let when = when.map_err(|reason| anyhow!(reason))?;
+    let is_too_often = matches!(when, When::Every(period) if period < MIN_PERIOD);
+    ensure!(
+        !is_too_often,
+        "refused: a task may run at most once a minute"
+    );
+    ensure!(!new.prompt.trim().is_empty(), "the prompt is empty");
+    let size = new.prompt.len()
+        + new
+            .gate
+            .iter()
+            .chain(&new.cron)
+            .map(String::len)
+            .sum::<usize>();
+    ensure!(
+        size <= MAX_TASK_BYTES,
+        "refused: a task's prompt and gate may have at most {MAX_TASK_BYTES} bytes"
+    );
+    Ok(Schedule {
+        group: target.group,
+        when,
+        zone,
+        prompt: new.prompt,
+        isolated: new.context == Some(Context::Isolated),
+        chat: Some(target.chat).filter(|chat| !chat.is_terminal()),
+        catch_up: new.catch_up.unwrap_or(true),
+        gate: new.gate,
+    })
+}
+
+/// Fails if the group has too many tasks, and forgets its oldest finished ones.
+fn make_room(db: &Db, group: &Name) -> Result<()> {
+    let made_by_agents = db
+        .tasks(Some(group))?
+        .into_iter()
+        .filter(|task| !task.declared);
+    let (live, mut finished): (Vec<_>, Vec<_>) =
+        made_by_agents.partition(|task| task.next.is_some());
+    ensure!(
+        live.len() < MAX_TASKS,
+        "refused: a group may have at most {MAX_TASKS} tasks; cancel some"
+    );
+    finished.sort_by_key(|task| Reverse(task.start));
+    finished
+        .iter()
+        .skip(MAX_TASKS)
+        .try_for_each(|old| db.delete_task(&old.name))
+}
+
+pub async fn list(context: &CallContext<'_>) -> Result<String> {
+    let group = if context.group.admin {
+        None
+    } else {
+        Some(context.group.name.clone())
+    };
+    let query = TaskQuery {
+        group,
+        ..TaskQuery::default()
+    };
+    let tasks = context
+        .store
+        .run(move |db| schedule::list(db, &query))
+        .await?;
+    Ok(serde_json::to_string(&tasks)?)
+}
+
+pub async fn manage(context: &CallContext<'_>, name: String, action: Action) -> Result<String> {
+    let desired = context.desired.clone();
+    let group = context.group.clone();
+    let done = context.store.run(move |db| {
+        let task = db
+            .task(&name)?
+            .filter(|task| group.admin || task.group == group.name);
+        let task = task.context("refused: this group has no task of that name")?;
+        ensure!(
+            !task.declared,
+            "refused: `{name}` is declared in the config, and only the operator can change it"
+        );
+        schedule::act(db, &desired, &name, action)
+    });
+    done.await?;
+    Ok("Done.".into())
+}

@@ -1,0 +1,126 @@
+//! The turns that are running now.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{journal::Journal, record::Recorder};
+use crate::domain::{
+    ids::TurnId,
+    names::{ChatId, Name},
+    sync::lock,
+};
+
+pub struct Turn {
+    pub recorder: Arc<Recorder>,
+    pub journal: Mutex<Journal>,
+    pub deadline: Instant,
+    /// Cancel this to stop the turn.
+    pub stop: CancellationToken,
+    /// Cancelled when the turn is stopped, or has ended by itself.
+    pub over: CancellationToken,
+    pub(super) steering: mpsc::Sender<Steering>,
+    /// Each request is answered once no report is waiting to be recorded.
+    pub(super) catch_up_requests: mpsc::Sender<oneshot::Sender<()>>,
+}
+
+/// A message for a turn that is running.
+pub struct Steering {
+    pub text: String,
+    /// Hears when the model has been given the text.
+    pub taken: oneshot::Sender<()>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the turn ended before it could read that")]
+pub struct TurnEnded;
+
+impl Turn {
+    pub fn id(&self) -> &TurnId {
+        &self.recorder.turn().id
+    }
+
+    pub fn group(&self) -> &Name {
+        &self.recorder.turn().group
+    }
+
+    pub fn chat(&self) -> &ChatId {
+        &self.recorder.turn().chat
+    }
+
+    /// Waits until all that the engine has reported so far is recorded. Its calls to the host come
+    /// on other connections than its reports, and would otherwise overtake them in the record.
+    pub async fn catch_up(&self) {
+        let (request, caught_up) = oneshot::channel();
+        // Both of these fail only when the turn has ended, and then no report is left.
+        let _ = self.catch_up_requests.send(request).await;
+        let _ = caught_up.await;
+    }
+
+    /// Gives the model a message from the owner, and waits until it has been given it.
+    pub async fn steer(&self, text: String) -> Result<(), TurnEnded> {
+        let (taken, confirmation) = oneshot::channel();
+        self.steering
+            .send(Steering { text, taken })
+            .await
+            .map_err(|_| TurnEnded)?;
+        confirmation.await.map_err(|_| TurnEnded)
+    }
+}
+
+/// Each group's running turn, and why its last one failed.
+#[derive(Default)]
+pub struct ActiveTurns {
+    running: Mutex<HashMap<Name, Arc<Turn>>>,
+    last_errors: Mutex<HashMap<Name, String>>,
+}
+
+impl ActiveTurns {
+    pub fn of_group(&self, group: &str) -> Option<Arc<Turn>> {
+        lock(&self.running).get(group).cloned()
+    }
+
+    /// After a reload, this turn may be that of a group which no longer has the chat.
+    pub fn in_chat(&self, chat: &ChatId) -> Option<Arc<Turn>> {
+        self.find(|turn| turn.chat() == chat)
+    }
+
+    pub fn by_id(&self, id: &TurnId) -> Option<Arc<Turn>> {
+        self.find(|turn| turn.id() == id)
+    }
+
+    /// Why the group's last turn failed, if it did.
+    pub fn last_error(&self, group: &str) -> Option<String> {
+        lock(&self.last_errors).get(group).cloned()
+    }
+
+    pub(super) fn insert(&self, turn: Arc<Turn>) {
+        lock(&self.running).insert(turn.group().clone(), turn);
+    }
+
+    pub(super) fn remove(&self, group: &Name) {
+        lock(&self.running).remove(group);
+    }
+
+    pub(super) fn set_last_error(&self, group: &Name, error: Option<String>) {
+        let mut errors = lock(&self.last_errors);
+        match error {
+            Some(error) => errors.insert(group.clone(), error),
+            None => errors.remove(group),
+        };
+    }
+
+    fn find(&self, wanted: impl Fn(&Turn) -> bool) -> Option<Arc<Turn>> {
+        lock(&self.running)
+            .values()
+            .find(|turn| wanted(turn))
+            .cloned()
+    }
+}

@@ -1,0 +1,89 @@
+//! The calls that wait for an admin. They live only in memory, so a restart means no.
+
+use std::{collections::BTreeMap, sync::Mutex};
+
+use tokio::{sync::oneshot, time::Instant};
+
+use super::activity::{Activity, ActivityFeed, ApprovalRequest};
+use crate::domain::{sync::lock, text::one_line};
+
+/// One group must not bury the admin in requests.
+const MAX_PER_GROUP: usize = 5;
+
+pub struct Approvals {
+    by_code: Mutex<BTreeMap<String, Pending>>,
+    activity: ActivityFeed,
+}
+
+struct Pending {
+    request: ApprovalRequest,
+    answer: oneshot::Sender<bool>,
+    expiry: Instant,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{MAX_PER_GROUP} of this group's requests for approval are still unanswered")]
+pub struct TooManyRequests;
+
+#[derive(Debug, thiserror::Error)]
+#[error("No call is waiting for that code.")]
+pub struct UnknownCode;
+
+impl Approvals {
+    pub fn new(activity: ActivityFeed) -> Self {
+        Self {
+            by_code: Mutex::default(),
+            activity,
+        }
+    }
+
+    pub fn waiting(&self) -> Vec<ApprovalRequest> {
+        let by_code = lock(&self.by_code);
+        let waiting = by_code
+            .values()
+            .filter(|pending| !pending.answer.is_closed());
+        waiting.map(|pending| pending.request.clone()).collect()
+    }
+
+    /// Adds a request, and returns where its answer will come. A request whose caller has left
+    /// still counts against its group until it expires, since the admin was asked all the same.
+    pub fn open(
+        &self,
+        request: ApprovalRequest,
+        expiry: Instant,
+    ) -> Result<oneshot::Receiver<bool>, TooManyRequests> {
+        let mut by_code = lock(&self.by_code);
+        by_code.retain(|_, pending| pending.expiry > Instant::now());
+        let of_group = by_code
+            .values()
+            .filter(|pending| pending.request.group == request.group);
+        if of_group.count() >= MAX_PER_GROUP {
+            return Err(TooManyRequests);
+        }
+        self.activity.publish(Activity::Approval(request.clone()));
+        let (answer, receiver) = oneshot::channel();
+        by_code.insert(
+            request.code.clone(),
+            Pending {
+                request,
+                answer,
+                expiry,
+            },
+        );
+        Ok(receiver)
+    }
+
+    /// Answers a request, and returns a sentence that confirms it.
+    pub fn answer(&self, code: &str, approve: bool) -> Result<String, UnknownCode> {
+        let pending = lock(&self.by_code)
+            .remove(&code.to_uppercase())
+            .ok_or(UnknownCode)?;
+        pending.answer.send(approve).map_err(|_| UnknownCode)?;
+        let verb = if approve { "Approved" } else { "Denied" };
+        Ok(format!(
+            "{verb} {} for {}.",
+            one_line(&pending.request.tool),
+            pending.request.group
+        ))
+    }
+}

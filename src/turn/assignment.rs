@@ -1,0 +1,155 @@
+//! Begins a turn: reads all that it needs and opens its record, in one transaction.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    active::{Steering, Turn},
+    activity::ActivityFeed,
+    batch::Batch,
+    commit::Ending,
+    journal::{self, Interruption},
+    record::{Recorder, TurnIdentity},
+};
+use crate::{
+    config::desired::{Desired, Group},
+    domain::{failure::Failure, ids::TurnId},
+    store::{
+        Db, Store,
+        conversations::Conversation,
+        inbox::InboxRow,
+        turns::{EarlierEvent, NewTurn},
+    },
+};
+
+const MAX_QUEUED_REQUESTS: usize = 8;
+
+/// All that it takes to run one turn.
+pub struct Assignment {
+    pub desired: Arc<Desired>,
+    pub group: Arc<Group>,
+    pub turn: Arc<Turn>,
+    pub batch: Arc<Batch>,
+    /// Absent for a first or an isolated turn.
+    pub conversation: Option<Conversation>,
+    pub interruption: Interruption,
+    pub steering: mpsc::Receiver<Steering>,
+    pub catch_up_requests: mpsc::Receiver<oneshot::Sender<()>>,
+    /// How the turn ends, where that is clear without running it.
+    pub foregone_ending: Option<Ending>,
+}
+
+/// What the transaction yields.
+struct Begun {
+    identity: TurnIdentity,
+    batch: Batch,
+    conversation: Option<Conversation>,
+    earlier_events: Vec<EarlierEvent>,
+    foregone_ending: Option<Ending>,
+}
+
+impl Assignment {
+    /// `None` if `head` is no longer the next thing that its group has to do.
+    pub async fn begin(
+        store: &Store,
+        activity: &ActivityFeed,
+        desired: Arc<Desired>,
+        group: Arc<Group>,
+        head: InboxRow,
+    ) -> Option<Self> {
+        // Nothing depends on this row until the turn's first call or its end, and each of those
+        // waits for the disk.
+        let begun = store.run_unsynced_with_retry({
+            let desired = desired.clone();
+            let group = group.clone();
+            move |db| begin(db, &desired, &group, &head)
+        });
+        let begun = begun.await?;
+        let (journal, interruption) = journal::read(begun.earlier_events, &group.name);
+        let (steering_sender, steering) = mpsc::channel(MAX_QUEUED_REQUESTS);
+        let (catch_up_sender, catch_up_requests) = mpsc::channel(MAX_QUEUED_REQUESTS);
+        let stop = CancellationToken::new();
+        let turn = Turn {
+            recorder: Arc::new(Recorder::new(
+                begun.identity,
+                store.clone(),
+                activity.clone(),
+            )),
+            journal: Mutex::new(journal),
+            deadline: Instant::now() + group.turn_timeout,
+            over: stop.child_token(),
+            stop,
+            steering: steering_sender,
+            catch_up_requests: catch_up_sender,
+        };
+        Some(Self {
+            desired,
+            group,
+            turn: Arc::new(turn),
+            batch: Arc::new(begun.batch),
+            conversation: begun.conversation,
+            interruption,
+            steering,
+            catch_up_requests,
+            foregone_ending: begun.foregone_ending,
+        })
+    }
+}
+
+fn begin(db: &Db, desired: &Desired, group: &Group, head: &InboxRow) -> Result<Option<Begun>> {
+    if !db.is_still_head(head)? {
+        return Ok(None);
+    }
+    let batch = Batch::gather(db, group, head)?;
+    let messages = batch.ids();
+    let earlier_events = db.earlier_events(&messages)?;
+    let id = TurnId::random();
+    let key = db.begin_turn(&NewTurn {
+        id: &id,
+        group: &group.name,
+        chat: batch.chat(),
+        task: batch.task(),
+        model: group.model.as_ref().map(|model| model.shown.name.as_str()),
+        messages: &messages,
+    })?;
+    Ok(Some(Begun {
+        identity: TurnIdentity {
+            key,
+            id,
+            group: group.name.clone(),
+            chat: batch.chat().clone(),
+        },
+        conversation: if batch.is_isolated() {
+            None
+        } else {
+            db.conversation(&group.name)?
+        },
+        earlier_events,
+        foregone_ending: foregone_ending(db, desired, group, &batch)?,
+        batch,
+    }))
+}
+
+fn foregone_ending(
+    db: &Db,
+    desired: &Desired,
+    group: &Group,
+    batch: &Batch,
+) -> Result<Option<Ending>> {
+    if let Some(task) = batch.task() {
+        // The task may have been cancelled or moved while this run waited.
+        let is_ours = db.task(task)?.is_some_and(|task| task.group == group.name);
+        if !is_ours || !group.speaks_in(batch.chat()) {
+            return Ok(Some(Ending::Passed("its task was withdrawn")));
+        }
+    }
+    let is_over_budget =
+        db.tokens_today(&desired.settings.zone, &group.name)? >= group.daily_tokens;
+    Ok(is_over_budget.then_some(Ending::Failed(Failure::OverBudget)))
+}

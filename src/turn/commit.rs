@@ -1,0 +1,287 @@
+//! What the end of a turn commits: its reply, its conversation and the fate of its messages.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::value::RawValue;
+
+use super::batch::Batch;
+use crate::{
+    config::desired::{Desired, Group},
+    domain::{
+        event::{TurnEnd, TurnOutcome},
+        failure::Failure,
+        redact,
+        text::{clip, without_internal},
+        time::TimeExt,
+    },
+    policy::retry::{self, Decision, History, MAX_ATTEMPTS},
+    store::{
+        Db,
+        inbox::{Deferral, Outcome},
+    },
+};
+
+/// Only the engine's last few notices are sent, and each is cut to a length.
+const MAX_NOTICES: usize = 3;
+const MAX_NOTICE_BYTES: usize = 500;
+
+const BUDGET_NOTICE: &str =
+    "My budget for today is spent. I keep your messages, and will answer them tomorrow.";
+const NO_SANDBOX_NOTICE: &str = "I cannot start my sandbox, so I cannot answer yet. I keep trying; `nonnaclaw status` says why.";
+
+/// How a turn ended, before anything is done about it.
+pub enum Ending {
+    Answered {
+        reply: String,
+        notices: Vec<String>,
+        conversation: Box<RawValue>,
+    },
+    /// There was nothing to do, for this reason.
+    Passed(&'static str),
+    /// The conversation is absent if the engine had not begun, or did not answer.
+    Stopped {
+        conversation: Option<Box<RawValue>>,
+    },
+    Failed(Failure),
+}
+
+pub struct Commit<'a> {
+    pub db: &'a Db<'a>,
+    /// The config as it is now.
+    pub desired: &'a Desired,
+    /// The group as it was when the turn began.
+    pub group: &'a Group,
+    pub batch: &'a Batch,
+    /// The turn was told to start a new conversation.
+    pub began_fresh: bool,
+}
+
+impl Commit<'_> {
+    pub fn run(&self, ending: &Ending) -> Result<TurnEnd> {
+        match ending {
+            Ending::Answered {
+                reply,
+                notices,
+                conversation,
+            } => self.answered(reply, notices, conversation),
+            Ending::Passed(reason) => {
+                self.settle(Outcome::Passed, None)?;
+                Ok(TurnEnd {
+                    reason: Some(reason.to_string()),
+                    ..TurnEnd::new(TurnOutcome::Passed)
+                })
+            }
+            Ending::Stopped { conversation } => {
+                if self.settle(Outcome::Stopped, None)?
+                    && let Some(conversation) = conversation
+                {
+                    self.save_conversation(conversation)?;
+                }
+                Ok(TurnEnd::new(TurnOutcome::Stopped))
+            }
+            Ending::Failed(failure) => self.failed(failure),
+        }
+    }
+
+    fn answered(
+        &self,
+        reply: &str,
+        notices: &[String],
+        conversation: &RawValue,
+    ) -> Result<TurnEnd> {
+        if !self.settle(Outcome::Answered, None)? {
+            let reason = "a reload took its messages from this group, so its reply was not sent";
+            return Ok(TurnEnd {
+                reason: Some(reason.into()),
+                ..TurnEnd::new(TurnOutcome::Passed)
+            });
+        }
+        self.save_conversation(conversation)?;
+        let mut end = TurnEnd::new(TurnOutcome::Answered);
+        let reply = without_internal(reply);
+        if self.post(&reply)? {
+            end.reply = Some(reply);
+        }
+        for notice in &notices[notices.len().saturating_sub(MAX_NOTICES)..] {
+            self.notify(clip(notice, MAX_NOTICE_BYTES), &mut end)?;
+        }
+        Ok(end)
+    }
+
+    fn failed(&self, failure: &Failure) -> Result<TurnEnd> {
+        let failure = self.real_cause(failure)?;
+        let error = failure.to_string();
+        let mut end = TurnEnd {
+            reason: Some(error.clone()),
+            ..TurnEnd::new(TurnOutcome::Failed)
+        };
+        let before = self.batch.head().deferral;
+        let consequence = match retry::decide(failure, self.history()) {
+            Decision::ReportToTerminal => {
+                self.settle(Outcome::SetAside, Some(&error))?;
+                "the terminal was shown the error".into()
+            }
+            Decision::WaitForBudget => {
+                self.wait_for_budget(&mut end)?;
+                "its messages wait for the next day, or for a higher budget".into()
+            }
+            Decision::WaitForSandbox { pause, tell_chat } => {
+                if tell_chat {
+                    self.notify(NO_SANDBOX_NOTICE.into(), &mut end)?;
+                }
+                self.try_again(
+                    pause,
+                    Deferral {
+                        chat_was_told: before.chat_was_told || tell_chat,
+                        ..before
+                    },
+                )?
+            }
+            Decision::Retry { pause } => self.try_again(
+                pause,
+                Deferral {
+                    attempts: before.attempts + 1,
+                    ..before
+                },
+            )?,
+            Decision::RetryAlone => {
+                self.defer(Deferral {
+                    not_before: None,
+                    attempts: MAX_ATTEMPTS - 1,
+                    ..before
+                })?;
+                "its oldest message is tried once more, alone".into()
+            }
+            Decision::SetAside => {
+                self.set_aside(&error, &mut end)?;
+                "its message was set aside".into()
+            }
+        };
+        end.consequence = Some(consequence);
+        Ok(end)
+    }
+
+    /// An engine that the model proxy refused reports that like any other failure.
+    fn real_cause<'f>(&self, failure: &'f Failure) -> Result<&'f Failure> {
+        let is_engines = matches!(failure, Failure::Temporary(_) | Failure::Permanent(_));
+        let used = self
+            .db
+            .tokens_today(&self.desired.settings.zone, &self.group.name)?;
+        Ok(if is_engines && used >= self.group.daily_tokens {
+            &Failure::OverBudget
+        } else {
+            failure
+        })
+    }
+
+    fn history(&self) -> History {
+        let head = self.batch.head();
+        History {
+            attempts: head.deferral.attempts,
+            waited: self.db.now().elapsed_since(head.received),
+            was_deferred: head.deferral.not_before.is_some(),
+            chat_was_told: head.deferral.chat_was_told,
+            in_batch: self.batch.rows.len() > 1,
+            attended: self.batch.chat().is_terminal() && self.batch.task().is_none(),
+        }
+    }
+
+    fn wait_for_budget(&self, end: &mut TurnEnd) -> Result<()> {
+        let zone = &self.desired.settings.zone;
+        if self.db.mark_budget_notice(zone, &self.group.name)? {
+            self.notify(BUDGET_NOTICE.into(), end)?;
+        }
+        let midnight = self
+            .db
+            .today(zone)
+            .tomorrow()?
+            .to_zoned_datetime(zone.clone())?
+            .timestamp();
+        // The reload that ends all waits may have come during this turn.
+        let group_now = self.desired.groups.get(&self.group.name);
+        let was_raised =
+            group_now.is_some_and(|group| group.daily_tokens > self.group.daily_tokens);
+        let not_before = if was_raised { None } else { Some(midnight) };
+        self.defer(Deferral {
+            not_before,
+            ..self.batch.head().deferral
+        })
+    }
+
+    /// Returns the consequence in words.
+    fn try_again(&self, pause: Duration, deferral: Deferral) -> Result<String> {
+        self.defer(Deferral {
+            not_before: Some(self.db.now().plus(pause)),
+            ..deferral
+        })?;
+        Ok(format!(
+            "its messages are tried again in {:.1} s",
+            pause.as_secs_f64()
+        ))
+    }
+
+    fn set_aside(&self, error: &str, end: &mut TurnEnd) -> Result<()> {
+        let head = self.batch.head();
+        let (what, last_error_told) = match self.batch.task() {
+            Some(task) => (
+                format!("run the schedule {task}"),
+                self.db.error_of_previous_run(task, head.id)?,
+            ),
+            None => (
+                "answer that message".into(),
+                self.db.last_error_since(self.batch.chat(), head.received)?,
+            ),
+        };
+        let is_news = last_error_told.as_deref() != Some(error);
+        if self.settle(Outcome::SetAside, Some(error))? && is_news {
+            self.notify(
+                format!("I could not {what}, and have set it aside: {error}"),
+                end,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Marks the batch's rows as handled. False if none of them waits in this group any more.
+    fn settle(&self, outcome: Outcome, error: Option<&str>) -> Result<bool> {
+        let mut settled_any = false;
+        for row in &self.batch.rows {
+            settled_any |= self.db.settle(row, outcome, error)?;
+        }
+        Ok(settled_any)
+    }
+
+    fn defer(&self, deferral: Deferral) -> Result<()> {
+        self.db.defer(self.batch.head().id, deferral)
+    }
+
+    /// The conversation now holds the batch's context too, so that is marked as read.
+    fn save_conversation(&self, conversation: &RawValue) -> Result<()> {
+        if let Some(newest) = self.batch.context.last() {
+            self.db.settle_context(newest)?;
+        }
+        if self.batch.is_isolated() {
+            return Ok(());
+        }
+        self.db.save_conversation(
+            &self.group.name,
+            &redact::text(conversation.get()),
+            self.began_fresh,
+        )
+    }
+
+    /// Queues a text for the turn's chat. False if the text was empty.
+    fn post(&self, text: &str) -> Result<bool> {
+        let message = self
+            .desired
+            .compose(self.batch.chat(), text, self.batch.reply_to());
+        Ok(self.db.post(&message)?.is_some())
+    }
+
+    fn notify(&self, notice: String, end: &mut TurnEnd) -> Result<()> {
+        self.post(&notice)?;
+        end.notices.push(notice);
+        Ok(())
+    }
+}

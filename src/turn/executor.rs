@@ -1,0 +1,267 @@
+//! Runs one turn in its group's sandbox: first the schedule's gate, if there is one, then the engine.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{active::Steering, assignment::Assignment, commit::Ending, prompt, reports::ReportLog};
+use crate::{
+    domain::{event::Event, failure::Failure, redact, text::clip},
+    policy::address::Network,
+    sandbox::{blueprint::Blueprint, pool::Pool, running::Sandbox},
+    store::Store,
+    wire::{self, End, Order, Report, Web},
+};
+
+/// The engine ends a turn at its deadline by itself. A sandbox that has not done so this much later
+/// is removed.
+const DEADLINE_GRACE: Duration = Duration::from_secs(10);
+
+/// A sandbox that has not ended a turn this long after it was stopped is removed.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+
+const MAX_GATE_OUTPUT: usize = 16 << 10;
+const MAX_GATE_ERROR: usize = 200;
+const MAX_FAILURE_REASON: usize = 400;
+
+/// Runs turns in sandboxes.
+pub struct Executor {
+    pool: Arc<Pool>,
+    store: Store,
+}
+
+/// One turn that has its sandbox.
+struct Execution<'a> {
+    assignment: Assignment,
+    sandbox: &'a Sandbox,
+    store: &'a Store,
+}
+
+impl Executor {
+    pub fn new(pool: Arc<Pool>, store: Store) -> Self {
+        Self { pool, store }
+    }
+
+    pub async fn execute(self: Arc<Self>, assignment: Assignment) -> Ending {
+        let Some(model) = assignment.group.model.clone() else {
+            let reason = "this group has no model; add `[models.default]` to the config";
+            return Ending::Failed(Failure::Permanent(reason.into()));
+        };
+        let lease = self.pool.lease(Blueprint::of_group(
+            assignment.desired.clone(),
+            assignment.group.clone(),
+        ));
+        let stop = assignment.turn.stop.clone();
+        let sandbox = match stop.run_until_cancelled(lease.sandbox()).await {
+            Some(Ok(sandbox)) => sandbox,
+            Some(Err(error)) => return Ending::Failed(Failure::NoSandbox(format!("{error:#}"))),
+            None => return Ending::Stopped { conversation: None },
+        };
+        let mut execution = Execution {
+            assignment,
+            sandbox: &sandbox,
+            store: &self.store,
+        };
+        let ending = execution
+            .run(&model.shown)
+            .await
+            .unwrap_or_else(|ending| ending);
+        if let Ending::Failed(failure) = &ending {
+            if matches!(failure, Failure::SandboxBroke(_)) {
+                // The agent may still be at work.
+                sandbox.end();
+            }
+            // A turn that was stopped must not be tried again.
+            if stop.is_cancelled() {
+                return Ending::Stopped { conversation: None };
+            }
+        }
+        ending
+    }
+}
+
+impl Execution<'_> {
+    /// An error is an ending that came early.
+    async fn run(&mut self, model: &wire::Model) -> Result<Ending, Ending> {
+        let gate_output = match self.assignment.batch.head().message.body.gate.clone() {
+            Some(command) => self.run_gate(command).await?,
+            None => String::new(),
+        };
+        let order = self.start_order(model, &gate_output);
+        let prompt = Event::Prompt {
+            text: order.prompt.clone(),
+            images: order.images.clone(),
+        };
+        // The model need not wait for this write.
+        let recorded = self.assignment.turn.recorder.record(prompt);
+        let (end, ()) = tokio::join!(self.exchange(Order::Start(Box::new(order))), recorded);
+        match end? {
+            End::Done {
+                reply,
+                notices,
+                conversation,
+            } => Ok(Ending::Answered {
+                reply,
+                notices,
+                conversation,
+            }),
+            End::Failed { reason, retry } => {
+                let reason = clip(&redact::text(&reason), MAX_FAILURE_REASON);
+                Ok(Ending::Failed(if retry {
+                    Failure::Temporary(reason)
+                } else {
+                    Failure::Permanent(reason)
+                }))
+            }
+            End::Gate { .. } | End::Cancelled { .. } => Err(broke(OUT_OF_TURN)),
+        }
+    }
+
+    /// Returns the gate's output, if the model is to be called.
+    async fn run_gate(&mut self, command: String) -> Result<String, Ending> {
+        let End::Gate { status, output } = self
+            .exchange(Order::Gate {
+                command: command.clone(),
+            })
+            .await?
+        else {
+            return Err(broke(OUT_OF_TURN));
+        };
+        let gate = Event::Gate {
+            command,
+            status,
+            output: output.clone(),
+        };
+        self.assignment.turn.recorder.record(gate).await;
+        let status = match status {
+            Some(0) => return Ok(clip(&output, MAX_GATE_OUTPUT)),
+            Some(1) => return Err(Ending::Passed("its gate found nothing to do")),
+            Some(status) => format!("exit status {status}"),
+            None => "no exit status".into(),
+        };
+        let output = clip(redact::text(&output).trim(), MAX_GATE_ERROR);
+        Err(Ending::Failed(Failure::Permanent(format!(
+            "its gate failed with {status}: {output}"
+        ))))
+    }
+
+    fn start_order(&mut self, model: &wire::Model, gate_output: &str) -> wire::Turn {
+        let conversation = self.assignment.conversation.take();
+        let Assignment {
+            desired,
+            group,
+            turn,
+            batch,
+            interruption,
+            ..
+        } = &self.assignment;
+        let web = match group.network {
+            Network::None => Web::None,
+            Network::Hosts(_) => Web::Some,
+            Network::Public => Web::Public,
+        };
+        let messages = prompt::messages(
+            batch,
+            gate_output,
+            &desired.settings.zone,
+            self.store.clock().now(),
+        );
+        let time_left = turn.deadline.saturating_duration_since(Instant::now());
+        wire::Turn {
+            group: group.name.to_string(),
+            engine: group.engine,
+            model: wire::Model {
+                web_search: model.web_search && web == Web::Public,
+                ..model.clone()
+            },
+            system: redact::text(&prompt::system(desired, group, batch.chat())).into(),
+            prompt: redact::text(&(messages + &prompt::earlier_tries(interruption))).into(),
+            images: prompt::images(batch),
+            fresh: conversation
+                .as_ref()
+                .is_some_and(|conversation| conversation.fresh),
+            conversation: conversation
+                .and_then(|conversation| RawValue::from_string(conversation.json).ok()),
+            isolated: batch.is_isolated(),
+            web,
+            max_steps: group.max_steps,
+            timeout_ms: time_left.as_millis().try_into().unwrap_or(u64::MAX),
+        }
+    }
+
+    /// Gives the agent an order, and follows it to its end. A stop is returned as an early ending.
+    async fn exchange(&mut self, order: Order) -> Result<End, Ending> {
+        let stop = self.assignment.turn.stop.clone();
+        if stop.is_cancelled() {
+            return Err(Ending::Stopped { conversation: None });
+        }
+        let give_up_at = self.assignment.turn.deadline + DEADLINE_GRACE;
+        let stop_is_ignored = async {
+            stop.cancelled().await;
+            sleep(STOP_GRACE).await;
+        };
+        let end = tokio::select! {
+            end = self.follow(order) => end.ok_or(broke("the sandbox died"))?,
+            () = sleep_until(give_up_at) => return Err(broke("the turn ran past its time limit")),
+            () = stop_is_ignored => return Err(broke("the agent did not stop")),
+        };
+        match end {
+            End::Cancelled { conversation } if stop.is_cancelled() => {
+                Err(Ending::Stopped { conversation })
+            }
+            end => Ok(end),
+        }
+    }
+
+    /// Records the agent's reports, and passes on a stop and any steering. `None` if the sandbox died.
+    async fn follow(&mut self, order: Order) -> Option<End> {
+        let Assignment {
+            desired,
+            turn,
+            steering,
+            catch_up_requests,
+            ..
+        } = &mut self.assignment;
+        let takes_steering = matches!(order, Order::Start(_));
+        let mut reports = self.sandbox.reports().await;
+        let mut log = ReportLog::new(turn.recorder.clone(), self.store.clone());
+        let mut unconfirmed: VecDeque<Steering> = VecDeque::new();
+        let mut sent_cancel = false;
+        self.sandbox.send(order).await;
+        loop {
+            tokio::select! {
+                // A flood of reports must not delay a stop, and a request to catch up comes after them.
+                biased;
+                () = turn.stop.cancelled(), if !sent_cancel => {
+                    self.sandbox.send(Order::Cancel).await;
+                    sent_cancel = true;
+                }
+                report = reports.recv() => match report? {
+                    Report::End(end) => return Some(end),
+                    Report::Steered => {
+                        if let Some(Steering { text, taken }) = unconfirmed.pop_front() {
+                            turn.recorder.record(Event::Steer { text }).await;
+                            let _ = taken.send(());
+                        }
+                    }
+                    report => log.record(report).await,
+                },
+                Some(Steering { text, taken }) = steering.recv(), if takes_steering => {
+                    let text = prompt::correction(&redact::text(&text), &desired.settings.zone, self.store.clock().now());
+                    self.sandbox.send(Order::Steer { text: text.clone() }).await;
+                    unconfirmed.push_back(Steering { text, taken });
+                }
+                Some(request) = catch_up_requests.recv() => {
+                    let _ = request.send(());
+                }
+            }
+        }
+    }
+}
+
+const OUT_OF_TURN: &str = "the agent answered out of turn";
+
+fn broke(reason: &'static str) -> Ending {
+    Ending::Failed(Failure::SandboxBroke(reason))
+}

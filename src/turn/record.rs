@@ -1,0 +1,231 @@
+//! Writes a turn's events. Every event, and so every entry of the journal, passes through here,
+//! where it is redacted and bounded.
+
+use std::{
+    borrow::Cow,
+    sync::{Arc, Mutex},
+};
+
+use anyhow::{Result, ensure};
+
+use super::activity::{Activity, ActivityFeed};
+use crate::{
+    domain::{
+        event::{Event, JournalMark, TurnEnd},
+        ids::TurnId,
+        names::{ChatId, Name},
+        redact,
+        sync::lock,
+    },
+    store::{
+        Db, Store,
+        turns::{TimedEvent, TurnKey},
+    },
+    wire::text::keep_ends,
+};
+
+/// The longest text in an event, in bytes. A longer one keeps its start and its end.
+pub const MAX_TEXT: usize = 64 << 10;
+
+/// Once a turn's texts add up to this, further ones are cut to [`SHORT_TEXT`].
+const MAX_TURN_BYTES: usize = 16 << 20;
+const SHORT_TEXT: usize = 512;
+
+/// A turn's sandbox can add only this many events. Further ones are counted, and left out.
+const MAX_REPORTS: u32 = 10_000;
+
+/// A turn can make only this many calls to the host. Further ones are refused, since a call that
+/// is not in the journal could be repeated.
+const MAX_HOST_CALLS: u32 = 50_000;
+
+/// Which turn a [`Recorder`] writes.
+pub struct TurnIdentity {
+    pub key: TurnKey,
+    pub id: TurnId,
+    pub group: Name,
+    pub chat: ChatId,
+}
+
+pub struct Recorder {
+    turn: TurnIdentity,
+    store: Store,
+    activity: ActivityFeed,
+    counts: Mutex<Counts>,
+}
+
+#[derive(Default)]
+struct Counts {
+    bytes: usize,
+    reports: u32,
+    host_calls: u32,
+    /// The calls of both the host and the sandbox.
+    all_calls: u32,
+    /// The events that were past a limit, or could not be written.
+    left_out: u32,
+}
+
+impl Recorder {
+    pub fn new(turn: TurnIdentity, store: Store, activity: ActivityFeed) -> Self {
+        Self {
+            turn,
+            store,
+            activity,
+            counts: Mutex::default(),
+        }
+    }
+
+    pub fn turn(&self) -> &TurnIdentity {
+        &self.turn
+    }
+
+    /// The number for a call that the sandbox reports.
+    pub fn number_sandbox_call(&self) -> u32 {
+        let mut counts = lock(&self.counts);
+        counts.all_calls = counts.all_calls.saturating_add(1);
+        counts.all_calls
+    }
+
+    /// The number for a call to the host. It fails if the turn has made too many.
+    pub fn number_host_call(&self) -> Result<u32> {
+        let mut counts = lock(&self.counts);
+        ensure!(
+            counts.host_calls < MAX_HOST_CALLS,
+            "a turn may make at most {MAX_HOST_CALLS} calls"
+        );
+        counts.host_calls += 1;
+        counts.all_calls = counts.all_calls.saturating_add(1);
+        Ok(counts.all_calls)
+    }
+
+    /// Whether there is room for one more event that the sandbox caused. If not, it is counted as
+    /// left out.
+    pub fn admit_report(&self) -> bool {
+        let mut counts = lock(&self.counts);
+        if counts.reports >= MAX_REPORTS {
+            counts.left_out = counts.left_out.saturating_add(1);
+            return false;
+        }
+        counts.reports += 1;
+        true
+    }
+
+    /// Records an event. Its write is queued at once, so events keep their order whether or not
+    /// the caller waits. If it cannot be written, the turn goes on without it.
+    pub fn record(self: &Arc<Self>, event: Event) -> impl Future<Output = ()> + use<> {
+        self.record_marked(event, None)
+    }
+
+    /// As [`Self::record`], with a mark for the journal.
+    pub fn record_marked(
+        self: &Arc<Self>,
+        event: Event,
+        mark: Option<JournalMark>,
+    ) -> impl Future<Output = ()> + use<> {
+        let written = self.store.run_unsynced(self.write(event, mark));
+        let recorder = self.clone();
+        async move {
+            if written.await.is_err() {
+                let mut counts = lock(&recorder.counts);
+                counts.left_out = counts.left_out.saturating_add(1);
+            }
+        }
+    }
+
+    /// Records a call that may have an effect. It is on disk when this returns, and must not be
+    /// made if this fails.
+    pub async fn record_durably(&self, call: Event, mark: JournalMark) -> Result<()> {
+        self.store.run(self.write(call, Some(mark))).await
+    }
+
+    /// Commits the end of the turn: what `commit` writes, and the event that it returns, together.
+    pub async fn finish(
+        &self,
+        commit: impl Fn(&Db) -> Result<TurnEnd> + Send + Sync + 'static,
+    ) -> TurnEnd {
+        let key = self.turn.key;
+        let left_out = lock(&self.counts).left_out;
+        let committed = self.store.run_with_retry(move |db| {
+            if left_out > 0 {
+                let text = format!(
+                    "{left_out} events are missing here: there were too many, or the disk was full."
+                );
+                db.append_event(
+                    key,
+                    &TimedEvent {
+                        time: db.now(),
+                        event: Event::Note { text },
+                    },
+                    None,
+                )?;
+            }
+            let end = commit(db)?;
+            let mut event = Event::End(end.clone());
+            redact_and_bound(&mut event, MAX_TEXT);
+            let event = TimedEvent {
+                time: db.now(),
+                event,
+            };
+            db.append_event(key, &event, None)?;
+            Ok((end, event))
+        });
+        let (end, event) = committed.await;
+        self.publish(event);
+        end
+    }
+
+    /// Prepares an event, shows it to whoever is watching, and returns the work that stores it.
+    fn write(
+        &self,
+        mut event: Event,
+        mut mark: Option<JournalMark>,
+    ) -> impl FnOnce(&Db) -> Result<()> + use<> {
+        let mut counts = lock(&self.counts);
+        let max_text = if counts.bytes < MAX_TURN_BYTES {
+            MAX_TEXT
+        } else {
+            SHORT_TEXT
+        };
+        counts.bytes += redact_and_bound(&mut event, max_text);
+        // Part of a result cannot be replayed, so the journal then knows only that the call was made.
+        mark.take_if(|mark| matches!(mark, JournalMark::Replay(result) if result.len() > max_text));
+        if let Some(JournalMark::Replay(result)) = &mark {
+            counts.bytes += result.len();
+        }
+        drop(counts);
+
+        let key = self.turn.key;
+        let event = TimedEvent {
+            time: self.store.clock().now(),
+            event,
+        };
+        self.publish(event.clone());
+        move |db| db.append_event(key, &event, mark.as_ref())
+    }
+
+    fn publish(&self, event: TimedEvent) {
+        let TurnIdentity {
+            id, group, chat, ..
+        } = &self.turn;
+        self.activity.publish(Activity::Turn {
+            id: id.clone(),
+            group: group.clone(),
+            chat: chat.clone(),
+            event,
+        });
+    }
+}
+
+/// Returns how many bytes of text are left. Redaction comes first, so that no cut splits a secret.
+fn redact_and_bound(event: &mut Event, max_text: usize) -> usize {
+    let mut bytes = 0;
+    for text in event.texts_mut() {
+        if let Cow::Owned(redacted) = redact::text(text) {
+            *text = redacted;
+        }
+        if text.len() > max_text {
+            *text = keep_ends(text, max_text);
+        }
+        bytes += text.len();
+    }
+    bytes
+}

@@ -1,0 +1,120 @@
+//! State directories of earlier formats. Each fixture was written by that format's release, and is
+//! never written again.
+
+use std::process::Command;
+
+use rusqlite::types::Value as SqlValue;
+use serde_json::json;
+
+use crate::harness::*;
+
+/// The config and the model of `state-v1-journal`. Its daemon was killed during the last call.
+const CONFIG: &str = "[daemon]\nretention = '100 years'
+    [groups.main]\nchats = ['chat:home']\ntrigger = false\nscopes = ['s']
+    [scopes.s]\nskill = 'tools'\ntools = ['comment', 'raw', 'slow']";
+
+fn model(request: &Request) -> Answer {
+    let failure = json!({"content": [{"type": "text", "text": "no such issue"}], "isError": true});
+    match request.results().len() {
+        0 => Answer::tool("s__comment", json!({"body": "paid ".repeat(100)})),
+        1 => Answer::tool("s__raw", json!({"json": failure.to_string()})),
+        2 => Answer::tool("save_state", json!({"key": "paid", "value": true})),
+        3 => Answer::tool("bash", json!({"command": "echo listed"})),
+        4 => Answer::tool("s__slow", json!({"seconds": 600})),
+        _ => Answer::text("done"),
+    }
+}
+
+fn rig_with_state(fixture: &str) -> Rig {
+    let rig = Rig::new(model);
+    let source = format!("{}/tests/fixtures/{fixture}", env!("CARGO_MANIFEST_DIR"));
+    assert!(
+        Command::new("cp")
+            .arg("-r")
+            .arg(source)
+            .arg(rig.path("state"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    rig.configure(CONFIG);
+    rig
+}
+
+fn all_rows(rig: &Rig, table: &str) -> Vec<Vec<SqlValue>> {
+    let database = rig.database();
+    let mut statement = database.prepare(&format!("SELECT * FROM {table}")).unwrap();
+    let columns = statement.column_count();
+    let rows = statement.query_map([], |row| {
+        (0..columns).map(|column| row.get(column)).collect()
+    });
+    rows.unwrap().map(Result::unwrap).collect()
+}
+
+#[test]
+fn the_move_to_format_2_changes_no_row_outside_the_journal() {
+    let tables = [
+        "chats",
+        "feeds",
+        "seen",
+        "inbox",
+        "outbox",
+        "conversations",
+        "tasks",
+        "state",
+        "usage",
+        "audit",
+    ];
+    for fixture in ["state-v1", "state-v1-journal"] {
+        let rig = rig_with_state(fixture);
+        assert_eq!(rig.count("PRAGMA user_version"), 1);
+        let before = tables.map(|table| all_rows(&rig, table));
+        let journalled = rig.count("SELECT count(*) FROM journal");
+        rig.ok(&["turns"]);
+        assert_eq!(rig.count("PRAGMA user_version"), 2);
+        assert_eq!(
+            tables.map(|table| all_rows(&rig, table)),
+            before,
+            "{fixture}"
+        );
+        assert_eq!(
+            rig.count("SELECT count(*) FROM events WHERE body ->> 'type' = 'call'"),
+            journalled
+        );
+    }
+}
+
+#[test]
+fn a_turn_that_was_cut_short_in_format_1_repeats_none_of_its_calls() {
+    let rig = rig_with_state("state-v1-journal");
+    rig.run();
+    assert_eq!(rig.await_sent("home", 1), ["done"]);
+    assert_eq!(rig.read("tools/calls.jsonl"), "");
+    let request = rig.model.requests().pop().unwrap();
+    assert!(
+        request
+            .prompt()
+            .contains(r#"<call tool="bash">echo listed</call>"#)
+    );
+    let results = request.results();
+    assert_eq!(
+        results[0],
+        format!(r#"{{"body": "{}"}}"#, "paid ".repeat(100))
+    );
+    assert!(
+        results[1].contains("no such issue") && results[4].contains("Not repeated"),
+        "{results:?}"
+    );
+
+    let turns = rig.json(&["turns"]);
+    let story = rig.ok(&["turns", "show", turns[1]["id"].as_str().unwrap()]);
+    for part in [
+        "│ pay Ugo",
+        "(s__comment) returned",
+        "(s__raw) FAILED",
+        "s__slow, through the host; no result",
+        "ended: interrupted",
+    ] {
+        assert!(story.contains(part), "{part}: {story}");
+    }
+}
