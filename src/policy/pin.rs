@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 pub type PinTable = Map<String, Value>;
 
 /// Stands for the turn's chat inside a pinned string.
-pub const CHAT: &str = "{chat}";
+const CHAT_PLACEHOLDER: &str = "{chat}";
 
 /// Each pinned argument's path, such as `["params", "chat_id"]`, and its value.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -20,24 +20,31 @@ impl Pins {
         for (key, value) in table {
             match value {
                 Value::Object(inner) if !inner.is_empty() => {
-                    let nested = Self::new(inner).0.into_iter();
-                    pins.extend(
-                        nested.map(|(path, value)| ([vec![key.clone()], path].concat(), value)),
-                    );
+                    for (mut path, value) in Self::new(inner).0 {
+                        path.insert(0, key.clone());
+                        pins.insert(path, value);
+                    }
                 }
-                _ => drop(pins.insert(vec![key.clone()], value.clone())),
+                _ => {
+                    pins.insert(vec![key.clone()], value.clone());
+                }
             }
         }
         Self(pins)
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &[String]> {
+        self.0.keys().map(Vec::as_slice)
+    }
+
     /// Whether the argument at a dotted path is pinned.
     pub fn has(&self, dotted: &str) -> bool {
-        self.0.keys().any(|path| path.join(".") == dotted)
+        self.paths().any(|path| path.join(".") == dotted)
     }
 }
 
-/// Servers read an empty value as "everything", so such a pin confines nothing.
+/// Whether a pinned value is empty. Servers read an empty value as "everything", so such a pin
+/// restricts nothing.
 pub fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null => true,
@@ -48,19 +55,20 @@ pub fn is_empty(value: &Value) -> bool {
     }
 }
 
+/// Whether `{chat}` occurs in any string inside `value`.
 pub fn uses_chat(value: &Value) -> bool {
     match value {
-        Value::String(text) => text.contains(CHAT),
+        Value::String(text) => text.contains(CHAT_PLACEHOLDER),
         Value::Array(items) => items.iter().any(uses_chat),
         Value::Object(fields) => fields.values().any(uses_chat),
         _ => false,
     }
 }
 
-/// `value` with `{chat}` filled in.
+/// Returns `value` with each `{chat}` replaced by `chat`.
 pub fn with_chat(value: &Value, chat: &str) -> Value {
     match value {
-        Value::String(text) => text.replace(CHAT, chat).into(),
+        Value::String(text) => text.replace(CHAT_PLACEHOLDER, chat).into(),
         Value::Array(items) => items.iter().map(|item| with_chat(item, chat)).collect(),
         Value::Object(fields) => fields
             .iter()

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::arguments::Shape;
+use super::arguments::AllowedArguments;
 use crate::policy::pin::{PinTable, Pins};
 
 /// The arguments to send for a prompt that declares the arguments `declared`, or why the request
@@ -23,13 +23,13 @@ pub fn prompt_arguments(
             .map(|(name, value)| (vec![name.clone()], value.clone()))
             .collect(),
     );
-    let shape = Shape::new(&json!({"properties": properties}), &pins, &[]);
+    let allowed = AllowedArguments::new(&json!({"properties": properties}), &pins, &[]);
 
     let sent: Value = declared
         .iter()
         .filter_map(|name| Some((*name, sent.get(name)?.clone())))
         .collect();
-    let rebuilt = shape.rebuild(Some(&sent.to_string()), chat)?;
+    let rebuilt = allowed.rebuild(Some(&sent.to_string()), chat)?;
     let mut arguments: Map<String, Value> =
         serde_json::from_str(&rebuilt).map_err(|error| error.to_string())?;
     // MCP allows only strings here.
