@@ -19,6 +19,7 @@ mod request;
 mod restart;
 mod restart_policy;
 pub mod rpc;
+pub mod server;
 pub mod service;
 pub mod services;
 mod session;
