@@ -1,6 +1,7 @@
 //! The built-in engine, and what both engines have in common, in real sandboxes.
 
 mod conversation;
+mod link;
 mod models;
 mod orders;
 mod tools;
