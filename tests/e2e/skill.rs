@@ -291,6 +291,21 @@ fn logs_prints_the_last_lines_and_follows_across_a_rotation() {
 }
 
 #[test]
+fn following_the_logs_ends_when_nobody_reads_them() {
+    let rig = rig();
+    rig.write("state/logs/tools.log", "one\n");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut follower = rig
+        .command(&["skill", "logs", "tools", "-f"])
+        .stdout(writer)
+        .spawn()
+        .unwrap();
+    until("its exit", || follower.try_wait().unwrap().is_some());
+    assert!(follower.wait().unwrap().success());
+}
+
+#[test]
 fn the_channel_of_the_ten_minute_page_works_as_written() {
     let page = include_str!("../../docs/write-a-channel.md");
     let blocks = page
