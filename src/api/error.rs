@@ -25,6 +25,8 @@ pub enum ErrorKind {
     Invalid,
     /// It names something that is not there.
     NotFound,
+    /// The route does not take its method.
+    WrongMethod,
     /// It cannot be done as things are now.
     Refused,
     /// The daemon has a fault, such as a store that it cannot use.
@@ -65,6 +67,7 @@ impl IntoResponse for ApiError {
         let status = match self.kind {
             ErrorKind::Invalid => StatusCode::BAD_REQUEST,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
             ErrorKind::Refused => StatusCode::CONFLICT,
             ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };

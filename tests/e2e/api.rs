@@ -82,6 +82,12 @@ fn each_error_has_a_status_a_kind_and_its_cause() {
     let task = |name: &str| api(&rig, "/v1/tasks").post(json!({"name": name, "action": "cancel"}));
     for (reply, status, kind, cause) in [
         (
+            api(&rig, "/v1/config/reload").get(),
+            405,
+            "wrong_method",
+            "this method",
+        ),
+        (
             api(&rig, "/v1/nothing").get(),
             404,
             "not_found",

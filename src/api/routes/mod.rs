@@ -11,14 +11,21 @@ pub mod terminal;
 
 use axum::Router;
 
-use super::error::ApiError;
+use super::error::{ApiError, ErrorKind};
 
 /// Joins the subjects' routes into one API.
 pub fn combine(subjects: impl IntoIterator<Item = Router>) -> Router {
     let no_such_route =
         async || ApiError::not_found("the daemon has no such route; it may be of another version");
+    let wrong_method = async || {
+        ApiError::new(
+            ErrorKind::WrongMethod,
+            "the route does not take this method",
+        )
+    };
     subjects
         .into_iter()
         .fold(Router::new(), Router::merge)
+        .method_not_allowed_fallback(wrong_method)
         .fallback(no_such_route)
 }
