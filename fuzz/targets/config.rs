@@ -101,7 +101,7 @@ fn load_and_check(input: &str, files: &[(&str, &str)]) {
     let source = Source {
         file: path_of(main_file),
         set: set.into(),
-        secrets: false,
+        read_secrets: false,
     };
     let loaded = config::load(&source);
     assert_eq!(loaded.desired.is_none(), loaded.diagnostics.has_errors());

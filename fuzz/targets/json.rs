@@ -1,7 +1,7 @@
 //! The readers of JSON from agents, skills and model servers.
 
 use nonnaclaw::{
-    domain::json::{census, on_one_line},
+    domain::json::{count_parts, on_one_line},
     policy::{
         meter::{Meter, ResponseEnd},
         model_request::{Refusal, Rules},
@@ -33,12 +33,12 @@ fn keys(value: &Value) -> usize {
 }
 
 pub fn counting(json: &[u8]) {
-    let counted = census(json);
+    let counted = count_parts(json);
     let Ok(value) = serde_json::from_slice::<Value>(json) else {
         return;
     };
     // serde_json drops a repeated key, so only what it wrote itself must agree exactly.
-    assert_eq!(census(value.to_string().as_bytes()).keys, keys(&value));
+    assert_eq!(count_parts(value.to_string().as_bytes()).keys, keys(&value));
     assert!(
         counted.keys >= keys(&value) && counted.values + 1 >= nodes(&value).len(),
         "{counted:?} is too few"
@@ -127,7 +127,7 @@ fn judge(
         model,
         public_web,
     };
-    Ok(rules.admit(body, &census(body))?.replacement)
+    Ok(rules.admit(body, &count_parts(body))?.replacement)
 }
 
 pub fn request(body: &[u8]) {
@@ -159,7 +159,7 @@ pub fn request(body: &[u8]) {
         );
         let request: Value = serde_json::from_slice(sent).unwrap();
         assert_eq!(
-            (&request["model"], census(sent).keys),
+            (&request["model"], count_parts(sent).keys),
             (&json!("m"), keys(&request))
         );
         if api == Api::Openai && request["stream"] == true {

@@ -4,11 +4,9 @@ use jiff::{Timestamp, tz::TimeZone};
 use nonnaclaw::{
     domain::text::{clip, mentions, without_internal},
     policy::{
-        address::{HostPattern, Network, Reach, parse_host},
+        address::{HostAccess, HostPattern, Network, parse_host},
         calendar::When,
-        command::{
-            Command, {self},
-        },
+        command::{self, Command},
         split::split,
     },
 };
@@ -78,14 +76,14 @@ pub fn hosts([pattern, host, port]: [&str; 3]) {
     let fits = wild
         .chain([name.clone()])
         .any(|form| shown == form || shown == format!("{form}:{port}"));
-    let reach = Network::Hosts(vec![pattern]).reach(&host, port);
+    let reach = Network::Hosts(vec![pattern]).access(&host, port);
     assert_eq!(
-        reach != Reach::Refused,
+        reach != HostAccess::Refused,
         fits,
         "{shown} against {name}:{port}"
     );
     assert!(
-        reach != Reach::AnyAddress || shown == format!("{name}:{port}"),
+        reach != HostAccess::AnyAddress || shown == format!("{name}:{port}"),
         "{shown} opens {name}:{port}"
     );
 }

@@ -19,7 +19,7 @@ pub use super::connection::EventStream;
 use super::{
     connection::{self, Answer},
     location, paths,
-    routes::history::History,
+    routes::history::HistoryApi,
     status::Status,
     types::{
         ApprovalAnswer, Assistant, Connect, OpenTerminal, TaskAction, TerminalEvent,
@@ -77,7 +77,7 @@ impl Client {
     /// A client for the log, turns, usage and tasks of a store that no daemon is running on.
     pub fn without_daemon(store: Store) -> Self {
         Self(Server::Local(
-            History {
+            HistoryApi {
                 store,
                 has_daemon: false,
             }

@@ -8,7 +8,7 @@ use strum::Display;
 use crate::{
     config::{live::ConfigStatus, types::Runtime},
     domain::names::{BridgeId, ChatId, Name},
-    store::{chats::Listed, inbox::SetAside, usage::DailyUsage},
+    store::{chats::ChatSummary, inbox::SetAside, usage::DailyUsage},
     turn::activity::ApprovalRequest,
 };
 
@@ -26,7 +26,7 @@ pub struct Status {
     pub groups: BTreeMap<Name, GroupStatus>,
     pub queues: QueueStatus,
     pub approvals: Vec<ApprovalRequest>,
-    pub undeclared_chats: Vec<Listed>,
+    pub undeclared_chats: Vec<ChatSummary>,
     pub usage: Vec<DailyUsage>,
 }
 

@@ -11,7 +11,7 @@ use jaq_json::{Val, read};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    domain::{json::mend_surrogates, text::clip},
+    domain::{json::replace_lone_surrogates, text::clip},
     platform::limits::limit_address_space,
     policy::jq::Filter,
 };
@@ -135,7 +135,7 @@ fn decode(input: &Input) -> Result<Vec<Val>, String> {
     match input {
         Input::Text(text) => Ok(vec![text.clone().into()]),
         Input::JsonOrText(text) => {
-            let parsed = read::parse_single(&mend_surrogates(text.as_bytes()));
+            let parsed = read::parse_single(&replace_lone_surrogates(text.as_bytes()));
             Ok(vec![parsed.unwrap_or_else(|_| text.clone().into())])
         }
         Input::Json(text) => decode_json(text).map_err(|cause| unreadable("JSON", text, &cause)),
@@ -151,7 +151,7 @@ fn unreadable(format: &str, text: &str, cause: &str) -> String {
 fn decode_json(text: &str) -> Result<Vec<Val>, String> {
     const BYTE_ORDER_MARK: char = '\u{feff}';
 
-    let json = mend_surrogates(text.trim_start_matches(BYTE_ORDER_MARK).as_bytes());
+    let json = replace_lone_surrogates(text.trim_start_matches(BYTE_ORDER_MARK).as_bytes());
     match read::parse_many(&json).collect::<Result<Vec<_>, _>>() {
         Ok(values) if values.is_empty() => Err("there is no value".into()),
         Ok(values) => Ok(values),

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use cap_std::{ambient_authority, fs::Dir};
 
+use super::{global::Global, output};
 use crate::{
     config::registered,
     domain::state_dir::StateDir,
@@ -29,9 +30,26 @@ const COPIED_ENTRIES: [&str; 6] = [
 
 const OWNER_ONLY_MODE: u32 = 0o700;
 
+pub fn run(target: &Path, global: &Global) -> Result<()> {
+    let file = global.source().file;
+    ensure!(
+        global.config.is_none() || file.exists(),
+        "there is no config {}",
+        file.display()
+    );
+    let state_dir = global.state_dir();
+    backup(&state_dir, target)?;
+    output::note(&format!(
+        "Copied {} to {}.",
+        state_dir.path().display(),
+        target.display()
+    ));
+    Ok(())
+}
+
 /// The copy of the database is consistent, even while a daemon runs. The other files are copied
 /// one after another.
-pub fn backup(state_dir: &StateDir, target: &Path) -> Result<()> {
+fn backup(state_dir: &StateDir, target: &Path) -> Result<()> {
     ensure!(
         state_dir.database().exists(),
         "there is no database in {}",

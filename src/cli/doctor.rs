@@ -5,12 +5,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{global::Global, output};
-use crate::doctor::{Check, Level, examine};
+use crate::doctor::{Check, Daemon, Level, examine};
 
 pub async fn run(global: &Global) -> Result<ExitCode> {
     let checks = match global.find_daemon().await? {
         Some(daemon) => daemon.doctor().await?,
-        None => examine(&global.source(true), false).await,
+        None => examine(&global.source_with_secrets(), Daemon::NotRunning).await,
     };
     if global.json {
         output::json(&checks)?;

@@ -33,25 +33,32 @@ pub struct Global {
 }
 
 impl Global {
-    /// The config, to be read with its secrets or without.
-    pub fn source(&self, secrets: bool) -> Source {
+    /// The config, to be read without its secrets.
+    pub fn source(&self) -> Source {
         Source {
             file: config::locate(self.config.as_deref()),
             set: self.set.clone(),
-            secrets,
+            read_secrets: false,
+        }
+    }
+
+    pub fn source_with_secrets(&self) -> Source {
+        Source {
+            read_secrets: true,
+            ..self.source()
         }
     }
 
     pub fn state_dir(&self) -> StateDir {
-        StateDir::new(config::state_dir(&self.source(false)))
+        StateDir::new(config::state_dir(&self.source()))
     }
 
     pub async fn find_daemon(&self) -> Result<Option<Client>> {
-        Client::find(&self.source(false), self.config.is_some()).await
+        Client::find(&self.source(), self.config.is_some()).await
     }
 
     pub async fn daemon(&self) -> Result<Client> {
-        let file = self.source(false).file;
+        let file = self.source().file;
         let daemon = self.find_daemon().await?;
         daemon.with_context(|| {
             format!(
@@ -83,7 +90,7 @@ impl Global {
         let name = if client.has_daemon() {
             client.assistant().await?.timezone
         } else {
-            config::timezone(&self.source(false))
+            config::timezone(&self.source())
         };
         Ok(name
             .and_then(|name| TimeZone::get(&name).ok())

@@ -18,8 +18,7 @@ use crate::{
     store::audit::AuditFilter,
 };
 
-/// How many entries are printed with one write.
-const BATCH: usize = 1000;
+const ENTRIES_PER_WRITE: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +29,7 @@ pub struct Args {
     #[arg(short, long)]
     group: Option<String>,
     /// Only entries of this kind
-    #[arg(short, long, value_parser = PossibleValuesParser::new(AuditKind::VARIANTS).try_map(|kind| kind.parse::<AuditKind>()))]
+    #[arg(short, long, value_parser = kind_parser())]
     kind: Option<AuditKind>,
     /// Only entries since a time ("2027-03-01T15:30") or of the last while ("2h")
     #[arg(long, value_name = "WHEN")]
@@ -41,6 +40,10 @@ pub struct Args {
     /// Print the tokens used by group and day instead
     #[arg(long, conflicts_with_all = ["follow", "kind", "since"])]
     usage: bool,
+}
+
+fn kind_parser() -> impl TypedValueParser<Value = AuditKind> {
+    PossibleValuesParser::new(AuditKind::VARIANTS).try_map(|kind| kind.parse::<AuditKind>())
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
@@ -67,7 +70,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         return print(&client.log(&filter).await?, &zone, global);
     }
     let mut batches = client.follow_log(&filter).await?;
-    while !output::is_closed() {
+    while !output::is_stdout_closed() {
         print(&batches.next().await?, &zone, global)?;
     }
     Ok(())
@@ -75,7 +78,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
 
 /// Prints one line for each entry, in JSON too.
 fn print(entries: &[AuditEntry], zone: &TimeZone, global: &Global) -> Result<()> {
-    for batch in entries.chunks(BATCH) {
+    for batch in entries.chunks(ENTRIES_PER_WRITE) {
         let mut lines = Vec::with_capacity(batch.len());
         for entry in batch {
             lines.push(if global.json {
@@ -84,7 +87,7 @@ fn print(entries: &[AuditEntry], zone: &TimeZone, global: &Global) -> Result<()>
                 line_for(entry, zone)
             });
         }
-        output::write(&lines.join("\n"))?;
+        output::raw_line(&lines.join("\n"))?;
     }
     Ok(())
 }

@@ -21,11 +21,15 @@ mod turns;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::global::Global;
-use crate::domain::names::Name;
+use crate::{
+    agent, channel,
+    domain::{names::Name, redact},
+    ollama,
+};
 
 /// A personal assistant that lives in your chats.
 #[derive(Parser)]
@@ -84,20 +88,21 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
-    // One thread: the work is nearly all waiting, and handing it between threads costs more than it gains.
+    // One thread is enough. The work is nearly all waiting, and handing it between threads would
+    // cost more than it gains.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(perform(command, &global));
-        // A read of stdin would hold it up for ever.
+        // An ordinary shutdown would wait for ever for a pending read of stdin.
         runtime.shutdown_background();
         outcome
     });
     match outcome {
         Ok(code) => code,
         Err(error) => {
-            output::note(&crate::domain::redact::text(&format!("error: {error:#}")));
+            output::note(&redact::text(&format!("error: {error:#}")));
             ExitCode::FAILURE
         }
     }
@@ -118,29 +123,16 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Approve(args) => approve::run(args, global).await?,
         Command::Connect(args) => connect::run(args, global).await?,
         Command::Unregister { group } => global.daemon().await?.unregister(group).await?,
-        Command::Backup { directory } => {
-            let (file, state) = (global.source(false).file, global.state_dir());
-            ensure!(
-                global.config.is_none() || file.exists(),
-                "there is no config {}",
-                file.display()
-            );
-            crate::cli::backup::backup(&state, &directory)?;
-            output::note(&format!(
-                "Copied {} to {}.",
-                state.path().display(),
-                directory.display()
-            ));
-        }
+        Command::Backup { directory } => backup::run(&directory, global)?,
         Command::Import(args) => import::command::run(args, global).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "nonnaclaw", &mut script);
             output::line(String::from_utf8_lossy(&script).trim_end())?;
         }
-        Command::OllamaMcp => crate::ollama::run().await?,
-        Command::Agent => crate::agent::run().await?,
-        Command::Jq => crate::channel::worker::run()?,
+        Command::OllamaMcp => ollama::run().await?,
+        Command::Agent => agent::run().await?,
+        Command::Jq => channel::worker::run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -18,7 +18,7 @@ static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
 
 /// Whether the reader of stdout has closed it, as `head` does. That is not an error, and does not
 /// change the exit status.
-pub fn is_closed() -> bool {
+pub fn is_stdout_closed() -> bool {
     STDOUT_CLOSED.load(Ordering::Relaxed)
 }
 
@@ -29,15 +29,15 @@ pub fn note(text: &str) {
 
 /// Prints a line to stdout, after making it safe for a terminal.
 pub fn line(text: &str) -> Result<()> {
-    write(&printable(text))
+    raw_line(&printable(text))
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    write(&serde_json::to_string_pretty(value)?)
+    raw_line(&serde_json::to_string_pretty(value)?)
 }
 
 /// Prints a line to stdout unchanged. Use it only for text that is already safe, such as JSON.
-pub fn write(text: &str) -> Result<()> {
+pub fn raw_line(text: &str) -> Result<()> {
     let line = [text, "\n"].concat();
     match io::stdout().write_all(line.as_bytes()) {
         Ok(()) => Ok(()),
@@ -65,5 +65,5 @@ pub fn table<const N: usize>(
     for column in table.column_iter_mut() {
         column.set_padding((0, COLUMN_GAP));
     }
-    write(&format!("{}\n", table.trim_fmt()))
+    raw_line(&format!("{}\n", table.trim_fmt()))
 }

@@ -25,7 +25,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let daemon = Daemon::start(global.source(true)).await?;
+    let daemon = Daemon::start(global.source_with_secrets()).await?;
     let reloader = daemon.reloader();
     let stop = CancellationToken::new();
     let mut running = std::pin::pin!(daemon.run(stop.clone()));

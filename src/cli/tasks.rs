@@ -27,7 +27,8 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
     /// How many runs to list for each
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=10_000))]
     next: u16,
     /// Only this group's
     #[arg(short, long)]
@@ -81,7 +82,7 @@ async fn list(
         }
         return daemon.tasks(&query).await;
     }
-    let desired = config::load(&global.source(false)).into_desired()?;
+    let desired = config::load(&global.source()).into_desired()?;
     query.from = parse_from(from, &desired.settings.zone)?;
     let database = StateDir::new(&desired.settings.state_dir).database();
     let mut stored = Vec::new();

@@ -44,7 +44,7 @@ impl Access {
 }
 
 /// All the access that a group has, apart from its [`schedules`].
-pub fn of(group: &Group) -> Vec<Access> {
+pub fn of_group(group: &Group) -> Vec<Access> {
     let mut list = Vec::new();
     if group.admin {
         let text = "is admin: acts for any group, registers groups, approves calls, \
@@ -58,7 +58,10 @@ pub fn of(group: &Group) -> Vec<Access> {
         list.push(Access::new(&["token"], text));
     }
     if let Some(model) = &group.model {
-        let text = format!("talks to the model {} at {}", model.shown.name, model.url);
+        let text = format!(
+            "talks to the model {} at {}",
+            model.for_sandbox.name, model.url
+        );
         list.push(Access::new(&["model"], text));
     }
     add_network(&mut list, &group.network);

@@ -92,7 +92,7 @@ pub struct Server {
     pub timeout: Duration,
     pub start_timeout: Duration,
     /// The method from `inbound.notification`. A scope's own server has none.
-    pub push: Option<String>,
+    pub push_notification: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -154,10 +154,10 @@ pub struct Scope {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Model {
     pub url: Url,
-    /// The API key, or the OAuth token when `shown.oauth`.
+    /// The API key, or the OAuth token when `for_sandbox.oauth`.
     pub key: Option<Secret>,
     /// What a sandbox may know of the model.
-    pub shown: wire::Model,
+    pub for_sandbox: wire::Model,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -261,7 +261,7 @@ impl Scope {
 
 impl Channel {
     /// Where the host puts its copies of the files that it sends.
-    pub fn outgoing(&self) -> PathBuf {
+    pub fn outgoing_dir(&self) -> PathBuf {
         self.home.join("outgoing")
     }
 }
@@ -298,7 +298,7 @@ impl Desired {
     }
 
     /// These settings with nothing running. Start-up applies the diff from this.
-    pub fn nothing(settings: Arc<Settings>) -> Self {
+    pub fn empty(settings: Arc<Settings>) -> Self {
         Self {
             settings,
             services: BTreeMap::new(),

@@ -13,7 +13,7 @@ pub struct Diagnostics(pub Vec<Diagnostic>);
 pub struct Diagnostic {
     pub severity: Severity,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: Position,
     /// The key in dotted form. It is empty when the problem is with the file as a whole.
     pub key: String,
     pub message: String,
@@ -29,7 +29,7 @@ pub enum Severity {
 
 /// Where something is written.
 #[derive(Debug, Clone, Serialize)]
-pub struct Place {
+pub struct Position {
     /// A path, or the name of a layer that is not a file.
     pub file: String,
     pub line: usize,
@@ -44,10 +44,10 @@ pub struct Place {
 
 impl Diagnostics {
     pub fn has_errors(&self) -> bool {
-        self.of(Severity::Error).next().is_some()
+        self.with_severity(Severity::Error).next().is_some()
     }
 
-    pub fn of(&self, severity: Severity) -> impl Iterator<Item = &Diagnostic> {
+    pub fn with_severity(&self, severity: Severity) -> impl Iterator<Item = &Diagnostic> {
         self.0
             .iter()
             .filter(move |diagnostic| diagnostic.severity == severity)
@@ -55,18 +55,21 @@ impl Diagnostics {
 
     /// Every error, with its source line and its fix.
     pub fn errors(&self) -> String {
-        let errors: Vec<_> = self.of(Severity::Error).map(ToString::to_string).collect();
+        let errors: Vec<_> = self
+            .with_severity(Severity::Error)
+            .map(ToString::to_string)
+            .collect();
         errors.join("\n\n")
     }
 
     /// The error with which an invalid config is refused.
-    pub fn refusal(&self) -> anyhow::Error {
+    pub fn to_error(&self) -> anyhow::Error {
         anyhow::anyhow!("the config is invalid\n\n{}", self.errors())
     }
 
     /// Every warning, one line each.
     pub fn warnings(&self) -> Vec<String> {
-        self.of(Severity::Warning)
+        self.with_severity(Severity::Warning)
             .map(|warning| format!("{}: {}", warning.place, warning.summary()))
             .collect()
     }
@@ -116,7 +119,7 @@ impl fmt::Display for Severity {
     }
 }
 
-impl Place {
+impl Position {
     /// The file's path, made relative if the file is under the working directory.
     pub fn short_file(&self) -> String {
         let file = Path::new(&self.file);
@@ -130,7 +133,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}:{}", self.short_file(), self.line, self.column)
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     desired::{Desired, Skill},
-    diagnostics::{Diagnostics, Place, Severity},
+    diagnostics::{Diagnostics, Position, Severity},
     inline_secrets, key,
     layers::{self, Layers},
     paths::default_state_dir,
@@ -65,21 +65,16 @@ pub fn timezone(source: &Source) -> Option<String> {
 
 impl Loaded {
     pub fn into_desired(self) -> anyhow::Result<Desired> {
-        self.desired.ok_or_else(|| self.diagnostics.refusal())
+        self.desired.ok_or_else(|| self.diagnostics.to_error())
     }
 
     /// Where the value at `key` is written, if any layer has it.
-    pub fn origin(&self, key: &[impl AsRef<str>]) -> Option<Place> {
+    pub fn origin(&self, key: &[impl AsRef<str>]) -> Option<Position> {
         self.layers.origin(&key::of(key))
     }
 
     /// Adds an error or a warning about the value at `key` that was found after loading.
-    pub fn report(&mut self, key: &[String], message: String, is_error: bool) {
-        let severity = if is_error {
-            Severity::Error
-        } else {
-            Severity::Warning
-        };
+    pub fn report(&mut self, key: &[String], message: String, severity: Severity) {
         let mut problems = Problems::default();
         problems.add(severity, key, message);
         self.diagnostics

@@ -1,6 +1,6 @@
 //! Reads one skill's manifest on its own, outside any config.
 
-pub use super::presets::{BUILTIN, preset_file, presets};
+pub use super::presets::{PRESET_PREFIX, preset_file, presets};
 use super::{
     inline_secrets, layers,
     problem::Problems,

@@ -3,7 +3,7 @@
 use include_dir::{Dir, include_dir};
 
 /// The prefix of a `from` that names a preset.
-pub const BUILTIN: &str = "builtin:";
+pub const PRESET_PREFIX: &str = "builtin:";
 
 static PRESETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/skills");
 

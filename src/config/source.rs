@@ -13,7 +13,7 @@ pub struct Source {
     /// Each `--set key=value`.
     pub set: Vec<String>,
     /// Whether to read secrets. If not, each secret holds an error in place of its value.
-    pub secrets: bool,
+    pub read_secrets: bool,
 }
 
 /// The config file to use. The path is absolute and keeps its symlinks, so that one of them can be

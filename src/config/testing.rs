@@ -12,7 +12,7 @@ pub fn desired(toml: &str) -> Arc<Desired> {
     let source = Source {
         file,
         set: vec!["daemon.state_dir=state".into()],
-        secrets: false,
+        read_secrets: false,
     };
     Arc::new(load(&source).into_desired().unwrap())
 }

@@ -156,7 +156,9 @@ impl Daemon {
 
         let outcome = tokio::select! {
             () = follow_config(&mut follower, &mut reconciler, reload_requests, &stop) => Ok(()),
-            Err(error) = schedule::run(store.clone(), config.clone()) => Err(error.context("the scheduler's timer failed")),
+            Err(error) = schedule::run(store.clone(), config.clone()) => {
+                Err(error.context("the scheduler's timer failed"))
+            }
         };
 
         tracing::info!("stopping");

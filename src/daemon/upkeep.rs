@@ -50,7 +50,7 @@ impl Upkeep {
                 "the container runtime is not usable"
             );
         }
-        self.runtime.tend().await;
+        self.runtime.reap_service().await;
     }
 
     async fn feed_watchdog(&self) {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::routes::{
-        self, config::ConfigApi, connect::ConnectApi, control::ControlApi, history::History,
+        self, config::ConfigApi, connect::ConnectApi, control::ControlApi, history::HistoryApi,
         metrics, status::StatusApi, terminal::TerminalApi,
     },
     channel::registry::Channels,
@@ -63,7 +63,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
     let supervision = Supervision::new(state_dir.clone());
     let tasks = supervision.tasks.clone();
     let runtime = Arc::new(Runtime::new(&settings.sandbox, state_dir.clone()));
-    let nothing = Arc::new(Desired::nothing(settings));
+    let nothing = Arc::new(Desired::empty(settings));
     let (config_sender, config) = LiveConfig::new(nothing.clone());
     let (snapshot_sender, current) = watch::channel(Snapshot {
         desired: nothing,
@@ -175,7 +175,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         status.clone().routes(),
         control.routes(),
         terminal.routes(),
-        History {
+        HistoryApi {
             store: store.clone(),
             has_daemon: true,
         }

@@ -7,6 +7,7 @@ use crate::{
     config::{
         self, Source,
         desired::{Desired, Process},
+        diagnostics::Severity,
     },
     domain::state_dir::StateDir,
     mcp::process::program,
@@ -14,14 +15,20 @@ use crate::{
     store,
 };
 
-/// `in_daemon` says whether this process is the daemon. If it is not, no daemon is running.
-pub async fn examine(source: &Source, in_daemon: bool) -> Vec<Check> {
+/// Whether a daemon runs. If one does, it makes the checks itself, so that they see what it sees.
+#[derive(Clone, Copy)]
+pub enum Daemon {
+    ThisProcess,
+    NotRunning,
+}
+
+pub async fn examine(source: &Source, daemon: Daemon) -> Vec<Check> {
     let Some(desired) = config::load(source).desired else {
         let fix = "run `nonnaclaw check` to see them; `nonnaclaw init` writes a first config";
         let invalid = Check::failed("config", "it has errors", fix);
-        return vec![invalid, check_daemon(in_daemon)];
+        return vec![invalid, check_daemon(daemon)];
     };
-    let mut checks = vec![Check::ok("config", "valid"), check_daemon(in_daemon)];
+    let mut checks = vec![Check::ok("config", "valid"), check_daemon(daemon)];
 
     let state_dir = StateDir::new(&desired.settings.state_dir);
     checks.push(check_state_dir(state_dir.path()));
@@ -38,12 +45,13 @@ pub async fn examine(source: &Source, in_daemon: bool) -> Vec<Check> {
     checks
 }
 
-fn check_daemon(in_daemon: bool) -> Check {
+fn check_daemon(daemon: Daemon) -> Check {
     let name = "daemon";
-    if in_daemon {
-        Check::ok(name, format!("running as process {}", std::process::id()))
-    } else {
-        Check::warning(name, "not running", "start it with `nonnaclaw run`")
+    match daemon {
+        Daemon::ThisProcess => {
+            Check::ok(name, format!("running as process {}", std::process::id()))
+        }
+        Daemon::NotRunning => Check::warning(name, "not running", "start it with `nonnaclaw run`"),
     }
 }
 
@@ -108,10 +116,9 @@ fn check_mounts(desired: &Desired) -> impl Iterator<Item = Check> {
     let fix = "mount another directory, or change its owner or mode";
     live::paths(desired).into_iter().map(move |finding| {
         let name = finding.key.join(".");
-        if finding.error {
-            Check::failed(&name, finding.message, fix)
-        } else {
-            Check::warning(&name, finding.message, fix)
+        match finding.severity {
+            Severity::Error => Check::failed(&name, finding.message, fix),
+            Severity::Warning => Check::warning(&name, finding.message, fix),
         }
     })
 }

@@ -14,15 +14,19 @@ use serde_json::{Map, Value};
 
 use crate::{
     channel::{ChannelClient, SampleCall, sample_calls},
-    config::desired::{Desired, Group, Lock, Mount, Scope, Server},
+    config::{
+        desired::{Desired, Group, Lock, Mount, Scope, Server},
+        diagnostics::Severity,
+    },
     domain::{
         clock::Clock,
         names::{BridgeId, Name},
         state_dir::StateDir,
     },
     mcp::{Bridge, CallError, Session, Supervision},
+    platform::user::UserIds,
     policy::scope::{Locked, declared_arguments},
-    sandbox::{mounts::Checker, spec::user_for},
+    sandbox::{mounts::Checker, spec::sandbox_user},
 };
 
 /// Permission bits, as they are for one class of users in a file's mode.
@@ -33,8 +37,7 @@ pub struct Finding {
     /// The path of the config key that it is about.
     pub key: Vec<String>,
     pub message: String,
-    /// False for a warning.
-    pub error: bool,
+    pub severity: Severity,
 }
 
 impl Finding {
@@ -42,13 +45,13 @@ impl Finding {
         Self {
             key: key.iter().copied().map(String::from).collect(),
             message,
-            error: true,
+            severity: Severity::Error,
         }
     }
 
     fn warning(key: &[&str], message: String) -> Self {
         Self {
-            error: false,
+            severity: Severity::Warning,
             ..Self::error(key, message)
         }
     }
@@ -209,7 +212,7 @@ fn check_scope(
 fn check_mounts(checker: &Checker, group: &Group) -> Vec<Finding> {
     let key = ["groups", &group.name, "mounts"];
     let writable = group.mounts.iter().filter(|mount| mount.write);
-    let (uid, gid) = user_for(writable.map(|mount| &*mount.host));
+    let user = sandbox_user(writable.map(|mount| &*mount.host));
     let mut findings = Vec::new();
     for mount in &group.mounts {
         let metadata = match mount_metadata(checker, mount) {
@@ -220,10 +223,13 @@ fn check_mounts(checker: &Checker, group: &Group) -> Vec<Finding> {
             }
         };
         let needed = if mount.write { READ | WRITE } else { READ };
-        if permissions_of(uid, gid, &metadata) & needed != needed {
+        if permissions_of(user, &metadata) & needed != needed {
             let verb = if mount.write { "write" } else { "read" };
             let path = mount.host.display();
-            let message = format!("the agent (user {uid}) has no right to {verb} {path}");
+            let message = format!(
+                "the agent (user {}) has no right to {verb} {path}",
+                user.uid
+            );
             findings.push(Finding::warning(&key, message));
         }
     }
@@ -231,15 +237,15 @@ fn check_mounts(checker: &Checker, group: &Group) -> Vec<Finding> {
 }
 
 fn mount_metadata(checker: &Checker, mount: &Mount) -> Result<Metadata> {
-    let real_path = checker.mount(mount)?;
+    let real_path = checker.check_mount(mount)?;
     Ok(real_path.metadata()?)
 }
 
 /// The three bits of a file's mode that apply to a user: the owner's, the group's or the others'.
-fn permissions_of(uid: u32, gid: u32, file: &Metadata) -> u32 {
-    if file.uid() == uid {
+fn permissions_of(user: UserIds, file: &Metadata) -> u32 {
+    if file.uid() == user.uid {
         (file.mode() & 0o700) >> 6
-    } else if file.gid() == gid {
+    } else if file.gid() == user.gid {
         (file.mode() & 0o070) >> 3
     } else {
         file.mode() & 0o007

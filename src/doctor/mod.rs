@@ -8,5 +8,5 @@ mod runtime;
 
 pub use self::{
     check::{Check, Level},
-    examine::examine,
+    examine::{Daemon, examine},
 };

@@ -28,7 +28,7 @@ async fn check_server(url: &Url) -> Check {
         Err(error) => Check::failed(
             &name,
             error.root_cause().to_string(),
-            "start it, or mend the model's `url`",
+            "start it, or correct the model's `url`",
         ),
     }
 }

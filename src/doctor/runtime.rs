@@ -23,20 +23,20 @@ pub async fn check(desired: &Desired) -> Vec<Check> {
 
 async fn check_runtime(runtime: &Runtime, desired: &Desired) -> Vec<Check> {
     let name = "container runtime";
-    let facts = match runtime.prepare().await {
-        Ok(facts) => facts,
+    let info = match runtime.prepare().await {
+        Ok(info) => info,
         Err(error) => {
             let fix = "install podman and runc (rootless also needs uidmap and an entry in /etc/subuid), or start Docker";
             return vec![Check::failed(name, format!("{error:#}"), fix)];
         }
     };
-    let mut description = format!("{:?} {}", runtime.kind, facts.version);
-    if facts.rootless {
+    let mut description = format!("{:?} {}", runtime.kind, info.version);
+    if info.rootless {
         description += ", rootless";
     }
     let mut checks = vec![
         Check::ok(name, description),
-        check_limits(&facts.unenforced()),
+        check_limits(&info.unenforced()),
     ];
 
     let images: BTreeSet<_> = desired

@@ -15,7 +15,7 @@ const REPLACEMENT_ESCAPE: &[u8; UNICODE_ESCAPE_BYTES] = br"\ufffd";
 
 /// How much a JSON text holds.
 #[derive(Debug, Default, PartialEq)]
-pub struct Census {
+pub struct Counts {
     /// The number of keys as they are written, so a repeated key counts twice.
     pub keys: usize,
     /// About how many values there are. Once parsed, each takes far more memory than its text.
@@ -23,19 +23,19 @@ pub struct Census {
 }
 
 /// Counts the keys and values by the punctuation outside strings.
-pub fn census(json: &[u8]) -> Census {
-    let mut census = Census::default();
+pub fn count_parts(json: &[u8]) -> Counts {
+    let mut counts = Counts::default();
     let mut position = 0;
     while let Some(byte) = json.get(position) {
         match byte {
-            b':' => census.keys += 1,
-            b',' | b'[' | b'{' => census.values += 1,
+            b':' => counts.keys += 1,
+            b',' | b'[' | b'{' => counts.values += 1,
             b'"' => position = closing_quote(json, position + 1),
             _ => {}
         }
         position += 1;
     }
-    census
+    counts
 }
 
 /// Where the string that `position` is in ends. An unclosed string ends with the text.
@@ -65,7 +65,7 @@ pub fn on_one_line(json: &[u8]) -> Cow<'_, [u8]> {
 
 /// Replaces each escaped UTF-16 surrogate that lacks its other half, because none of our parsers
 /// accepts one. JavaScript's `slice` leaves these when it cuts an emoji in two.
-pub fn mend_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
+pub fn replace_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
     let mut repaired = Cow::Borrowed(json);
     let mut position = 0;
     while let Some(rest) = json.get(position..)
@@ -110,15 +110,18 @@ mod tests {
 
     #[test]
     fn only_a_lone_surrogate_is_replaced() {
-        let mended = mend_surrogates(br"\ud83d\ude00 \\ud83d \ud83d\ud83d\ude00 \ude00");
-        assert_eq!(*mended, *br"\ud83d\ude00 \\ud83d \ufffd\ud83d\ude00 \ufffd");
+        let repaired = replace_lone_surrogates(br"\ud83d\ude00 \\ud83d \ud83d\ud83d\ude00 \ude00");
+        assert_eq!(
+            *repaired,
+            *br"\ud83d\ude00 \\ud83d \ufffd\ud83d\ude00 \ufffd"
+        );
     }
 
     #[test]
     fn nothing_inside_a_string_is_counted() {
         assert_eq!(
-            census(br#"{"a:\\":"\",[{:","b":[1,2]}"#),
-            Census { keys: 2, values: 4 }
+            count_parts(br#"{"a:\\":"\",[{:","b":[1,2]}"#),
+            Counts { keys: 2, values: 4 }
         );
     }
 }

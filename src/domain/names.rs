@@ -15,7 +15,8 @@ const MAX_NAME_BYTES: usize = 48;
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(try_from = "String")]
-#[schemars(inline, !try_from, description = "", extend("pattern" = "^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$", "maxLength" = MAX_NAME_BYTES))]
+#[schemars(inline, !try_from, description = "")]
+#[schemars(extend("pattern" = "^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$", "maxLength" = MAX_NAME_BYTES))]
 pub struct Name(Arc<str>);
 
 #[derive(Debug, thiserror::Error)]

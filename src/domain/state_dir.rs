@@ -1,9 +1,7 @@
 //! What is where in the state directory.
 
 use std::{
-    fs::{
-        File, TryLockError, {self},
-    },
+    fs::{self, File, TryLockError},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };

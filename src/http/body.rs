@@ -10,7 +10,7 @@ use hyper::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::response::HttpError;
-use crate::domain::json::{Census, census};
+use crate::domain::json::{Counts, count_parts};
 
 /// The largest request. It is also the most that model APIs take.
 pub const MAX_BODY: usize = 32 << 20;
@@ -25,7 +25,7 @@ const FREE_VALUES: usize = 500;
 
 pub struct RequestBody {
     pub bytes: Vec<u8>,
-    pub census: Census,
+    pub counts: Counts,
     /// The body's share of the budget. Keep it for as long as the bytes, or what was parsed from them.
     pub permit: OwnedSemaphorePermit,
 }
@@ -62,11 +62,11 @@ pub async fn read(mut body: Incoming, budget: &Arc<Semaphore>) -> Result<Request
     let unused = permit.split(reserved - bytes.len());
     drop(unused);
 
-    let census = census(&bytes);
-    permit.merge(reserve_for_values(census.values, budget)?);
+    let counts = count_parts(&bytes);
+    permit.merge(reserve_for_values(counts.values, budget)?);
     Ok(RequestBody {
         bytes,
-        census,
+        counts,
         permit,
     })
 }

@@ -9,7 +9,7 @@ use crate::{
     config::desired::Process,
     platform::{
         files::private_dir,
-        process::{bare, own_binary},
+        process::{command_with_env, own_binary},
     },
 };
 
@@ -52,7 +52,7 @@ pub fn command(process: &Process) -> Result<Command> {
         "its working directory {} does not exist",
         process.cwd.display()
     );
-    let mut command = bare(program(process), is_inherited);
+    let mut command = command_with_env(program(process), is_inherited);
     command
         .args(&process.args)
         .current_dir(&process.cwd)

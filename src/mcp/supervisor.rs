@@ -68,7 +68,7 @@ impl ServerSupervisor {
 
     fn push_route(&self) -> Option<PushRoute> {
         Some(PushRoute {
-            method: self.server.push.clone()?,
+            method: self.server.push_notification.clone()?,
             queue: self.pushes.clone(),
         })
     }

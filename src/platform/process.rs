@@ -30,7 +30,7 @@ pub fn own_binary() -> &'static Path {
 }
 
 /// A command that inherits only the environment variables whose names `keep` accepts.
-pub fn bare(program: impl AsRef<OsStr>, keep: impl Fn(&str) -> bool) -> Command {
+pub fn command_with_env(program: impl AsRef<OsStr>, keep: impl Fn(&str) -> bool) -> Command {
     let variables = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&keep));
     let mut command = Command::new(program);
     command.env_clear().envs(variables);

@@ -63,7 +63,7 @@ enum HostSet {
 /// What a group may do with a host and port, before the name is resolved. Each variant allows more
 /// than the one before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum HostAccess {
     Refused,
     /// It may connect only to an address for which [`is_public`] holds.
     PublicAddress,
@@ -72,29 +72,29 @@ pub enum Reach {
 }
 
 impl Network {
-    pub fn reach(&self, host: &Host, port: u16) -> Reach {
+    pub fn access(&self, host: &Host, port: u16) -> HostAccess {
         match self {
-            Self::None => Reach::Refused,
-            Self::Public => Reach::PublicAddress,
+            Self::None => HostAccess::Refused,
+            Self::Public => HostAccess::PublicAddress,
             Self::Hosts(patterns) => patterns
                 .iter()
-                .map(|pattern| pattern.reach(host, port))
+                .map(|pattern| pattern.access(host, port))
                 .max()
-                .unwrap_or(Reach::Refused),
+                .unwrap_or(HostAccess::Refused),
         }
     }
 }
 
 impl HostPattern {
-    fn reach(&self, host: &Host, port: u16) -> Reach {
+    fn access(&self, host: &Host, port: u16) -> HostAccess {
         let port_matches = self.port.is_none_or(|listed| listed == port);
         if !port_matches || !self.hosts.contains(host) {
-            return Reach::Refused;
+            return HostAccess::Refused;
         }
         if self.port.is_some() && matches!(self.hosts, HostSet::Exactly(_)) {
-            Reach::AnyAddress
+            HostAccess::AnyAddress
         } else {
-            Reach::PublicAddress
+            HostAccess::PublicAddress
         }
     }
 
@@ -244,23 +244,23 @@ mod tests {
             "*.lan:80",
         ];
         let network = Network::Hosts(list.map(|pattern| pattern.parse().unwrap()).into());
-        let reach = |host, port| network.reach(&parse_host(host).unwrap(), port);
-        assert_eq!(reach("EXAMPLE.org.", 443), Reach::PublicAddress);
-        assert_eq!(reach("a.b.docs.test", 443), Reach::PublicAddress);
-        assert_eq!(reach("tv.lan", 80), Reach::PublicAddress);
-        assert_eq!(reach("nas", 8080), Reach::AnyAddress);
-        assert_eq!(reach("[0::1]", 81), Reach::AnyAddress);
+        let access = |host, port| network.access(&parse_host(host).unwrap(), port);
+        assert_eq!(access("EXAMPLE.org.", 443), HostAccess::PublicAddress);
+        assert_eq!(access("a.b.docs.test", 443), HostAccess::PublicAddress);
+        assert_eq!(access("tv.lan", 80), HostAccess::PublicAddress);
+        assert_eq!(access("nas", 8080), HostAccess::AnyAddress);
+        assert_eq!(access("[0::1]", 81), HostAccess::AnyAddress);
         for (host, port) in [
             ("nas", 22),
             ("docs.test", 443),
             ("evildocs.test", 443),
             ("www.example.org", 443),
         ] {
-            assert_eq!(reach(host, port), Reach::Refused, "{host}");
+            assert_eq!(access(host, port), HostAccess::Refused, "{host}");
         }
         assert_eq!(
-            Network::None.reach(&parse_host("example.org").unwrap(), 443),
-            Reach::Refused
+            Network::None.access(&parse_host("example.org").unwrap(), 443),
+            HostAccess::Refused
         );
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::{
-    domain::{json::Census, text::clip},
+    domain::{json::Counts, text::clip},
     wire::{Api, Model},
 };
 
@@ -57,7 +57,7 @@ pub struct Rules<'a> {
 
 /// All that the proxy needs to know about a request that may pass.
 #[derive(Debug, PartialEq)]
-pub struct Admitted {
+pub struct AdmittedRequest {
     /// A body to send in place of the caller's. Without one, the caller's bytes pass as they are.
     pub replacement: Option<Vec<u8>>,
     /// The most output that the request asks for.
@@ -82,11 +82,11 @@ pub enum Refusal {
 }
 
 impl Rules<'_> {
-    /// Judges a request. This is the only place where its body is parsed. `census` is that of `body`.
-    pub fn admit(&self, body: &[u8], census: &Census) -> Result<Admitted, Refusal> {
+    /// Judges a request. This is the only place where its body is parsed. `counts` is that of `body`.
+    pub fn admit(&self, body: &[u8], counts: &Counts) -> Result<AdmittedRequest, Refusal> {
         let request: Map<String, Value> =
             serde_json::from_slice(body).map_err(|error| Refusal::Malformed(error.to_string()))?;
-        if census.keys != count_keys(&request) {
+        if counts.keys != count_keys(&request) {
             return Err(Refusal::RepeatedKey);
         }
         self.check_model(request.get("model").and_then(Value::as_str))?;
@@ -96,7 +96,7 @@ impl Rules<'_> {
         }
         let caps = ["max_tokens", "max_completion_tokens"]
             .map(|key| request.get(key)?.as_u64()?.try_into().ok());
-        Ok(Admitted {
+        Ok(AdmittedRequest {
             max_output_tokens: caps.into_iter().flatten().max(),
             replacement: self.with_usage_reported(request),
         })
@@ -218,7 +218,7 @@ fn count_keys_in(value: &Value) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::json::census;
+    use crate::domain::json::count_parts;
 
     fn passes(api: Api, public: bool, rest: &str) -> bool {
         let model = Model {
@@ -238,7 +238,7 @@ mod tests {
             public_web: public,
         };
         rules
-            .admit(body.as_bytes(), &census(body.as_bytes()))
+            .admit(body.as_bytes(), &count_parts(body.as_bytes()))
             .is_ok()
     }
 

@@ -16,7 +16,7 @@ const RUNTIME_RESTART_TIME: Duration = Duration::from_secs(2);
 
 /// What is known about the oldest message of the turn that failed.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct History {
+pub struct RetryHistory {
     /// How many earlier turns have failed on it and counted against it.
     pub attempts: u32,
     /// How long ago it was received.
@@ -48,7 +48,7 @@ pub enum Decision {
     SetAside,
 }
 
-pub fn decide(failure: &Failure, history: History) -> Decision {
+pub fn decide(failure: &Failure, history: RetryHistory) -> Decision {
     // Someone at a terminal would rather hear the cause than wait. But a sandbox that broke once is
     // quickly replaced.
     let first_breakage = matches!(failure, Failure::SandboxBroke(_)) && history.attempts == 0;
@@ -68,7 +68,7 @@ pub fn is_last_attempt(attempts: u32) -> bool {
     attempts + 1 >= MAX_ATTEMPTS
 }
 
-fn wait_for_sandbox(history: History) -> Decision {
+fn wait_for_sandbox(history: RetryHistory) -> Decision {
     let outage_lasts = history.was_deferred && history.waited > RUNTIME_RESTART_TIME;
     Decision::WaitForSandbox {
         pause: (history.waited / 4).clamp(MIN_SANDBOX_PAUSE, MAX_PAUSE),
@@ -76,7 +76,7 @@ fn wait_for_sandbox(history: History) -> Decision {
     }
 }
 
-fn retry_or_give_up(history: History) -> Decision {
+fn retry_or_give_up(history: RetryHistory) -> Decision {
     if is_last_attempt(history.attempts) {
         return give_up(history);
     }
@@ -86,7 +86,7 @@ fn retry_or_give_up(history: History) -> Decision {
     }
 }
 
-fn give_up(history: History) -> Decision {
+fn give_up(history: RetryHistory) -> Decision {
     if history.in_batch {
         Decision::RetryAlone
     } else {
@@ -104,11 +104,11 @@ mod tests {
         let permanent = Failure::Permanent("refused".into());
         let broke = Failure::SandboxBroke("died");
         let no_sandbox = Failure::NoSandbox("no image".into());
-        let after = |attempts| History {
+        let after = |attempts| RetryHistory {
             attempts,
-            ..History::default()
+            ..RetryHistory::default()
         };
-        let waited = |seconds| History {
+        let waited = |seconds| RetryHistory {
             waited: Duration::from_secs(seconds),
             was_deferred: true,
             ..after(0)
@@ -127,7 +127,7 @@ mod tests {
             (&temporary, after(3), SetAside),
             (
                 &broke,
-                History {
+                RetryHistory {
                     in_batch: true,
                     ..after(3)
                 },
@@ -136,7 +136,7 @@ mod tests {
             (&permanent, after(0), SetAside),
             (
                 &permanent,
-                History {
+                RetryHistory {
                     in_batch: true,
                     ..after(0)
                 },
@@ -148,7 +148,7 @@ mod tests {
             (&no_sandbox, waited(8), wait(2000, true)),
             (
                 &no_sandbox,
-                History {
+                RetryHistory {
                     was_deferred: false,
                     ..waited(8)
                 },
@@ -156,7 +156,7 @@ mod tests {
             ),
             (
                 &no_sandbox,
-                History {
+                RetryHistory {
                     chat_was_told: true,
                     ..waited(86_400)
                 },
@@ -164,7 +164,7 @@ mod tests {
             ),
             (
                 &temporary,
-                History {
+                RetryHistory {
                     attended: true,
                     ..after(0)
                 },
@@ -172,7 +172,7 @@ mod tests {
             ),
             (
                 &no_sandbox,
-                History {
+                RetryHistory {
                     attended: true,
                     ..after(0)
                 },
@@ -180,7 +180,7 @@ mod tests {
             ),
             (
                 &Failure::OverBudget,
-                History {
+                RetryHistory {
                     attended: true,
                     ..after(0)
                 },
@@ -188,7 +188,7 @@ mod tests {
             ),
             (
                 &broke,
-                History {
+                RetryHistory {
                     attended: true,
                     ..after(0)
                 },
@@ -196,7 +196,7 @@ mod tests {
             ),
             (
                 &broke,
-                History {
+                RetryHistory {
                     attended: true,
                     ..after(1)
                 },

@@ -29,7 +29,7 @@ use crate::{
         response::{HttpError, Response, plain, streamed},
         server::{ConnectionPermit, Request},
     },
-    policy::address::{Reach, is_public, parse_host},
+    policy::address::{HostAccess, is_public, parse_host},
     store::Store,
 };
 
@@ -66,11 +66,11 @@ struct Destination {
 }
 
 impl Destination {
-    fn access(&self, desired: &Desired) -> Reach {
+    fn access(&self, desired: &Desired) -> HostAccess {
         desired
             .network_of(&self.owner)
-            .map_or(Reach::Refused, |network| {
-                network.reach(&self.host, self.port)
+            .map_or(HostAccess::Refused, |network| {
+                network.access(&self.host, self.port)
             })
     }
 }
@@ -164,7 +164,7 @@ impl EgressProxy {
     fn carry_while_allowed(
         &self,
         destination: Destination,
-        access: Reach,
+        access: HostAccess,
         permit: ConnectionPermit,
         connection: impl Future + Send + 'static,
     ) {
@@ -179,7 +179,7 @@ impl EgressProxy {
     }
 }
 
-async fn connect(destination: &Destination, access: Reach) -> Result<TcpStream, HttpError> {
+async fn connect(destination: &Destination, access: HostAccess) -> Result<TcpStream, HttpError> {
     let Destination { owner, host, port } = destination;
     let refused = |reason: &str| {
         HttpError::new(
@@ -194,7 +194,7 @@ async fn connect(destination: &Destination, access: Reach) -> Result<TcpStream, 
         )
     };
     // Even a lookup would carry data out, so this comes first.
-    if access == Reach::Refused {
+    if access == HostAccess::Refused {
         return Err(refused(&format!(
             "the {}'s `network` does not allow it",
             owner.kind()
@@ -204,7 +204,7 @@ async fn connect(destination: &Destination, access: Reach) -> Result<TcpStream, 
         .await
         .map_err(failed)?
         .collect();
-    if access == Reach::PublicAddress {
+    if access == HostAccess::PublicAddress {
         let own = own_networks().map_err(failed)?;
         addresses.retain(|address| is_public(address.ip(), &own));
         if addresses.is_empty() {

@@ -120,14 +120,14 @@ impl ModelProxy {
         let no_model = || forbidden("this group has no model");
         let group = desired.groups.get(name).ok_or_else(no_model)?;
         let model = group.model.as_ref().ok_or_else(no_model)?;
-        let protocol =
-            model_request::protocol(model.shown.api, path).filter(|_| head.method == Method::POST);
+        let protocol = model_request::protocol(model.for_sandbox.api, path)
+            .filter(|_| head.method == Method::POST);
         let rules = Rules {
             protocol: protocol.ok_or_else(|| forbidden("the model proxy serves only inference"))?,
-            model: &model.shown,
+            model: &model.for_sandbox,
             public_web: group.network == Network::Public,
         };
-        let admitted = rules.admit(&body.bytes, &body.census).map_err(forbidden)?;
+        let admitted = rules.admit(&body.bytes, &body.counts).map_err(forbidden)?;
         match self.is_over_budget(&desired, group).await {
             Ok(false) => {}
             Ok(true) => return Err(forbidden("the group's token budget for today is spent")),
@@ -147,7 +147,7 @@ impl ModelProxy {
             bytes.len(),
             admitted
                 .max_output_tokens
-                .unwrap_or(model.shown.max_output_tokens),
+                .unwrap_or(model.for_sandbox.max_output_tokens),
         );
         let mut bill = Bill::new(self.account(&desired, name, model), meter);
         if path.ends_with("count_tokens") {
@@ -171,7 +171,7 @@ impl ModelProxy {
             store: self.store.clone(),
             zone: desired.settings.zone.clone(),
             group: group.clone(),
-            model: model.shown.name.clone(),
+            model: model.for_sandbox.name.clone(),
             recorder: self.turns.of_group(group).map(|turn| turn.recorder.clone()),
         }
     }
@@ -200,7 +200,7 @@ impl ModelProxy {
             return Ok(request);
         };
         let key = key.expose().map_err(forbidden)?;
-        let is_anthropic_key = model.shown.api == Api::Anthropic && !model.shown.oauth;
+        let is_anthropic_key = model.for_sandbox.api == Api::Anthropic && !model.for_sandbox.oauth;
         Ok(if is_anthropic_key {
             request.header("x-api-key", key)
         } else {

@@ -80,7 +80,8 @@ impl ContainerTask {
         };
         let _ = channels.linked.send(Ok(()));
         if let Err(error) = carry(link, channels.orders, channels.reports).await {
-            tracing::warn!(owner = %self.spec.owner, error = format!("{error:#}"), "the link to the sandbox broke");
+            let error = format!("{error:#}");
+            tracing::warn!(owner = %self.spec.owner, error, "the link to the sandbox broke");
         }
     }
 
@@ -92,7 +93,7 @@ impl ContainerTask {
         start_outcome.await??;
         for _ in 0..START_CHECKS {
             sleep(CHECK_INTERVAL).await;
-            if let Some(output) = self.runtime.last_words(&self.name).await? {
+            if let Some(output) = self.runtime.output_if_stopped(&self.name).await? {
                 bail!("the sandbox exited at once: {output}");
             }
         }

@@ -10,4 +10,4 @@ mod runtime;
 pub mod spec;
 pub mod workspace;
 
-pub use self::runtime::{Facts, Runtime};
+pub use self::runtime::{Runtime, RuntimeInfo};

@@ -49,7 +49,7 @@ impl Sandbox {
         };
         let sandbox = Self {
             owner: spec.owner.clone(),
-            container: runtime.name_for(&spec.owner),
+            container: runtime.new_container_name(&spec.owner),
             links,
             orders: order_sender,
             reports: Mutex::new(report_receiver),

@@ -26,7 +26,7 @@ pub struct ChatState {
 
 /// A chat, as it is shown in a list.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Listed {
+pub struct ChatSummary {
     pub chat: ChatId,
     pub name: Option<String>,
     pub declared: bool,
@@ -70,8 +70,8 @@ fn read_chat_state(row: &Row) -> rusqlite::Result<ChatState> {
     })
 }
 
-fn read_listed(row: &Row) -> rusqlite::Result<Listed> {
-    Ok(Listed {
+fn read_summary(row: &Row) -> rusqlite::Result<ChatSummary> {
+    Ok(ChatSummary {
         chat: parsed(row, 0)?,
         name: row.get(1)?,
         declared: row.get(2)?,
@@ -126,10 +126,10 @@ impl Db<'_> {
     }
 
     /// The most recently active first.
-    pub fn list_chats(&self, limit: u32) -> Result<Vec<Listed>> {
+    pub fn list_chats(&self, limit: u32) -> Result<Vec<ChatSummary>> {
         let sql = "SELECT chat, name, declared_at NOT NULL, last_at FROM chats
                    ORDER BY last_at DESC LIMIT ?";
-        self.all(sql, [limit], read_listed)
+        self.all(sql, [limit], read_summary)
     }
 
     /// Records that a chat exists, and had a message at `time`. `reply` is the JSON for `$reply`,

@@ -29,7 +29,7 @@ pub struct Piece {
 
 /// What became of a piece.
 #[derive(Debug, PartialEq)]
-pub enum Fate {
+pub enum PieceStatus {
     Sent,
     /// With the error so far, if any.
     Waiting(Option<String>),
@@ -57,13 +57,13 @@ fn read_piece(row: &Row) -> rusqlite::Result<Piece> {
     })
 }
 
-fn read_fate(row: &Row) -> rusqlite::Result<Fate> {
+fn read_piece_status(row: &Row) -> rusqlite::Result<PieceStatus> {
     let outcome: Option<String> = row.get(0)?;
     let error: Option<String> = row.get(1)?;
     Ok(match (outcome, error) {
-        (None, error) => Fate::Waiting(error),
-        (Some(_), Some(error)) => Fate::SetAside(error),
-        (Some(_), None) => Fate::Sent,
+        (None, error) => PieceStatus::Waiting(error),
+        (Some(_), Some(error)) => PieceStatus::SetAside(error),
+        (Some(_), None) => PieceStatus::Sent,
     })
 }
 
@@ -114,9 +114,11 @@ impl Db<'_> {
     }
 
     /// A piece that is no longer stored counts as sent.
-    pub fn fate(&self, id: i64) -> Result<Fate> {
+    pub fn piece_status(&self, id: i64) -> Result<PieceStatus> {
         let sql = "SELECT outcome, error FROM outbox WHERE id = ?";
-        Ok(self.first(sql, [id], read_fate)?.unwrap_or(Fate::Sent))
+        Ok(self
+            .first(sql, [id], read_piece_status)?
+            .unwrap_or(PieceStatus::Sent))
     }
 
     /// Records an attempt before it is made. Returns false if the piece no longer waits, as when

@@ -75,8 +75,12 @@ impl Approver {
                 () = config.changed() => {
                     permit().await.ok_or_else(|| refused(REVOKED))?;
                 }
-                () = sleep_until(expiry) => return Err(refused("nobody approved this call in time")),
-                () = turn_is_over.cancelled() => return Err(refused("the turn ended before this call was approved")),
+                () = sleep_until(expiry) => {
+                    return Err(refused("nobody approved this call in time"));
+                }
+                () = turn_is_over.cancelled() => {
+                    return Err(refused("the turn ended before this call was approved"));
+                }
             }
         };
         if !approved {

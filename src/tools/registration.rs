@@ -80,7 +80,7 @@ impl Registration {
     async fn apply(&self, name: Name, change: Change) -> Result<()> {
         ensure!(
             self.reloader.status().error.is_none(),
-            "the config has an error; the operator must mend it first"
+            "the config has an error; the operator must correct it first"
         );
         let before = registered::read(self.state_dir.path())?;
         let mut after = before.clone();

@@ -254,7 +254,11 @@ impl Relay {
                 &params["context"]["arguments"],
             )
             .await?;
-        let rebuilt = json!({"ref": {"type": "ref/prompt", "name": name}, "argument": argument, "context": {"arguments": known}});
+        let rebuilt = json!({
+            "ref": {"type": "ref/prompt", "name": name},
+            "argument": argument,
+            "context": {"arguments": known},
+        });
         session.request("completion/complete", &rebuilt).await
     }
 
@@ -298,14 +302,23 @@ impl Relay {
 }
 
 async fn fetch_list(open: &OpenScope, method: &str, list: List) -> Vec<Value> {
-    open.session.list(method, list.key()).await.unwrap_or_else(|error| {
+    let key = list.key();
+    match open.session.list(method, key).await {
+        Ok(items) => items,
         // Many servers have resources and no templates.
-        let is_unsupported = matches!(error.downcast_ref(), Some(CallError::Rpc(error)) if error["code"] == rpc::METHOD_NOT_FOUND);
-        if !is_unsupported {
-            tracing::warn!(skill = %open.scope.bridge.id, "cannot list its {}: {error:#}", list.key());
+        Err(error) if is_method_not_found(&error) => Vec::new(),
+        Err(error) => {
+            tracing::warn!(skill = %open.scope.bridge.id, "cannot list its {key}: {error:#}");
+            Vec::new()
         }
-        vec![]
-    })
+    }
+}
+
+fn is_method_not_found(error: &anyhow::Error) -> bool {
+    match error.downcast_ref() {
+        Some(CallError::Rpc(error)) => error["code"] == rpc::METHOD_NOT_FOUND,
+        _ => false,
+    }
 }
 
 /// A pin that no granted prompt takes. In a scope with tools, the pins were checked against those.

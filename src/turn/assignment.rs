@@ -115,7 +115,10 @@ fn begin(db: &Db, desired: &Desired, group: &Group, head: &InboxRow) -> Result<O
         group: &group.name,
         chat: batch.chat(),
         task: batch.task(),
-        model: group.model.as_ref().map(|model| model.shown.name.as_str()),
+        model: group
+            .model
+            .as_ref()
+            .map(|model| model.for_sandbox.name.as_str()),
         messages: &messages,
     })?;
     Ok(Some(Begun {

@@ -51,7 +51,7 @@ impl Batch {
             group
                 .model
                 .as_ref()
-                .map_or(0, |model| model.shown.context_tokens as usize),
+                .map_or(0, |model| model.for_sandbox.context_tokens as usize),
         );
         room.take(head);
         // A last try is made alone, so that a message which always fails takes no other with it.

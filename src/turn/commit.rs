@@ -1,4 +1,4 @@
-//! What the end of a turn commits: its reply, its conversation and the fate of its messages.
+//! What the end of a turn commits: its reply, its conversation and what becomes of its messages.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::{
         text::{clip, without_internal},
         time::TimeExt,
     },
-    policy::retry::{self, Decision, History, MAX_ATTEMPTS},
+    policy::retry::{self, Decision, MAX_ATTEMPTS, RetryHistory},
     store::{
         Db,
         inbox::{Deferral, Outcome},
@@ -175,9 +175,9 @@ impl Commit<'_> {
         })
     }
 
-    fn history(&self) -> History {
+    fn history(&self) -> RetryHistory {
         let head = self.batch.head();
-        History {
+        RetryHistory {
             attempts: head.deferral.attempts,
             waited: self.db.now().elapsed_since(head.received),
             was_deferred: head.deferral.not_before.is_some(),

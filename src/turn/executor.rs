@@ -64,7 +64,7 @@ impl Executor {
             store: &self.store,
         };
         let ending = execution
-            .run(&model.shown)
+            .run(&model.for_sandbox)
             .await
             .unwrap_or_else(|ending| ending);
         if let Ending::Failed(failure) = &ending {
@@ -231,7 +231,8 @@ impl Execution<'_> {
         self.sandbox.send(order).await;
         loop {
             tokio::select! {
-                // A flood of reports must not delay a stop, and a request to catch up comes after them.
+                // A flood of reports must not delay a stop. A request to catch up is answered only
+                // when no report is waiting.
                 biased;
                 () = turn.stop.cancelled(), if !sent_cancel => {
                     self.sandbox.send(Order::Cancel).await;
@@ -248,7 +249,9 @@ impl Execution<'_> {
                     report => log.record(report).await,
                 },
                 Some(Steering { text, taken }) = steering.recv(), if takes_steering => {
-                    let text = prompt::correction(&redact::text(&text), &desired.settings.zone, self.store.clock().now());
+                    let now = self.store.clock().now();
+                    let zone = &desired.settings.zone;
+                    let text = prompt::correction(&redact::text(&text), zone, now);
                     self.sandbox.send(Order::Steer { text: text.clone() }).await;
                     unconfirmed.push_back(Steering { text, taken });
                 }

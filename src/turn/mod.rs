@@ -2,7 +2,7 @@
 //!
 //! The [`queue`] picks a chat whose messages wait, reads them as one batch, and begins the turn's
 //! [`record`]. The [`executor`] runs the turn in a sandbox. Then one transaction commits how it
-//! ended: the reply, the conversation, the fate of the messages, and the last event.
+//! ended: the reply, the conversation, what becomes of the messages, and the last event.
 
 pub mod active;
 pub mod activity;

@@ -30,7 +30,11 @@ pub fn system(desired: &Desired, group: &Group, chat: &ChatId) -> String {
     let mut paragraphs = vec![format!(
         "You are {name}, a helpful personal assistant. Answer the user's latest message."
     )];
-    if group.model.as_ref().is_some_and(|model| model.shown.tools) {
+    if group
+        .model
+        .as_ref()
+        .is_some_and(|model| model.for_sandbox.tools)
+    {
         paragraphs.push(HOW_MESSAGES_ARRIVE.into());
         for (name, scope) in &group.scopes {
             paragraphs.extend(

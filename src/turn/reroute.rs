@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A chat may have moved, a sender may have lost the right to start a turn, and whatever made a
-/// message wait may have been mended.
+/// message wait may have been fixed.
 pub fn reroute(db: &Db, desired: &Desired) -> Result<()> {
     db.end_deferrals()?;
     // A run that waits for a group which is gone would keep its schedule from running in the new one.

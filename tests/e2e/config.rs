@@ -89,7 +89,7 @@ impl ConfigDir {
         Source {
             file: self.path("config.toml"),
             set: vec![],
-            secrets: true,
+            read_secrets: true,
         }
     }
 
@@ -203,9 +203,9 @@ fn init_keeps_its_flags_as_text_and_refuses_those_that_cannot_work() {
     dir.run(&[&["init", "--model", name][..], &flags].concat())
         .assert_prints(0, &[]);
     let model = dir.desired().groups["main"].model.clone().unwrap();
-    assert_eq!(model.shown.name, name);
-    assert!(!model.shown.tools);
-    assert_eq!(model.shown.context_tokens, 4096);
+    assert_eq!(model.for_sandbox.name, name);
+    assert!(!model.for_sandbox.tools);
+    assert_eq!(model.for_sandbox.context_tokens, 4096);
     assert!(
         model.key.is_none(),
         "the vendor's key would go to another server"

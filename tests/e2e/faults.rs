@@ -11,9 +11,7 @@ use std::{
         Arc,
         atomic::{AtomicU32, Ordering},
     },
-    thread::{
-        sleep, {self},
-    },
+    thread::{self, sleep},
     time::Duration,
 };
 

@@ -2,9 +2,7 @@
 
 use std::{
     fs::File,
-    io::{
-        BufRead, BufReader, BufWriter, Write, {self},
-    },
+    io::{self, BufRead, BufReader, BufWriter, Write},
     os::fd::AsFd,
 };
 

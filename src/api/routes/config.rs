@@ -84,7 +84,7 @@ async fn unregister(
 async fn run_doctor(State(api): Api) -> ApiResult<Json<Vec<Check>>> {
     // It reads the whole database and walks every mount, so it gets a thread of its own.
     let checks = tokio::task::spawn_blocking(move || {
-        Handle::current().block_on(doctor::examine(&api.source, true))
+        Handle::current().block_on(doctor::examine(&api.source, doctor::Daemon::ThisProcess))
     });
     Ok(Json(checks.await.map_err(anyhow::Error::from)?))
 }

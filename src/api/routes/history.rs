@@ -27,13 +27,13 @@ use crate::{
 const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub struct History {
+pub struct HistoryApi {
     pub store: Store,
     /// A daemon is running on the store.
     pub has_daemon: bool,
 }
 
-impl History {
+impl HistoryApi {
     pub fn routes(self) -> Router {
         Router::new()
             .route(paths::LOG, get(log))
@@ -85,7 +85,7 @@ impl LogReader {
 }
 
 async fn log(
-    State(history): State<History>,
+    State(history): State<HistoryApi>,
     QueryParams(filter): QueryParams<AuditFilter>,
 ) -> ApiResult<Json<Vec<AuditEntry>>> {
     Ok(Json(
@@ -94,7 +94,7 @@ async fn log(
 }
 
 async fn follow_log(
-    State(history): State<History>,
+    State(history): State<HistoryApi>,
     QueryParams(filter): QueryParams<AuditFilter>,
 ) -> ApiResult<Response> {
     let mut reader = LogReader::open(history.store, filter).await;
@@ -106,12 +106,12 @@ async fn follow_log(
     Ok(event_stream(stream::iter([so_far]).chain(later)))
 }
 
-async fn usage(State(history): State<History>) -> ApiResult<Json<Vec<DailyUsage>>> {
+async fn usage(State(history): State<HistoryApi>) -> ApiResult<Json<Vec<DailyUsage>>> {
     Ok(Json(history.store.run(|db| db.recent_usage()).await?))
 }
 
 async fn tasks(
-    State(history): State<History>,
+    State(history): State<HistoryApi>,
     QueryParams(query): QueryParams<TaskQuery>,
 ) -> ApiResult<Json<Vec<ListedTask>>> {
     Ok(Json(
@@ -123,7 +123,7 @@ async fn tasks(
 }
 
 async fn turns(
-    State(history): State<History>,
+    State(history): State<HistoryApi>,
     QueryParams(filter): QueryParams<TurnFilter>,
 ) -> ApiResult<Json<Vec<TurnSummary>>> {
     let mut turns = history.store.run(move |db| db.turns(&filter)).await?;
@@ -134,7 +134,7 @@ async fn turns(
 }
 
 async fn turn(
-    State(history): State<History>,
+    State(history): State<HistoryApi>,
     PathParam(id): PathParam<TurnId>,
 ) -> ApiResult<Json<TurnDetail>> {
     let mut detail = history.store.run(move |db| read_turn(db, &id)).await?;

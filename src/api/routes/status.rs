@@ -29,7 +29,7 @@ use crate::{
     },
     mcp::{self, Current, Snapshot, service, services::Services},
     sandbox::{Runtime, pool::Pool},
-    store::{Db, Store, chats::Listed, usage::DailyUsage},
+    store::{Db, Store, chats::ChatSummary, usage::DailyUsage},
     turn::{active::ActiveTurns, approvals::Approvals},
 };
 
@@ -56,7 +56,7 @@ struct Stored {
     waiting: HashMap<Name, u32>,
     tokens_today: HashMap<Name, u64>,
     usage: Vec<DailyUsage>,
-    undeclared_chats: Vec<Listed>,
+    undeclared_chats: Vec<ChatSummary>,
 }
 
 async fn status(State(api): State<Arc<StatusApi>>) -> ApiResult<Json<Status>> {

@@ -231,7 +231,8 @@ impl Terminal {
             // A turn's calls are shown before its reply.
             biased;
             activity = self.activity.recv() => {
-                return Some(activity.ok().and_then(|activity| event_for(&self.chat, &activity)).into_iter().collect());
+                let event = activity.ok().and_then(|activity| event_for(&self.chat, &activity));
+                return Some(Vec::from_iter(event));
             }
             Some(id) = self.received.recv() => self.unanswered.push_back(id),
             _ = self.inbox.changed() => {}

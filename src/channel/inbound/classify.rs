@@ -51,20 +51,20 @@ impl Classified {
 }
 
 /// The messages of one poll.
-pub struct Batch {
+pub struct ClassifiedPage {
     pub messages: Vec<Classified>,
     /// The new recent digests of each chat in which they have changed.
     pub recent_digests: Vec<(ChatId, Vec<String>)>,
 }
 
 /// Classifies the messages among `items`, which are oldest first. It writes nothing.
-pub async fn classify(store: &Store, items: Vec<Item>, context: PollContext) -> Batch {
+pub async fn classify(store: &Store, items: Vec<Item>, context: PollContext) -> ClassifiedPage {
     store
         .run_with_retry(move |db| classify_in(db, &items, &context))
         .await
 }
 
-fn classify_in(db: &Db, items: &[Item], context: &PollContext) -> Result<Batch> {
+fn classify_in(db: &Db, items: &[Item], context: &PollContext) -> Result<ClassifiedPage> {
     let mut chats = HashMap::new();
     let mut keys = Keys::default();
     let mut messages = Vec::new();
@@ -97,7 +97,7 @@ fn classify_in(db: &Db, items: &[Item], context: &PollContext) -> Result<Batch> 
     if context.order == Order::Reliable && context.repeats != Repeats::Never {
         mark_uncovered_as_history(&mut messages);
     }
-    Ok(Batch {
+    Ok(ClassifiedPage {
         messages,
         recent_digests,
     })

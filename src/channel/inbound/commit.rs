@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{
     admit::{admit, record_activity},
-    classify::{Batch, Class, Classified},
+    classify::{Class, Classified, ClassifiedPage},
 };
 use crate::{
     config::desired::Desired,
@@ -25,7 +25,7 @@ pub struct Commit {
     /// If this poll ends the feed's history, when it began. A chat that was declared after that
     /// still has its history to come.
     pub history_ended_at: Option<Timestamp>,
-    pub batch: Arc<Batch>,
+    pub batch: Arc<ClassifiedPage>,
     /// When the last poll before this one began.
     pub last_polled_at: Option<Timestamp>,
 }

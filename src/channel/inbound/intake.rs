@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{
     admit::may_admit,
-    classify::{Batch, Class, Classified, classify},
+    classify::{Class, Classified, ClassifiedPage, classify},
     commit::Commit,
     context::{Phase, PollContext},
     position::{newest_cursor, newest_time, oldest_first},
@@ -149,7 +149,7 @@ impl Intake<'_> {
 
     /// Reports it if a live feed's newest message was taken for history. That is what happens when
     /// a server's clock or zone is wrong, so it must not be silent.
-    fn audit_unexpected_history(&self, batch: &Batch) {
+    fn audit_unexpected_history(&self, batch: &ClassifiedPage) {
         if let Some(newest) = batch.messages.last()
             && newest.class == Class::History
             && let Some(time) = newest.item.time
@@ -160,7 +160,12 @@ impl Intake<'_> {
         }
     }
 
-    async fn acknowledge(&self, client: &ChannelClient, batch: &Batch, problems: &mut Vec<String>) {
+    async fn acknowledge(
+        &self,
+        client: &ChannelClient,
+        batch: &ClassifiedPage,
+        problems: &mut Vec<String>,
+    ) {
         let Some(inbound) = &client.channel.inbound else {
             return;
         };

@@ -91,7 +91,7 @@ fn open_in_roots(path: &Path, channel: &Channel, settings: &Settings) -> Result<
     if let Some(reason) = refusal(&real_path, &private_paths(&real_path, channel, settings)) {
         bail!(reason);
     }
-    Workspace::open(&root)?.file(real_path.strip_prefix(&root)?)
+    Workspace::open(&root)?.open_file(real_path.strip_prefix(&root)?)
 }
 
 /// The places that an attachment must not come from. The state directory is one, unless `real_path`
@@ -99,7 +99,7 @@ fn open_in_roots(path: &Path, channel: &Channel, settings: &Settings) -> Result<
 fn private_paths(real_path: &Path, channel: &Channel, settings: &Settings) -> Vec<PathBuf> {
     let home = channel.home.canonicalize();
     let private_state = if home.is_ok_and(|home| real_path.starts_with(home)) {
-        channel.outgoing()
+        channel.outgoing_dir()
     } else {
         settings.state_dir.clone()
     };

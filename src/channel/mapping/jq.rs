@@ -149,7 +149,7 @@ struct WorkerProcess {
 impl WorkerProcess {
     fn spawn(zone: &TimeZone) -> Result<Self> {
         let is_inherited = |variable: &str| variable == "TZDIR" || variable == "TZ";
-        let mut command = process::bare(process::own_binary(), is_inherited);
+        let mut command = process::command_with_env(process::own_binary(), is_inherited);
         command
             .arg("jq")
             .stdin(Stdio::piped())

@@ -8,7 +8,7 @@ use serde_json::{Value, json, value::RawValue};
 use crate::{
     channel::worker::Input,
     config::types::Format,
-    domain::{json::mend_surrogates, text::clip},
+    domain::{json::replace_lone_surrogates, text::clip},
     mcp::Json,
 };
 
@@ -26,7 +26,7 @@ pub struct ToolResult {
 
 impl ToolResult {
     pub fn parse(result: &Json) -> Result<Self> {
-        serde_json::from_slice(&mend_surrogates(&result.0))
+        serde_json::from_slice(&replace_lone_surrogates(&result.0))
             .context("the server returned no tool result")
     }
 

@@ -26,7 +26,7 @@ use crate::{
         names::{ChatId, Name},
         sync::lock,
     },
-    store::{Store, audit::AuditFilter, outbox::Fate},
+    store::{Store, audit::AuditFilter, outbox::PieceStatus},
 };
 
 /// The epoch second at which each test starts.
@@ -153,8 +153,11 @@ impl Harness {
         id.unwrap().unwrap()
     }
 
-    pub async fn fate(&self, piece: i64) -> Fate {
-        self.store.run(move |db| db.fate(piece)).await.unwrap()
+    pub async fn piece_status(&self, piece: i64) -> PieceStatus {
+        self.store
+            .run(move |db| db.piece_status(piece))
+            .await
+            .unwrap()
     }
 
     /// The details of the errors in the audit trail.

@@ -2,7 +2,7 @@ use super::{
     harness::{Harness, OUTBOUND},
     server::SendFault,
 };
-use crate::store::outbox::Fate;
+use crate::store::outbox::PieceStatus;
 
 const DAY: f64 = 86_400.0;
 
@@ -55,8 +55,8 @@ async fn the_pause_doubles_and_the_same_error_is_reported_once() {
     let tries = channel.server.times_of("send");
     assert_eq!(tries, [0, 500, 1_500, 3_500, 7_500, 15_500]);
     assert_eq!(
-        channel.fate(piece).await,
-        Fate::Waiting(Some("refused".into()))
+        channel.piece_status(piece).await,
+        PieceStatus::Waiting(Some("refused".into()))
     );
     assert_eq!(channel.audited_errors().await, ["will retry: refused"]);
 }
@@ -95,7 +95,7 @@ async fn a_failed_send_that_arrived_is_neither_repeated_nor_answered() {
     channel.run_until(60.0).await;
 
     assert_eq!(channel.server.delivered("a"), ["hello"]);
-    assert_eq!(channel.fate(piece).await, Fate::Sent);
+    assert_eq!(channel.piece_status(piece).await, PieceStatus::Sent);
     assert!(channel.inbox().await.is_empty());
 }
 
@@ -152,11 +152,17 @@ async fn a_piece_is_set_aside_after_a_day_and_its_chat_goes_on() {
     fail_sends(&channel, "a", SendFault::Refused);
     let first = channel.post("a", "one").await;
     channel.run_until(DAY - 1.0).await;
-    assert!(matches!(channel.fate(first).await, Fate::Waiting(_)));
+    assert!(matches!(
+        channel.piece_status(first).await,
+        PieceStatus::Waiting(_)
+    ));
 
     channel.post("a", "two").await;
     channel.run_until(DAY + 301.0).await;
-    assert_eq!(channel.fate(first).await, Fate::SetAside("refused".into()));
+    assert_eq!(
+        channel.piece_status(first).await,
+        PieceStatus::SetAside("refused".into())
+    );
 
     accept_sends(&channel);
     channel.run_until(DAY + 602.0).await;
@@ -170,7 +176,10 @@ async fn a_piece_for_a_skill_that_cannot_send_is_set_aside_at_once() {
     channel.run_until(0.1).await;
 
     let error = "the skill has no `outbound`";
-    assert_eq!(channel.fate(piece).await, Fate::SetAside(error.into()));
+    assert_eq!(
+        channel.piece_status(piece).await,
+        PieceStatus::SetAside(error.into())
+    );
 }
 
 #[tokio::test(start_paused = true)]

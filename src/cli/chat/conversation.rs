@@ -108,7 +108,7 @@ impl Conversation {
 
     fn show(&self, event: &TerminalEvent) -> Result<()> {
         if self.json {
-            return output::write(&serde_json::to_string(event)?);
+            return output::raw_line(&serde_json::to_string(event)?);
         }
         match event {
             TerminalEvent::Say(text) if self.interactive => {

@@ -39,7 +39,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         if let Some(client) = global.find_daemon().await? {
             return talk(client, args, global).await;
         }
-        match Daemon::start(global.source(true)).await {
+        match Daemon::start(global.source_with_secrets()).await {
             Ok(daemon) => return talk_to_own_daemon(daemon, args, global).await,
             Err(error) if error.is::<AlreadyClaimed>() && pauses < MAX_START_PAUSES => pauses += 1,
             Err(error) => return Err(error),

@@ -37,7 +37,7 @@ enum Format {
 
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let source = Source {
-        secrets: args.live,
+        read_secrets: args.live,
         ..source_for(global, args.file.as_deref())
     };
     let mut loaded = config::load(&source);
@@ -46,7 +46,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     {
         for finding in live::check(&desired).await {
             let message = redact::text(&finding.message).into();
-            loaded.report(&finding.key, message, finding.error);
+            loaded.report(&finding.key, message, finding.severity);
         }
     }
 
@@ -78,7 +78,7 @@ fn summarize(source: &Source, diagnostics: &Diagnostics) -> String {
     };
     let mut summary = format!("{file} is {validity}");
     for severity in [Severity::Error, Severity::Warning] {
-        match diagnostics.of(severity).count() {
+        match diagnostics.with_severity(severity).count() {
             0 => {}
             1 => summary += &format!(", 1 {severity}"),
             count => summary += &format!(", {count} {severity}s"),
@@ -95,18 +95,18 @@ fn print_text(diagnostics: &Diagnostics, summary: &str) -> Result<()> {
         output::note(summary);
         return Ok(());
     }
-    output::write(summary)
+    output::raw_line(summary)
 }
 
 fn print_json(diagnostics: &Diagnostics) -> Result<()> {
-    let errors: Vec<_> = diagnostics.of(Severity::Error).collect();
-    let warnings: Vec<_> = diagnostics.of(Severity::Warning).collect();
+    let errors: Vec<_> = diagnostics.with_severity(Severity::Error).collect();
+    let warnings: Vec<_> = diagnostics.with_severity(Severity::Warning).collect();
     output::json(&json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings}))
 }
 
 fn print_annotations(diagnostics: &Diagnostics, summary: &str) -> Result<()> {
     let annotations: String = diagnostics.0.iter().map(annotation).collect();
-    output::write(&format!("{annotations}{summary}"))
+    output::raw_line(&format!("{annotations}{summary}"))
 }
 
 /// A workflow command of GitHub Actions. The diagnostic's text is already on one line, so line

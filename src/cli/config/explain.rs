@@ -49,7 +49,7 @@ pub fn run(args: Args, global: &Global) -> Result<String> {
         return Ok(graph::flowchart([group]));
     }
 
-    let rows: Vec<Row> = access::of(group)
+    let rows: Vec<Row> = access::of_group(group)
         .into_iter()
         .chain(access::schedules(&desired, group))
         .map(|access| Row {

@@ -98,10 +98,10 @@ fn validate(file: &Path, text: &str) -> Result<()> {
     let source = Source {
         file: file.to_owned(),
         set: vec![],
-        secrets: false,
+        read_secrets: false,
     };
     let loaded = config::load_merged(toml::from_str(text)?, &source);
-    if let Some(error) = loaded.diagnostics.of(Severity::Error).next() {
+    if let Some(error) = loaded.diagnostics.with_severity(Severity::Error).next() {
         bail!("these flags make no valid config: {}", error.summary());
     }
     Ok(())

@@ -16,7 +16,7 @@ pub const DEFAULT_ORIGIN: &str = "default";
 pub fn source_for(global: &Global, file: Option<&Path>) -> Source {
     Source {
         file: config::locate(file.or(global.config.as_deref())),
-        ..global.source(false)
+        ..global.source()
     }
 }
 
@@ -26,7 +26,7 @@ pub fn take_desired(loaded: &mut Loaded) -> Result<Desired> {
     loaded
         .desired
         .take()
-        .ok_or_else(|| loaded.diagnostics.refusal())
+        .ok_or_else(|| loaded.diagnostics.to_error())
 }
 
 /// Where the value at `key` is written.

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub async fn run(global: &Global) -> Result<String> {
-    let desired = config::load(&global.source(true)).into_desired()?;
+    let desired = config::load(&global.source_with_secrets()).into_desired()?;
     let lock = live::lock(&desired).await?;
     let changes = changed_tools(desired.settings.lock.as_ref(), Some(&lock));
     let tool_count: usize = lock.values().map(|tools| tools.len()).sum();

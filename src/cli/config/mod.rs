@@ -54,6 +54,6 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Config(ConfigSubcommand::Show) => show::run(global)?,
         Command::Schema => format!("{:#}", schema::generate()),
     };
-    output::write(text.trim_end())?;
+    output::raw_line(text.trim_end())?;
     Ok(ExitCode::SUCCESS)
 }

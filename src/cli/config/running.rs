@@ -7,7 +7,7 @@ use crate::{api::client::Client, cli::global::Global, config::Source};
 
 /// The running daemon's config, merged. `location` says where the new config is taken to stand. If
 /// the daemon is found through the usual config, that one's path replaces it.
-pub async fn running(global: &Global, location: &mut Source) -> Result<Value> {
+pub async fn daemon_config(global: &Global, location: &mut Source) -> Result<Value> {
     // `--set` is for the new config alone.
     let global = Global {
         config: global.config.clone(),
@@ -23,7 +23,7 @@ pub async fn running(global: &Global, location: &mut Source) -> Result<Value> {
             return daemon.config().await;
         }
     }
-    let usual = global.source(false).file;
+    let usual = global.source().file;
     if usual.exists() {
         location.file = usual;
     }

@@ -53,5 +53,5 @@ fn print_report(report: &Report) -> Result<()> {
             output::note(&format!("\n{title}:\n  {}", notes.lines().join("\n  ")));
         }
     }
-    output::write(report.config.trim_end())
+    output::raw_line(report.config.trim_end())
 }

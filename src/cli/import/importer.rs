@@ -78,9 +78,9 @@ fn check_config(report: &mut Report) -> Result<()> {
     let loaded = config::load(&Source {
         file,
         set: vec![],
-        secrets: false,
+        read_secrets: false,
     });
-    for error in loaded.diagnostics.of(Severity::Error) {
+    for error in loaded.diagnostics.with_severity(Severity::Error) {
         report.errors.add(error.summary());
     }
     Ok(())

@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
-    let config_file = global.source(false).file;
+    let config_file = global.source().file;
     let config_dir = config_file.parent().unwrap_or(&config_file);
     let summaries = read_source(&args, config_dir)?;
     if global.json {
@@ -42,7 +42,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
 
 fn read_source(args: &Args, config_dir: &Path) -> Result<Vec<Summary>> {
     let source = &args.source;
-    if let Some(preset) = source.strip_prefix(manifest::BUILTIN) {
+    if let Some(preset) = source.strip_prefix(manifest::PRESET_PREFIX) {
         let guide = manifest::preset_file(preset, GUIDE_FILE).map(String::from);
         let skill = manifest::read(source)?;
         return Ok(vec![Summary::new(preset, source, &skill, guide)?]);

@@ -52,7 +52,7 @@ pub fn run(global: &Global) -> Result<()> {
 }
 
 fn configured_skills(global: &Global) -> Result<Vec<Row>> {
-    let source = global.source(false);
+    let source = global.source();
     // Having no config yet is not an error, because the presets are still worth listing.
     if global.config.is_none() && !source.file.exists() {
         return Ok(vec![]);
@@ -71,7 +71,7 @@ fn configured_skills(global: &Global) -> Result<Vec<Row>> {
 fn presets() -> Result<Vec<Row>> {
     let mut rows = vec![];
     for name in manifest::presets() {
-        let skill = manifest::read(&format!("{}{name}", manifest::BUILTIN))?;
+        let skill = manifest::read(&format!("{}{name}", manifest::PRESET_PREFIX))?;
         rows.push(Row::new(name, &skill));
     }
     Ok(rows)

@@ -70,7 +70,7 @@ fn open_if_exists(path: &Path) -> Result<Option<File>> {
 
 /// Prints the lines that are added to `file`, and changes to the new file after a rotation.
 async fn follow(path: &Path, mut file: Option<File>) -> Result<()> {
-    while !output::is_closed() {
+    while !output::is_stdout_closed() {
         tokio::time::sleep(FOLLOW_INTERVAL).await;
         // This is opened before the read, so that a rotated file is read to its end.
         let newest = File::open(path).ok();

@@ -13,13 +13,17 @@ use crate::{
     domain::names::{ChatId, Name},
 };
 
-/// Returns one skill of a valid config with its secrets read, the config's settings, and the chats
-/// that groups have on this skill.
-pub(super) fn declared(
-    name: &Name,
-    global: &Global,
-) -> Result<(Skill, Arc<Settings>, Vec<ChatId>)> {
-    let mut loaded = config::load(&global.source(true));
+pub(super) struct FoundSkill {
+    /// With its secrets read.
+    pub skill: Skill,
+    pub settings: Arc<Settings>,
+    /// The chats that groups have on this skill.
+    pub chats: Vec<ChatId>,
+}
+
+/// Fails if the config is invalid, or has no such skill.
+pub(super) fn find_skill(name: &Name, global: &Global) -> Result<FoundSkill> {
+    let mut loaded = config::load(&global.source_with_secrets());
     let skill = loaded.skills.remove(name);
     let desired = loaded.into_desired()?;
     let skill = skill.with_context(|| {
@@ -29,6 +33,12 @@ pub(super) fn declared(
         .groups
         .values()
         .flat_map(|group| &group.chats)
-        .filter(|chat| chat.skill() == &**name);
-    Ok((skill, desired.settings.clone(), chats.cloned().collect()))
+        .filter(|chat| chat.skill() == &**name)
+        .cloned()
+        .collect();
+    Ok(FoundSkill {
+        skill,
+        settings: desired.settings,
+        chats,
+    })
 }

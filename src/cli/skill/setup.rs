@@ -4,7 +4,7 @@ use std::env;
 
 use anyhow::{Context, Result, ensure};
 
-use super::lookup::declared;
+use super::lookup::find_skill;
 use crate::{
     cli::{global::Global, output},
     config::desired::Process,
@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub async fn run(name: &Name, global: &Global) -> Result<()> {
-    let (skill, ..) = declared(name, global)?;
+    let skill = find_skill(name, global)?.skill;
     let mut setup = skill
         .setup
         .with_context(|| format!("`{name}` has no `setup` step"))?;

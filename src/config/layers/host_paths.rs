@@ -8,7 +8,7 @@ use super::stack::Layers;
 use crate::config::{
     key::{self, Key},
     paths::{STATE_PLACEHOLDER, resolve_from},
-    presets::BUILTIN,
+    presets::PRESET_PREFIX,
 };
 
 /// The keys that can hold a reference to a secret.
@@ -111,7 +111,7 @@ fn is_host_path(merged: &Value, key: &[String]) -> bool {
         return false;
     }
     match key.last().map(String::as_str) {
-        Some("from") => !text.starts_with(BUILTIN),
+        Some("from") => !text.starts_with(PRESET_PREFIX),
         // A command without a slash is looked up on PATH.
         Some("command") => text.contains('/') && skill_of(merged, key)["place"] != "sandbox",
         _ => true,

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     config::{
-        diagnostics::Place,
+        diagnostics::Position,
         key::{self, Key},
         paths::working_dir,
         problem::EntryPart,
@@ -109,11 +109,11 @@ impl Layer {
     }
 
     /// Where `key` is written, or else the nearest table around it, or else the start of the text.
-    pub fn place_of_key(&self, key: &[String], part: EntryPart) -> Place {
+    pub fn place_of_key(&self, key: &[String], part: EntryPart) -> Position {
         self.place_of_bytes(self.span_of_key(key, part).unwrap_or(0..0))
     }
 
-    pub fn place_of_bytes(&self, span: Range<usize>) -> Place {
+    pub fn place_of_bytes(&self, span: Range<usize>) -> Position {
         let text = &self.text;
         let start = text.floor_char_boundary(span.start);
         let line = self.line_at(start);
@@ -125,7 +125,7 @@ impl Layer {
         let end = text.floor_char_boundary(span.end).clamp(start, quote_end);
 
         let count_chars = |bytes: Range<usize>| text[bytes].chars().count();
-        Place {
+        Position {
             file: self.name.clone(),
             line: line.number,
             column: count_chars(line.bytes.start..start) + 1,

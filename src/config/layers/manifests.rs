@@ -12,7 +12,7 @@ use super::{
 use crate::config::{
     key::{self, Key},
     paths::resolve_from,
-    presets::{BUILTIN, preset_file, presets},
+    presets::{PRESET_PREFIX, preset_file, presets},
     suggest::did_you_mean,
 };
 
@@ -41,7 +41,7 @@ pub fn add_manifests(layers: &mut Layers) {
             continue;
         };
         let from = from.clone();
-        let outcome = match from.strip_prefix(BUILTIN) {
+        let outcome = match from.strip_prefix(PRESET_PREFIX) {
             Some(preset) => add_preset(layers, preset, skill_key),
             None => {
                 let base = layers.all[layer].dir.clone().unwrap_or_default();
@@ -67,7 +67,7 @@ fn add_preset(layers: &mut Layers, preset: &str, skill_key: Key) -> Result<(), M
             fix: suggestion.unwrap_or_else(|| format!("use one of {}", presets().join(", "))),
         });
     };
-    let name = format!("{BUILTIN}{preset}");
+    let name = format!("{PRESET_PREFIX}{preset}");
     layers.parse_and_add(Path::new(&name), text.into(), skill_key);
     Ok(())
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{layer::Layer, parse::read_text};
 use crate::config::{
-    diagnostics::Place,
+    diagnostics::Position,
     key::{self, Key},
     problem::EntryPart,
 };
@@ -125,7 +125,7 @@ impl Layers {
     }
 
     /// Where the value that wins at `key` is written.
-    pub fn origin(&self, key: &[String]) -> Option<Place> {
+    pub fn origin(&self, key: &[String]) -> Option<Position> {
         let (index, _) = self.highest_with(key)?;
         Some(self.all[index].place_of_key(key, EntryPart::Value))
     }

@@ -80,13 +80,13 @@ pub fn require_model(config: &Config, name: &str, keys: &types::Group, problems:
 /// Checks that the group's engine can use its model.
 pub fn check_engine(table: &[&str], group: &Group, problems: &mut Problems) {
     let Some(model) = &group.model else { return };
-    if group.engine == Engine::ClaudeCode && model.shown.api == Api::Openai {
+    if group.engine == Engine::ClaudeCode && model.for_sandbox.api == Api::Openai {
         let message = "\"claude-code\" cannot use an \"openai\" model";
         problems
             .error(&key::join(table, &["engine"]), message)
             .fix("name an \"anthropic\" or \"ollama\" `model`");
     }
-    if group.engine == Engine::Builtin && model.shown.oauth {
+    if group.engine == Engine::Builtin && model.for_sandbox.oauth {
         let message = "the model's `oauth_token` works only in Claude Code";
         problems
             .error(&key::join(table, &["model"]), message)

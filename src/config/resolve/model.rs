@@ -63,7 +63,7 @@ fn resolve(
     Some(Model {
         key: credential.map(|reference| secrets.read(reference)),
         url: parse_url(&["models", name, "url"], url, problems)?,
-        shown: wire::Model {
+        for_sandbox: wire::Model {
             api: keys.api,
             name: name_at_server?,
             context_tokens,

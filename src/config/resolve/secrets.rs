@@ -28,7 +28,7 @@ pub struct SecretReader {
 
 impl SecretReader {
     pub fn new(source: &Source, env_file: Option<&Path>) -> Self {
-        let enabled = source.secrets;
+        let enabled = source.read_secrets;
         let env_file_variables = match env_file {
             Some(file) if enabled => read_env_file(file),
             _ => Ok(HashMap::new()),

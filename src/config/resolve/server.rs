@@ -59,7 +59,7 @@ impl<'a> ServerBuilder<'a> {
             transport,
             timeout: skill.timeout.0,
             start_timeout: skill.start_timeout.0,
-            push: inbound.and_then(|inbound| inbound.notification.clone()),
+            push_notification: inbound.and_then(|inbound| inbound.notification.clone()),
         }
     }
 

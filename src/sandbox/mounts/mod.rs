@@ -76,8 +76,8 @@ impl Checker {
     }
 
     /// Where a declared mount really is, if it may be mounted.
-    pub fn mount(&self, mount: &Mount) -> Result<PathBuf> {
-        self.check_mount(mount)
+    pub fn check_mount(&self, mount: &Mount) -> Result<PathBuf> {
+        self.resolve_and_check(mount)
             .with_context(|| format!("the mount {} is refused", mount.host.display()))
     }
 
@@ -95,7 +95,7 @@ impl Checker {
         Ok(checked)
     }
 
-    fn check_mount(&self, mount: &Mount) -> Result<PathBuf> {
+    fn resolve_and_check(&self, mount: &Mount) -> Result<PathBuf> {
         let real = self.check_path(&mount.host, Depth::WholeTree)?;
         if mount.write
             && let Some(program) = first_inside(&self.program_paths, &real)

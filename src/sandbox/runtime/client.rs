@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{api::Api, container::NewContainer, docker, facts::Facts, names::Label, podman};
+use super::{api::Api, container::NewContainer, docker, info::RuntimeInfo, names::Label, podman};
 use crate::{config::types::Runtime as RuntimeKind, sandbox::spec::HostToolsImage};
 
 /// An open connection to a runtime.
@@ -19,10 +19,10 @@ impl Client {
         }
     }
 
-    pub async fn facts(&self) -> Result<Facts> {
+    pub async fn info(&self) -> Result<RuntimeInfo> {
         match self {
-            Self::Podman(api) => podman::facts(api).await,
-            Self::Docker(api) => docker::facts(api).await,
+            Self::Podman(api) => podman::info(api).await,
+            Self::Docker(api) => docker::info(api).await,
         }
     }
 

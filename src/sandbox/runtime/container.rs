@@ -1,6 +1,6 @@
 //! A container that is about to be created, in the terms that Podman and Docker share.
 
-use super::{facts::Facts, names::Label};
+use super::{info::RuntimeInfo, names::Label};
 use crate::{
     platform::limits::{max_open_files, max_processes},
     sandbox::spec::Spec,
@@ -17,7 +17,7 @@ pub struct NewContainer<'a> {
     pub name: &'a str,
     pub labels: [Label<'a>; 2],
     pub spec: &'a Spec,
-    pub facts: &'a Facts,
+    pub info: &'a RuntimeInfo,
 }
 
 pub struct Rlimit {
@@ -30,24 +30,24 @@ impl NewContainer<'_> {
     /// The limit on memory, if the runtime can enforce it.
     pub fn memory_limit(&self) -> Option<u64> {
         let limit = self.spec.limits.memory_bytes;
-        self.facts.can_limit_memory.then_some(limit)
+        self.info.can_limit_memory.then_some(limit)
     }
 
     /// The limit on processes, if the runtime can enforce it.
     pub fn pids_limit(&self) -> Option<u32> {
-        self.facts.can_limit_pids.then_some(self.spec.limits.pids)
+        self.info.can_limit_pids.then_some(self.spec.limits.pids)
     }
 
     /// The limit on CPUs, if there is one and the runtime can enforce it.
     pub fn cpus_limit(&self) -> Option<f64> {
-        self.spec.limits.cpus.filter(|_| self.facts.can_limit_cpus)
+        self.spec.limits.cpus.filter(|_| self.info.can_limit_cpus)
     }
 
     /// A runtime's default rlimits fail where our hard limit is lower, so these stay within it.
     pub fn rlimits(&self) -> [Rlimit; 3] {
         // The processes of a rootless container are counted apart from the user's others, so there
         // the rlimit can take the place of a cgroup.
-        let processes = if self.facts.rootless {
+        let processes = if self.info.rootless {
             self.spec.limits.pids.into()
         } else {
             MAX_PROCESSES_OF_USER

@@ -7,26 +7,26 @@ use serde_json::{Value, json};
 use super::{
     api::{Api, is_not_found, send, send_for_json},
     container::{HOSTNAME, NewContainer},
-    facts::Facts,
+    info::RuntimeInfo,
     names::Label,
 };
 use crate::sandbox::spec::{Access, Bind, HostToolsImage};
 
 const NANO_CPUS_PER_CPU: f64 = 1e9;
 
-pub async fn facts(api: &Api) -> Result<Facts> {
-    let info = api.get_json("/info").await?;
-    let security = info["SecurityOptions"].to_string();
+pub async fn info(api: &Api) -> Result<RuntimeInfo> {
+    let body = api.get_json("/info").await?;
+    let security = body["SecurityOptions"].to_string();
     ensure!(
         !security.contains("rootless") && !security.contains("userns"),
         "this Docker remaps users, so only its root could use the group's files; use Podman, or a rootful Docker"
     );
-    Ok(Facts {
-        version: info["ServerVersion"].as_str().unwrap_or_default().into(),
+    Ok(RuntimeInfo {
+        version: body["ServerVersion"].as_str().unwrap_or_default().into(),
         rootless: false,
-        can_limit_memory: info["MemoryLimit"] == true,
-        can_limit_cpus: info["CpuCfsQuota"] == true,
-        can_limit_pids: info["PidsLimit"] == true,
+        can_limit_memory: body["MemoryLimit"] == true,
+        can_limit_cpus: body["CpuCfsQuota"] == true,
+        can_limit_pids: body["PidsLimit"] == true,
     })
 }
 
@@ -185,7 +185,7 @@ mod tests {
             name: "name",
             labels: ["a", "b"].map(|key| Label { key, value: "1" }),
             spec: &spec(),
-            facts: &Facts {
+            info: &RuntimeInfo {
                 version: String::new(),
                 rootless: false,
                 can_limit_memory: true,

@@ -5,7 +5,7 @@ mod client;
 mod container;
 mod docker;
 mod endpoint;
-mod facts;
+mod info;
 mod names;
 mod podman;
 mod service;
@@ -19,7 +19,7 @@ use tokio::{
     time::timeout,
 };
 
-pub use self::facts::Facts;
+pub use self::info::RuntimeInfo;
 use self::{
     client::Client, container::NewContainer, endpoint::Endpoint, names::Instance,
     service::PodmanService,
@@ -39,7 +39,7 @@ pub struct Runtime {
     endpoint: Endpoint,
     /// This runs only while it is needed, and only if Podman has no socket of its own.
     own_service: PodmanService,
-    facts: OnceCell<Facts>,
+    info: OnceCell<RuntimeInfo>,
     /// The images that the runtime is known to have.
     known_images: AsyncMutex<HashSet<String>>,
     /// Why the last operation failed, if it did.
@@ -54,7 +54,7 @@ impl Runtime {
             instance: Instance::new(&state_dir),
             endpoint: Endpoint::new(settings),
             own_service: PodmanService::new(state_dir),
-            facts: OnceCell::new(),
+            info: OnceCell::new(),
             known_images: AsyncMutex::default(),
             last_error: Mutex::default(),
             operation_ended: Notify::new(),
@@ -62,29 +62,29 @@ impl Runtime {
     }
 
     /// What is known so far, and why the runtime last failed if it has not worked since.
-    pub fn health(&self) -> (Option<&Facts>, Option<String>) {
-        (self.facts.get(), lock(&self.last_error).clone())
+    pub fn health(&self) -> (Option<&RuntimeInfo>, Option<String>) {
+        (self.info.get(), lock(&self.last_error).clone())
     }
 
     /// Asks the runtime about itself, and removes the containers that an earlier daemon left.
-    /// Once this has succeeded, it only returns the same facts again.
-    pub async fn prepare(&self) -> Result<&Facts> {
+    /// Once this has succeeded, it only returns the same answer again.
+    pub async fn prepare(&self) -> Result<&RuntimeInfo> {
         let first_contact = async |client: &Client| {
-            let (facts, ()) = tokio::try_join!(client.facts(), self.remove_orphans(client))?;
-            Ok(facts)
+            let (info, ()) = tokio::try_join!(client.info(), self.remove_orphans(client))?;
+            Ok(info)
         };
-        self.facts
+        self.info
             .get_or_try_init(|| self.with_client(first_contact))
             .await
     }
 
     /// Whether the runtime has ever answered. If not, we have no container.
     pub fn has_started(&self) -> bool {
-        self.facts.initialized()
+        self.info.initialized()
     }
 
     /// A name for a new container.
-    pub fn name_for(&self, owner: &Owner) -> String {
+    pub fn new_container_name(&self, owner: &Owner) -> String {
         self.instance.new_container_name(owner)
     }
 
@@ -94,7 +94,7 @@ impl Runtime {
             name,
             labels: self.instance.labels_for(&spec.owner),
             spec,
-            facts: self.prepare().await?,
+            info: self.prepare().await?,
         };
         self.with_client(async |client| {
             self.ensure_image(client, &spec.image).await?;
@@ -114,7 +114,7 @@ impl Runtime {
     }
 
     /// If the container has stopped, what it printed last.
-    pub async fn last_words(&self, name: &str) -> Result<Option<String>> {
+    pub async fn output_if_stopped(&self, name: &str) -> Result<Option<String>> {
         self.with_client(async |client| client.output_if_stopped(name).await)
             .await
     }
@@ -131,7 +131,7 @@ impl Runtime {
     }
 
     /// Reaps our own Podman service each time that it exits. This never returns.
-    pub async fn tend(&self) {
+    pub async fn reap_service(&self) {
         loop {
             self.operation_ended.notified().await;
             self.own_service.reap().await;

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use super::{
     api::{Api, send_for_json},
     container::{HOSTNAME, NewContainer},
-    facts::Facts,
+    info::RuntimeInfo,
     names::Label,
 };
 use crate::{
@@ -43,13 +43,13 @@ pub fn needs_runc() -> bool {
     cgroups::both_versions_are_mounted() && which::which("runc").is_ok()
 }
 
-pub async fn facts(api: &Api) -> Result<Facts> {
-    let info = api.get_json(&format!("{API_BASE}/info")).await?;
-    let version = info["version"]["Version"].as_str().unwrap_or_default();
-    let host = &info["host"];
+pub async fn info(api: &Api) -> Result<RuntimeInfo> {
+    let body = api.get_json(&format!("{API_BASE}/info")).await?;
+    let version = body["version"]["Version"].as_str().unwrap_or_default();
+    let host = &body["host"];
     let rootless = host["security"]["rootless"] == true;
     let can_limit = |controller| !rootless || has_delegated_controller(host, controller);
-    Ok(Facts {
+    Ok(RuntimeInfo {
         version: version.into(),
         rootless,
         can_limit_memory: can_limit("memory"),
@@ -122,7 +122,7 @@ fn create_options(container: &NewContainer<'_>) -> Result<ContainerCreateOpts> {
         .selinux_opts(["disable"])
         .mounts(mounts(spec)?)
         .stop_timeout(0);
-    if container.facts.rootless {
+    if container.info.rootless {
         options = options.user_namespace(namespace("keep-id"));
     }
     if needs_runc() {

@@ -81,7 +81,7 @@ impl PodmanService {
     }
 
     fn command(&self) -> Command {
-        let mut command = process::bare("podman", is_inherited);
+        let mut command = process::command_with_env("podman", is_inherited);
         if podman::needs_runc() {
             command.args(["--runtime", "runc"]);
         }

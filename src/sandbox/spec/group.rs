@@ -68,7 +68,7 @@ impl Spec {
 fn declared_mounts(group: &Group, checker: &Checker) -> Result<Vec<Bind>> {
     let mut binds = Vec::new();
     for mount in &group.mounts {
-        let source = checker.mount(mount)?;
+        let source = checker.check_mount(mount)?;
         let target = Path::new(paths::EXTRA).join(&mount.name);
         binds.push(Bind::new(source, target, Access::writable_if(mount.write)));
     }

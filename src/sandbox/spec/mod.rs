@@ -13,5 +13,5 @@ mod user;
 pub use self::{
     container::{Access, Bind, Spec, Tmpfs},
     image::{HostToolsImage, Image},
-    user::{sandbox_user, user_for},
+    user::sandbox_user,
 };

@@ -24,9 +24,3 @@ pub fn sandbox_user<'a>(writable: impl Iterator<Item = &'a Path>) -> UserIds {
     }
     user
 }
-
-/// The user id and the group id of [`sandbox_user`].
-pub fn user_for<'a>(writable: impl Iterator<Item = &'a Path>) -> (u32, u32) {
-    let user = sandbox_user(writable);
-    (user.uid, user.gid)
-}

@@ -33,7 +33,7 @@ use crate::{
 const MIB: u64 = 1 << 20;
 
 /// The size in bytes of the largest attachment, received or sent.
-pub const MAX_FILE: u64 = 100 * MIB;
+pub const MAX_FILE_BYTES: u64 = 100 * MIB;
 
 /// When a group's attachments take more than this, the oldest are removed.
 const MAX_TOTAL_ATTACHMENT_BYTES: u64 = 2048 * MIB;
@@ -56,16 +56,16 @@ impl Workspace {
     }
 
     /// Opens a regular file, at a path inside this directory.
-    pub fn file(&self, path: &Path) -> Result<Take<File>> {
+    pub fn open_file(&self, path: &Path) -> Result<Take<File>> {
         let file = open_file_without_blocking(&self.root, path)?;
         let metadata = file.metadata()?;
         ensure!(metadata.is_file(), "it is not a regular file");
         ensure!(
-            metadata.len() <= MAX_FILE,
+            metadata.len() <= MAX_FILE_BYTES,
             "it is larger than the limit of {} MiB",
-            MAX_FILE / MIB
+            MAX_FILE_BYTES / MIB
         );
-        Ok(file.into_std().take(MAX_FILE))
+        Ok(file.into_std().take(MAX_FILE_BYTES))
     }
 
     /// Stores an attachment under a new name, and returns its path inside the sandbox.

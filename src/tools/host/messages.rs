@@ -24,7 +24,7 @@ use crate::{
     },
     platform::files::{private_dir, private_file},
     sandbox::workspace::{Workspace, plain_name},
-    store::{Db, Store, Topic, outbox::Fate},
+    store::{Db, Store, Topic, outbox::PieceStatus},
     wire::paths,
 };
 
@@ -76,7 +76,9 @@ pub async fn send_file(
             .iter()
             .any(|outbound| outbound.file.is_some())
     });
-    let outgoing = channel.context("this chat cannot take files")?.outgoing();
+    let outgoing = channel
+        .context("this chat cannot take files")?
+        .outgoing_dir();
     let workspace =
         StateDir::new(&context.desired.settings.state_dir).workspace(&context.group.name);
     // The slot moves into the blocking task, which goes on even if the caller hangs up.
@@ -107,7 +109,7 @@ fn copy_out(workspace: &Path, path: &str, outgoing: &Path) -> Result<(TempDir, P
         .strip_prefix(paths::GROUP)
         .unwrap_or(path.as_ref());
     let mut source = Workspace::open(workspace)?
-        .file(relative)
+        .open_file(relative)
         .with_context(|| {
             format!(
                 "refused: cannot send that; it must be a file in {}",
@@ -140,15 +142,15 @@ async fn await_first_try(store: &Store, piece: i64) -> Result<String> {
     let deadline = Instant::now() + FIRST_TRY_PATIENCE;
     let mut outbox = store.watch(Topic::Outbox);
     loop {
-        match store.run(move |db| db.fate(piece)).await? {
-            Fate::Sent => return Ok("Sent.".into()),
-            Fate::SetAside(error) => bail!("it could not be sent: {error}"),
-            Fate::Waiting(Some(error)) => {
+        match store.run(move |db| db.piece_status(piece)).await? {
+            PieceStatus::Sent => return Ok("Sent.".into()),
+            PieceStatus::SetAside(error) => bail!("it could not be sent: {error}"),
+            PieceStatus::Waiting(Some(error)) => {
                 return Ok(format!(
                     "Not delivered yet ({error}). The host keeps trying; do not send it again."
                 ));
             }
-            Fate::Waiting(None) => {}
+            PieceStatus::Waiting(None) => {}
         }
         if timeout_at(deadline, outbox.changed()).await.is_err() {
             return Ok("Not delivered yet. The host keeps trying; do not send it again.".into());
@@ -161,7 +163,7 @@ pub fn prune_outgoing_files(desired: &Desired) -> io::Result<()> {
     let max_age = desired.settings.retention.max(MIN_COPY_AGE);
     let age = |copy: &fs::DirEntry| copy.metadata().ok()?.modified().ok()?.elapsed().ok();
     for channel in desired.channels.values() {
-        let Ok(copies) = fs::read_dir(channel.outgoing()) else {
+        let Ok(copies) = fs::read_dir(channel.outgoing_dir()) else {
             continue;
         };
         for copy in copies.flatten().filter(|copy| age(copy) > Some(max_age)) {

@@ -12,7 +12,7 @@ fn assert_each_case_gives_one(severity: Severity, cases: &str) {
         let (layer, expected) = case.split_once(" => ").unwrap();
         let (key, part) = expected.split_once(' ').unwrap();
         let loaded = ConfigDir::with_layer(&layer.replace(" ; ", "\n")).load();
-        let found: Vec<_> = loaded.diagnostics.of(severity).collect();
+        let found: Vec<_> = loaded.diagnostics.with_severity(severity).collect();
         assert!(
             matches!(found[..], [one] if one.key == key && one.summary().contains(part)),
             "{case}\n{found:#?}"

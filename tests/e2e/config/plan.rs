@@ -180,7 +180,7 @@ fn applying_the_diff_of_two_configs_to_the_first_gives_the_second() {
         prop_assert_eq!(&applied, &new);
         prop_assert_eq!(changes.count() == 0, old == new);
 
-        let nothing = Desired::nothing(old.settings.clone());
+        let nothing = Desired::empty(old.settings.clone());
         prop_assert_eq!(&diff(&nothing, &new).apply_to(&nothing), &new);
 
         for (id, server) in &old.bridges {

@@ -116,7 +116,7 @@ fn a_secret_that_cannot_be_read_is_no_error_of_the_config() {
     assert!(desired.settings.private_paths.contains(&dir.path("a")));
 
     let unread = config::load(&Source {
-        secrets: false,
+        read_secrets: false,
         ..dir.source()
     })
     .into_desired()

@@ -120,7 +120,7 @@ fn an_independent_validator_and_the_loader_refuse_the_same_documents() {
     assert_eq!(verdicts.len(), variants.len());
 
     let source = config::Source {
-        secrets: false,
+        read_secrets: false,
         ..dir.source()
     };
     for (variant, is_valid) in variants.iter().zip(&verdicts) {
@@ -137,7 +137,7 @@ fn an_independent_validator_and_the_loader_refuse_the_same_documents() {
             );
         } else {
             let diagnostics = config::load_merged(document.clone(), &source).diagnostics;
-            let blames_changed_key = diagnostics.of(Severity::Error).any(|error| {
+            let blames_changed_key = diagnostics.with_severity(Severity::Error).any(|error| {
                 error.key.starts_with(changed_key) || changed_key.starts_with(&error.key)
             });
             assert!(blames_changed_key, "only the loader accepts {document}");

@@ -12,9 +12,7 @@ pub mod script;
 
 use std::{
     cell::RefCell,
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io::Write,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},

@@ -115,7 +115,7 @@ fn access_lines(desired: &Desired, group: &str) -> Vec<String> {
     let Some(group) = desired.groups.get(group) else {
         return vec![];
     };
-    access::of(group)
+    access::of_group(group)
         .into_iter()
         .map(|access| access.text)
         .collect()

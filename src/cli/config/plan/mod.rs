@@ -17,7 +17,7 @@ use self::{
 };
 use super::{
     loading::{source_for, take_desired},
-    running::running,
+    running::daemon_config,
 };
 use crate::{
     cli::global::Global,
@@ -70,7 +70,7 @@ pub async fn run(args: Args, global: &Global) -> Result<String> {
     let old = if let [old_path, _] = &args.files[..] {
         load_old(global, old_path)?.resolve_at(&location)?
     } else {
-        let merged = running(global, &mut location).await?;
+        let merged = daemon_config(global, &mut location).await?;
         resolve(merged, &location)?
     };
     let new = new_file.resolve_at(&location)?;

@@ -9,7 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::timeout;
 
 use self::report::{PollReport, Report};
-use super::lookup::declared;
+use super::lookup::{FoundSkill, find_skill};
 use crate::{
     channel::{ChannelClient, Page, PageReader},
     cli::{global::Global, output},
@@ -42,7 +42,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let (skill, settings, declared_chats) = declared(&args.name, global)?;
+    let FoundSkill {
+        skill,
+        settings,
+        chats: declared_chats,
+    } = find_skill(&args.name, global)?;
     let chats = if args.chat.is_empty() {
         declared_chats
     } else {
@@ -53,7 +57,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     }
     redact_secrets(&skill, &chats);
     ensure!(
-        args.consume || skill.server.push.is_none(),
+        args.consume || skill.server.push_notification.is_none(),
         "`{}` pushes each message once, to whoever started it; stop the daemon, and pass --consume",
         args.name
     );
@@ -77,7 +81,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     } else {
         report.describe()
     };
-    output::write(&redact::text(&text))?;
+    output::raw_line(&redact::text(&text))?;
     if report.has_problems() {
         Ok(ExitCode::FAILURE)
     } else {

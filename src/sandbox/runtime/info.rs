@@ -4,7 +4,7 @@ use serde::Serialize;
 
 /// A runtime's version, and which limits it can enforce.
 #[derive(Debug, Clone, Serialize)]
-pub struct Facts {
+pub struct RuntimeInfo {
     pub version: String,
     pub rootless: bool,
     pub(super) can_limit_memory: bool,
@@ -12,7 +12,7 @@ pub struct Facts {
     pub(super) can_limit_pids: bool,
 }
 
-impl Facts {
+impl RuntimeInfo {
     /// The config keys of the limits that this runtime cannot enforce.
     pub fn unenforced(&self) -> Vec<&'static str> {
         let mut unenforced = Vec::new();
