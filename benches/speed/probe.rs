@@ -159,7 +159,8 @@ async fn fetch(
     count: usize,
 ) -> Result<f64> {
     sender.ready().await?;
-    let (began, mut read) = (Instant::now(), 0);
+    let began = Instant::now();
+    let mut read = 0;
     let mut response = sender.send_request(request.map(Into::into)).await?;
     ensure!(
         response.status() == 200,
@@ -186,10 +187,8 @@ async fn fetch(
 }
 
 fn files(at_once: usize, bytes: usize) -> f64 {
-    let (echo, folder) = (
-        Echo::new("site__echo", "acme", bytes),
-        Path::new(paths::IPC),
-    );
+    let echo = Echo::new("site__echo", "acme", bytes);
+    let folder = Path::new(paths::IPC);
     let request = format!(
         r#"{{"tool":"site__echo","arguments":{}}}"#,
         echo.arguments()

@@ -135,10 +135,8 @@ impl Relay {
             );
             TcpStream::connect(("127.0.0.1", port)).is_ok()
         });
-        let (link, pid) = (
-            Link::Http(Clients::new(Address::Port(port), path)),
-            Some(peer.0.id().into()),
-        );
+        let link = Link::Http(Clients::new(Address::Port(port), path));
+        let pid = Some(peer.0.id().into());
         Self {
             name,
             pid,
@@ -152,7 +150,8 @@ impl Relay {
 
     /// With an allowlist and a pinned argument, as ours has, but with no audit trail.
     pub fn rust_peer() -> Self {
-        let (port, server) = (free_port(), own_path());
+        let port = free_port();
+        let server = own_path();
         let config = format!(
             "proxy = {{ name = 'bench', listen = {{ host = '127.0.0.1', port = {port} }} }}
             observability = {{ audit = false, log_level = 'error' }}
@@ -180,14 +179,10 @@ impl Relay {
 
     /// Stateful, since otherwise it starts the server anew for each call.
     pub fn supergateway() -> Self {
-        let (port, main) = (
-            free_port(),
-            test_tool("bench-npm/node_modules/supergateway/dist/index.js"),
-        );
-        let (number, server) = (
-            port.to_string(),
-            format!("exec '{}' echo-server 1", own_path()),
-        );
+        let port = free_port();
+        let main = test_tool("bench-npm/node_modules/supergateway/dist/index.js");
+        let number = port.to_string();
+        let server = format!("exec '{}' echo-server 1", own_path());
         let args = [
             "--require",
             "./loopback.cjs",
@@ -220,7 +215,8 @@ impl Relay {
     pub fn python_peer() -> Self {
         let port = free_port();
         let servers = serde_json::json!({"mcpServers": {"site": {"command": own_path(), "args": ["echo-server", "1"]}}});
-        let (number, file) = (port.to_string(), ["servers.json", &servers.to_string()]);
+        let number = port.to_string();
+        let file = ["servers.json", &servers.to_string()];
         let args = [
             "--host",
             "127.0.0.1",
@@ -241,10 +237,8 @@ impl Relay {
     }
 
     pub fn load(&mut self, clients: usize, bytes: usize, span: Duration) -> Result<Sample> {
-        let (echo, load) = (
-            Echo::new(self.tool, self.owner, bytes),
-            Load { clients, span },
-        );
+        let echo = Echo::new(self.tool, self.owner, bytes);
+        let load = Load { clients, span };
         let sample = match &mut self.link {
             Link::Http(clients) => clients.load(&echo, load),
             Link::Pipe(pipe) => pipe.load(&echo, load),
@@ -292,7 +286,9 @@ pub fn race<const N: usize>(relays: &mut [Relay; N], rounds: usize) -> [Speed; N
         for place in (0..N).map(|place| (place + round) % N) {
             let relay = &mut relays[place];
             let mut load = |clients, bytes| relay.load(clients, bytes, span);
-            let (small, many, large) = (load(1, 100), load(16, 100), load(1, 1_000_000));
+            let small = load(1, 100);
+            let many = load(16, 100);
+            let large = load(1, 1_000_000);
             let large = match large {
                 Err(error) if error.is::<Refused>() => Ok(Err(error.to_string())),
                 other => other.map(|sample| Ok(sample.median)),

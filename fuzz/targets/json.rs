@@ -60,7 +60,8 @@ pub fn grant([listed, schema, sent]: [&str; 3]) {
         ..Rule::default()
     };
     for pins in [json!({"o": "acme"}), json!({"p": {"c": "{chat}"}})] {
-        let (tools, pin) = (vec!["t".into()], pins.as_object().unwrap().clone());
+        let tools = vec!["t".into()];
+        let pin = pins.as_object().unwrap().clone();
         let policy = Policy {
             tools,
             pin,
@@ -81,15 +82,17 @@ pub fn grant([listed, schema, sent]: [&str; 3]) {
         } else {
             ("/p/c", "room\"")
         };
-        let shown = grant.shown["inputSchema"].pointer(&pinned.replace('/', "/properties/"));
+        let shown = grant.visible_tool["inputSchema"].pointer(&pinned.replace('/', "/properties/"));
         assert_eq!(shown, None, "a pinned argument is shown");
 
-        let Ok(line) = grant.rebuild(Some(sent), Some("room\"")) else {
+        let Ok(line) = grant.rebuild_arguments(Some(sent), Some("room\"")) else {
             continue;
         };
         assert!(!line.contains(['\n', '\r']), "the call is not one line");
         assert_eq!(
-            grant.rebuild(Some(&line), Some("room\"")).as_ref(),
+            grant
+                .rebuild_arguments(Some(&line), Some("room\""))
+                .as_ref(),
             Ok(&line)
         );
         // A free value stays raw, and may be a number or a depth that serde_json does not take.
@@ -103,7 +106,8 @@ pub fn grant([listed, schema, sent]: [&str; 3]) {
                 "`{name}` is not declared"
             );
             let related = |item: &String| {
-                let (item, name) = (format!("{item}."), format!("{name}."));
+                let item = format!("{item}.");
+                let name = format!("{name}.");
                 item.starts_with(&name) || name.starts_with(&item)
             };
             let allowed = args.as_ref().is_none_or(|args| args.iter().any(related));
@@ -142,10 +146,8 @@ pub fn request(body: &[u8]) {
             web_search: true,
             oauth: false,
         };
-        let (closed, public) = (
-            judge(api, &model, false, body),
-            judge(api, &model, true, body),
-        );
+        let closed = judge(api, &model, false, body);
+        let public = judge(api, &model, true, body);
         assert!(
             closed.is_err() || closed == public,
             "the web takes a right away"

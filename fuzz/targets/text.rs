@@ -128,7 +128,8 @@ pub fn helpers([max, word, text]: [&str; 3]) {
     };
     assert!(text.starts_with(kept) && kept.len() <= max && kept.len() + 3 >= max.min(text.len()));
 
-    let (shown, lower) = (without_internal(text), text.to_ascii_lowercase());
+    let shown = without_internal(text);
+    let lower = text.to_ascii_lowercase();
     let mut written = text.chars();
     assert!(
         shown.chars().all(|c| written.any(|other| other == c)),
@@ -160,10 +161,8 @@ pub fn helpers([max, word, text]: [&str; 3]) {
 }
 
 pub fn splitter([max, prefix, text]: [&str; 3]) {
-    let (max, prefix) = (
-        max.parse::<u8>().map_or(100, usize::from).max(16),
-        (!prefix.is_empty()).then_some("N: "),
-    );
+    let max = max.parse::<u8>().map_or(100, usize::from).max(16);
+    let prefix = (!prefix.is_empty()).then_some("N: ");
     let pieces = split(text, prefix, max);
     let prefix = prefix.unwrap_or_default();
     let mut sent = String::new();
@@ -174,10 +173,8 @@ pub fn splitter([max, prefix, text]: [&str; 3]) {
         sent += body;
     }
     let solid = |text: &str| text.replace(char::is_whitespace, "");
-    let (sent, written) = (
-        solid(&sent),
-        solid(text.trim().strip_prefix(prefix).unwrap_or(text)),
-    );
+    let sent = solid(&sent);
+    let written = solid(text.trim().strip_prefix(prefix).unwrap_or(text));
     // Only a fence line may be added.
     assert!(
         text.contains("```") || sent == written,

@@ -61,12 +61,12 @@ impl Interruption {
     pub fn explanation(self, turn: &Turn) -> String {
         match self {
             Self::Cancelled => "The user stopped me before I had finished.".into(),
-            Self::OutOfTime => "I ran out of time without finishing (turn_timeout). \
-                Ask me to go on if you want more."
+            Self::OutOfTime => "I ran out of time without finishing (turn_timeout). Ask me to go \
+                                on if you want more."
                 .into(),
             Self::OutOfSteps => format!(
-                "I stopped after {} steps without finishing (max_steps). \
-                 Ask me to go on if you want more.",
+                "I stopped after {} steps without finishing (max_steps). Ask me to go on if you \
+                 want more.",
                 turn.max_steps
             ),
         }

@@ -18,8 +18,9 @@ pub const BYTES_PER_TOKEN: usize = 3;
 const MAX_MEMORY_FILE_BYTES: usize = 40 << 10;
 
 const BROWSER_HELP: &str = " For pages that need JavaScript, drive Chromium from the shell: \
-    `agent-browser open URL`, then `agent-browser snapshot`, `click @REF`, `fill @REF TEXT`, \
-    `screenshot FILE` and `close`. See its --help.";
+                            `agent-browser open URL`, then `agent-browser snapshot`, `click \
+                            @REF`, `fill @REF TEXT`, `screenshot FILE` and `close`. See its \
+                            --help.";
 
 pub fn system_prompt(turn: &Turn, has_tools: bool) -> String {
     let mounts = list_mounts();
@@ -66,13 +67,12 @@ fn describe_sandbox(web: Web, mounts: &[PathBuf]) -> String {
     let global_access = describe_access(Path::new(GLOBAL));
     let mount_lines: String = mounts.iter().map(|path| describe_mount(path)).collect();
     format!(
-        "You work in a Linux sandbox. {network}{browser}\n\
-         - {GROUP}: your working directory, which lasts. Write what you should remember to \
-         CLAUDE.md there. Earlier conversations are in conversations/.\n\
-         - {GLOBAL}: shared by all groups, with its own CLAUDE.md ({global_access}).\n\
-         {mount_lines}\
-         - {IPC}: a script calls a tool such as send_message by renaming a file that holds \
-         {{\"tool\": …, \"arguments\": …}} to requests/X.json, and reads results/X.json."
+        "You work in a Linux sandbox. {network}{browser}\n- {GROUP}: your working directory, \
+         which lasts. Write what you should remember to CLAUDE.md there. Earlier conversations \
+         are in conversations/.\n- {GLOBAL}: shared by all groups, with its own CLAUDE.md \
+         ({global_access}).\n{mount_lines}- {IPC}: a script calls a tool such as send_message by \
+         renaming a file that holds {{\"tool\": …, \"arguments\": …}} to requests/X.json, and \
+         reads results/X.json."
     )
 }
 

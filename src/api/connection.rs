@@ -95,8 +95,8 @@ impl Answer {
 }
 
 impl<T: DeserializeOwned> EventStream<T> {
-    /// The daemon never ends a stream that is still of use, so the end is an error. No event is lost
-    /// if this future is dropped.
+    /// The daemon never ends a stream that is still of use, so the end is an error. No event is
+    /// lost if this future is dropped.
     pub async fn next(&mut self) -> Result<T> {
         loop {
             let event = self

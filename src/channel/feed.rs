@@ -1,5 +1,6 @@
 //! A feed is one source of messages: a chat that is polled on its own, one poll for all chats, or
-//! a server's pushes. This is the part of a feed that its reader shares with the rest of the channel.
+//! a server's pushes. This is the part of a feed that its reader shares with the rest of the
+//! channel.
 
 use std::{
     collections::HashMap,

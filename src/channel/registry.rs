@@ -12,19 +12,19 @@ use super::{runner::ChannelRunner, source::SnapshotSource};
 use crate::{
     config::desired::Desired,
     domain::{names::Name, sync::lock},
-    mcp::Current,
+    mcp::CurrentSnapshot,
     store::Store,
 };
 
 pub struct Channels {
-    current: Current,
+    current: CurrentSnapshot,
     store: Store,
     runners: Mutex<BTreeMap<Name, ChannelRunner>>,
     tasks: TaskTracker,
 }
 
 impl Channels {
-    pub fn new(current: Current, store: Store) -> Self {
+    pub fn new(current: CurrentSnapshot, store: Store) -> Self {
         Self {
             current,
             store,

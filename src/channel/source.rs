@@ -9,7 +9,7 @@ use super::mapping::{client::ChannelClient, jq::Jq};
 use crate::{
     config::desired::Desired,
     domain::names::Name,
-    mcp::{Current, Snapshot},
+    mcp::{CurrentSnapshot, Snapshot},
 };
 
 /// The loops ask for a new client at each step, so a reload does not have to restart them.
@@ -33,12 +33,12 @@ pub trait ClientSource: Send + Sync {
 /// Makes one skill's clients from the daemon's latest snapshot.
 pub struct SnapshotSource {
     skill: Name,
-    current: Current,
+    current: CurrentSnapshot,
     jq: Arc<Jq>,
 }
 
 impl SnapshotSource {
-    pub fn new(skill: Name, current: Current) -> Self {
+    pub fn new(skill: Name, current: CurrentSnapshot) -> Self {
         Self {
             skill,
             current,

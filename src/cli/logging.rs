@@ -32,8 +32,8 @@ pub fn start(level: Level, json: bool) {
         .init();
 }
 
-/// The format for systemd's journal, which adds the time itself, and reads a priority from the start
-/// of each line.
+/// The format for systemd's journal, which adds the time itself, and reads a priority from the
+/// start of each line.
 struct Journal;
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static>

@@ -8,7 +8,7 @@ use super::{
     key::{self, Key},
 };
 use crate::{
-    domain::names::{fits, is_glob},
+    domain::names::{is_glob, matches_pattern},
     policy::{address::Network, scope::Policy},
     wire::{Engine, paths},
 };
@@ -47,8 +47,8 @@ impl Access {
 pub fn of_group(group: &Group) -> Vec<Access> {
     let mut list = Vec::new();
     if group.admin {
-        let text = "is admin: acts for any group, registers groups, approves calls, \
-                    writes the global memory";
+        let text = "is admin: acts for any group, registers groups, approves calls, writes the \
+                    global memory";
         list.push(Access::new(&["admin"], text));
     }
     add_chats(&mut list, group);
@@ -139,7 +139,10 @@ fn add_scope(list: &mut Vec<Access>, name: &str, scope: &Scope) {
     let Scope { skill, policy, .. } = scope;
     for tool in granted_tools(policy) {
         let text = format!("calls {skill}:{tool}{}", describe_limits(policy, tool));
-        let position = policy.tools.iter().position(|pattern| fits(pattern, tool));
+        let position = policy
+            .tools
+            .iter()
+            .position(|pattern| matches_pattern(pattern, tool));
         let index = position.unwrap_or(0).to_string();
         let details: [&[&str]; _] = [&["tools", &index], &["pin"], &["rules", tool]];
         list.push(Access::through_scope(name, &text, &details));
@@ -168,7 +171,9 @@ fn granted_tools(policy: &Policy) -> impl Iterator<Item = &String> {
         Some(ceiling) => ceiling.keys().collect(),
         None => policy.tools.iter().chain(policy.rules.keys()).collect(),
     };
-    candidates.into_iter().filter(|tool| policy.reaches(tool))
+    candidates
+        .into_iter()
+        .filter(|tool| policy.allows_tool(tool))
 }
 
 /// The limits on calls to a tool, or to all the tools that a glob matches.
@@ -180,7 +185,9 @@ fn describe_limits(policy: &Policy, tool: &str) -> String {
     // the removal of the rule as a gain.
     if is_glob(tool) {
         let special_tools = policy.rules.keys().chain(&policy.reserved);
-        let exceptions = special_tools.filter(|other| fits(tool, other)).cloned();
+        let exceptions = special_tools
+            .filter(|other| matches_pattern(tool, other))
+            .cloned();
         append_clause(&mut text, " other than ", exceptions, ", ");
     }
 

@@ -57,7 +57,8 @@ pub fn state_dir(source: &Source) -> PathBuf {
     }
 }
 
-/// `assistant.timezone`, if it is set. This works for a broken config too, as far as it can be read.
+/// `assistant.timezone`, if it is set. This works for a broken config too, as far as it can be
+/// read.
 pub fn timezone(source: &Source) -> Option<String> {
     let merged = layers::merge(&layers::read(source));
     merged["assistant"]["timezone"].as_str().map(Into::into)

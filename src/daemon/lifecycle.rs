@@ -203,7 +203,9 @@ async fn follow_config(
             Some(request) = requests.recv() => {
                 let _ = request.send(follower.reload(reconciler).await);
             }
-            () = sleep(STORE_SYNC_INTERVAL), if reconciler.store_is_behind() => reconciler.sync_store().await,
+            () = sleep(STORE_SYNC_INTERVAL), if reconciler.store_is_behind() => {
+                reconciler.sync_store().await;
+            }
         }
     }
 }

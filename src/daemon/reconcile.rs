@@ -178,8 +178,8 @@ impl Reconciler {
         self.unsynced.is_some()
     }
 
-    /// Tells the store of the running config, and then the channels. A full disk delays this, but it
-    /// never delays the config itself, so a revocation holds even then.
+    /// Tells the store of the running config, and then the channels. A full disk delays this, but
+    /// it never delays the config itself, so a revocation holds even then.
     pub async fn sync_store(&mut self) {
         let Some(unsynced) = self.unsynced else {
             return;

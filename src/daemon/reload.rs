@@ -130,7 +130,8 @@ fn load_for_running_daemon(mut source: Source, running: &Settings) -> (Loaded, C
         .map(|desired| needs_restart(running, &desired.settings))
         .unwrap_or_default();
     if fixed_keys.contains(&"daemon.state_dir") {
-        // Skills' homes and the registered groups follow from it, so the whole config is read again.
+        // Skills' homes and the registered groups follow from it, so the whole config is read
+        // again.
         source.set.push(format!(
             "daemon.state_dir={}",
             serde_json::json!(running.state_dir)

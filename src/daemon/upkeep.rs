@@ -112,7 +112,8 @@ fn prune_attachments(desired: &Desired) {
         .keys()
         .map(|group| state_dir.workspace(group));
     for path in workspaces.filter(|path| path.exists()) {
-        // An agent can make its workspace unreadable, and that must not keep the others from being pruned.
+        // An agent can make its workspace unreadable, and that must not keep the others from being
+        // pruned.
         let _ = Workspace::open(&path)
             .and_then(|workspace| workspace.prune(desired.settings.retention));
     }

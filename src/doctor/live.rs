@@ -25,7 +25,7 @@ use crate::{
     },
     mcp::{Bridge, CallError, Session, Supervision},
     platform::user::UserIds,
-    policy::scope::{Locked, declared_arguments},
+    policy::scope::{LockedTool, declared_arguments},
     sandbox::{mounts::Checker, spec::sandbox_user},
 };
 
@@ -268,7 +268,7 @@ fn granted_tools(desired: &Desired, servers: &StartedServers) -> Result<Lock> {
             if let Some(name) = tool["name"].as_str()
                 && granted.contains_key(name)
             {
-                locked.insert(name.into(), Locked::of(tool));
+                locked.insert(name.into(), LockedTool::of(tool));
             }
         }
     }

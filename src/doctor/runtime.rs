@@ -26,7 +26,8 @@ async fn check_runtime(runtime: &Runtime, desired: &Desired) -> Vec<Check> {
     let info = match runtime.prepare().await {
         Ok(info) => info,
         Err(error) => {
-            let fix = "install podman and runc (rootless also needs uidmap and an entry in /etc/subuid), or start Docker";
+            let fix = "install podman and runc (rootless also needs uidmap and an entry in \
+                       /etc/subuid), or start Docker";
             return vec![Check::failed(name, format!("{error:#}"), fix)];
         }
     };

@@ -5,7 +5,8 @@ use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Takes the place of the skill in the id of a chat on a terminal. No real skill may have this name.
+/// Takes the place of the skill in the id of a chat on a terminal. No real skill may have this
+/// name.
 pub const TERMINAL: &str = "terminal";
 
 const MAX_NAME_BYTES: usize = 48;
@@ -22,7 +23,8 @@ pub struct Name(Arc<str>);
 #[derive(Debug, thiserror::Error)]
 pub enum NameError {
     #[error(
-        "{0:?} is not a name: use up to {MAX_NAME_BYTES} letters and digits, with single `-` or `_` between them"
+        "{0:?} is not a name: use up to {MAX_NAME_BYTES} letters and digits, with single `-` or \
+         `_` between them"
     )]
     Name(String),
     #[error("{0:?} is not of the form `skill:id`")]
@@ -168,8 +170,9 @@ macro_rules! impl_str_traits {
 }
 impl_str_traits!(Name, ChatId, BridgeId, ServiceId);
 
-/// Whether `text` matches `pattern`, which is a name or a glob. A malformed glob matches only itself.
-pub fn fits(pattern: &str, text: &str) -> bool {
+/// Whether `text` matches `pattern`, which is a name or a glob. A malformed glob matches only
+/// itself.
+pub fn matches_pattern(pattern: &str, text: &str) -> bool {
     if pattern == text {
         return true;
     }

@@ -32,8 +32,8 @@ static SECRETS: RwLock<Secrets> = RwLock::new(Secrets {
     finder: None,
 });
 
-/// Adds `secrets` to the list. Whatever is part of the text `public` is not a secret, even if it was
-/// one before.
+/// Adds `secrets` to the list. Whatever is part of the text `public` is not a secret, even if it
+/// was one before.
 pub fn learn<'a>(secrets: impl Iterator<Item = &'a str>, public: &str) {
     let mut known = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
     let distinct: BTreeSet<&str> = secrets.collect();

@@ -1,4 +1,5 @@
-//! The ways into the daemon for all but its operator: each sandbox's socket, and the optional TCP port.
+//! The ways into the daemon for all but its operator: each sandbox's socket, and the optional TCP
+//! port.
 
 pub mod mcp;
 mod port;

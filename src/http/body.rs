@@ -26,7 +26,8 @@ const FREE_VALUES: usize = 500;
 pub struct RequestBody {
     pub bytes: Vec<u8>,
     pub counts: Counts,
-    /// The body's share of the budget. Keep it for as long as the bytes, or what was parsed from them.
+    /// The body's share of the budget. Keep it for as long as the bytes, or what was parsed from
+    /// them.
     pub permit: OwnedSemaphorePermit,
 }
 
@@ -80,7 +81,8 @@ fn reserve_for_values(
         return Err(HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, message));
     }
     let bytes = values.saturating_sub(FREE_VALUES) * BYTES_PER_VALUE;
-    // This must not wait. Requests that each hold part of the budget could wait on each other for ever.
+    // This must not wait. Requests that each hold part of the budget could wait on each other for
+    // ever.
     let permit = budget.clone().try_acquire_many_owned(bytes as u32);
     permit.map_err(|_| {
         HttpError::new(

@@ -9,10 +9,10 @@ use tokio::{
 use tokio_util::sync::DropGuard;
 
 use super::{
-    call::{CallError, Json},
+    call::{CallError, RawJson},
     session::Session,
     supervision::Supervision,
-    supervisor::{ServerSupervisor, State},
+    supervisor::{BridgeState, ServerSupervisor},
     transport::Tunnel,
 };
 use crate::{
@@ -28,14 +28,14 @@ const PUSH_QUEUE_SIZE: usize = 100_000;
 const REPLACED_SERVER_WAIT: Duration = Duration::from_secs(1);
 
 /// The params of the notifications that a server pushes. The queue closes when the bridge stops.
-pub type Pushes = Arc<Mutex<mpsc::Receiver<Json>>>;
+pub type Pushes = Arc<Mutex<mpsc::Receiver<RawJson>>>;
 
 /// The server runs as long as anything holds its bridge, so a call in flight outlives a reload.
 pub struct Bridge {
     pub id: BridgeId,
     pub server: Arc<Server>,
     pub pushes: Pushes,
-    state: watch::Receiver<State>,
+    state: watch::Receiver<BridgeState>,
     _stop_on_drop: DropGuard,
 }
 
@@ -49,7 +49,7 @@ impl Bridge {
         replaces: Option<&Self>,
         tunnel: Option<Tunnel>,
     ) -> Arc<Self> {
-        let (state_sender, state) = watch::channel(State::Starting);
+        let (state_sender, state) = watch::channel(BridgeState::Starting);
         let (push_sender, push_receiver) = mpsc::channel(PUSH_QUEUE_SIZE);
         let supervisor = ServerSupervisor {
             id: id.clone(),
@@ -66,7 +66,8 @@ impl Bridge {
         let replaced_state = replaces.map(|bridge| bridge.state.clone());
         supervision.tasks.spawn(async move {
             if let Some(mut replaced_state) = replaced_state {
-                let stopped = replaced_state.wait_for(|state| matches!(state, State::Stopped));
+                let stopped =
+                    replaced_state.wait_for(|state| matches!(state, BridgeState::Stopped));
                 let _ = timeout(REPLACED_SERVER_WAIT, stopped).await;
             }
             supervisor.run(&stop).await;
@@ -80,7 +81,7 @@ impl Bridge {
         })
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> BridgeState {
         self.state.borrow().clone()
     }
 
@@ -89,25 +90,25 @@ impl Bridge {
     pub async fn session(&self) -> Result<Arc<Session>, CallError> {
         let mut state = self.state.clone();
         let reason = match state.wait_for(is_settled).await.as_deref() {
-            Ok(State::Ready(session)) => return Ok(session.clone()),
-            Ok(State::Failed(reason)) => format!("the skill `{}` is down: {reason}", self.id),
+            Ok(BridgeState::Ready(session)) => return Ok(session.clone()),
+            Ok(BridgeState::Failed(reason)) => format!("the skill `{}` is down: {reason}", self.id),
             _ => format!("the skill `{}` has stopped", self.id),
         };
         Err(CallError::NotSent(reason))
     }
 
     /// Calls a tool. `arguments` is one line of JSON.
-    pub async fn call(&self, tool: &str, arguments: &str) -> Result<Json, CallError> {
+    pub async fn call(&self, tool: &str, arguments: &str) -> Result<RawJson, CallError> {
         self.session().await?.call(tool, arguments, None).await
     }
 }
 
 /// Whether a caller can act on this state, or must wait for the next one.
-fn is_settled(state: &State) -> bool {
+fn is_settled(state: &BridgeState) -> bool {
     match state {
-        State::Starting => false,
+        BridgeState::Starting => false,
         // If the session is closed, the supervisor is about to notice and to change the state.
-        State::Ready(session) => session.is_open(),
-        State::Failed(_) | State::Stopped => true,
+        BridgeState::Ready(session) => session.is_open(),
+        BridgeState::Failed(_) | BridgeState::Stopped => true,
     }
 }

@@ -7,22 +7,22 @@ use tokio::sync::mpsc;
 
 /// One JSON value, exactly as the server wrote it.
 #[derive(Debug, Clone)]
-pub struct Json(pub Bytes);
+pub struct RawJson(pub Bytes);
 
-impl Json {
+impl RawJson {
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
         serde_json::from_slice(&self.0)
     }
 }
 
-impl From<Value> for Json {
+impl From<Value> for RawJson {
     fn from(value: Value) -> Self {
         Self(value.to_string().into())
     }
 }
 
 /// Receives the params of a call's progress notifications.
-pub type Progress = mpsc::Sender<Value>;
+pub type ProgressSender = mpsc::Sender<Value>;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum CallError {

@@ -15,7 +15,7 @@ use tokio::sync::{Notify, broadcast, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    call::{CallError, Json},
+    call::{CallError, RawJson},
     pending::{Answer, PendingRequests},
     protocol,
     request::{Request, RequestId},
@@ -34,7 +34,7 @@ const RMCP_QUEUE_SIZE: usize = 64;
 /// Sends the params of the notifications with this method to this queue.
 pub struct PushRoute {
     pub method: String,
-    pub queue: mpsc::Sender<Json>,
+    pub queue: mpsc::Sender<RawJson>,
 }
 
 pub struct Connection {
@@ -246,8 +246,8 @@ fn read_answer(response: Incoming<'_>, line: &Bytes) -> Answer {
 }
 
 /// The part of `line` that `value` borrows. Nothing is copied.
-fn slice_of(line: &Bytes, value: &RawValue) -> Json {
-    Json(line.slice_ref(value.get().as_bytes()))
+fn slice_of(line: &Bytes, value: &RawValue) -> RawJson {
+    RawJson(line.slice_ref(value.get().as_bytes()))
 }
 
 fn parse_params(params: Option<&RawValue>) -> Value {

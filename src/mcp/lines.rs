@@ -25,7 +25,7 @@ pub trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 
 /// A server's stdout and stdin as one stream.
-pub type Stream = Box<dyn Duplex>;
+pub type ServerStream = Box<dyn Duplex>;
 
 /// Moves messages in both directions until one direction ends, and returns the reason.
 pub async fn run(

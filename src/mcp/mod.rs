@@ -13,7 +13,7 @@ mod handshake;
 mod lines;
 mod pending;
 pub mod process;
-mod protocol;
+pub mod protocol;
 mod remote;
 mod request;
 mod restart;
@@ -31,11 +31,11 @@ mod transport;
 
 pub use self::{
     bridge::{Bridge, Pushes},
-    call::{CallError, Json, Progress},
-    lines::Stream,
+    call::{CallError, ProgressSender, RawJson},
+    lines::ServerStream,
     session::Session,
-    snapshot::{Current, Snapshot},
+    snapshot::{CurrentSnapshot, Snapshot},
     supervision::Supervision,
-    supervisor::State,
+    supervisor::BridgeState,
     transport::Tunnel,
 };

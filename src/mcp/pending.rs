@@ -12,16 +12,16 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::{
-    call::{CallError, Json, Progress},
+    call::{CallError, ProgressSender, RawJson},
     request::RequestId,
 };
 use crate::domain::sync::lock;
 
-pub type Answer = Result<Json, CallError>;
+pub type Answer = Result<RawJson, CallError>;
 
 struct Caller {
     answer: oneshot::Sender<Answer>,
-    progress: Option<Progress>,
+    progress: Option<ProgressSender>,
 }
 
 #[derive(Default)]
@@ -36,7 +36,11 @@ impl PendingRequests {
     }
 
     /// Registers a request, and returns the receiver of its answer.
-    pub fn insert(&self, id: RequestId, progress: Option<Progress>) -> oneshot::Receiver<Answer> {
+    pub fn insert(
+        &self,
+        id: RequestId,
+        progress: Option<ProgressSender>,
+    ) -> oneshot::Receiver<Answer> {
         let (answer, receiver) = oneshot::channel();
         lock(&self.callers).insert(id, Caller { answer, progress });
         receiver

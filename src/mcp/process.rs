@@ -13,7 +13,8 @@ use crate::{
     },
 };
 
-/// The environment variables that a skill inherits, in upper or lower case. It also inherits `LC_*`.
+/// The environment variables that a skill inherits, in upper or lower case. It also inherits
+/// `LC_*`.
 const INHERITED_VARIABLES: &[&str] = &[
     "PATH",
     "LANG",

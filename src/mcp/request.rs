@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use serde_json::Value;
 
-use super::call::Progress;
+use super::call::ProgressSender;
 
 const ID_PREFIX: &str = "nc-";
 
@@ -42,7 +42,7 @@ pub struct Request<'a> {
     /// The members of `params._meta` without the braces.
     pub meta: &'a str,
     /// If this is set, the server is asked to report its progress.
-    pub progress: Option<Progress>,
+    pub progress: Option<ProgressSender>,
 }
 
 impl Request<'_> {

@@ -1,4 +1,5 @@
-//! Decides what happens after a server or a helper process fails. It does no I/O and reads no clock.
+//! Decides what happens after a server or a helper process fails. It does no I/O and reads no
+//! clock.
 
 use std::time::Duration;
 

@@ -22,7 +22,7 @@ use crate::{
 const LAST_OUTPUT_WAIT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, PartialEq)]
-pub enum State {
+pub enum ServiceState {
     Starting,
     /// The process runs, with this process id.
     Running(Option<u32>),
@@ -32,7 +32,7 @@ pub enum State {
 
 /// The process is kept running until this is dropped.
 pub struct Service {
-    state: watch::Receiver<State>,
+    state: watch::Receiver<ServiceState>,
     _stop_on_drop: DropGuard,
 }
 
@@ -45,7 +45,7 @@ impl Service {
         supervision: &Supervision,
         replaces: Option<Self>,
     ) -> Self {
-        let (state_sender, state) = watch::channel(State::Starting);
+        let (state_sender, state) = watch::channel(ServiceState::Starting);
         let supervisor = ServiceSupervisor {
             id: id.clone(),
             process,
@@ -67,7 +67,7 @@ impl Service {
         }
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> ServiceState {
         self.state.borrow().clone()
     }
 
@@ -83,7 +83,7 @@ impl Service {
 struct ServiceSupervisor {
     id: ServiceId,
     process: Arc<Process>,
-    state: watch::Sender<State>,
+    state: watch::Sender<ServiceState>,
     log: LogFile,
 }
 
@@ -105,7 +105,8 @@ impl ServiceSupervisor {
     /// Returns `Ok` only if the process was stopped. Any exit of its own is a failure.
     async fn run_process(&self, stop: &CancellationToken) -> Result<()> {
         let mut child = self.spawn()?;
-        self.state.send_replace(State::Running(child.process.id()));
+        self.state
+            .send_replace(ServiceState::Running(child.process.id()));
         let mut log_tasks = JoinSet::new();
         if let Some(stdout) = child.process.stdout.take() {
             log_tasks.spawn(self.log.clone().follow(stdout));
@@ -138,6 +139,6 @@ impl Restartable for ServiceSupervisor {
     fn report_failure(&self, reason: &str, _: NewCalls) {
         let reason = self.log.explain(reason);
         tracing::warn!(service = &*self.id, why = reason, "the service is down");
-        self.state.send_replace(State::Failed(reason));
+        self.state.send_replace(ServiceState::Failed(reason));
     }
 }

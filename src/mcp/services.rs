@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    service::{Service, State},
+    service::{Service, ServiceState},
     supervision::Supervision,
 };
 use crate::{
@@ -37,7 +37,7 @@ impl Services {
         }
     }
 
-    pub fn states(&self) -> Vec<(ServiceId, State)> {
+    pub fn states(&self) -> Vec<(ServiceId, ServiceState)> {
         let running = lock(&self.running);
         running
             .iter()

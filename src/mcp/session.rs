@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{
-    call::{CallError, Json, Progress},
+    call::{CallError, ProgressSender, RawJson},
     connection::Connection,
     grants_cache::GrantsCache,
     handshake::{self, RmcpClient},
@@ -100,8 +100,8 @@ impl Session {
         &self,
         tool: &str,
         arguments: &str,
-        progress: Option<Progress>,
-    ) -> Result<Json, CallError> {
+        progress: Option<ProgressSender>,
+    ) -> Result<RawJson, CallError> {
         let quoted_tool = Value::from(tool).to_string();
         let request = Request {
             method: CALL_TOOL,
@@ -113,7 +113,7 @@ impl Session {
     }
 
     /// Sends any request. `params` must be an object.
-    pub async fn request(&self, method: &str, params: &Value) -> Result<Json, CallError> {
+    pub async fn request(&self, method: &str, params: &Value) -> Result<RawJson, CallError> {
         self.request_within(method, params, self.request_timeout)
             .await
     }
@@ -123,7 +123,7 @@ impl Session {
         method: &str,
         params: &Value,
         timeout: Duration,
-    ) -> Result<Json, CallError> {
+    ) -> Result<RawJson, CallError> {
         let members = object_members(params);
         let request = Request {
             method,
@@ -157,7 +157,7 @@ impl Session {
     }
 
     /// Whether the server answers a ping. Any answer counts, even an error.
-    pub async fn answers(&self) -> bool {
+    pub async fn responds_to_ping(&self) -> bool {
         let timeout = self.request_timeout.min(MAX_PING_TIMEOUT);
         let answer = self.request_within("ping", &json!({}), timeout).await;
         !matches!(answer, Err(CallError::Lost(_)))
@@ -187,13 +187,13 @@ impl Session {
 
     /// Subscribes to a resource, and fails if the server does not announce changes to resources.
     /// We never unsubscribe, because all of our clients share this one subscription.
-    pub async fn subscribe_to(&self, uri: &Value) -> Result<Json, CallError> {
+    pub async fn subscribe_to_resource(&self, uri: &Value) -> Result<RawJson, CallError> {
         if self.capabilities["resources"]["subscribe"] != true {
             let error = rpc::error(rpc::METHOD_NOT_FOUND, "the server has no subscriptions");
             return Err(CallError::Rpc(error));
         }
         if !self.protocol.has_initialize() {
-            // These revisions subscribe with `subscriptions/listen`, which `follow` sends.
+            // These revisions subscribe with `subscriptions/listen`, which `watch_resource` sends.
             return Ok(json!({}).into());
         }
         self.request("resources/subscribe", &json!({"uri": uri}))
@@ -201,10 +201,14 @@ impl Session {
     }
 
     /// Calls `on_change` each time that a resource changes.
-    pub async fn follow<F: Future<Output = ()>>(&self, uri: &str, on_change: impl Fn() -> F) {
+    pub async fn watch_resource<F: Future<Output = ()>>(
+        &self,
+        uri: &str,
+        on_change: impl Fn() -> F,
+    ) {
         let mut updates = self.connection.resource_updates.subscribe();
         let subscribe = async {
-            let subscribed = self.subscribe_to(&uri.into()).await.is_ok();
+            let subscribed = self.subscribe_to_resource(&uri.into()).await.is_ok();
             if subscribed && !self.protocol.has_initialize() {
                 let wanted = json!({"resourceSubscriptions": [uri]});
                 self.keep_listening(wanted).await;

@@ -15,4 +15,4 @@ pub struct Snapshot {
 }
 
 /// The latest snapshot.
-pub type Current = watch::Receiver<Snapshot>;
+pub type CurrentSnapshot = watch::Receiver<Snapshot>;

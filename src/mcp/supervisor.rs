@@ -10,7 +10,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    call::Json,
+    call::RawJson,
     connection::{Connection, PushRoute},
     restart::{self, Restartable, RunOutcome},
     restart_policy::{NewCalls, Readiness},
@@ -34,7 +34,7 @@ const VOLUNTARY_EXIT_WAIT: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_REFRESH: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
-pub enum State {
+pub enum BridgeState {
     Starting,
     Ready(Arc<Session>),
     /// The server is down for this reason. It is started again, however often it fails.
@@ -46,8 +46,8 @@ pub struct ServerSupervisor {
     pub id: BridgeId,
     pub server: Arc<Server>,
     pub tunnel: Option<Tunnel>,
-    pub state: watch::Sender<State>,
-    pub pushes: mpsc::Sender<Json>,
+    pub state: watch::Sender<BridgeState>,
+    pub pushes: mpsc::Sender<RawJson>,
     /// Signals that the state or one of the server's lists has changed.
     pub changed: watch::Sender<()>,
     pub tasks: Tasks,
@@ -58,10 +58,10 @@ impl ServerSupervisor {
     /// Keeps the server running until `stop` is cancelled.
     pub async fn run(self, stop: &CancellationToken) {
         restart::keep_running(&self, stop).await;
-        self.set_state(State::Stopped);
+        self.set_state(BridgeState::Stopped);
     }
 
-    fn set_state(&self, state: State) {
+    fn set_state(&self, state: BridgeState) {
         self.state.send_replace(state);
         self.changed.send_replace(());
     }
@@ -123,7 +123,7 @@ impl ServerSupervisor {
             tools = session.tools().len(),
             "the server is ready"
         );
-        self.set_state(State::Ready(session.clone()));
+        self.set_state(BridgeState::Ready(session.clone()));
 
         let mut subscription = pin!(session.subscribe_to_list_changes());
         loop {
@@ -135,7 +135,7 @@ impl ServerSupervisor {
                     sleep(PAUSE_AFTER_REFRESH).await;
                 }
                 () = connection.request_timed_out.notified() => {
-                    ensure!(session.answers().await, "it hangs");
+                    ensure!(session.responds_to_ping().await, "it hangs");
                 }
             }
         }
@@ -162,7 +162,7 @@ impl Restartable for ServerSupervisor {
             return RunOutcome::Stopped;
         }
         let readiness = match *self.state.borrow() {
-            State::Ready(_) => Readiness::WasReady,
+            BridgeState::Ready(_) => Readiness::WasReady,
             _ => Readiness::NeverReady,
         };
         RunOutcome::Failed { reason, readiness }
@@ -172,8 +172,8 @@ impl Restartable for ServerSupervisor {
         let reason = self.log.explain(&redact::text(reason));
         tracing::warn!(skill = &*self.id, why = reason, "the server is down");
         self.set_state(match new_calls {
-            NewCalls::Wait => State::Starting,
-            NewCalls::Fail => State::Failed(reason),
+            NewCalls::Wait => BridgeState::Starting,
+            NewCalls::Fail => BridgeState::Failed(reason),
         });
     }
 }

@@ -12,7 +12,7 @@ use url::Url;
 
 use super::{
     connection::Connection,
-    lines::{self, Stream},
+    lines::{self, ServerStream},
     process,
     remote::{self, HttpClient},
     tool_list::ToolList,
@@ -27,7 +27,7 @@ use crate::{
 const READ_TIME_AFTER_EXIT: Duration = Duration::from_millis(100);
 
 /// Asks a sandbox to start a server, and to hand back its stdin and stdout.
-pub type Tunnel = mpsc::Sender<oneshot::Sender<Stream>>;
+pub type Tunnel = mpsc::Sender<oneshot::Sender<ServerStream>>;
 
 /// Moves messages between a connection and its server for as long as it is polled. When the server
 /// can no longer be reached, it completes with the reason.

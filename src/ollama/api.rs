@@ -93,8 +93,8 @@ impl Api {
         let sent = request.send().await.map_err(reqwest::Error::without_url);
         let response = sent.with_context(|| {
             format!(
-                "no answer from Ollama at {base_url} \
-                 (is `ollama serve` running, and is OLLAMA_HOST right?)"
+                "no answer from Ollama at {base_url} (is `ollama serve` running, and is \
+                 OLLAMA_HOST right?)"
             )
         })?;
         let status = response.status();

@@ -139,7 +139,8 @@ impl FromStr for HostPattern {
     fn from_str(text: &str) -> Result<Self, String> {
         Self::parse(text).ok_or_else(|| {
             format!(
-                "{text:?} is not a host pattern such as \"example.org\", \"*.example.org\" or \"nas:8080\""
+                "{text:?} is not a host pattern such as \"example.org\", \"*.example.org\" or \
+                 \"nas:8080\""
             )
         })
     }
@@ -216,9 +217,12 @@ mod tests {
 
     #[test]
     fn inner_addresses_are_not_public_in_any_spelling() {
-        let inner = "127.0.0.1 127.1 2130706433 0x7f000001 0177.0.0.1 127.0.0.1. 0 0.0.0.0 10.1.2.3 172.31.0.1
-            192.168.1.1 169.254.169.254 100.100.100.200 224.0.0.1 255.255.255.255 [::] [::1] [::ffff:127.0.0.1]
-            [::ffff:a00:1] [::127.0.0.1] [fe80::1] [fd00:ec2::254] [ff02::1] [64:ff9b::7f00:1] [64:ff9b:1::1]
+        let inner = "127.0.0.1 127.1 2130706433 0x7f000001 0177.0.0.1 127.0.0.1. 0 0.0.0.0 \
+                     10.1.2.3 172.31.0.1
+            192.168.1.1 169.254.169.254 100.100.100.200 224.0.0.1 255.255.255.255 [::] [::1] \
+                     [::ffff:127.0.0.1]
+            [::ffff:a00:1] [::127.0.0.1] [fe80::1] [fd00:ec2::254] [ff02::1] [64:ff9b::7f00:1] \
+                     [64:ff9b:1::1]
             [2002:7f00:1::] [2001::1] 93.184.216.34 [::ffff:93.184.216.34] [2a01:4f8:1:2::99]";
         for host in inner.split_whitespace() {
             assert!(!public(host), "{host}");

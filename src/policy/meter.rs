@@ -83,7 +83,8 @@ impl Meter {
         if end != ResponseEnd::Complete {
             output = output.max(estimate);
         }
-        // The provider may go on working for a caller that has left, so that costs all that it could.
+        // The provider may go on working for a caller that has left, so that costs all that it
+        // could.
         if end == ResponseEnd::Abandoned && !self.saw_last_event {
             output = output.max(self.max_output_tokens);
         }

@@ -36,7 +36,8 @@ const DATA_KEYS: [&str; 6] = [
     "schema",
 ];
 
-/// The protocol that is spoken at `path`, if that is an inference endpoint of a server of this kind.
+/// The protocol that is spoken at `path`, if that is an inference endpoint of a server of this
+/// kind.
 pub fn protocol(api: Api, path: &str) -> Option<Api> {
     match (api, path) {
         (Api::Anthropic | Api::Ollama, "v1/messages" | "v1/messages/count_tokens") => {
@@ -82,7 +83,8 @@ pub enum Refusal {
 }
 
 impl Rules<'_> {
-    /// Judges a request. This is the only place where its body is parsed. `counts` is that of `body`.
+    /// Judges a request. This is the only place where its body is parsed. `counts` is that of
+    /// `body`.
     pub fn admit(&self, body: &[u8], counts: &Counts) -> Result<AdmittedRequest, Refusal> {
         let request: Map<String, Value> =
             serde_json::from_slice(body).map_err(|error| Refusal::Malformed(error.to_string()))?;

@@ -5,7 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Where programs keep credentials, or a runtime its containers. These are refused in any directory.
+/// Where programs keep credentials, or a runtime its containers. These are refused in any
+/// directory.
 const CREDENTIAL_PATHS: &[&str] = &[
     ".ssh",
     ".gnupg",

@@ -36,8 +36,8 @@ impl ChunkSizer for Utf16 {
     }
 }
 
-/// Pieces of at most `max_size` units, each starting with `prefix`. A code block that must be cut is
-/// closed, and reopened in the next piece.
+/// Pieces of at most `max_size` units, each starting with `prefix`. A code block that must be cut
+/// is closed, and reopened in the next piece.
 pub fn split(text: &str, prefix: Option<&str>, max_size: usize) -> Vec<String> {
     let prefix = match prefix {
         Some(prefix) => format!("{} ", prefix.trim_end()),

@@ -160,7 +160,8 @@ impl EgressProxy {
         Ok(response.map(|body| streamed(body.into_data_stream().map_err(io::Error::other))))
     }
 
-    /// Runs a connection until it ends, or until a reload takes away the access that it was opened with.
+    /// Runs a connection until it ends, or until a reload takes away the access that it was opened
+    /// with.
     fn carry_while_allowed(
         &self,
         destination: Destination,

@@ -1,4 +1,5 @@
-//! The model proxy. It serves only inference by the group's own model, adds the key, and meters the call.
+//! The model proxy. It serves only inference by the group's own model, adds the key, and meters the
+//! call.
 
 use std::{
     collections::HashMap,

@@ -1,4 +1,5 @@
-//! Containers: their spec, and the runtimes that run it. There is no way to run an agent without one.
+//! Containers: their spec, and the runtimes that run it. There is no way to run an agent without
+//! one.
 
 pub mod blueprint;
 mod container;

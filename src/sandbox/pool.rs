@@ -1,4 +1,5 @@
-//! Keeps each owner's sandbox running between uses, within `sandbox.max_running` and `sandbox.idle`.
+//! Keeps each owner's sandbox running between uses, within `sandbox.max_running` and
+//! `sandbox.idle`.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -76,7 +77,8 @@ impl Pool {
         }
     }
 
-    /// Ends sandboxes when they have been idle too long, or a reload has outdated them. Never returns.
+    /// Ends sandboxes when they have been idle too long, or a reload has outdated them. Never
+    /// returns.
     pub async fn evict_idle_sandboxes(&self) {
         let mut config = self.config.subscribe();
         loop {

@@ -46,7 +46,8 @@ pub fn act(db: &Db, desired: &Desired, name: &str, action: Action) -> Result<()>
         }),
         Action::Resume if !task.paused => Ok(()),
         Action::Resume => {
-            // Runs that fell in the pause are not caught up, but a task for one time still gets its run.
+            // Runs that fell in the pause are not caught up, but a task for one time still gets its
+            // run.
             let next = task::runs_after(&task, db.now())?.next().or(task.next);
             db.save_task(&Task {
                 paused: false,

@@ -71,7 +71,8 @@ impl ListedTask {
     }
 }
 
-/// Unless the query names a time, the first run is the one that is stored as next, even if it is overdue.
+/// Unless the query names a time, the first run is the one that is stored as next, even if it is
+/// overdue.
 fn coming_runs(task: &Task, query: &TaskQuery, now: Timestamp) -> Result<Vec<String>> {
     let zone = task::zone_of(task)?;
     let first = task.next.filter(|_| query.from.is_none());

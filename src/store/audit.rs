@@ -120,7 +120,8 @@ impl Db<'_> {
         };
         let sql = format!(
             "SELECT * FROM audit
-             WHERE id > coalesce(?1, 0) AND {of_group} AND kind = coalesce(?3, kind) AND at >= coalesce(?4, 0)
+             WHERE id > coalesce(?1, 0) AND {of_group} AND kind = coalesce(?3, kind)
+             AND at >= coalesce(?4, 0)
              ORDER BY id DESC LIMIT coalesce(?5, -1)"
         );
         let kind = filter.kind.map(<&str>::from);

@@ -25,8 +25,8 @@ impl Db<'_> {
         )
     }
 
-    /// `began_fresh` says that the turn has started a new conversation. If it has not, a request for
-    /// one that was made during the turn still stands.
+    /// `began_fresh` says that the turn has started a new conversation. If it has not, a request
+    /// for one that was made during the turn still stands.
     pub fn save_conversation(&self, group: &str, json: &str, began_fresh: bool) -> Result<()> {
         let sql = "INSERT INTO conversations VALUES (?1, 0, ?2)
                    ON CONFLICT DO UPDATE SET body = ?2, fresh = fresh AND NOT ?3";

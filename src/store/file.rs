@@ -37,7 +37,10 @@ pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
     // This comes before the migration, so that a damaged database is not written to.
     read_each_table(&connection).context(DAMAGED)?;
     connection
-        .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608")
+        .execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+             PRAGMA journal_size_limit = 8388608",
+        )
         .context("it is damaged or cannot be written, and was left as it is")?;
     connection.pragma_update(None, "foreign_keys", true)?;
     Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;

@@ -253,7 +253,8 @@ impl Database {
         }
     }
 
-    /// Runs jobs until the last [`Store`] is dropped. `reserve` outlives the connection, as it must.
+    /// Runs jobs until the last [`Store`] is dropped. `reserve` outlives the connection, as it
+    /// must.
     fn serve(mut self, jobs: mpsc::Receiver<Job>, reserve: &Reserve) {
         let mut writes = 0;
         for job in jobs {

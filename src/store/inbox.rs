@@ -161,7 +161,8 @@ impl Db<'_> {
             Kind::Command => self.wake(Topic::Commands),
             Kind::Context => {}
         }
-        let sql = "INSERT INTO inbox (grp, chat, kind, task, sender, time, body, received) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO inbox (grp, chat, kind, task, sender, time, body, received)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         let values = params![
             &*message.group,
             &*message.chat,
@@ -188,8 +189,11 @@ impl Db<'_> {
 
     /// Whether a row that [`Self::inbox_heads`] gave would still be among them.
     pub fn is_still_head(&self, row: &InboxRow) -> Result<bool> {
-        let sql = "SELECT 1 FROM inbox WHERE id = ?1 AND grp = ?2 AND handled IS NULL AND kind = 'turn'
-                   AND NOT EXISTS (SELECT 1 FROM inbox WHERE handled IS NULL AND kind = 'command' AND grp = ?2)";
+        let sql = "SELECT 1 FROM inbox
+                   WHERE id = ?1 AND grp = ?2 AND handled IS NULL AND kind = 'turn'
+                   AND NOT EXISTS (
+                       SELECT 1 FROM inbox WHERE handled IS NULL AND kind = 'command' AND grp = ?2
+                   )";
         Ok(self
             .value::<bool>(sql, params![row.id.0, &*row.message.group])?
             .is_some())
@@ -197,7 +201,8 @@ impl Db<'_> {
 
     /// The oldest messages that wait for a turn in a chat.
     pub fn waiting_messages(&self, group: &str, chat: &str, limit: u32) -> Result<Vec<InboxRow>> {
-        let conditions = "handled IS NULL AND kind = 'turn' AND grp = ? AND chat = ? AND task IS NULL ORDER BY id LIMIT ?";
+        let conditions = "handled IS NULL AND kind = 'turn' AND grp = ? AND chat = ?
+                          AND task IS NULL ORDER BY id LIMIT ?";
         self.inbox_rows(conditions, params![group, chat, limit])
     }
 
@@ -209,7 +214,8 @@ impl Db<'_> {
         before: Option<MessageId>,
         limit: u32,
     ) -> Result<Vec<InboxRow>> {
-        let conditions = "handled IS NULL AND kind = 'context' AND grp = ? AND chat = ? AND id < ? ORDER BY id DESC LIMIT ?";
+        let conditions = "handled IS NULL AND kind = 'context' AND grp = ? AND chat = ? AND id < ?
+                          ORDER BY id DESC LIMIT ?";
         let before = before.map_or(i64::MAX, |id| id.0);
         self.inbox_rows(conditions, params![group, chat, before, limit])
     }
@@ -233,7 +239,8 @@ impl Db<'_> {
     /// moved it.
     pub fn settle(&self, row: &InboxRow, outcome: Outcome, error: Option<&str>) -> Result<bool> {
         self.wake(Topic::Inbox);
-        let sql = "UPDATE inbox SET handled = ?, outcome = ?, error = ? WHERE id = ? AND grp = ? AND handled IS NULL";
+        let sql = "UPDATE inbox SET handled = ?, outcome = ?, error = ?
+                   WHERE id = ? AND grp = ? AND handled IS NULL";
         let values = params![
             Millis(self.now()),
             <&str>::from(outcome),
@@ -273,7 +280,11 @@ impl Db<'_> {
     /// Lets every deferred row be tried at once.
     pub fn end_deferrals(&self) -> Result<()> {
         self.wake(Topic::Inbox);
-        self.exec("UPDATE inbox SET not_before = 0 WHERE handled IS NULL AND kind = 'turn' AND not_before > 0", [])?;
+        self.exec(
+            "UPDATE inbox SET not_before = 0
+             WHERE handled IS NULL AND kind = 'turn' AND not_before > 0",
+            [],
+        )?;
         Ok(())
     }
 
@@ -299,7 +310,9 @@ impl Db<'_> {
 
     /// The error of the last message that was set aside in a chat since a time.
     pub fn last_error_since(&self, chat: &ChatId, since: Timestamp) -> Result<Option<String>> {
-        let sql = "SELECT error FROM inbox WHERE outcome = 'set aside' AND chat = ? AND handled >= ? ORDER BY id DESC LIMIT 1";
+        let sql = "SELECT error FROM inbox
+                   WHERE outcome = 'set aside' AND chat = ? AND handled >= ?
+                   ORDER BY id DESC LIMIT 1";
         self.value(sql, params![&**chat, Millis(since)])
     }
 
@@ -347,7 +360,8 @@ impl Db<'_> {
     /// The rows lose their attachments, which stay in the old group's workspace.
     pub fn move_waiting(&self, of: &WaitingSender, to: &Name) -> Result<()> {
         let sql = format!(
-            "UPDATE inbox SET grp = ?4, body = json_remove(body, '$.files') WHERE {OF_WAITING_SENDER}"
+            "UPDATE inbox SET grp = ?4, body = json_remove(body, '$.files')
+             WHERE {OF_WAITING_SENDER}"
         );
         self.exec(&sql, [&*of.group, &of.chat, &of.sender, to])?;
         Ok(())
@@ -380,7 +394,8 @@ impl Db<'_> {
 
     fn set_aside_in(&self, table: &str) -> Result<Vec<SetAside>> {
         let sql = format!(
-            "SELECT chat, coalesce(error, '') FROM {table} WHERE outcome = 'set aside' ORDER BY id DESC LIMIT 20"
+            "SELECT chat, coalesce(error, '') FROM {table} WHERE outcome = 'set aside'
+             ORDER BY id DESC LIMIT 20"
         );
         self.all(&sql, [], |row| {
             Ok(SetAside {

@@ -71,7 +71,9 @@ impl Db<'_> {
     /// Queues each piece of a message, and returns the id of the last.
     pub fn post(&self, message: &Outgoing) -> Result<Option<i64>> {
         let sql = "INSERT INTO outbox (chat, text, reply, file, created)
-                   VALUES (?1, ?2, coalesce(?3, (SELECT reply FROM chats WHERE chat = ?1)), ?4, ?5)";
+                   VALUES (
+                       ?1, ?2, coalesce(?3, (SELECT reply FROM chats WHERE chat = ?1)), ?4, ?5
+                   )";
         let now = Millis(self.now());
         let mut last_id = None;
         for text in &message.pieces {

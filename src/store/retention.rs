@@ -21,17 +21,20 @@ const OLD_AUDIT_ENTRIES: &str = "DELETE FROM audit WHERE id IN (
 /// A message that waits for a turn stays.
 const OLD_MESSAGES: &str = "DELETE FROM inbox WHERE id IN (
     SELECT id FROM inbox WHERE received < ?1 AND (handled NOT NULL OR kind != 'turn')
-    AND id < coalesce((SELECT id FROM inbox WHERE received >= ?1 ORDER BY id LIMIT 1), 1 << 62) LIMIT 5000)";
+    AND id < coalesce((SELECT id FROM inbox WHERE received >= ?1 ORDER BY id LIMIT 1), 1 << 62)
+    LIMIT 5000)";
 
 /// A turn stays while any of its messages waits, since its events are that message's journal.
 const OLD_TURNS: &str = "DELETE FROM turns WHERE number IN (
     SELECT number FROM turns WHERE started < ?1 AND ended NOT NULL AND NOT EXISTS (
-        SELECT 1 FROM turn_messages JOIN inbox ON inbox.id = message WHERE turn = number AND handled IS NULL
+        SELECT 1 FROM turn_messages JOIN inbox ON inbox.id = message
+        WHERE turn = number AND handled IS NULL
     ) LIMIT 100)";
 
 const OLD_SENT_REPLIES: &str = "DELETE FROM outbox WHERE id IN (
     SELECT id FROM outbox WHERE created < ?1 AND outcome NOT NULL
-    AND id < coalesce((SELECT id FROM outbox WHERE created >= ?1 ORDER BY id LIMIT 1), 1 << 62) LIMIT 5000)";
+    AND id < coalesce((SELECT id FROM outbox WHERE created >= ?1 ORDER BY id LIMIT 1), 1 << 62)
+    LIMIT 5000)";
 
 const OLD_UNSENT_REPLIES: &str = "DELETE FROM outbox WHERE id IN (
     SELECT id FROM outbox WHERE outcome IS NULL AND created < ?1 LIMIT 5000)";
@@ -83,13 +86,16 @@ impl Db<'_> {
     /// Returns the next group that has any entries.
     fn bound_audit_of(&self, group: &str) -> Result<Option<String>> {
         let sql = "DELETE FROM audit WHERE grp = ?1
-                   AND id <= (SELECT id FROM audit WHERE grp = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)";
+                   AND id <= (
+                       SELECT id FROM audit WHERE grp = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2
+                   )";
         self.exec(sql, params![group, AUDIT_ENTRIES_PER_GROUP])?;
         self.value("SELECT min(grp) FROM audit WHERE grp > ?", [group])
     }
 
     fn forget_undeclared_chats(&self) -> Result<()> {
-        let surplus = "SELECT chat FROM chats WHERE declared_at IS NULL ORDER BY last_at DESC LIMIT -1 OFFSET ?";
+        let surplus = "SELECT chat FROM chats WHERE declared_at IS NULL
+                       ORDER BY last_at DESC LIMIT -1 OFFSET ?";
         for table in ["seen", "chats"] {
             self.exec(
                 &format!("DELETE FROM {table} WHERE chat IN ({surplus})"),
@@ -99,8 +105,8 @@ impl Db<'_> {
         Ok(())
     }
 
-    /// Forgets old messages, and notes up to what time, so that a poll which lists one of them again
-    /// does not take it for new.
+    /// Forgets old messages, and notes up to what time, so that a poll which lists one of them
+    /// again does not take it for new.
     fn forget_seen(&self, chat: &str, cutoff: Timestamp) -> Result<()> {
         let sql = "DELETE FROM seen WHERE chat = ?1 AND at < ?2
                    AND at < (SELECT at FROM seen WHERE chat = ?1 ORDER BY at DESC LIMIT 1 OFFSET ?3)

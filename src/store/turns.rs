@@ -84,7 +84,8 @@ fn read_summary(row: &Row) -> rusqlite::Result<TurnSummary> {
 
 impl Db<'_> {
     pub fn begin_turn(&self, turn: &NewTurn) -> Result<TurnKey> {
-        let sql = "INSERT INTO turns (id, grp, chat, task, model, started, outcome) VALUES (?, ?, ?, ?, ?, ?, 'running')";
+        let sql = "INSERT INTO turns (id, grp, chat, task, model, started, outcome)
+                   VALUES (?, ?, ?, ?, ?, ?, 'running')";
         let values = params![
             turn.id.as_str(),
             &**turn.group,
@@ -113,7 +114,8 @@ impl Db<'_> {
         let body = serde_json::to_string(&event.event)?;
         let mark = mark.map(serde_json::to_string).transpose()?;
         // A call may return after its turn has been removed.
-        let sql = "INSERT INTO events (turn, at, body, journal) SELECT number, ?2, ?3, ?4 FROM turns WHERE number = ?1";
+        let sql = "INSERT INTO events (turn, at, body, journal)
+                   SELECT number, ?2, ?3, ?4 FROM turns WHERE number = ?1";
         self.exec(sql, params![turn.0, Millis(event.time), body, mark])?;
         match &event.event {
             Event::Tokens { tokens, .. } => {
@@ -152,12 +154,14 @@ impl Db<'_> {
             "?1 IS NULL"
         };
         let since = if filter.since.is_some() {
-            "started >= ?2 AND number >= (SELECT min(number) FROM turns INDEXED BY turns_started WHERE started >= ?2)"
+            "started >= ?2 AND number >=
+             (SELECT min(number) FROM turns INDEXED BY turns_started WHERE started >= ?2)"
         } else {
             "?2 IS NULL"
         };
         let sql = format!(
-            "SELECT {SUMMARY_COLUMNS} FROM turns WHERE {of_group} AND {since} ORDER BY number DESC LIMIT coalesce(?3, -1)"
+            "SELECT {SUMMARY_COLUMNS} FROM turns WHERE {of_group} AND {since}
+             ORDER BY number DESC LIMIT coalesce(?3, -1)"
         );
         let values = params![
             filter.group.as_deref(),
@@ -195,8 +199,10 @@ impl Db<'_> {
     /// The calls, results and corrections of every turn so far that had any of these messages, in
     /// whichever group, in the order that they happened.
     pub fn earlier_events(&self, messages: &[MessageId]) -> Result<Vec<EarlierEvent>> {
-        let sql = "SELECT turn, grp, body, journal FROM events JOIN turns ON turns.number = events.turn
-                   WHERE turn IN (SELECT turn FROM turn_messages WHERE message IN (SELECT value FROM json_each(?)))
+        let sql = "SELECT turn, grp, body, journal
+                   FROM events JOIN turns ON turns.number = events.turn
+                   WHERE turn IN (SELECT turn FROM turn_messages
+                                  WHERE message IN (SELECT value FROM json_each(?)))
                    AND (journal NOT NULL OR body ->> 'type' IN ('call', 'steer'))
                    ORDER BY events.id";
         self.all(sql, [serde_json::to_string(messages)?], |row| {

@@ -26,7 +26,8 @@ impl Db<'_> {
     /// Adds one model call to today's usage.
     pub fn add_usage(&self, zone: &TimeZone, group: &str, tokens: Tokens) -> Result<()> {
         let sql = "INSERT INTO usage (day, grp, input, output, calls) VALUES (?1, ?2, ?3, ?4, 1)
-                   ON CONFLICT DO UPDATE SET input = input + ?3, output = output + ?4, calls = calls + 1";
+                   ON CONFLICT DO UPDATE
+                   SET input = input + ?3, output = output + ?4, calls = calls + 1";
         let input = i64::try_from(tokens.input)?;
         let output = i64::try_from(tokens.output)?;
         self.exec(

@@ -11,13 +11,14 @@ use crate::{
         names::Name,
         sync::lock,
     },
-    mcp::{CallError, Json},
+    mcp::{CallError, RawJson},
     store::Store,
     turn::{active::Turn, journal::EarlierResult},
 };
 
-const UNKNOWN_RESULT: &str = "Not repeated: this very call was made before an interruption, and its result is not \
-                              known. Check whether it took effect; if it did not, call again.";
+const UNKNOWN_RESULT: &str = "Not repeated: this very call was made before an interruption, and \
+                              its result is not known. Check whether it took effect; if it did \
+                              not, call again.";
 
 pub struct CallLog<'a> {
     store: &'a Store,
@@ -89,8 +90,9 @@ impl<'a> CallLog<'a> {
         })
     }
 
-    /// If an earlier try at this turn had the same effect, returns its result in place of a second one.
-    pub async fn replay(&mut self, effect: Option<&Effect>, arguments: &str) -> Option<Json> {
+    /// If an earlier try at this turn had the same effect, returns its result in place of a second
+    /// one.
+    pub async fn replay(&mut self, effect: Option<&Effect>, arguments: &str) -> Option<RawJson> {
         let effect = effect?;
         let entry = self.entry.as_mut()?;
         let earlier =
@@ -102,7 +104,7 @@ impl<'a> CallLog<'a> {
         };
         entry.turn.recorder.record(Event::Call(call)).await;
         Some(match earlier {
-            EarlierResult::Known(json) => Json(json.into()),
+            EarlierResult::Known(json) => RawJson(json.into()),
             EarlierResult::Unknown => failure(UNKNOWN_RESULT),
         })
     }
@@ -138,7 +140,7 @@ impl<'a> CallLog<'a> {
 
     /// Notes how the call went, and returns what its caller gets: a result, or the server's own
     /// JSON-RPC error.
-    pub async fn finish(self, outcome: Result<Json, CallError>) -> Result<Json, Value> {
+    pub async fn finish(self, outcome: Result<RawJson, CallError>) -> Result<RawJson, Value> {
         match &outcome {
             Ok(json) if result::is_error(json) => {
                 self.audit(
@@ -184,7 +186,7 @@ impl Entry<'_> {
         &self,
         tool: &str,
         sent_arguments: &str,
-        outcome: &Result<Json, CallError>,
+        outcome: &Result<RawJson, CallError>,
     ) {
         let recorder = &self.turn.recorder;
         if self.state == EntryState::Unwritten {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     domain::{names::Name, sync::lock, text::clip},
-    mcp::{Bridge, CallError, Json, Progress, Session},
+    mcp::{Bridge, CallError, ProgressSender, RawJson, Session},
     store::Store,
     turn::active::{ActiveTurns, Turn},
 };
@@ -82,7 +82,7 @@ impl Dispatcher {
                 grants
                     .tools
                     .values()
-                    .map(|grant| caller.rename(&scope.name, grant.shown.clone())),
+                    .map(|grant| caller.rename(&scope.name, grant.visible_tool.clone())),
             );
         }
         if caller.scope.is_none()
@@ -106,7 +106,7 @@ impl Dispatcher {
         let session = scope.bridge.session().await.ok()?;
         let grants = scope.grants(&session);
         Some(Session::header_arguments(
-            &grants.tools.get(tool)?.shown,
+            &grants.tools.get(tool)?.visible_tool,
             arguments,
         ))
     }
@@ -118,8 +118,8 @@ impl Dispatcher {
         caller: &Caller,
         name: &str,
         arguments: Option<&str>,
-        progress: Option<Progress>,
-    ) -> Result<Json, Value> {
+        progress: Option<ProgressSender>,
+    ) -> Result<RawJson, Value> {
         // The turn is looked up first, so that a call which waits here cannot outlive its stop.
         let turn = caller.turn(&self.turns);
         let turn = turn.as_deref();
@@ -167,11 +167,12 @@ impl Dispatcher {
     async fn call_scoped(
         &self,
         call: ScopedCall<'_>,
-        progress: Option<Progress>,
+        progress: Option<ProgressSender>,
         log: &mut CallLog<'_>,
-    ) -> Result<Json, CallError> {
+    ) -> Result<RawJson, CallError> {
         let mut permit = self.authorize(call).await?;
-        // The target is the server and its tool, since another group may know them by another scope.
+        // The target is the server and its tool, since another group may know them by another
+        // scope.
         let effect = log.effect(
             || format!("{} {}", permit.bridge.id, call.tool),
             &permit.arguments,
@@ -201,7 +202,7 @@ impl Dispatcher {
                 clip(call.tool, 100)
             )
         };
-        if !scope.scope.policy.reaches(call.tool) {
+        if !scope.scope.policy.allows_tool(call.tool) {
             return Err(refused(not_granted()));
         }
         let session = scope.bridge.session().await?;
@@ -213,12 +214,12 @@ impl Dispatcher {
             )));
         };
         let arguments = grant
-            .rebuild(call.arguments, scope.pinned_chat(call.turn))
+            .rebuild_arguments(call.arguments, scope.pinned_chat(call.turn))
             .map_err(refused)?;
         Ok(Permit {
             session,
             arguments,
-            needs_approval: grant.approve,
+            needs_approval: grant.needs_approval,
             bridge: scope.bridge,
         })
     }
@@ -249,7 +250,7 @@ impl Dispatcher {
         turn: Option<&Turn>,
         arguments: &str,
         log: &mut CallLog<'_>,
-    ) -> Result<Json, CallError> {
+    ) -> Result<RawJson, CallError> {
         let group = self
             .scopes
             .group(group)

@@ -65,7 +65,8 @@ impl Registration {
         self.apply_to_the_end(name, Change::Remove).await
     }
 
-    /// The change runs as a task of its own, so that a caller who hangs up cannot leave it half made.
+    /// The change runs as a task of its own, so that a caller who hangs up cannot leave it half
+    /// made.
     async fn apply_to_the_end(&self, name: Name, change: Change) -> Result<()> {
         let editing = self.editing.clone().lock_owned().await;
         let (sender, outcome) = oneshot::channel();

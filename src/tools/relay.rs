@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     config::desired::Scope,
-    domain::{audit::AuditKind, names::fits},
-    mcp::{CallError, Json, Session, rpc},
+    domain::{audit::AuditKind, names::matches_pattern},
+    mcp::{CallError, RawJson, Session, rpc},
     policy::scope::prompts::prompt_arguments,
     store::Store,
     turn::active::ActiveTurns,
@@ -87,7 +87,7 @@ impl Relay {
         caller: &Caller,
         method: &str,
         params: &Value,
-    ) -> Result<Json, Value> {
+    ) -> Result<RawJson, Value> {
         if let Some(list) = List::for_method(method) {
             return Ok(self.list(caller, method, list).await);
         }
@@ -130,8 +130,9 @@ impl Relay {
         })
     }
 
-    /// Calls `on_change` whenever a server on which the caller may read `uri` says that it has changed.
-    pub async fn follow<F: Future<Output = ()>>(
+    /// Calls `on_change` whenever a server on which the caller may read `uri` says that it has
+    /// changed.
+    pub async fn watch_resource<F: Future<Output = ()>>(
         &self,
         caller: &Caller,
         uri: &str,
@@ -146,12 +147,12 @@ impl Relay {
         join_all(
             sessions
                 .iter()
-                .map(|session| session.follow(uri, &on_change)),
+                .map(|session| session.watch_resource(uri, &on_change)),
         )
         .await;
     }
 
-    async fn list(&self, caller: &Caller, method: &str, list: List) -> Json {
+    async fn list(&self, caller: &Caller, method: &str, list: List) -> RawJson {
         // Two scopes may grant the same resource, which is then shown once.
         let mut shown = IndexMap::new();
         for open in self
@@ -183,7 +184,7 @@ impl Relay {
         method: &str,
         uri: &Value,
         params: Value,
-    ) -> Result<Json, CallError> {
+    ) -> Result<RawJson, CallError> {
         let is_granted = |scope: &GroupScope| {
             uri.as_str()
                 .is_some_and(|uri| grants_resource(&scope.scope, uri))
@@ -191,7 +192,7 @@ impl Relay {
         let mut outcome = Err(CallError::NotSent("no scope grants this resource".into()));
         for open in self.scopes.open(caller, is_granted).await {
             outcome = match method {
-                "resources/subscribe" => open.session.subscribe_to(uri).await,
+                "resources/subscribe" => open.session.subscribe_to_resource(uri).await,
                 _ => open.session.request(method, &params).await,
             };
             if outcome.is_ok() {
@@ -216,7 +217,7 @@ impl Relay {
         }
     }
 
-    async fn get_prompt(&self, caller: &Caller, params: &Value) -> Result<Json, CallError> {
+    async fn get_prompt(&self, caller: &Caller, params: &Value) -> Result<RawJson, CallError> {
         let (scope, name) = self.find_prompt(caller, &params["name"])?;
         let session = scope.bridge.session().await?;
         let arguments = self
@@ -230,7 +231,7 @@ impl Relay {
             .await
     }
 
-    async fn complete(&self, caller: &Caller, params: &Value) -> Result<Json, CallError> {
+    async fn complete(&self, caller: &Caller, params: &Value) -> Result<RawJson, CallError> {
         let argument =
             json!({"name": params["argument"]["name"], "value": params["argument"]["value"]});
         if let Some(uri) = params["ref"].get("uri") {
@@ -262,7 +263,8 @@ impl Relay {
         session.request("completion/complete", &rebuilt).await
     }
 
-    /// The arguments for the prompt `name`: those that the caller `sent`, with the scope's pins applied.
+    /// The arguments for the prompt `name`: those that the caller `sent`, with the scope's pins
+    /// applied.
     async fn pinned_arguments(
         &self,
         caller: &Caller,
@@ -349,7 +351,10 @@ fn is_pinned(scope: &Scope, argument: &Value) -> bool {
 }
 
 fn grants_prompt(scope: &Scope, name: &str) -> bool {
-    scope.prompts.iter().any(|pattern| fits(pattern, name))
+    scope
+        .prompts
+        .iter()
+        .any(|pattern| matches_pattern(pattern, name))
 }
 
 /// A glob does not cover a URI that could lead out of it, as one with `..` could.
@@ -362,5 +367,5 @@ fn grants_resource(scope: &Scope, uri: &str) -> bool {
     scope
         .resources
         .iter()
-        .any(|pattern| pattern == uri || (!could_escape && fits(pattern, uri)))
+        .any(|pattern| pattern == uri || (!could_escape && matches_pattern(pattern, uri)))
 }

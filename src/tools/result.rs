@@ -7,17 +7,17 @@ use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
-use crate::mcp::{CallError, Json};
+use crate::mcp::{CallError, RawJson};
 
-pub fn success(text: &str) -> Json {
+pub fn success(text: &str) -> RawJson {
     text_result(text, false)
 }
 
-pub fn failure(text: &str) -> Json {
+pub fn failure(text: &str) -> RawJson {
     text_result(text, true)
 }
 
-fn text_result(text: &str, is_error: bool) -> Json {
+fn text_result(text: &str, is_error: bool) -> RawJson {
     json!({"content": [{"type": "text", "text": text}], "isError": is_error}).into()
 }
 
@@ -28,7 +28,7 @@ pub fn refused(reason: impl Display) -> CallError {
 
 /// Refuses a result that asks for more input. The state that it wants sent back could carry
 /// arguments past the pins.
-pub fn only_final(result: Json) -> Result<Json, CallError> {
+pub fn only_final(result: RawJson) -> Result<RawJson, CallError> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Typed {
@@ -49,7 +49,7 @@ pub fn only_final(result: Json) -> Result<Json, CallError> {
 }
 
 /// Whether the tool says that it failed.
-pub fn is_error(result: &Json) -> bool {
+pub fn is_error(result: &RawJson) -> bool {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Flagged {
@@ -69,7 +69,7 @@ pub fn is_error(result: &Json) -> bool {
 }
 
 /// A result as a person would read it: its text blocks, and the JSON of whatever else it holds.
-pub fn readable(result: &Json) -> String {
+pub fn readable(result: &RawJson) -> String {
     #[derive(Deserialize)]
     struct Blocks<'a> {
         #[serde(borrow)]
@@ -109,8 +109,8 @@ fn readable_block(raw: &RawValue) -> Cow<'_, str> {
 mod tests {
     use super::*;
 
-    fn raw(json: &'static str) -> Json {
-        Json(json.into())
+    fn raw(json: &'static str) -> RawJson {
+        RawJson(json.into())
     }
 
     #[test]

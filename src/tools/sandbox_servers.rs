@@ -1,4 +1,5 @@
-//! Bridges to the servers that run inside groups' sandboxes. Each is started when it is first needed.
+//! Bridges to the servers that run inside groups' sandboxes. Each is started when it is first
+//! needed.
 
 use std::{
     collections::HashMap,
@@ -14,7 +15,7 @@ use crate::{
         owner::Owner,
         sync::lock,
     },
-    mcp::{Bridge, Stream, Supervision},
+    mcp::{Bridge, ServerStream, Supervision},
     sandbox::{pool::Pool, running::Sandbox},
     wire,
 };
@@ -95,7 +96,7 @@ impl SandboxServers {
 async fn serve_tunnel(
     sandbox: Arc<Sandbox>,
     server: wire::Server,
-    mut requests: mpsc::Receiver<oneshot::Sender<Stream>>,
+    mut requests: mpsc::Receiver<oneshot::Sender<ServerStream>>,
 ) {
     while let Some(request) = requests.recv().await {
         if let Some(link) = sandbox.start_server(server.clone()).await {

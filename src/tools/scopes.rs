@@ -11,7 +11,7 @@ use crate::{
         names::{ChatId, Name},
         text::clip,
     },
-    mcp::{Bridge, CallError, Current, Session},
+    mcp::{Bridge, CallError, CurrentSnapshot, Session},
     policy::scope::Grants,
     turn::active::Turn,
 };
@@ -20,7 +20,7 @@ use crate::{
 const START_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Scopes {
-    current: Current,
+    current: CurrentSnapshot,
     sandbox_servers: SandboxServers,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct OpenScope {
 }
 
 impl Scopes {
-    pub fn new(current: Current, sandbox_servers: SandboxServers) -> Self {
+    pub fn new(current: CurrentSnapshot, sandbox_servers: SandboxServers) -> Self {
         Self {
             current,
             sandbox_servers,
@@ -117,7 +117,8 @@ impl GroupScope {
     }
 
     async fn open_for(self, caller: &Caller) -> Option<OpenScope> {
-        // Such a caller has nothing else to list, and a server in a sandbox has only just been started.
+        // Such a caller has nothing else to list, and a server in a sandbox has only just been
+        // started.
         let waits_for_start = caller.scope.is_some() || self.scope.runs_in_sandbox();
         let patience = if waits_for_start {
             self.scope.server.start_timeout

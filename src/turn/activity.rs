@@ -47,8 +47,8 @@ impl ApprovalRequest {
         // The arguments are in a code block, so that no markup in them can hide any part of them.
         let arguments = one_line(&self.arguments).replace('`', "\\u0060");
         format!(
-            "The group {group} wants to call {tool} with:\n```\n{arguments}\n```\n\
-             Answer \"approve {code}\" or \"deny {code}\"."
+            "The group {group} wants to call {tool} with:\n```\n{arguments}\n```\nAnswer \
+             \"approve {code}\" or \"deny {code}\"."
         )
     }
 }

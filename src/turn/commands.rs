@@ -1,4 +1,5 @@
-//! Chat commands and approval codes. They need no turn and no sandbox, so they work when all are taken.
+//! Chat commands and approval codes. They need no turn and no sandbox, so they work when all are
+//! taken.
 
 use std::sync::Arc;
 

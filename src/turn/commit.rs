@@ -28,7 +28,8 @@ const MAX_NOTICE_BYTES: usize = 500;
 
 const BUDGET_NOTICE: &str =
     "My budget for today is spent. I keep your messages, and will answer them tomorrow.";
-const NO_SANDBOX_NOTICE: &str = "I cannot start my sandbox, so I cannot answer yet. I keep trying; `nonnaclaw status` says why.";
+const NO_SANDBOX_NOTICE: &str = "I cannot start my sandbox, so I cannot answer yet. I keep \
+                                 trying; `nonnaclaw status` says why.";
 
 /// How a turn ended, before anything is done about it.
 pub enum Ending {

@@ -1,4 +1,5 @@
-//! Runs one turn in its group's sandbox: first the schedule's gate, if there is one, then the engine.
+//! Runs one turn in its group's sandbox: first the schedule's gate, if there is one, then the
+//! engine.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -214,7 +215,8 @@ impl Execution<'_> {
         }
     }
 
-    /// Records the agent's reports, and passes on a stop and any steering. `None` if the sandbox died.
+    /// Records the agent's reports, and passes on a stop and any steering. `None` if the sandbox
+    /// died.
     async fn follow(&mut self, order: Order) -> Option<End> {
         let Assignment {
             desired,

@@ -29,7 +29,8 @@ use crate::{
     store::{Db, Store, Topic, inbox::InboxRow, turns::TimedEvent},
 };
 
-const ENDLESS_EXCHANGE_NOTICE: &str = "This exchange does not seem to end, so I will stay out of it for a minute. I keep what is said meanwhile.";
+const ENDLESS_EXCHANGE_NOTICE: &str = "This exchange does not seem to end, so I will stay out of \
+                                       it for a minute. I keep what is said meanwhile.";
 
 #[derive(Clone)]
 pub struct Queue {

@@ -147,7 +147,8 @@ impl Recorder {
         let committed = self.store.run_with_retry(move |db| {
             if left_out > 0 {
                 let text = format!(
-                    "{left_out} events are missing here: there were too many, or the disk was full."
+                    "{left_out} events are missing here: there were too many, or the disk was \
+                     full."
                 );
                 db.append_event(
                     key,
@@ -186,7 +187,8 @@ impl Recorder {
             SHORT_TEXT
         };
         counts.bytes += redact_and_bound(&mut event, max_text);
-        // Part of a result cannot be replayed, so the journal then knows only that the call was made.
+        // Part of a result cannot be replayed, so the journal then knows only that the call was
+        // made.
         mark.take_if(|mark| matches!(mark, JournalMark::Replay(result) if result.len() > max_text));
         if let Some(JournalMark::Replay(result)) = &mark {
             counts.bytes += result.len();

@@ -16,7 +16,8 @@ fn pid(rig: &Rig) -> u64 {
 #[test]
 fn a_dead_server_fails_its_calls_at_once_and_comes_back() {
     let rig = Rig::start(ALL);
-    let (first, mcp) = (pid(&rig), rig.mcp("a/s"));
+    let first = pid(&rig);
+    let mcp = rig.mcp("a/s");
     let waiting = thread::spawn(move || mcp.call("slow", json!({"seconds": 600})));
     until("the call", || !rig.lines("tools/started.jsonl").is_empty());
     signal(first, Signal::KILL);
@@ -80,7 +81,8 @@ fn a_servers_whole_process_group_ends_with_it_and_with_a_killed_daemon() {
     let grandchild = spawn();
     assert!(rig.mcp("a/s").call("crash", json!({})).is_err());
     until("the grandchild's end", || !is_running(grandchild));
-    let (grandchild, server) = (spawn(), pid(&rig));
+    let grandchild = spawn();
+    let server = pid(&rig);
     rig.kill();
     until("the orphans' end", || {
         !is_running(grandchild) && !is_running(server)

@@ -192,11 +192,9 @@ fn inflict(kind: &str, rig: &Rig, dice: &mut Dice, model_faults: &[AtomicU32; 3]
 #[test]
 #[ignore = "needs root, to mount a small disk"]
 fn no_message_is_lost_repeated_or_reordered_under_faults() {
-    let (messages, faults, mut dice) = (
-        setting("MESSAGES", 600),
-        setting("FAULTS", 12),
-        Dice(setting("SEED", 1)),
-    );
+    let messages = setting("MESSAGES", 600);
+    let faults = setting("FAULTS", 12);
+    let mut dice = Dice(setting("SEED", 1));
     let model_faults = Arc::<[AtomicU32; 3]>::default();
     let pending = model_faults.clone();
     let script = move |request: &Request| {
@@ -287,10 +285,8 @@ fn no_message_is_lost_repeated_or_reordered_under_faults() {
 /// A round is a day at ten times a heavy user's load, with the waiting taken out.
 #[test]
 fn memory_and_descriptors_stay_flat_under_load() {
-    let (rounds, scale) = (
-        setting("ROUNDS", 4),
-        if setting("ROUNDS", 0) > 0 { 10 } else { 1 },
-    );
+    let rounds = setting("ROUNDS", 4);
+    let scale = if setting("ROUNDS", 0) > 0 { 10 } else { 1 };
     let rig = Rig::new(|_| Answer::text("noted"));
     let config = |round| {
         format!(
@@ -326,6 +322,7 @@ fn memory_and_descriptors_stay_flat_under_load() {
         samples.push((rig.memory("RssAnon"), rig.descriptors()));
     }
     println!("own memory in KiB, and descriptors, after each round: {samples:?}");
-    let (early, last) = (samples[samples.len() / 2 - 1], samples[samples.len() - 1]);
+    let early = samples[samples.len() / 2 - 1];
+    let last = samples[samples.len() - 1];
     assert!(last.0 < early.0 + 4096 && last.1 <= early.1 + 4);
 }

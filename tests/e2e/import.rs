@@ -368,10 +368,8 @@ fn cron_tasks_run_when_the_originals_parser_has_them() {
             ["07-01T03:05", "07-01T03:25", "07-01T03:45"],
         ),
     ];
-    let (old, foreign) = (
-        Old::new(),
-        ["0 9 L * *", "0 9 * * 1#2", "0 9 * * 5L", "H 9 * * *"],
-    );
+    let old = Old::new();
+    let foreign = ["0 9 L * *", "0 9 * * 1#2", "0 9 * * 5L", "H 9 * * *"];
     for cron in cases.map(|(cron, _)| cron).iter().chain(&foreign) {
         old.task(cron, "cron", cron, None, "active");
     }

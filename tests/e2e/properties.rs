@@ -108,8 +108,8 @@ proptest! {
         let pins = json!({"owner": pin, "params": {"chat_id": "{chat}"}}).as_object().unwrap().clone();
         let policy = Policy { tools: vec!["t".into()], pin: pins, rules: [("t".into(), rule)].into(), ..Policy::default() };
         let grant = &policy.grant(&[json!({"name": "t", "inputSchema": schema})], None).tools["t"];
-        prop_assert!(!grant.shown.to_string().contains("chat_id") && !grant.shown.to_string().contains("owner"));
-        if let Ok(line) = grant.rebuild(Some(&sent), Some("room\"")) {
+        prop_assert!(!grant.visible_tool.to_string().contains("chat_id") && !grant.visible_tool.to_string().contains("owner"));
+        if let Ok(line) = grant.rebuild_arguments(Some(&sent), Some("room\"")) {
             let forwarded: Value = serde_json::from_str(&line).unwrap();
             prop_assert!(!line.contains('\n'));
             prop_assert_eq!(&forwarded["owner"], &if pin.is_array() { json!(["room\""]) } else { pin });
@@ -162,7 +162,8 @@ proptest! {
         let mut after = ours.following(start).nth(change).map_or(start, |change| change.timestamp()).as_second() + offset;
         // As crontab does, take a list of times for set times too.
         let oracle = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
-        let (when, oracle) = (When::parse(Some(&line), None, None, &ours).unwrap(), oracle.parse(&line).unwrap());
+        let when = When::parse(Some(&line), None, None, &ours).unwrap();
+        let oracle = oracle.parse(&line).unwrap();
         for _ in 0..4 {
             let from = chrono::DateTime::from_timestamp(after, 0).unwrap().with_timezone(&zone.parse::<chrono_tz::Tz>().unwrap());
             let next = when.next(Timestamp::from_second(after).unwrap(), start, &ours).unwrap();

@@ -112,7 +112,8 @@ fn a_swapped_symlink_applies_and_the_daemon_never_writes_the_config() {
 
 #[test]
 fn an_edit_applies_in_a_directory_that_is_never_quiet() {
-    let (rig, done) = (Rig::start("[groups.a]"), AtomicBool::new(false));
+    let rig = Rig::start("[groups.a]");
+    let done = AtomicBool::new(false);
     let noise = rig.path("noise.log");
     thread::scope(|scope| {
         scope.spawn(|| {
@@ -161,10 +162,8 @@ fn a_rotated_secret_or_an_edited_manifest_restarts_only_its_own_skill() {
         "{HOME}{TOOLS}[skills.tools]\nfrom = 'manifest'\nenv.SECRET.file = 'secret'"
     ));
     rig.run();
-    let (chat, variable) = (
-        rig.status()["skills"]["chat"]["pid"].take(),
-        |name: &str| rig.mcp("main/s").call_json("environment", json!({}))[name].take(),
-    );
+    let chat = rig.status()["skills"]["chat"]["pid"].take();
+    let variable = |name: &str| rig.mcp("main/s").call_json("environment", json!({}))[name].take();
     rig.write("secret", "other\n");
     until("the new secret", || variable("SECRET") == "other");
     rig.write("manifest/skill.toml", "env.EDITION = 'second'");
@@ -187,10 +186,8 @@ fn calls_and_turns_in_flight_finish_and_a_revocation_holds_from_the_next_call() 
     let rig = Rig::start(&format!("{HOME}{TOOLS}"));
     rig.say("home", "pia", WAIT);
     await_waiting(&rig, "main");
-    let (mcp, container) = (
-        rig.mcp("main/s"),
-        rig.status()["groups"]["main"]["container"].take(),
-    );
+    let mcp = rig.mcp("main/s");
+    let container = rig.status()["groups"]["main"]["container"].take();
     let in_flight = thread::spawn(move || mcp.call("slow", json!({"seconds": 2})));
     until("the call", || !rig.lines("tools/started.jsonl").is_empty());
     let old = rig.status()["skills"]["tools"]["pid"].as_u64().unwrap();
@@ -273,7 +270,8 @@ fn two_hundred_reloads_fail_no_call_and_lose_no_message() {
             n / 20
         )
     };
-    let (rig, done) = (Rig::start(&config(0)), AtomicBool::new(false));
+    let rig = Rig::start(&config(0));
+    let done = AtomicBool::new(false);
     let mcp = rig.mcp("main/s");
     let calls = thread::scope(|scope| {
         let caller = scope.spawn(|| {

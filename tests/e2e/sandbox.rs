@@ -254,7 +254,8 @@ fn the_suite_holds_on_docker() {
 
 #[test]
 fn the_reaper_leaves_another_installs_containers_alone() {
-    let (ours, theirs) = (Rig::start("[groups.a]"), Rig::start("[groups.a]"));
+    let ours = Rig::start("[groups.a]");
+    let theirs = Rig::start("[groups.a]");
     ours.ask("a", "hello");
     theirs.shell("a", "touch /tmp/warm");
     ours.kill();

@@ -287,12 +287,14 @@ fn no_shape_of_schema_lets_a_nested_pin_slip() {
     };
     let grants = policy.grant(&tools, None);
     assert_eq!(
-        grants.tools["either"].rebuild(None, None).unwrap(),
+        grants.tools["either"]
+            .rebuild_arguments(None, None)
+            .unwrap(),
         r#"{"params":{"chat_id":"mine"}}"#
     );
     assert!(
         grants.tools["open"]
-            .rebuild(Some(r#"{"params": {"chat_id": "other"}}"#), None)
+            .rebuild_arguments(Some(r#"{"params": {"chat_id": "other"}}"#), None)
             .is_err()
     );
 }

@@ -44,10 +44,8 @@ fn add_clones_a_skill_shows_all_that_it_would_do_and_runs_none_of_it() {
         "far/nonnaclaw-board/SKILL.md",
         "# Board\n\u{1b}[2JPin it up.",
     );
-    let (url, config) = (
-        publish(&rig, "far/nonnaclaw-board"),
-        rig.read("config.toml"),
-    );
+    let url = publish(&rig, "far/nonnaclaw-board");
+    let config = rig.read("config.toml");
     let shown = rig.ok(&["skill", "add", &url]);
     for part in [
         "Pin it up.",

@@ -21,11 +21,10 @@ pub struct Site {
 
 impl Site {
     pub fn start() -> Self {
-        let (listener, heads) = (
-            TcpListener::bind("127.0.0.1:0").unwrap(),
-            Arc::<Mutex<Vec<_>>>::default(),
-        );
-        let (port, seen) = (listener.local_addr().unwrap().port(), heads.clone());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let heads = Arc::<Mutex<Vec<_>>>::default();
+        let port = listener.local_addr().unwrap().port();
+        let seen = heads.clone();
         let answer = move |mut stream: std::net::TcpStream| {
             let head = BufReader::new(&stream)
                 .lines()
@@ -68,7 +67,8 @@ fn request(rig: &Rig, line: &str) -> (u16, UnixStream) {
 
 #[test]
 fn loopback_is_refused_in_any_spelling_unless_its_host_and_port_are_listed() {
-    let (site, other) = (Site::start(), Site::start());
+    let site = Site::start();
+    let other = Site::start();
     let rig = Rig::start("[groups.a]");
     for network in [
         "'none'".into(),

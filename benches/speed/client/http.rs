@@ -96,7 +96,8 @@ impl Clients {
 
     async fn open_sessions(&mut self, count: usize) -> Result<()> {
         while self.sessions.len() < count {
-            let (mut sender, mut headers) = (self.connect().await?, HeaderMap::new());
+            let mut sender = self.connect().await?;
+            let mut headers = HeaderMap::new();
             let port = if let Address::Port(port) = self.address {
                 port
             } else {
@@ -125,7 +126,8 @@ impl Clients {
             self.open_sessions(load.clients).await?;
             let senders =
                 futures::future::try_join_all((0..load.clients).map(|_| self.connect())).await?;
-            let (this, began) = (&*self, Instant::now());
+            let this = &*self;
+            let began = Instant::now();
             let client = async |(mut sender, headers)| {
                 let mut times = Vec::new();
                 while times.is_empty() || began.elapsed() < load.span {
@@ -150,7 +152,8 @@ impl Clients {
         runtime.block_on(self.open_sessions(1)).unwrap();
         let mut sender = runtime.block_on(self.connect()).unwrap();
         typical(51, || {
-            let (list, began) = (request("tools/list", json!({})), Instant::now());
+            let list = request("tools/list", json!({}));
+            let began = Instant::now();
             let (_, answer) = runtime
                 .block_on(self.post(&mut sender, &self.sessions[0], list))
                 .unwrap();

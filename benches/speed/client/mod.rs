@@ -108,7 +108,9 @@ impl Echo {
     }
 
     fn call(&self) -> (u64, String) {
-        let (id, tool, arguments) = (next_id(), self.tool, self.arguments());
+        let id = next_id();
+        let tool = self.tool;
+        let arguments = self.arguments();
         let params = format_args!(r#"{{"name":"{tool}","arguments":{arguments}}}"#);
         (
             id,

@@ -24,8 +24,10 @@ impl Pipe {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let (mut input, output) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
-        let (mut output, mut answer) = (BufReader::with_capacity(1 << 16, output), String::new());
+        let mut input = child.stdin.take().unwrap();
+        let output = child.stdout.take().unwrap();
+        let mut output = BufReader::with_capacity(1 << 16, output);
+        let mut answer = String::new();
         writeln!(input, "{}", initialize()).unwrap();
         output.read_line(&mut answer).unwrap();
         assert!(answer.contains("serverInfo"), "no handshake: {answer}");
@@ -39,8 +41,10 @@ impl Pipe {
 
     /// The calls of several clients must fit in the pipe together.
     pub fn load(&mut self, echo: &Echo, load: Load) -> Result<Sample> {
-        let (began, mut open, mut times, mut line) =
-            (Instant::now(), HashMap::new(), Vec::new(), Vec::new());
+        let began = Instant::now();
+        let mut open = HashMap::new();
+        let mut times = Vec::new();
+        let mut line = Vec::new();
         loop {
             while open.len() < load.clients && (times.is_empty() || began.elapsed() < load.span) {
                 let (id, call) = echo.call();

@@ -40,7 +40,8 @@ pub fn run() {
             rig.read("chat/sent.jsonl")
                 .contains(&format!(" {}\"", count - 1))
         });
-        let (all, replies) = (began.elapsed(), rig.sent("c0"));
+        let all = began.elapsed();
+        let replies = rig.sent("c0");
         let answered = replies
             .iter()
             .flat_map(|reply| reply.split(' ').skip(1))

@@ -39,12 +39,16 @@ fn reloads(rig: &Rig) -> usize {
 }
 
 pub fn run() {
-    let (sizes, mut figures) = (sized([100, 1000], [10, 100]), Vec::new());
+    let sizes = sized([100, 1000], [10, 100]);
+    let mut figures = Vec::new();
     compare("Groups", sizes, |groups| {
         let config = fleet(groups);
         let rig = rig(&config);
-        let (check, start) = (command(&rig, &["check"], "is valid"), start_up(&rig));
-        let (mut watched, mut asked, rounds) = (Vec::new(), Vec::new(), sized(5, 1));
+        let check = command(&rig, &["check"], "is valid");
+        let start = start_up(&rig);
+        let mut watched = Vec::new();
+        let mut asked = Vec::new();
+        let rounds = sized(5, 1);
         for round in 0..rounds {
             await_quiet(rig.pid());
             rig.write("test.toml", edition(&config, 2 * round + 1));

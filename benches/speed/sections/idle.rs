@@ -135,7 +135,8 @@ fn watch(pid: u64, reads: &std::path::Path, seconds: u32) -> Activity {
         )
     };
     let looks: Vec<_> = (0..seconds * 50).map(look).collect();
-    let (first, last) = (&looks[0], &looks[looks.len() - 1]);
+    let first = &looks[0];
+    let last = &looks[looks.len() - 1];
     Activity {
         switches: last
             .0

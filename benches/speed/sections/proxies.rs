@@ -75,11 +75,9 @@ pub fn run() {
     let rows = cases.map(|(what, how, input): (String, &str, String)| {
         let kind = how.split(' ').next().unwrap();
         let direct = || outside(&format!("{kind} direct {server} {input}"));
-        let (before, proxied, after) = (
-            direct(),
-            probe::inside(&rig, &format!("{how} {server} {input}")),
-            direct(),
-        );
+        let before = direct();
+        let proxied = probe::inside(&rig, &format!("{how} {server} {input}"));
+        let after = direct();
         let direct = median([before, after]);
         vec![
             what,

@@ -66,7 +66,9 @@ pub fn run() {
     let mut warm: Vec<_> = (0..10).map(|_| poll_to_model(&rig, "c0")).collect();
     let memory = [agent, conmon].map(|pid| (rss(pid), private(pid)));
 
-    let (mut bare, mut stopped, mut up) = (Vec::new(), Vec::new(), Vec::new());
+    let mut bare = Vec::new();
+    let mut stopped = Vec::new();
+    let mut up = Vec::new();
     for round in 0..rounds {
         warm.extend((0..6).map(|_| poll_to_model(&rig, "c0")));
         bare.extend((0..3).map(|_| bare_run(image)));

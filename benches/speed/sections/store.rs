@@ -14,8 +14,10 @@ const GROUPS: usize = 10;
 /// Adds handled messages over the last 20 days, which retention keeps. Each has its mark in `seen` and an
 /// audit entry, and every fourth was answered.
 fn fill(rig: &Rig, count: usize) {
-    let (span, now) = (20 * 86_400_000, now_ms() as usize);
-    let (from, step) = (now - span, span / count);
+    let span = 20 * 86_400_000;
+    let now = now_ms() as usize;
+    let from = now - span;
+    let step = span / count;
     let sql = format!(
         "PRAGMA synchronous = OFF; PRAGMA cache_size = -500000; BEGIN;
         CREATE TEMP VIEW past AS

@@ -41,11 +41,10 @@ pub fn run() {
             .open(name)
             .unwrap()
     };
-    let (mut reads, mut sent) = (log("reads.jsonl"), log("sent.jsonl"));
-    let (mut source, mut line) = (
-        BufReader::new(File::open("messages.jsonl").unwrap()),
-        String::new(),
-    );
+    let mut reads = log("reads.jsonl");
+    let mut sent = log("sent.jsonl");
+    let mut source = BufReader::new(File::open("messages.jsonl").unwrap());
+    let mut line = String::new();
     let mut rooms = HashMap::<String, Vec<Value>>::new();
     let tools = [
         tool("read", &["room", "before"]),

@@ -45,7 +45,8 @@ pub fn serve<A: DeserializeOwned>(tools: &[Value], mut call: impl FnMut(&str, A)
         1 << 16,
         File::from(io::stdout().as_fd().try_clone_to_owned().unwrap()),
     );
-    let (tools, mut line) = (json!({"tools": tools}).to_string(), String::new());
+    let tools = json!({"tools": tools}).to_string();
+    let mut line = String::new();
     while input.read_line(&mut line).is_ok_and(|read| read > 0) {
         let Message::<A> { id, method, params } = serde_json::from_str(&line).unwrap();
         if let Some(id) = id {

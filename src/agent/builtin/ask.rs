@@ -16,8 +16,9 @@ use crate::{
 };
 
 const SUMMARY_INSTRUCTIONS: &str = "Summarise the conversation below for the assistant that will \
-    continue it. Keep who said what, facts, decisions, open requests, file names and what tools \
-    have already done. Be brief. Do not answer it.";
+                                    continue it. Keep who said what, facts, decisions, open \
+                                    requests, file names and what tools have already done. Be \
+                                    brief. Do not answer it.";
 
 const SUMMARY_HEADING: &str = "A summary of what came before, which is in conversations/:";
 

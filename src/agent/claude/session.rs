@@ -31,8 +31,9 @@ pub const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 const MAX_STDERR_BYTES: usize = 600;
 
-const NOT_INSTALLED: &str = "there is no `claude` on the sandbox's PATH: give the group an `image` \
-    that has Claude Code, or add its directory to `sandbox.system_paths` and `sandbox.path`";
+const NOT_INSTALLED: &str = "there is no `claude` on the sandbox's PATH: give the group an \
+                             `image` that has Claude Code, or add its directory to \
+                             `sandbox.system_paths` and `sandbox.path`";
 
 pub struct Session {
     pub settings: LaunchSettings,

@@ -23,7 +23,8 @@ use crate::{
     },
 };
 
-/// On a full disk new entries cannot be written, and those that are on disk are still worth showing.
+/// On a full disk new entries cannot be written, and those that are on disk are still worth
+/// showing.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]

@@ -27,7 +27,7 @@ use crate::{
         names::{BridgeId, Name},
         owner::Owner,
     },
-    mcp::{self, Current, Snapshot, service, services::Services},
+    mcp::{BridgeState, CurrentSnapshot, Snapshot, service::ServiceState, services::Services},
     sandbox::{Runtime, pool::Pool},
     store::{Db, Store, chats::ChatSummary, usage::DailyUsage},
     turn::{active::ActiveTurns, approvals::Approvals},
@@ -39,7 +39,7 @@ const MAX_UNDECLARED_CHATS: usize = 100;
 
 /// Every part that has something to say about how the daemon is doing.
 pub struct StatusApi {
-    pub current: Current,
+    pub current: CurrentSnapshot,
     pub reloader: Reloader,
     pub store: Store,
     pub runtime: Arc<Runtime>,
@@ -149,9 +149,9 @@ impl StatusApi {
             .collect();
         for (id, state) in self.services.states() {
             let process = match state {
-                service::State::Starting => ProcessStatus::starting(),
-                service::State::Running(pid) => ProcessStatus::running(pid),
-                service::State::Failed(error) => ProcessStatus::failed(error),
+                ServiceState::Starting => ProcessStatus::starting(),
+                ServiceState::Running(pid) => ProcessStatus::running(pid),
+                ServiceState::Failed(error) => ProcessStatus::failed(error),
             };
             let skill = skills.entry(BridgeId::of_skill(id.skill())).or_default();
             skill.services.insert(id.service().into(), process);
@@ -159,17 +159,17 @@ impl StatusApi {
         skills
     }
 
-    fn server(&self, id: &BridgeId, state: mcp::State) -> SkillStatus {
+    fn server(&self, id: &BridgeId, state: BridgeState) -> SkillStatus {
         let without_session = |process| SkillStatus {
             server: Some(process),
             ..SkillStatus::default()
         };
         let session = match state {
-            mcp::State::Starting | mcp::State::Stopped => {
+            BridgeState::Starting | BridgeState::Stopped => {
                 return without_session(ProcessStatus::starting());
             }
-            mcp::State::Failed(error) => return without_session(ProcessStatus::failed(error)),
-            mcp::State::Ready(session) => session,
+            BridgeState::Failed(error) => return without_session(ProcessStatus::failed(error)),
+            BridgeState::Ready(session) => session,
         };
         let feed_errors = self
             .channels
@@ -254,7 +254,7 @@ fn scopes(snapshot: &Snapshot) -> BTreeMap<Name, ScopeStatus> {
             .get(&scope.bridge)
             .map(|bridge| bridge.state())
         {
-            Some(mcp::State::Ready(session)) => {
+            Some(BridgeState::Ready(session)) => {
                 session.grants(name, scope, &snapshot.desired.settings)
             }
             _ => Arc::default(),

@@ -94,7 +94,8 @@ fn time_to_store(item: &Item, now: Timestamp) -> Timestamp {
     item.time.unwrap_or(now).min(now)
 }
 
-/// On a shared account, what the owner types is `own` too, and only the prefix shows the difference.
+/// On a shared account, what the owner types is `own` too, and only the prefix shows the
+/// difference.
 fn is_from_assistant(channel: &Channel, item: &Item) -> bool {
     let Some(prefix) = &channel.prefix else {
         return item.own() == Some(true);

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 /// A poll that takes this long is waiting for news, not working.
 pub const HELD_AFTER: Duration = Duration::from_secs(1);
 
-/// A poll that waited returns what has just come. More messages than this are a slow page of history.
+/// A poll that waited returns what has just come. More messages than this are a slow page of
+/// history.
 const MAX_AWAITED_MESSAGES: usize = 3;
 
 #[derive(Debug, Clone, Copy)]

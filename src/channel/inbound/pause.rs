@@ -22,7 +22,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(5);
 /// `failures` is the number of polls in a row that have failed.
 pub fn after_failure(inbound: &Inbound, phase: Phase, failures: u32) -> Duration {
     match phase {
-        // Until a first poll works, what arrives cannot be told from history. So `every` is ignored.
+        // Until a first poll works, what arrives cannot be told from history. So `every` is
+        // ignored.
         Phase::ReadingHistory { .. } => backoff::after(failures, MAX_BACKOFF_IN_HISTORY),
         Phase::Live => backoff::after(failures, MAX_BACKOFF).max(inbound.every.0),
     }

@@ -25,7 +25,7 @@ use crate::{
     },
     config::types::Inbound,
     domain::time::TimeExt,
-    mcp::Json,
+    mcp::RawJson,
     store::{Db, Store, chats::FeedPosition},
 };
 
@@ -159,7 +159,7 @@ impl<'a> Poller<'a> {
             .is_none_or(|polled_at| now.elapsed_since(polled_at) > limit)
     }
 
-    fn cached_outcome(&self, arguments: &str, result: &Json) -> Option<PollOutcome> {
+    fn cached_outcome(&self, arguments: &str, result: &RawJson) -> Option<PollOutcome> {
         let cached = self.cached.as_ref()?;
         let is_same = cached.arguments == arguments && cached.result == result.0;
         is_same.then(|| PollOutcome {
@@ -197,7 +197,7 @@ impl<'a> Poller<'a> {
         client: &ChannelClient,
         inbound: &Inbound,
         arguments: &str,
-    ) -> Result<Option<Json>> {
+    ) -> Result<Option<RawJson>> {
         let report_if_held = async {
             self.report_held_poll(client, inbound).await;
             pending().await

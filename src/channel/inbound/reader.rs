@@ -19,7 +19,7 @@ use crate::{
         source::ClientSource,
     },
     domain::{audit::AuditKind, names::Name, time::TimeExt},
-    mcp::{Json, Pushes},
+    mcp::{Pushes, RawJson},
     store::{Store, chats::FeedPosition},
 };
 
@@ -115,7 +115,7 @@ impl FeedReader {
     async fn store_pushes(
         &self,
         client: &ChannelClient,
-        notifications: &[Json],
+        notifications: &[RawJson],
         intake: Intake<'_>,
     ) {
         let mut items = Vec::new();

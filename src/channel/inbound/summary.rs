@@ -53,7 +53,8 @@ impl PollSummary {
         } else {
             Cursor::MovedPastUnseen
         };
-        // History that comes a page at a time is over when the cursor rests, or something new comes.
+        // History that comes a page at a time is over when the cursor rests, or something new
+        // comes.
         let caught_up = !may_be_inside_history(cursor, context.phase)
             || context.delivery != Delivery::Immediate
             || messages.iter().any(|message| message.class == Class::New);

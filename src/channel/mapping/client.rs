@@ -21,7 +21,7 @@ use crate::{
         names::{ChatId, Name},
         text::clip,
     },
-    mcp::{Bridge, Json, Pushes},
+    mcp::{Bridge, Pushes, RawJson},
     policy::jq::vars,
 };
 
@@ -84,7 +84,7 @@ impl ChannelClient {
     }
 
     /// Calls `inbound.tool`, and returns its raw result.
-    pub async fn poll(&self, arguments: &str) -> Result<Json> {
+    pub async fn poll(&self, arguments: &str) -> Result<RawJson> {
         let tool = self.inbound()?.tool.as_deref();
         let tool = tool.context("the skill has no `inbound.tool`")?;
         self.server.call_tool(tool, arguments).await

@@ -45,8 +45,8 @@ pub struct ItemOrigin<'a> {
 }
 
 impl Item {
-    /// Reads one output of the filter, and adds what is wrong with it to `problems`. A message whose
-    /// time cannot be read is kept without one. An invalid message still moves the cursor.
+    /// Reads one output of the filter, and adds what is wrong with it to `problems`. A message
+    /// whose time cannot be read is kept without one. An invalid message still moves the cursor.
     pub fn parse(json: &str, origin: &ItemOrigin, problems: &mut Vec<String>) -> Option<Self> {
         let Ok(fields) = serde_json::from_str(json) else {
             let quoted = clip(json, MAX_QUOTED_VALUE);
@@ -203,7 +203,8 @@ fn parse_message_time(text: &str, zone: &TimeZone) -> Result<Timestamp, String> 
         }
         Ok(_) => {
             return Err(format!(
-                "a message's `time` is {text}, which is not epoch seconds; divide milliseconds by 1000"
+                "a message's `time` is {text}, which is not epoch seconds; divide milliseconds by \
+                 1000"
             ));
         }
         Err(_) => parse_date(text, zone).map(|time| time.as_millisecond()),

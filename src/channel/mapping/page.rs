@@ -14,7 +14,7 @@ use crate::{
     channel::worker::{Input, MAX_QUOTED_REPLY},
     config::types::Format,
     domain::{names::ChatId, text::clip},
-    mcp::Json,
+    mcp::RawJson,
     policy::jq::vars,
 };
 
@@ -39,7 +39,7 @@ pub struct PageReader<'a> {
 
 impl PageReader<'_> {
     /// Maps the result of a poll that was made with `arguments`.
-    pub async fn read_result(&self, arguments: &str, result: &Json) -> Result<Page> {
+    pub async fn read_result(&self, arguments: &str, result: &RawJson) -> Result<Page> {
         let inbound = self.client.inbound()?;
         let empty = inbound.empty.as_deref().map(Regex::new).transpose()?;
         let empty = empty.as_ref();
@@ -68,7 +68,7 @@ impl PageReader<'_> {
     }
 
     /// Maps the params of a pushed notification. They name their own chats.
-    pub async fn read_push(client: &ChannelClient, params: &Json) -> Result<Page> {
+    pub async fn read_push(client: &ChannelClient, params: &RawJson) -> Result<Page> {
         let input = Input::Json(String::from_utf8_lossy(&params.0).into());
         let reader = PageReader { client, chat: None };
         reader.map("null", vec![input]).await

@@ -72,7 +72,8 @@ pub async fn sample_calls(client: &ChannelClient, now: Timestamp) -> Vec<SampleC
     calls
 }
 
-/// A correct filter may fail on a made-up chat, or without a `$reply`, so a failure is not reported.
+/// A correct filter may fail on a made-up chat, or without a `$reply`, so a failure is not
+/// reported.
 async fn send_arguments(
     client: &ChannelClient,
     chat: &ChatId,

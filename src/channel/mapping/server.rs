@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures::future::BoxFuture;
 
-use crate::mcp::{Bridge, Json, Pushes};
+use crate::mcp::{Bridge, Pushes, RawJson};
 
 /// In the daemon this is a [`Bridge`]. Unit tests use a server in memory.
 pub trait ChatServer: Send + Sync {
@@ -14,7 +14,8 @@ pub trait ChatServer: Send + Sync {
     fn answers_ping(&self) -> BoxFuture<'_, Result<bool>>;
 
     /// Calls a tool. `arguments` is one line of JSON.
-    fn call_tool<'a>(&'a self, tool: &'a str, arguments: &'a str) -> BoxFuture<'a, Result<Json>>;
+    fn call_tool<'a>(&'a self, tool: &'a str, arguments: &'a str)
+    -> BoxFuture<'a, Result<RawJson>>;
 
     /// The params of the notifications that the server pushes.
     fn pushes(&self) -> Pushes;
@@ -29,10 +30,14 @@ impl ChatServer for Bridge {
     }
 
     fn answers_ping(&self) -> BoxFuture<'_, Result<bool>> {
-        Box::pin(async move { Ok(self.session().await?.answers().await) })
+        Box::pin(async move { Ok(self.session().await?.responds_to_ping().await) })
     }
 
-    fn call_tool<'a>(&'a self, tool: &'a str, arguments: &'a str) -> BoxFuture<'a, Result<Json>> {
+    fn call_tool<'a>(
+        &'a self,
+        tool: &'a str,
+        arguments: &'a str,
+    ) -> BoxFuture<'a, Result<RawJson>> {
         Box::pin(async move { Ok(self.call(tool, arguments).await?) })
     }
 

@@ -9,7 +9,7 @@ use crate::{
     channel::worker::Input,
     config::types::Format,
     domain::{json::replace_lone_surrogates, text::clip},
-    mcp::Json,
+    mcp::RawJson,
 };
 
 /// How much of the result of a failed call an error quotes, in bytes.
@@ -25,7 +25,7 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
-    pub fn parse(result: &Json) -> Result<Self> {
+    pub fn parse(result: &RawJson) -> Result<Self> {
         serde_json::from_slice(&replace_lone_surrogates(&result.0))
             .context("the server returned no tool result")
     }

@@ -7,7 +7,8 @@ use crate::store::outbox::PieceStatus;
 const DAY: f64 = 86_400.0;
 
 /// It polls only when it is asked to, and the server does not mark the assistant's own messages.
-const INBOUND: &str = "inbound = { tool = 'list', every = '1h', args = '{latest: true}', messages = '.[] | del(.own)' }";
+const INBOUND: &str = "inbound = { tool = 'list', every = '1h', args = '{latest: true}', messages \
+                       = '.[] | del(.own)' }";
 
 /// With no feed, there is no check for an echo between tries. Such a skill cannot declare chats.
 async fn sending_only() -> Harness {

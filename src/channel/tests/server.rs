@@ -30,7 +30,7 @@ use tokio::{
 use crate::{
     channel::mapping::server::ChatServer,
     domain::{clock::Clock, sync::lock},
-    mcp::{Json, Pushes},
+    mcp::{Pushes, RawJson},
 };
 
 pub const PAGE_SIZE: usize = 3;
@@ -77,7 +77,7 @@ pub struct FakeServer {
     started: Instant,
     state: Mutex<State>,
     message_added: Notify,
-    push_sender: mpsc::Sender<Json>,
+    push_sender: mpsc::Sender<RawJson>,
     pushes: Pushes,
 }
 
@@ -108,7 +108,7 @@ impl FakeServer {
     }
 
     pub fn push(&self, params: Value) {
-        let params = Json(params.to_string().into());
+        let params = RawJson(params.to_string().into());
         self.push_sender.try_send(params).unwrap();
     }
 
@@ -211,7 +211,11 @@ impl ChatServer for FakeServer {
         Box::pin(async move { self.wait_until_up().await.map(|()| true) })
     }
 
-    fn call_tool<'a>(&'a self, tool: &'a str, arguments: &'a str) -> BoxFuture<'a, Result<Json>> {
+    fn call_tool<'a>(
+        &'a self,
+        tool: &'a str,
+        arguments: &'a str,
+    ) -> BoxFuture<'a, Result<RawJson>> {
         Box::pin(async move {
             self.wait_until_up().await?;
             let arguments = serde_json::from_str(arguments)?;
@@ -226,7 +230,7 @@ impl ChatServer for FakeServer {
                 _ => Value::Null,
             };
             let result = json!({"content": [{"type": "text", "text": reply.to_string()}]});
-            Ok(Json(result.to_string().into()))
+            Ok(RawJson(result.to_string().into()))
         })
     }
 

@@ -61,7 +61,8 @@ impl Conversation {
         }
     }
 
-    /// Sends a text, and shows what happens until it is dealt with. Returns its error, if it has one.
+    /// Sends a text, and shows what happens until it is dealt with. Returns its error, if it has
+    /// one.
     pub async fn exchange(&mut self, text: String) -> Result<Option<String>> {
         let spinner = self.spinner()?;
         let mut interrupts = signal(SignalKind::interrupt())?;

@@ -19,7 +19,8 @@ use crate::{
     domain::{names::Name, state_dir::AlreadyClaimed},
 };
 
-/// Another `chat` may be starting a daemon just now. That one gets this many pauses to open its socket.
+/// Another `chat` may be starting a daemon just now. That one gets this many pauses to open its
+/// socket.
 const MAX_START_PAUSES: u32 = 50;
 const START_PAUSE: Duration = Duration::from_millis(50);
 

@@ -71,8 +71,8 @@ fn group_table(install: &Install, group: &Group, admins: &[ChatId], report: &mut
     let is_main = group.folder == MAIN_FOLDER;
     if is_main && admins.is_empty() {
         report.review.add(
-            "group main is not admin, because the original does not record who its owner is; add `admin = true` \
-             and `senders = [\"SKILL:YOUR-ID\"]`, or import with --admin",
+            "group main is not admin, because the original does not record who its owner is; add \
+             `admin = true` and `senders = [\"SKILL:YOUR-ID\"]`, or import with --admin",
         );
     } else if is_main {
         table["admin"] = json!(true);
@@ -104,7 +104,8 @@ fn report_unscoped_servers(group: &Group, report: &mut Report) {
     );
     for server in servers {
         report.left_behind.add(format!(
-            "group {}: the server {server}, which ran unscoped in its container; declare a skill and a scope",
+            "group {}: the server {server}, which ran unscoped in its container; declare a skill \
+             and a scope",
             group.folder
         ));
     }

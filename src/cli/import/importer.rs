@@ -24,7 +24,8 @@ pub async fn import(directory: &Path, state_dir: &StateDir, admins: &[ChatId]) -
     let install = Install::read(directory, &mut report)?;
     ensure!(
         !overlaps(state_dir.path(), &install.dir),
-        "the state directory {} and the original overlap; name another with --set daemon.state_dir=PATH",
+        "the state directory {} and the original overlap; name another with --set \
+         daemon.state_dir=PATH",
         state_dir.path().display()
     );
     check_admins(&install, admins)?;

@@ -35,7 +35,8 @@ impl Install {
         let database = dir.join("store/messages.db");
         ensure!(
             database.is_file(),
-            "{} is not an install of the TypeScript NonnaClaw: it has no readable store/messages.db",
+            "{} is not an install of the TypeScript NonnaClaw: it has no readable \
+             store/messages.db",
             dir.display()
         );
         let tables = original::read(&database)
@@ -43,8 +44,8 @@ impl Install {
         let dir = dir.canonicalize()?;
         if dir.join("data/registered_groups.json").exists() {
             report.left_behind.add(
-                "data/registered_groups.json: start the newest original once, which moves these groups into its \
-                 database, and import again",
+                "data/registered_groups.json: start the newest original once, which moves these \
+                 groups into its database, and import again",
             );
         }
         if dir.join("data/sessions").exists() {

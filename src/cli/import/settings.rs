@@ -17,8 +17,8 @@ const OAUTH_TOKEN_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 pub fn base_config(install: &Install, report: &mut Report) -> Result<Value> {
     let model = model_table(install, report);
     report.review.add(
-        "every group runs Claude Code, so its sandbox needs `claude`: build container/Containerfile, and name it as \
-         `image` under [defaults] and [registration]",
+        "every group runs Claude Code, so its sandbox needs `claude`: build \
+         container/Containerfile, and name it as `image` under [defaults] and [registration]",
     );
     let env_path = install.dir.join(".env");
     let env_file = env_path

@@ -180,7 +180,7 @@ fn check_zone(
     let value = old.schedule_value.trim();
     let zone = schedule.zone.iana_name().unwrap_or("the system's zone");
     report.review.add(format!(
-        "{name}: the original had it due at {due}, which {value:?} is not in {zone}; if that zone is wrong, \
-         cancel the task and import again with TZ set"
+        "{name}: the original had it due at {due}, which {value:?} is not in {zone}; if that zone \
+         is wrong, cancel the task and import again with TZ set"
     ));
 }

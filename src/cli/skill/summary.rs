@@ -31,7 +31,8 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// `source_name` is the name of the preset or of the directory. `from` is its value in the config.
+    /// `source_name` is the name of the preset or of the directory. `from` is its value in the
+    /// config.
     pub fn new(
         source_name: &str,
         from: &str,
@@ -71,8 +72,8 @@ impl Summary {
             Some(tools) => one_line(&tools.join(", ")),
         };
         format!(
-            "{guide}\nNothing was run. Once it is in the config, `{name}` runs as the daemon's user, with:\n{runs}\n\
-             Scopes may grant {grantable}.\n\nAdd to {file}:\n\n{config}",
+            "{guide}\nNothing was run. Once it is in the config, `{name}` runs as the daemon's \
+             user, with:\n{runs}\nScopes may grant {grantable}.\n\nAdd to {file}:\n\n{config}",
             name = self.name,
             file = config_file.display(),
             config = self.config,

@@ -11,7 +11,7 @@ use crate::{
         problem::Problems,
         types::{Assert, Config, GroupSettings, Never},
     },
-    domain::names::fits,
+    domain::names::matches_pattern,
     policy::address::Network,
 };
 
@@ -76,7 +76,12 @@ pub fn check_all(
 /// An assert that covers no group or forbids nothing always holds. A misspelt name has that effect.
 fn check_is_not_empty(config: &Config, name: &str, assert: &Assert, problems: &mut Problems) {
     let mut check_pattern = |list: &str, index: usize, pattern: &str| {
-        if pattern != "*" && !config.groups.keys().any(|group| fits(pattern, group)) {
+        if pattern != "*"
+            && !config
+                .groups
+                .keys()
+                .any(|group| matches_pattern(pattern, group))
+        {
             let key = ["asserts", name, list, &index.to_string()];
             problems.undeclared(&key, "group", pattern, config.groups.keys());
         }
@@ -127,7 +132,12 @@ fn parse_bans<'a>(
                     .fix("write * for any skill or tool");
                 continue;
             };
-            if ban.skill != "*" && !config.skills.keys().any(|skill| fits(ban.skill, skill)) {
+            if ban.skill != "*"
+                && !config
+                    .skills
+                    .keys()
+                    .any(|skill| matches_pattern(ban.skill, skill))
+            {
                 problems.undeclared(&key, "skill", ban.skill, config.skills.keys());
             }
             bans.push(ban);
@@ -143,7 +153,10 @@ fn covered_groups<'a>(
 ) -> Vec<&'a Group> {
     let mut covered = Vec::new();
     for (name, group) in groups {
-        let is_listed = assert.groups.iter().any(|pattern| fits(pattern, name));
+        let is_listed = assert
+            .groups
+            .iter()
+            .any(|pattern| matches_pattern(pattern, name));
         if is_listed && !assert.except.contains(name) {
             covered.push(group.as_ref());
         }

@@ -3,7 +3,7 @@
 
 use crate::{
     config::desired::Scope,
-    domain::names::{fits, is_glob},
+    domain::names::{is_glob, matches_pattern},
     policy::scope::Policy,
 };
 
@@ -74,7 +74,7 @@ impl<'a> Ban<'a> {
     /// Describes each forbidden call that `scope` allows.
     pub fn forbidden_calls(&self, scope: &Scope) -> Vec<String> {
         let mut calls = Vec::new();
-        if !fits(self.skill, &scope.skill) {
+        if !matches_pattern(self.skill, &scope.skill) {
             return calls;
         }
         for granted in granted_tools(&scope.policy) {
@@ -123,7 +123,10 @@ impl<'a> Ban<'a> {
 /// The tools and globs that a scope grants. With a ceiling, the exact tools are known.
 fn granted_tools(policy: &Policy) -> Vec<&String> {
     match &policy.ceiling {
-        Some(ceiling) => ceiling.keys().filter(|tool| policy.reaches(tool)).collect(),
+        Some(ceiling) => ceiling
+            .keys()
+            .filter(|tool| policy.allows_tool(tool))
+            .collect(),
         None => policy.tools.iter().collect(),
     }
 }
@@ -160,10 +163,10 @@ fn contains_path(outer: &str, inner: &str) -> bool {
 /// or end with different text.
 fn may_overlap(left: &str, right: &str) -> bool {
     if !is_glob(right) {
-        return fits(left, right);
+        return matches_pattern(left, right);
     }
     if !is_glob(left) {
-        return fits(right, left);
+        return matches_pattern(right, left);
     }
     let left_start = literal_start(left);
     let right_start = literal_start(right);

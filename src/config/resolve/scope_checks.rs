@@ -8,7 +8,7 @@ use crate::{
         suggest::did_you_mean,
         types::{Place, Scope, Skill},
     },
-    domain::names::{fits, is_glob},
+    domain::names::{is_glob, matches_pattern},
     policy::{
         pin::{self, PinTable, Pins},
         scope::{Ceiling, Policy},
@@ -44,7 +44,7 @@ pub fn check_ceiling_pins(name: &str, skill: &Skill, problems: &mut Problems) {
 pub fn check_against_skill(name: &str, policy: &Policy, problems: &mut Problems) {
     check_granted_tools(name, policy, problems);
     for (tool, ceiling) in policy.ceiling.iter().flatten() {
-        if policy.reaches(tool) {
+        if policy.allows_tool(tool) {
             check_required_pins(name, policy, tool, ceiling, problems);
             warn_of_overridden_pins(name, policy, tool, ceiling, problems);
         }
@@ -96,7 +96,12 @@ fn check_pins(table_key: &[&str], table: &PinTable, problems: &mut Problems) {
 }
 
 fn check_rule_name(name: &str, scope: &Scope, tool: &str, problems: &mut Problems) {
-    if !is_glob(tool) && scope.tools.iter().any(|pattern| fits(pattern, tool)) {
+    if !is_glob(tool)
+        && scope
+            .tools
+            .iter()
+            .any(|pattern| matches_pattern(pattern, tool))
+    {
         return;
     }
     let patterns = scope.tools.iter().map(String::as_str);
@@ -119,7 +124,7 @@ fn check_granted_tools(name: &str, policy: &Policy, problems: &mut Problems) {
                 .warn(&key, format!("no scope gets `{pattern}`: {reason}"))
                 .fix("remove it");
         } else if let Some(ceiling) = &policy.ceiling
-            && !ceiling.keys().any(|tool| fits(pattern, tool))
+            && !ceiling.keys().any(|tool| matches_pattern(pattern, tool))
         {
             let allowed: Vec<_> = ceiling.keys().map(String::as_str).collect();
             let fix = did_you_mean(pattern, allowed.iter().copied())

@@ -78,7 +78,8 @@ impl Targets {
         targets
     }
 
-    /// Watches for the last component of `level` in every folder that the components before it match.
+    /// Watches for the last component of `level` in every folder that the components before it
+    /// match.
     fn add_glob_level(&mut self, level: &Path) {
         let Some(parent) = level.parent() else {
             return;

@@ -10,7 +10,7 @@ use super::client::{Outgoing, notify};
 use crate::{
     config::live::LiveConfig,
     domain::ids::digest,
-    mcp::Json,
+    mcp::RawJson,
     tools::{Caller, Dispatcher, Relay},
 };
 
@@ -100,31 +100,33 @@ impl ChangeWatcher {
     pub async fn watch_resources(&self, recipient: Recipient<'_>, uris: &[String]) {
         let mut signals = self.signals();
         loop {
-            let follow_all = async {
-                join_all(uris.iter().map(|uri| self.follow(recipient, uri))).await;
+            let watch_all = async {
+                join_all(uris.iter().map(|uri| self.watch_resource(recipient, uri))).await;
                 pending().await
             };
             tokio::select! {
                 biased;
-                () = follow_all => {}
+                () = watch_all => {}
                 () = signals.next() => {}
             }
         }
     }
 
-    async fn follow(&self, recipient: Recipient<'_>, uri: &str) {
+    async fn watch_resource(&self, recipient: Recipient<'_>, uri: &str) {
         let on_change = || async move {
             let mut params = recipient.params.clone();
             params["uri"] = uri.into();
             let method = "notifications/resources/updated";
             notify(recipient.outgoing, method, &params).await;
         };
-        self.relay.follow(recipient.caller, uri, on_change).await;
+        self.relay
+            .watch_resource(recipient.caller, uri, on_change)
+            .await;
     }
 
     async fn digest_of(&self, caller: &Caller, kind: ListKind) -> Option<String> {
         let list = match kind {
-            ListKind::Tools => Json::from(Value::from(self.dispatcher.list(caller).await)),
+            ListKind::Tools => RawJson::from(Value::from(self.dispatcher.list(caller).await)),
             ListKind::Prompts | ListKind::Resources => {
                 let method = format!("{}/list", kind.name());
                 let outcome = self.relay.request(caller, &method, &Value::Null).await;

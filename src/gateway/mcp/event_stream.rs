@@ -11,7 +11,7 @@ use super::client::Outgoing;
 use crate::{
     domain::json::on_one_line,
     http::response::{Response, streamed, with_headers},
-    mcp::server::headers::EVENT_STREAM,
+    mcp::protocol::EVENT_STREAM,
 };
 
 /// Clients and proxies give up on a stream that is silent for minutes.

@@ -25,6 +25,7 @@ use crate::{
         server::Request,
     },
     mcp::{
+        protocol::SESSION_HEADER,
         rpc,
         server::{Message, Messages, headers, parse, response},
     },
@@ -167,9 +168,7 @@ fn json_response(request: &Message, body: Bytes) -> Response {
     if request.is_initialize()
         && let Ok(session) = random_id().parse()
     {
-        response
-            .headers_mut()
-            .insert(headers::SESSION_HEADER, session);
+        response.headers_mut().insert(SESSION_HEADER, session);
     }
     response
 }

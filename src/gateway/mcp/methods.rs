@@ -15,7 +15,7 @@ use super::{
 use crate::{
     config::live::LiveConfig,
     mcp::{
-        Json, rpc,
+        RawJson, rpc,
         server::{Message, revision},
     },
     tools::{Caller, Dispatcher, Relay},
@@ -40,7 +40,7 @@ impl Methods {
         method: &str,
         request: &Message,
         outgoing: Option<&Outgoing>,
-    ) -> Result<Json, Value> {
+    ) -> Result<RawJson, Value> {
         request.check_meta()?;
         if !request.is_tool_call() {
             return Box::pin(self.handle_other(client, method, request, outgoing)).await;
@@ -68,7 +68,7 @@ impl Methods {
         arguments: Option<&str>,
         token: &Value,
         outgoing: &Outgoing,
-    ) -> Result<Json, Value> {
+    ) -> Result<RawJson, Value> {
         let (progress, mut reports) = mpsc::channel::<Value>(PROGRESS_QUEUE_LENGTH);
         let call = self
             .dispatcher
@@ -89,7 +89,7 @@ impl Methods {
         method: &str,
         request: &Message,
         outgoing: Option<&Outgoing>,
-    ) -> Result<Json, Value> {
+    ) -> Result<RawJson, Value> {
         if method == "tools/list" {
             let tools = self.dispatcher.list(&client.caller).await;
             Ok(json!({"tools": tools}).into())
@@ -107,7 +107,7 @@ impl Methods {
         client: &Client,
         method: &str,
         request: &Message,
-    ) -> Result<Json, Value> {
+    ) -> Result<RawJson, Value> {
         let result = match method {
             "initialize" => json!({
                 "protocolVersion": revision::negotiate(request.params.protocol_version.as_deref()),
@@ -135,7 +135,7 @@ impl Methods {
         method: &str,
         request: &Message,
         outgoing: Option<&Outgoing>,
-    ) -> Result<Json, Value> {
+    ) -> Result<RawJson, Value> {
         let result = match method {
             "server/discover" => json!({
                 "supportedVersions": ProtocolVersion::KNOWN_VERSIONS,
@@ -166,7 +166,7 @@ impl Methods {
         caller: &Caller,
         method: &str,
         request: &Message,
-    ) -> Result<Json, Value> {
+    ) -> Result<RawJson, Value> {
         let params = request.params.for_resources_and_prompts()?;
         self.relay.request(caller, method, &params).await
     }

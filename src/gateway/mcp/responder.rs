@@ -99,8 +99,8 @@ impl Responder {
     /// Returns `response`, or an error in its place if the group's quota has no room for it.
     fn within_quota(&self, client: &Client, request: &Message, response: Bytes) -> Bytes {
         count_response(&self.quotas, &client.caller.group, response).unwrap_or_else(|| {
-            let reason = "the request was carried out, but its answer was dropped: \
-                          this group has too much unread";
+            let reason = "the request was carried out, but its answer was dropped: this group has \
+                          too much unread";
             response::error(request, rpc::error(rpc::INTERNAL_ERROR, reason))
         })
     }

@@ -22,7 +22,8 @@ struct Subscription {
 }
 
 impl Subscriptions {
-    /// We cannot see when a session ends, so at the limit the group's oldest subscription is dropped.
+    /// We cannot see when a session ends, so at the limit the group's oldest subscription is
+    /// dropped.
     pub fn add(&self, client: &Client, uri: &str) {
         self.0.send_modify(|by_group| {
             let subscriptions = by_group.entry(client.caller.group.clone()).or_default();

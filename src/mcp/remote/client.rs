@@ -18,12 +18,10 @@ use crate::{
     domain::sync::lock,
     http::client::builder_for,
     mcp::{
-        protocol::{INITIALIZE, INITIALIZED, VERSION_HEADER},
+        protocol::{EVENT_STREAM, INITIALIZE, INITIALIZED, SESSION_HEADER, VERSION_HEADER},
         tool_list::ToolList,
     },
 };
-
-const SESSION_HEADER: &str = "mcp-session-id";
 
 /// The limit on the URLs that one request visits through redirects, including the first.
 const MAX_URLS_VISITED: usize = 5;
@@ -105,7 +103,7 @@ impl HttpClient {
         if let Some(last_event_id) = last_event_id {
             request = request.header("last-event-id", last_event_id);
         }
-        let response = request.header(ACCEPT, "text/event-stream").send().await;
+        let response = request.header(ACCEPT, EVENT_STREAM).send().await;
         Ok(response.map_err(reqwest::Error::without_url)?)
     }
 

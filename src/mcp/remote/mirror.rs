@@ -2,11 +2,12 @@
 
 use std::ops::Deref;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
-use crate::mcp::protocol::{CALL_TOOL, VERSION_HEADER, VERSION_META_KEY};
+use crate::mcp::protocol::{
+    CALL_TOOL, METHOD_HEADER, NAME_HEADER, VERSION_HEADER, VERSION_META_KEY, encode_header,
+};
 
 /// The headers that repeat parts of `message`. There are none in older revisions.
 pub fn headers(message: &Value, tools: &[Value]) -> HeaderMap {
@@ -18,8 +19,8 @@ pub fn headers(message: &Value, tools: &[Value]) -> HeaderMap {
     let method = &message["method"];
     let name = params.get("name").unwrap_or(&params["uri"]);
     append_header(&mut headers, VERSION_HEADER, version);
-    append_header(&mut headers, "mcp-method", method);
-    append_header(&mut headers, "mcp-name", name);
+    append_header(&mut headers, METHOD_HEADER, method);
+    append_header(&mut headers, NAME_HEADER, name);
     if method == CALL_TOOL
         && let Some(tool) = tools.iter().find(|tool| tool["name"] == *name)
     {
@@ -68,18 +69,8 @@ fn append_header(headers: &mut HeaderMap, name: &str, value: &Value) {
         other => other.to_string(),
     };
     if let Ok(name) = HeaderName::try_from(name)
-        && let Ok(value) = HeaderValue::try_from(encode_if_needed(text))
+        && let Ok(value) = HeaderValue::try_from(encode_header(text))
     {
         headers.append(name, value);
-    }
-}
-
-/// Encodes text that a header would not carry unchanged, or that looks as if it were encoded.
-fn encode_if_needed(text: String) -> String {
-    let is_printable_ascii = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-    if is_printable_ascii && text.trim() == text && !text.starts_with("=?") {
-        text
-    } else {
-        format!("=?base64?{}?=", BASE64_STANDARD.encode(text))
     }
 }

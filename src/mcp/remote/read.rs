@@ -27,6 +27,7 @@ use crate::{
     mcp::{
         connection::Connection,
         lines::{MAX_MESSAGE_MIB, MAX_MESSAGE_SIZE},
+        protocol::EVENT_STREAM,
     },
 };
 
@@ -166,7 +167,7 @@ impl<'a> ResponseReader<'a> {
 pub fn is_event_stream(response: &Response) -> bool {
     let content_type = response.headers().get(CONTENT_TYPE);
     response.status().is_success()
-        && content_type.is_some_and(|value| value.as_bytes().starts_with(b"text/event-stream"))
+        && content_type.is_some_and(|value| value.as_bytes().starts_with(EVENT_STREAM.as_bytes()))
 }
 
 fn is_answer_to(message: &[u8], id: &Value) -> bool {

@@ -1,21 +1,17 @@
 //! The HTTP headers of a client's request. From 2026-07-28, headers repeat parts of the body so
 //! that routers need not parse it, and they must agree with the body.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use hyper::{HeaderMap, header::ACCEPT};
 use serde_json::Value;
 
 use super::{message::Message, revision};
 use crate::mcp::{
-    protocol::{CALL_TOOL, VERSION_HEADER},
+    protocol::{
+        CALL_TOOL, EVENT_STREAM, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, VERSION_HEADER,
+        decode_header,
+    },
     rpc,
 };
-
-pub const SESSION_HEADER: &str = "mcp-session-id";
-const METHOD_HEADER: &str = "mcp-method";
-const NAME_HEADER: &str = "mcp-name";
-
-pub const EVENT_STREAM: &str = "text/event-stream";
 
 const MAX_SESSION_SIZE: usize = 128;
 
@@ -89,7 +85,12 @@ fn check_stateless_request(
         "resources/read" => params.uri.as_deref(),
         _ => None,
     };
-    if name.is_some() && text(headers, NAME_HEADER).and_then(decode).as_deref() != name {
+    if name.is_some()
+        && text(headers, NAME_HEADER)
+            .and_then(decode_header)
+            .as_deref()
+            != name
+    {
         return Err(mismatch_error(NAME_HEADER));
     }
     Ok(())
@@ -100,7 +101,7 @@ fn repeats(header: Option<&str>, argument: &Value) -> bool {
     let Some(header) = header else {
         return argument.is_null();
     };
-    let Some(header) = decode(header) else {
+    let Some(header) = decode_header(header) else {
         return false;
     };
     match argument {
@@ -108,17 +109,6 @@ fn repeats(header: Option<&str>, argument: &Value) -> bool {
         Value::Number(number) => header.parse().ok() == number.as_f64(),
         Value::Bool(flag) => header.parse() == Ok(*flag),
         Value::Null | Value::Array(_) | Value::Object(_) => false,
-    }
-}
-
-/// Text that a header cannot carry unchanged comes in base64, between two markers.
-fn decode(header: &str) -> Option<String> {
-    let encoded = header
-        .strip_prefix("=?base64?")
-        .and_then(|rest| rest.strip_suffix("?="));
-    match encoded {
-        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok(),
-        None => Some(header.into()),
     }
 }
 

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::message::Message;
-use crate::mcp::call::Json;
+use crate::mcp::call::RawJson;
 
 /// A response is this, the id, one of the two keys below, its value, and a closing brace.
 const BEFORE_ID: &[u8] = br#"{"jsonrpc":"2.0","id":"#;
@@ -30,7 +30,7 @@ const REQUIRED_FIELDS: &[(&str, &str)] = &[("resultType", r#""complete""#)];
 /// The further fields that it requires of the result of a cacheable method.
 const CACHE_FIELDS: &[(&str, &str)] = &[("ttlMs", "0"), ("cacheScope", r#""private""#)];
 
-pub fn result(request: &Message, mut result: Json) -> Bytes {
+pub fn result(request: &Message, mut result: RawJson) -> Bytes {
     if request.is_stateless() {
         result = with_required_fields(request, result);
     }
@@ -62,7 +62,7 @@ pub fn error_code(request: &Message, response: &[u8]) -> Option<i64> {
     error["code"].as_i64()
 }
 
-fn build(request: &Message, key: &[u8], value: &Json) -> Bytes {
+fn build(request: &Message, key: &[u8], value: &RawJson) -> Bytes {
     let id = request.id.as_ref().map_or("null", |id| id.get());
     [BEFORE_ID, id.as_bytes(), key, &value.0, b"}"]
         .concat()
@@ -71,7 +71,7 @@ fn build(request: &Message, key: &[u8], value: &Json) -> Bytes {
 
 /// Adds, at the front of a result, the fields that a stateless client requires and that an older
 /// server leaves out.
-fn with_required_fields(request: &Message, result: Json) -> Json {
+fn with_required_fields(request: &Message, result: RawJson) -> RawJson {
     let Ok(present) = result.parse::<HashMap<String, IgnoredAny>>() else {
         return result;
     };
@@ -93,5 +93,5 @@ fn with_required_fields(request: &Message, result: Json) -> Json {
     };
     let after_brace = &result.0[1..];
     let parts = [b"{", added.as_bytes(), separator.as_bytes(), after_brace];
-    Json(parts.concat().into())
+    RawJson(parts.concat().into())
 }

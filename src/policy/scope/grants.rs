@@ -10,7 +10,7 @@ use super::{
     terms::{Ceiling, Policy},
 };
 use crate::{
-    domain::names::fits,
+    domain::names::matches_pattern,
     policy::pin::{self, Pins},
 };
 
@@ -29,9 +29,9 @@ pub struct Grants {
 #[derive(Debug)]
 pub struct Grant {
     /// The tool as callers see it, without the arguments that they cannot send.
-    pub shown: Value,
+    pub visible_tool: Value,
     /// Each call waits until an admin approves it.
-    pub approve: bool,
+    pub needs_approval: bool,
     arguments: AllowedArguments,
 }
 
@@ -40,7 +40,11 @@ type Candidates<'a> = IndexMap<&'a str, &'a Value>;
 
 impl Grant {
     /// The arguments to send, as one line of JSON, or why the call is refused.
-    pub fn rebuild(&self, arguments: Option<&str>, chat: Option<&str>) -> Result<String, String> {
+    pub fn rebuild_arguments(
+        &self,
+        arguments: Option<&str>,
+        chat: Option<&str>,
+    ) -> Result<String, String> {
         self.arguments.rebuild(arguments, chat)
     }
 }
@@ -52,7 +56,7 @@ impl Policy {
         let candidates: Candidates = tools
             .iter()
             .filter_map(|tool| Some((tool["name"].as_str()?, tool)))
-            .filter(|(name, _)| self.reaches(name))
+            .filter(|(name, _)| self.allows_tool(name))
             .collect();
         // The pins of a scope without tools are for its prompts. They are applied when a prompt is
         // asked for.
@@ -65,7 +69,7 @@ impl Policy {
             return grants;
         }
         for pattern in &self.tools {
-            if !candidates.keys().any(|name| fits(pattern, name)) {
+            if !candidates.keys().any(|name| matches_pattern(pattern, name)) {
                 let problem = format!("the server has no tool `{pattern}` that the scope may use");
                 grants.problems.push(problem);
             }
@@ -162,11 +166,11 @@ fn grant_tool(
         }
     }
 
-    let mut shown = tool.clone();
-    shown["inputSchema"] = arguments.visible_schema(input_schema);
+    let mut visible_tool = tool.clone();
+    visible_tool["inputSchema"] = arguments.visible_schema(input_schema);
     Ok(Grant {
-        shown,
-        approve: rule.is_some_and(|rule| rule.approve),
+        visible_tool,
+        needs_approval: rule.is_some_and(|rule| rule.approve),
         arguments,
     })
 }
@@ -187,8 +191,8 @@ fn check_ceiling(ceiling: &Ceiling, taken_pins: &Pins) -> Result<(), String> {
     for path in required {
         if !taken_pins.has(&path) {
             return Err(format!(
-                "the skill's ceiling needs `{path}` pinned, but it is not, \
-                 or the tool has no such argument"
+                "the skill's ceiling needs `{path}` pinned, but it is not, or the tool has no \
+                 such argument"
             ));
         }
     }

@@ -7,15 +7,15 @@ use serde_json::Value;
 
 /// A tool as the lock file records it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Locked {
+pub struct LockedTool {
     pub description: Value,
     pub schema: Value,
 }
 
 /// One server's locked tools, by name.
-pub type LockedTools = BTreeMap<String, Locked>;
+pub type LockedTools = BTreeMap<String, LockedTool>;
 
-impl Locked {
+impl LockedTool {
     pub fn of(tool: &Value) -> Self {
         Self {
             description: tool["description"].clone(),
@@ -29,7 +29,7 @@ pub(super) fn check_locked(lock: &LockedTools, name: &str, tool: &Value) -> Resu
     let Some(locked) = lock.get(name) else {
         return Err("it is not in the lock file; review it, then run `nonnaclaw lock`".into());
     };
-    if *locked != Locked::of(tool) {
+    if *locked != LockedTool::of(tool) {
         return Err("it changed since it was locked; review it, then run `nonnaclaw lock`".into());
     }
     Ok(())

@@ -12,7 +12,7 @@ mod terms;
 
 pub use self::{
     grants::{Grant, Grants},
-    lock::{Locked, LockedTools},
+    lock::{LockedTool, LockedTools},
     schema::declared_arguments,
     terms::{Ceiling, Policy, Rule},
 };

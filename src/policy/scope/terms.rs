@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    domain::names::fits,
+    domain::names::matches_pattern,
     policy::pin::{PinTable, Pins},
 };
 
@@ -54,8 +54,11 @@ pub struct Policy {
 impl Policy {
     /// Whether the config allows a tool of this name. The tool may still be withheld once its
     /// schema is known.
-    pub fn reaches(&self, tool: &str) -> bool {
-        let is_requested = self.tools.iter().any(|pattern| fits(pattern, tool));
+    pub fn allows_tool(&self, tool: &str) -> bool {
+        let is_requested = self
+            .tools
+            .iter()
+            .any(|pattern| matches_pattern(pattern, tool));
         let ceiling = self.ceiling.as_ref();
         let is_within_ceiling = ceiling.is_none_or(|ceiling| ceiling.contains_key(tool));
         let is_reserved = self.reserved.iter().any(|name| name == tool);

@@ -60,7 +60,8 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(desired: &Desired) -> Self {
-        // Only a declared mount is compared with the programs, so without one we need not find them.
+        // Only a declared mount is compared with the programs, so without one we need not find
+        // them.
         let program_paths = if declared_mounts(desired).next().is_some() {
             with_aliases(&program_paths(desired))
         } else {

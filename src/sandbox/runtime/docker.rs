@@ -19,7 +19,8 @@ pub async fn info(api: &Api) -> Result<RuntimeInfo> {
     let security = body["SecurityOptions"].to_string();
     ensure!(
         !security.contains("rootless") && !security.contains("userns"),
-        "this Docker remaps users, so only its root could use the group's files; use Podman, or a rootful Docker"
+        "this Docker remaps users, so only its root could use the group's files; use Podman, or a \
+         rootful Docker"
     );
     Ok(RuntimeInfo {
         version: body["ServerVersion"].as_str().unwrap_or_default().into(),

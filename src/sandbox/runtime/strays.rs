@@ -7,7 +7,8 @@ use crate::platform::process_table::{Process, all_processes};
 /// The program that Podman runs as the parent of each container.
 const MONITOR: &str = "conmon";
 
-/// Kills the monitor of each container that has `name_part` in its name, and the monitor's children.
+/// Kills the monitor of each container that has `name_part` in its name, and the monitor's
+/// children.
 pub fn kill(name_part: &str) {
     let processes = all_processes();
     let monitors: Vec<Process> = processes

@@ -122,7 +122,8 @@ impl Workspace {
         }
     }
 
-    /// The user that this workspace belongs to. It still belongs to root if no sandbox has run here.
+    /// The user that this workspace belongs to. It still belongs to root if no sandbox has run
+    /// here.
     fn user(&self) -> io::Result<UserIds> {
         let metadata = self.root.dir_metadata()?;
         if metadata.uid() == ROOT_ID {

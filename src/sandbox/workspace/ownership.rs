@@ -14,8 +14,8 @@ use crate::platform::{
 pub struct NewOwner(UserIds);
 
 impl NewOwner {
-    /// Returns `None` unless the daemon is root. Any other daemon is the sandbox's user already, and
-    /// a hardened systemd unit forbids it the system call.
+    /// Returns `None` unless the daemon is root. Any other daemon is the sandbox's user already,
+    /// and a hardened systemd unit forbids it the system call.
     pub fn if_needed(user: UserIds) -> Option<Self> {
         is_root().then_some(Self(user))
     }
@@ -24,7 +24,8 @@ impl NewOwner {
         change_owner(directory, name.as_ref(), self.0)
     }
 
-    /// Takes a directory and what it holds. A subdirectory that the user already owns is not entered.
+    /// Takes a directory and what it holds. A subdirectory that the user already owns is not
+    /// entered.
     pub fn take_tree(&self, directory: &Dir) -> io::Result<()> {
         self.take_level(directory, 0)
     }

@@ -28,14 +28,16 @@ pub struct Target {
 impl CallContext<'_> {
     /// Fills in what the caller left out, and fails if it may not act there.
     pub fn target(&self, chat: Option<ChatId>, group: Option<Name>) -> Result<Target> {
-        // The prompt calls every terminal just "terminal", so any chat of that kind means the turn's own.
+        // The prompt calls every terminal just "terminal", so any chat of that kind means the
+        // turn's own.
         let chat = chat.filter(|chat| !chat.is_terminal());
         let named = match (&group, &chat) {
             (Some(name), _) => self.desired.groups.get(name),
             (None, Some(chat)) => self.desired.group_of(chat),
             (None, None) => Some(self.group),
         };
-        // The refusal is the same whether or not the target exists, so a group learns nothing of others.
+        // The refusal is the same whether or not the target exists, so a group learns nothing of
+        // others.
         let owner = named
             .filter(|owner| self.group.admin || owner.name == self.group.name)
             .filter(|owner| chat.as_ref().is_none_or(|chat| owner.chats.contains(chat)))

@@ -57,7 +57,8 @@ pub enum HostCall {
     DeleteState { key: String },
     /// List the chats that the channels have seen, with their ids and groups.
     ListChats {},
-    /// Make a chat that is in no group into a new group, with the settings that the operator allows.
+    /// Make a chat that is in no group into a new group, with the settings that the operator
+    /// allows.
     RegisterGroup {
         name: Name,
         /// As list_chats gives it.

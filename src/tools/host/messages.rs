@@ -61,7 +61,8 @@ pub async fn send_message(
     await_first_try(context.store, last_piece).await
 }
 
-/// The skill gets a copy that the sandbox cannot reach, so that the file cannot be swapped for another.
+/// The skill gets a copy that the sandbox cannot reach, so that the file cannot be swapped for
+/// another.
 pub async fn send_file(
     context: &CallContext<'_>,
     path: String,

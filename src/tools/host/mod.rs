@@ -81,8 +81,16 @@ async fn list_chats(context: &CallContext<'_>) -> Result<String> {
         .run(|db| db.list_chats(MAX_LISTED_CHATS))
         .await?;
     let described = chats.into_iter().map(|listed| {
-        let group = context.desired.group_of(&listed.chat).map(|group| &group.name);
-        json!({"chat": listed.chat, "name": listed.name, "group": group, "last_message": listed.last_message})
+        let group = context
+            .desired
+            .group_of(&listed.chat)
+            .map(|group| &group.name);
+        json!({
+            "chat": listed.chat,
+            "name": listed.name,
+            "group": group,
+            "last_message": listed.last_message,
+        })
     });
     Ok(described.collect::<Value>().to_string())
 }

@@ -157,7 +157,8 @@ fn a_subscription_is_one_sessions_and_outlasts_the_servers_restart() {
 #[test]
 fn resources_and_prompts_are_closed_unless_granted() {
     let rig = start();
-    let (closed, other) = (rig.outside("/mcp/closed"), rig.outside("/mcp/other"));
+    let closed = rig.outside("/mcp/closed");
+    let other = rig.outside("/mcp/other");
     let list = |client: &Endpoint, method, key, id| -> Value {
         client.rpc(method, json!({}))["result"][key]
             .as_array()
@@ -264,10 +265,8 @@ fn a_prompts_arguments_are_pinned_and_no_request_for_input_is_relayed() {
         .replace("tools = ['*'], ", "");
     let rig = Rig::start(&format!("{LISTEN}{config}{}", on_stdio(&["--modern"])));
     let client = rig.outside("/mcp/main/all");
-    let (name, sent) = (
-        "test_prompt_with_arguments",
-        json!({"arg1": "mine", "arg2": "b"}),
-    );
+    let name = "test_prompt_with_arguments";
+    let sent = json!({"arg1": "mine", "arg2": "b"});
     let listed = client.rpc("prompts/list", json!({}));
     assert_eq!(
         listed["result"]["prompts"][1]["arguments"],
@@ -279,10 +278,8 @@ fn a_prompts_arguments_are_pinned_and_no_request_for_input_is_relayed() {
         "arg1='pinned', arg2='b'"
     );
     let complete = |argument| {
-        let (prompt, argument) = (
-            json!({"type": "ref/prompt", "name": name}),
-            json!({"name": argument, "value": "v"}),
-        );
+        let prompt = json!({"type": "ref/prompt", "name": name});
+        let argument = json!({"name": argument, "value": "v"});
         client.rpc(
             "completion/complete",
             json!({"ref": prompt, "argument": argument, "context": {"arguments": sent}}),

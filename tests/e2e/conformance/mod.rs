@@ -115,10 +115,8 @@ impl Events {
         stream
             .set_read_timeout(Some(Duration::from_secs(60)))
             .unwrap();
-        let (auth, length) = (
-            format!("authorization: Bearer {TOKEN}"),
-            format!("content-length: {}", body.len()),
-        );
+        let auth = format!("authorization: Bearer {TOKEN}");
+        let length = format!("content-length: {}", body.len());
         let head = [
             &[
                 "host: localhost",
@@ -132,7 +130,8 @@ impl Events {
         .join("\r\n");
         // HTTP/1.0 has no chunks to take apart.
         write!(stream, "{method} {path} HTTP/1.0\r\n{head}\r\n\r\n{body}").unwrap();
-        let (mut stream, mut status) = (BufReader::new(stream), String::new());
+        let mut stream = BufReader::new(stream);
+        let mut status = String::new();
         stream.read_line(&mut status).unwrap();
         assert!(status.contains(" 200 "), "{status}");
         Self(stream)

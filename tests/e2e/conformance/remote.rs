@@ -102,7 +102,8 @@ fn a_server_that_forgets_its_session_gets_a_new_one_and_no_call_fails() {
 
 #[test]
 fn a_server_that_restarts_fails_the_call_in_flight_and_is_found_again() {
-    let (port, forms) = (free_port(), ["sessions", "modern", "sse"]);
+    let port = free_port();
+    let forms = ["sessions", "modern", "sse"];
     let server = Remote::start(port, &["--token", TOKEN]);
     let rig = Rig::start(&config(port, &forms));
     let mut calls =

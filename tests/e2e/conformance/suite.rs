@@ -45,7 +45,8 @@ fn forwarder(gateway: u16) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     let forward = move |client: TcpStream| -> io::Result<u64> {
-        let (mut from_client, mut line) = (BufReader::new(client.try_clone()?), String::new());
+        let mut from_client = BufReader::new(client.try_clone()?);
+        let mut line = String::new();
         let server = TcpStream::connect(("127.0.0.1", gateway))?;
         from_client.read_line(&mut line)?;
         write!(

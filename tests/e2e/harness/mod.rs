@@ -202,7 +202,8 @@ impl Rig {
             .prefix("nonnaclaw-test-")
             .tempdir()
             .unwrap();
-        let (model, port) = (Model::start(script), free_port());
+        let model = Model::start(script);
+        let port = free_port();
         let rig = Self {
             model,
             env: vec![],
@@ -226,7 +227,8 @@ impl Rig {
 
     /// Replaces a file in one step.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        let (path, draft) = (self.path(name), self.path(&format!("{name}.draft")));
+        let path = self.path(name);
+        let draft = self.path(&format!("{name}.draft"));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&draft, content).unwrap();
         fs::rename(draft, path).unwrap();

@@ -49,10 +49,8 @@ impl Model {
     pub fn start(script: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let (address, requests) = (
-            listener.local_addr().unwrap(),
-            Arc::<Mutex<Vec<Request>>>::default(),
-        );
+        let address = listener.local_addr().unwrap();
+        let requests = Arc::<Mutex<Vec<Request>>>::default();
         let seen = requests.clone();
         let script: Arc<Script> = Arc::new(move |request| {
             seen.lock().unwrap().push(request.clone());
@@ -234,11 +232,9 @@ async fn respond(
         headers: head.headers,
         body,
     };
-    let (path, asked, name) = (
-        request.path.clone(),
-        request.body["stream"].as_bool(),
-        request.body["model"].clone(),
-    );
+    let path = request.path.clone();
+    let asked = request.body["stream"].as_bool();
+    let name = request.body["model"].clone();
     let answer = match path.rsplit('/').next() {
         Some("messages" | "completions" | "chat") => {
             tokio::task::spawn_blocking(move || script(&request)).await?
@@ -354,14 +350,12 @@ fn openai(answer: &Answer, model: &Value, stream: bool) -> (&'static str, String
     } else {
         "tool_calls"
     };
-    let (id, object) = (
-        id("chatcmpl"),
-        if stream {
-            "chat.completion.chunk"
-        } else {
-            "chat.completion"
-        },
-    );
+    let id = id("chatcmpl");
+    let object = if stream {
+        "chat.completion.chunk"
+    } else {
+        "chat.completion"
+    };
     let frame = |choices: Value, usage: Value| json!({"id": id, "object": object, "created": 0, "model": model, "choices": choices, "usage": usage});
     if !stream {
         return (

@@ -128,7 +128,9 @@ impl Service {
         } else {
             "inbound.every = '100ms'"
         };
-        let (name, needs, arguments) = (preset.name, preset.keys, preset.arguments());
+        let name = preset.name;
+        let needs = preset.keys;
+        let arguments = preset.arguments();
         let skill =
             format!("from = 'builtin:{name}'\ncommand = 'python3'\nargs = [{arguments}]\n{every}");
         rig.configure(&format!("[skills.it]\n{skill}\n{needs}\n{keys}\n{rest}"));

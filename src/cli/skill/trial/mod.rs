@@ -36,7 +36,8 @@ pub struct Args {
     /// A chat to poll, by the server's id for it [default: the declared ones]
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     chat: Vec<String>,
-    /// Also read from a server that hands each message over only once. The daemon will not get those
+    /// Also read from a server that hands each message over only once. The daemon will not get
+    /// those
     #[arg(long)]
     consume: bool,
 }
@@ -131,7 +132,8 @@ async fn examine(
     let client = &ChannelClient::new(args.name.clone(), Arc::new(channel), settings, bridge);
     if client.inbound()?.consumes && !args.consume {
         report.note = Some(
-            "Not polled: the server hands each message over only once. Pass --consume to poll anyway.",
+            "Not polled: the server hands each message over only once. Pass --consume to poll \
+             anyway.",
         );
     } else if !client.channel.polls_each_chat {
         report.polls.push(try_feed(client, None).await?);
