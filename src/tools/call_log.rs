@@ -36,6 +36,8 @@ struct Entry<'a> {
     turn: &'a Turn,
     number: u32,
     state: EntryState,
+    /// The text of a host tool's result, so that it need not be parsed out of the JSON again.
+    output: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +73,7 @@ impl<'a> CallLog<'a> {
             turn,
             number,
             state: EntryState::Unwritten,
+            output: None,
         });
         if turn.stop.is_cancelled() {
             return Err(refused("the turn has been stopped"));
@@ -138,6 +141,15 @@ impl<'a> CallLog<'a> {
         Ok(())
     }
 
+    /// The result of a host tool that succeeded with `text`.
+    pub fn success(&mut self, text: String) -> RawJson {
+        let json = result::success(&text);
+        if let Some(entry) = &mut self.entry {
+            entry.output = Some(text);
+        }
+        json
+    }
+
     /// Notes how the call went, and returns what its caller gets: a result, or the server's own
     /// JSON-RPC error.
     pub async fn finish(self, outcome: Result<RawJson, CallError>) -> Result<RawJson, Value> {
@@ -155,7 +167,7 @@ impl<'a> CallLog<'a> {
                 self.audit(AuditKind::Error, &error["message"].to_string())
             }
         }
-        if let Some(entry) = &self.entry {
+        if let Some(entry) = self.entry {
             // Boxed, to keep the future small for the many calls that are not part of a turn.
             Box::pin(entry.record_outcome(self.tool, self.sent_arguments, &outcome)).await;
         }
@@ -183,7 +195,7 @@ impl Entry<'_> {
     }
 
     async fn record_outcome(
-        &self,
+        self,
         tool: &str,
         sent_arguments: &str,
         outcome: &Result<RawJson, CallError>,
@@ -194,9 +206,10 @@ impl Entry<'_> {
                 .record(Event::Call(self.call(tool, sent_arguments)))
                 .await;
         }
-        let (output, failed) = match outcome {
-            Ok(json) => (result::readable(json), result::is_error(json)),
-            Err(error) => (error.to_string(), true),
+        let (output, failed) = match (self.output, outcome) {
+            (Some(text), _) => (text, false),
+            (None, Ok(json)) => (result::readable(json), result::is_error(json)),
+            (None, Err(error)) => (error.to_string(), true),
         };
         let mark = match outcome {
             _ if self.state != EntryState::Journalled => None,

@@ -13,7 +13,7 @@ use super::{
     call_log::CallLog,
     caller::Caller,
     host::{HostCall, HostTools},
-    result::{self, only_final, refused},
+    result::{only_final, refused},
     scopes::{OpenScope, Scopes},
 };
 use crate::{
@@ -269,7 +269,7 @@ impl Dispatcher {
             .run(call, &group, turn.map(Turn::chat))
             .await
         {
-            Ok(text) => Ok(result::success(&text)),
+            Ok(text) => Ok(log.success(text)),
             Err(error) => Err(CallError::NotSent(format!("{error:#}"))),
         }
     }
