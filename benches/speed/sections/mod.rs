@@ -11,8 +11,9 @@ mod proxies;
 mod start;
 mod store;
 mod tools;
+mod turns;
 
-pub const ALL: [(&str, fn()); 12] = [
+pub const ALL: [(&str, fn()); 13] = [
     ("calls", calls::run),
     ("idle", idle::run),
     ("start", start::run),
@@ -22,6 +23,7 @@ pub const ALL: [(&str, fn()); 12] = [
     ("lists", tools::lists),
     ("backlog", backlog::run),
     ("store", store::run),
+    ("turns", turns::run),
     ("chats", chats::run),
     ("proxies", proxies::run),
     ("conversation", conversation::run),
