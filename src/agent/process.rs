@@ -22,6 +22,9 @@ use tokio::{
 use super::file;
 use crate::wire::paths;
 
+/// The agent's own process group. To kill it would mean to kill every process.
+const AGENT_GROUP: i32 = 1;
+
 /// Where to send the exit status of each running child, by its process id.
 type StatusSenders = BTreeMap<i32, watch::Sender<Option<ExitStatus>>>;
 
@@ -103,6 +106,21 @@ impl Drop for Child {
     }
 }
 
+/// The process groups of all processes that have `entry`, a `NAME=value`, in their environment.
+pub fn groups_with_variable(entry: &str) -> ProcessGroups {
+    let has_entry = |process: &ProcessIds| {
+        let environment = fs::read(format!("/proc/{}/environ", process.pid)).unwrap_or_default();
+        environment
+            .split(|byte| *byte == 0)
+            .any(|found| found == entry.as_bytes())
+    };
+    let groups = list_processes()
+        .into_iter()
+        .filter(|process| process.group > AGENT_GROUP && has_entry(process))
+        .map(|process| process.group);
+    ProcessGroups(groups.collect())
+}
+
 pub struct ProcessGroups(Vec<i32>);
 
 impl ProcessGroups {
@@ -147,8 +165,7 @@ fn descendant_groups(root: i32, processes: &[ProcessIds]) -> Vec<i32> {
         visited += 1;
         for member in processes.iter().filter(|process| process.group == group) {
             for child in processes.iter().filter(|other| other.parent == member.pid) {
-                // Group 1 is the agent's own, and to kill it would mean to kill every process.
-                if child.group > 1 && !groups.contains(&child.group) {
+                if child.group > AGENT_GROUP && !groups.contains(&child.group) {
                     groups.push(child.group);
                 }
             }

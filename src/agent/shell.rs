@@ -5,6 +5,7 @@ use std::{
     io::PipeWriter,
     pin::pin,
     process::{Command, ExitStatus, Stdio},
+    sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
 
@@ -12,13 +13,32 @@ use anyhow::Context;
 use tokio::{io::AsyncReadExt, net::unix::pipe};
 use tokio_util::sync::CancellationToken;
 
-use super::process::Child;
+use super::process::{Child, groups_with_variable};
 use crate::wire::text::HeadAndTail;
 
 /// A command that has written this much is not going to stop, and is killed.
 const MAX_WRITTEN_BYTES: usize = 64 << 20;
 
 const READ_BUFFER_SIZE: usize = 64 << 10;
+
+/// Each command has a value of its own in this variable, and passes it on to all that it starts.
+const COMMAND_VARIABLE: &str = "NONNACLAW_COMMAND";
+
+/// The shell of one command. If it is dropped while it runs, it is killed with all that it started.
+struct Shell {
+    child: Child,
+    number: u64,
+}
+
+impl Drop for Shell {
+    fn drop(&mut self) {
+        if self.child.is_running() {
+            self.child.kill();
+            // A process that has detached itself is no longer a descendant of the shell.
+            groups_with_variable(&format!("{COMMAND_VARIABLE}={}", self.number)).kill();
+        }
+    }
+}
 
 pub struct FinishedCommand {
     /// Standard output and standard error, in the order in which they were written.
@@ -78,7 +98,7 @@ pub async fn run(
     let mut timer = pin!(tokio::time::sleep(timeout));
     let termination = loop {
         tokio::select! {
-            status = shell.wait() => break Termination::Exited(status),
+            status = shell.child.wait() => break Termination::Exited(status),
             () = &mut timer => break Termination::TimedOut(timeout),
             () = cancellation.cancelled() => break Termination::Cancelled,
             read = reader.read(&mut buffer), if pipe_is_open => match read? {
@@ -110,16 +130,20 @@ pub async fn run(
     })
 }
 
-fn spawn_shell(script: &str, output: PipeWriter) -> anyhow::Result<Child> {
+fn spawn_shell(script: &str, output: PipeWriter) -> anyhow::Result<Shell> {
+    static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
+    let number = NEXT_NUMBER.fetch_add(1, Ordering::Relaxed);
     // Small images have only sh.
     let program = which::which("bash").unwrap_or_else(|_| "sh".into());
     let mut command = Command::new(program);
     command
         .args(["-c", "--", script])
+        .env(COMMAND_VARIABLE, number.to_string())
         .stdin(Stdio::null())
         .stdout(output.try_clone()?)
         .stderr(output);
-    Child::spawn(&mut command).context("cannot start a shell")
+    let child = Child::spawn(&mut command).context("cannot start a shell")?;
+    Ok(Shell { child, number })
 }
 
 async fn discard_output(reader: pipe::Receiver) {

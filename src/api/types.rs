@@ -39,34 +39,40 @@ pub struct TurnMessage {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Steer {
     pub text: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct TaskAction {
     pub name: String,
     pub action: Action,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct ApprovalAnswer {
     pub code: String,
     pub approve: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Unregister {
     pub group: Name,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Connect {
     pub group: Name,
     pub scope: Option<Name>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct OpenTerminal {
     /// By default the admin group, or else the first.
     pub group: Option<Name>,
@@ -76,6 +82,7 @@ pub struct OpenTerminal {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct TerminalMessage {
     /// As the terminal's [`Greeting`] gave it.
     pub chat: ChatId,

@@ -79,7 +79,7 @@ impl Global {
             "no daemon has run on {} yet",
             state_dir.path().display()
         );
-        Ok(Client::without_daemon(Store::open(
+        Ok(Client::without_daemon(Store::open_for_reading(
             &state_dir.database(),
             Clock::System,
         )?))

@@ -87,7 +87,7 @@ async fn list(
     let database = StateDir::new(&desired.settings.state_dir).database();
     let mut stored = Vec::new();
     if database.exists() {
-        stored = Client::without_daemon(Store::open(&database, Clock::System)?)
+        stored = Client::without_daemon(Store::open_for_reading(&database, Clock::System)?)
             .tasks(&query)
             .await?;
     }

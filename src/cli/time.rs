@@ -26,7 +26,8 @@ impl FromStr for Since {
         if let Ok(span) = parse_span(text) {
             return Ok(Self::Ago(span));
         }
-        parse_time(text, &TimeZone::UTC)?;
+        parse_time(text, &TimeZone::UTC)
+            .map_err(|reason| format!("{reason}, nor a span such as \"2h\""))?;
         Ok(Self::Time(text.into()))
     }
 }

@@ -24,6 +24,9 @@ pub enum Event {
     Prompt {
         text: String,
         images: Vec<String>,
+        /// The model did not get the group's conversation.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        isolated: bool,
     },
     /// The system prompt, with the memory files.
     Instructions {
@@ -49,6 +52,9 @@ pub enum Event {
         model: String,
         #[serde(flatten)]
         tokens: Tokens,
+        /// The provider did not report these counts, as when a request is cut short.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        estimated: bool,
     },
     /// Something that the host or the engine did, and that explains the turn.
     Note {

@@ -68,11 +68,17 @@ impl Meter {
         }
     }
 
+    /// What the server itself has reported.
+    pub fn reported(&self) -> ReportedUsage {
+        let mut reported = self.reported;
+        reported.merge(read_usage(&self.document));
+        reported
+    }
+
     /// The tokens to bill. What the server did not report, or had not yet reported when the
     /// response was cut, is estimated from sizes.
     pub fn total(&self, end: ResponseEnd) -> Tokens {
-        let mut reported = self.reported;
-        reported.merge(read_usage(&self.document));
+        let reported = self.reported();
         let is_stream = self.events > 1;
         let estimate = if is_stream {
             self.events

@@ -62,7 +62,12 @@ impl Bill {
         );
         drop(store.run_unsynced(move |db| db.add_usage(&zone, &group, tokens)));
         if let Some(recorder) = recorder {
-            drop(recorder.record(Event::Tokens { model, tokens }));
+            let estimated = tokens != self.meter.reported().tokens();
+            drop(recorder.record(Event::Tokens {
+                model,
+                tokens,
+                estimated,
+            }));
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct TaskQuery {
     pub group: Option<Name>,
     /// List the runs after this time, rather than those to come.

@@ -27,6 +27,7 @@ const MAX_SEARCHED: usize = 8192;
 const BATCH_TIME: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct AuditFilter {
     pub group: Option<String>,
     pub kind: Option<AuditKind>,

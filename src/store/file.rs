@@ -3,13 +3,17 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, OpenFlags, backup::Backup};
 use rusqlite_migration::{M, Migrations};
 
 use crate::platform::files::private_file;
 
 /// One step for each format. Never edit a step once it is released: add another.
 const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("v1.sql")), M::up(include_str!("v2.sql"))];
+
+/// How long to wait for another process that has locked the database.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+const BUSY_PAUSE: Duration = Duration::from_millis(10);
 
 const DAMAGED: &str = "it is damaged, and was left as it is; restore a backup";
 
@@ -23,15 +27,36 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
     connection.with_context(|| format!("cannot use the database {}", path.display()))
 }
 
-/// Configures a new connection, and brings its database to the current format.
-pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
-    connection.busy_timeout(Duration::from_secs(10))?;
-    connection.set_prepared_statement_cache_capacity(128);
+/// Opens the database for a command that only reads. One of an older format is migrated in a
+/// temporary copy, so that the release that wrote it can still open it.
+pub(super) fn connect_for_reading(path: &Path) -> Result<Connection> {
+    let open = || {
+        let original = Connection::open(path)?;
+        if format_of(&original)? >= MIGRATIONS.len() {
+            return prepare(original);
+        }
+        // With an empty path, SQLite makes a private file, and removes it when it is closed.
+        let mut copy = Connection::open("")?;
+        Backup::new(&original, &mut copy)?.run_to_completion(i32::MAX, BUSY_PAUSE, None)?;
+        prepare(copy)
+    };
+    open().with_context(|| format!("cannot use the database {}", path.display()))
+}
+
+fn format_of(connection: &Connection) -> Result<usize> {
     let format: u32 = connection
         .pragma_query_value(None, "user_version", |row| row.get(0))
         .context(DAMAGED)?;
+    Ok(format as usize)
+}
+
+/// Configures a new connection, and brings its database to the current format.
+pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(128);
+    let format = format_of(&connection)?;
     ensure!(
-        format as usize <= MIGRATIONS.len(),
+        format <= MIGRATIONS.len(),
         "a newer nonnaclaw wrote it (format {format}); upgrade this one"
     );
     // This comes before the migration, so that a damaged database is not written to.

@@ -68,7 +68,16 @@ enum Durability {
 impl Store {
     /// Opens the database, creating or migrating it. One that is damaged or newer is left as it is.
     pub fn open(path: &Path, clock: Clock) -> Result<Self> {
-        let database = Database::new(file::connect(path)?);
+        Self::start(file::connect(path)?, path, clock)
+    }
+
+    /// Opens a database that exists, and leaves it in the format that it has.
+    pub fn open_for_reading(path: &Path, clock: Clock) -> Result<Self> {
+        Self::start(file::connect_for_reading(path)?, path, clock)
+    }
+
+    fn start(connection: Connection, path: &Path, clock: Clock) -> Result<Self> {
+        let database = Database::new(connection);
         let reserve = Reserve::open(path);
         let (jobs, queue) = mpsc::channel();
         std::thread::Builder::new()

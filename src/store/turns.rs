@@ -43,6 +43,7 @@ pub struct TurnSummary {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct TurnFilter {
     pub group: Option<Name>,
     pub since: Option<Timestamp>,
@@ -55,6 +56,12 @@ pub struct TimedEvent {
     pub time: Timestamp,
     #[serde(flatten)]
     pub event: Event,
+}
+
+pub struct OpenTurn {
+    pub key: TurnKey,
+    pub summary: TurnSummary,
+    pub last_event_at: Timestamp,
 }
 
 /// An event of an earlier try, with what the journal needs to know about it.
@@ -137,12 +144,20 @@ impl Db<'_> {
         Ok(())
     }
 
-    /// The turns that have no end, each with the time of its last event.
-    pub fn open_turns(&self) -> Result<Vec<(TurnKey, Timestamp)>> {
-        let sql =
-            "SELECT number, coalesce((SELECT max(at) FROM events WHERE turn = number), started)
-                   FROM turns WHERE ended IS NULL";
-        self.all(sql, [], |row| Ok((TurnKey(row.get(0)?), time(row, 1)?)))
+    /// The turns that have no end.
+    pub fn open_turns(&self) -> Result<Vec<OpenTurn>> {
+        let sql = format!(
+            "SELECT {SUMMARY_COLUMNS},
+                    coalesce((SELECT max(at) FROM events WHERE turn = number), started)
+             FROM turns WHERE ended IS NULL"
+        );
+        self.all(&sql, [], |row| {
+            Ok(OpenTurn {
+                key: TurnKey(row.get(9)?),
+                summary: read_summary(row)?,
+                last_event_at: time(row, 10)?,
+            })
+        })
     }
 
     /// The turns that match, newest first.

@@ -20,6 +20,8 @@ const UNKNOWN_RESULT: &str = "Not repeated: this very call was made before an in
                               its result is not known. Check whether it took effect; if it did \
                               not, call again.";
 
+const CUT_OFF: &str = "the call was cut off before its result came, and may have taken effect";
+
 pub struct CallLog<'a> {
     store: &'a Store,
     group: &'a Name,
@@ -29,6 +31,8 @@ pub struct CallLog<'a> {
     sent_arguments: &'a str,
     /// Absent for a call that is not part of a turn.
     entry: Option<Entry<'a>>,
+    /// The call has been made, and its outcome is not noted yet.
+    is_in_flight: bool,
 }
 
 /// The call's place in a turn's record.
@@ -62,6 +66,7 @@ impl<'a> CallLog<'a> {
             tool,
             sent_arguments,
             entry: None,
+            is_in_flight: false,
         }
     }
 
@@ -95,7 +100,11 @@ impl<'a> CallLog<'a> {
 
     /// If an earlier try at this turn had the same effect, returns its result in place of a second
     /// one.
-    pub async fn replay(&mut self, effect: Option<&Effect>, arguments: &str) -> Option<RawJson> {
+    pub async fn replay(
+        &mut self,
+        effect: Option<&Effect>,
+        arguments: &str,
+    ) -> Option<Result<RawJson, CallError>> {
         let effect = effect?;
         let entry = self.entry.as_mut()?;
         let earlier =
@@ -107,8 +116,8 @@ impl<'a> CallLog<'a> {
         };
         entry.turn.recorder.record(Event::Call(call)).await;
         Some(match earlier {
-            EarlierResult::Known(json) => RawJson(json.into()),
-            EarlierResult::Unknown => failure(UNKNOWN_RESULT),
+            EarlierResult::Known(json) => Ok(RawJson(json.into())),
+            EarlierResult::Unknown => Err(CallError::NotSent(UNKNOWN_RESULT.into())),
         })
     }
 
@@ -119,6 +128,7 @@ impl<'a> CallLog<'a> {
         arguments: &str,
     ) -> Result<(), CallError> {
         self.audit(AuditKind::Tool, arguments);
+        self.is_in_flight = true;
         let Some(entry) = &mut self.entry else {
             return Ok(());
         };
@@ -152,7 +162,8 @@ impl<'a> CallLog<'a> {
 
     /// Notes how the call went, and returns what its caller gets: a result, or the server's own
     /// JSON-RPC error.
-    pub async fn finish(self, outcome: Result<RawJson, CallError>) -> Result<RawJson, Value> {
+    pub async fn finish(mut self, outcome: Result<RawJson, CallError>) -> Result<RawJson, Value> {
+        self.is_in_flight = false;
         match &outcome {
             Ok(json) if result::is_error(json) => {
                 self.audit(
@@ -167,7 +178,7 @@ impl<'a> CallLog<'a> {
                 self.audit(AuditKind::Error, &error["message"].to_string())
             }
         }
-        if let Some(entry) = self.entry {
+        if let Some(entry) = self.entry.take() {
             // Boxed, to keep the future small for the many calls that are not part of a turn.
             Box::pin(entry.record_outcome(self.tool, self.sent_arguments, &outcome)).await;
         }
@@ -180,6 +191,14 @@ impl<'a> CallLog<'a> {
 
     fn audit(&self, kind: AuditKind, detail: &str) {
         self.store.audit(self.group, kind, self.tool, detail);
+    }
+}
+
+impl Drop for CallLog<'_> {
+    fn drop(&mut self) {
+        if self.is_in_flight {
+            self.audit(AuditKind::Error, CUT_OFF);
+        }
     }
 }
 

@@ -177,8 +177,8 @@ impl Dispatcher {
             || format!("{} {}", permit.bridge.id, call.tool),
             &permit.arguments,
         );
-        if let Some(result) = log.replay(effect.as_ref(), &permit.arguments).await {
-            return Ok(result);
+        if let Some(outcome) = log.replay(effect.as_ref(), &permit.arguments).await {
+            return outcome;
         }
         if permit.needs_approval {
             permit = Box::pin(self.await_approval(call, log.tool(), permit)).await?;
@@ -260,8 +260,8 @@ impl Dispatcher {
         let effect = call
             .effect_target(name, &group.name)
             .and_then(|target| log.effect(|| target, arguments));
-        if let Some(result) = log.replay(effect.as_ref(), arguments).await {
-            return Ok(result);
+        if let Some(outcome) = log.replay(effect.as_ref(), arguments).await {
+            return outcome;
         }
         log.begin(effect, arguments).await?;
         match self

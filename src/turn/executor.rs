@@ -93,6 +93,7 @@ impl Execution<'_> {
         let prompt = Event::Prompt {
             text: order.prompt.clone(),
             images: order.images.clone(),
+            isolated: order.isolated,
         };
         // The model need not wait for this write.
         let recorded = self.assignment.turn.recorder.record(prompt);

@@ -13,6 +13,7 @@ mod breaker;
 pub mod commands;
 mod commit;
 pub mod executor;
+mod interrupted;
 pub mod journal;
 mod prompt;
 pub mod queue;

@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use anyhow::Result;
 use futures::future::Either;
 use jiff::Timestamp;
 use tokio::{task::JoinSet, time::Instant};
@@ -15,6 +14,7 @@ use super::{
     batch::Batch,
     breaker::{Admission, Breaker},
     commit::{Commit, Ending},
+    interrupted::end_interrupted_turns,
 };
 use crate::{
     config::{
@@ -23,10 +23,10 @@ use crate::{
     },
     domain::{
         audit::AuditKind,
-        event::{Event, TurnEnd, TurnOutcome},
+        event::{TurnEnd, TurnOutcome},
         names::Name,
     },
-    store::{Db, Store, Topic, inbox::InboxRow, turns::TimedEvent},
+    store::{Db, Store, Topic, inbox::InboxRow},
 };
 
 const ENDLESS_EXCHANGE_NOTICE: &str = "This exchange does not seem to end, so I will stay out of \
@@ -62,7 +62,7 @@ impl Queue {
     {
         let mut state = State::default();
         let schedule = async {
-            self.store.run_with_retry(end_interrupted_turns).await;
+            end_interrupted_turns(&self.store).await;
             self.schedule(&execute, &mut state).await;
         };
         // A turn whose beginning this cuts short is marked as interrupted at the next start.
@@ -252,24 +252,4 @@ impl Queue {
         });
         kept.await;
     }
-}
-
-/// Gives an end to each turn that an earlier daemon left running.
-fn end_interrupted_turns(db: &Db) -> Result<()> {
-    for (turn, last_seen) in db.open_turns()? {
-        let end = TurnEnd {
-            reason: Some("the daemon stopped before the turn did".into()),
-            consequence: Some("its messages are tried again".into()),
-            ..TurnEnd::new(TurnOutcome::Interrupted)
-        };
-        db.append_event(
-            turn,
-            &TimedEvent {
-                time: last_seen,
-                event: Event::End(end),
-            },
-            None,
-        )?;
-    }
-    Ok(())
 }

@@ -109,7 +109,13 @@ fn each_error_has_a_status_a_kind_and_its_cause() {
             api(&rig, "/v1/turns/abc/steer").post(json!({"text": "hi"})),
             404,
             "not_found",
-            "no turn abc is running",
+            "there is no turn abc",
+        ),
+        (
+            api(&rig, "/v1/turns?grop=main").get(),
+            400,
+            "invalid",
+            "unknown field `grop`",
         ),
         (
             api(&rig, "/v1/tasks").post("{"),
@@ -131,6 +137,17 @@ fn each_error_has_a_status_a_kind_and_its_cause() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn steering_a_turn_that_has_ended_is_refused() {
+    let rig = Rig::start(HOME);
+    rig.ask("main", "hello");
+    let turns = rig.json(&["turns"]);
+    let id = turns[0]["id"].as_str().unwrap();
+    let answer = api(&rig, &format!("/v1/turns/{}/steer", &id[..4])).post(json!({"text": "hi"}));
+    assert_eq!(answer.status, 409);
+    assert!(answer.body.contains(&format!("the turn {id} has ended")));
 }
 
 #[test]

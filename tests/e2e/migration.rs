@@ -3,6 +3,7 @@
 
 use std::process::Command;
 
+use nonnaclaw::{domain::clock::Clock, store::Store};
 use rusqlite::types::Value as SqlValue;
 use serde_json::json;
 
@@ -70,7 +71,7 @@ fn the_move_to_format_2_changes_no_row_outside_the_journal() {
         assert_eq!(rig.count("PRAGMA user_version"), 1);
         let before = tables.map(|table| all_rows(&rig, table));
         let journalled = rig.count("SELECT count(*) FROM journal");
-        rig.ok(&["turns"]);
+        Store::open(&rig.path("state/nonnaclaw.db"), Clock::System).unwrap();
         assert_eq!(rig.count("PRAGMA user_version"), 2);
         assert_eq!(
             tables.map(|table| all_rows(&rig, table)),
@@ -82,6 +83,16 @@ fn the_move_to_format_2_changes_no_row_outside_the_journal() {
             journalled
         );
     }
+}
+
+#[test]
+fn commands_that_only_read_leave_format_1_as_it_is() {
+    let rig = rig_with_state("state-v1-journal");
+    assert_eq!(rig.json(&["turns"])[0]["outcome"], "interrupted");
+    assert!(rig.ok(&["turns", "show", "0"]).contains("echo listed"));
+    assert!(rig.ok(&["log"]).contains("s__comment"));
+    rig.ok(&["tasks"]);
+    assert_eq!(rig.count("PRAGMA user_version"), 1);
 }
 
 #[test]

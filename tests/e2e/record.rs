@@ -220,6 +220,11 @@ fn a_crash_leaves_an_interrupted_turn_and_the_retry_shows_what_it_did_not_repeat
     );
     assert_eq!(events(&rig, &["call"])[0]["replayed"], true);
     assert_eq!(rig.lines("tools/calls.jsonl").len(), 1);
+    let interrupted = turns[1]["id"].as_str().unwrap();
+    let entry = format!(
+        "interrupted: the daemon stopped before the turn did (chat:home, turn {interrupted})"
+    );
+    assert!(rig.ok(&["log"]).contains(&entry));
 }
 
 #[test]

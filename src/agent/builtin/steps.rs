@@ -13,7 +13,8 @@ use crate::agent::{
     reporter::{NOT_FINISHED, Reporter},
 };
 
-const STOPPED_BY_USER: &str = "Not finished: the user stopped the turn.";
+const STOPPED_BY_USER: &str = "Not finished: the user stopped the turn. If this call had started, \
+    check whether it took effect before you repeat it.";
 const CUT_OFF: &str = "Not run: your answer was cut off at its length limit. Write less.";
 const NO_TOOLS: &str = "Not run: the model was offered no tools.";
 

@@ -10,7 +10,10 @@ use axum::{
 };
 use futures::stream;
 
-use super::extract::{JsonBody, PathParam, event_stream};
+use super::{
+    extract::{JsonBody, PathParam, event_stream},
+    history::find_turn,
+};
 use crate::{
     api::{
         error::{ApiError, ApiResult},
@@ -63,10 +66,12 @@ async fn steer(
     JsonBody(steer): JsonBody<Steer>,
 ) -> ApiResult<Json<()>> {
     check_message(&steer.text)?;
+    let (_, summary) = api.store.run(move |db| find_turn(db, &id)).await?;
+    let id = summary.id;
     let turn = api
         .turns
         .by_id(&id)
-        .ok_or_else(|| ApiError::not_found(format!("no turn {id} is running")))?;
+        .ok_or_else(|| ApiError::refused(format!("the turn {id} has ended")))?;
     api.store.audit(
         turn.group(),
         AuditKind::Message,

@@ -18,7 +18,7 @@ use crate::{
     store::{
         Db, Store, Topic,
         audit::AuditFilter,
-        turns::{TurnFilter, TurnSummary},
+        turns::{TurnFilter, TurnKey, TurnSummary},
         usage::DailyUsage,
     },
 };
@@ -143,7 +143,8 @@ async fn turn(
     Ok(Json(detail))
 }
 
-fn read_turn(db: &Db, id: &TurnId) -> anyhow::Result<TurnDetail> {
+/// The one turn whose id starts with `id`.
+pub(super) fn find_turn(db: &Db, id: &TurnId) -> anyhow::Result<(TurnKey, TurnSummary)> {
     let mut matches = db.turns_by_prefix(id)?;
     let Some((key, summary)) = matches.pop() else {
         anyhow::bail!(ApiError::not_found(format!(
@@ -155,6 +156,11 @@ fn read_turn(db: &Db, id: &TurnId) -> anyhow::Result<TurnDetail> {
             "the ids of several turns start with {id}; give more of it"
         )));
     }
+    Ok((key, summary))
+}
+
+fn read_turn(db: &Db, id: &TurnId) -> anyhow::Result<TurnDetail> {
+    let (key, summary) = find_turn(db, id)?;
     let messages = db
         .messages_of_turn(key)?
         .into_iter()

@@ -85,7 +85,7 @@ fn overview(turn: &TurnDetail, zone: &TimeZone) -> Vec<String> {
 fn tokens_by_model(events: &[TimedEvent]) -> BTreeMap<&str, Tokens> {
     let mut totals = BTreeMap::<&str, Tokens>::new();
     for timed in events {
-        if let Event::Tokens { model, tokens } = &timed.event {
+        if let Event::Tokens { model, tokens, .. } = &timed.event {
             let total = totals.entry(model).or_default();
             total.input += tokens.input;
             total.cached += tokens.cached;
@@ -138,8 +138,17 @@ impl<'a> Story<'a> {
                     &format!("$ {command}\n{output}"),
                 );
             }
-            Event::Prompt { text, images } => {
-                self.add(time, "The model was told", text);
+            Event::Prompt {
+                text,
+                images,
+                isolated,
+            } => {
+                let heading = if *isolated {
+                    "The model was told, isolated from the group's conversation"
+                } else {
+                    "The model was told"
+                };
+                self.add(time, heading, text);
                 if !images.is_empty() {
                     self.add(time, "These images came with that", &images.join("\n"));
                 }
@@ -167,11 +176,19 @@ impl<'a> Story<'a> {
                 let verb = if *failed { "FAILED" } else { "returned" };
                 self.add(time, &format!("Call {call} ({tool}) {verb}"), output);
             }
-            Event::Tokens { model, tokens } => self.add(
-                time,
-                &format!("{model} used {}", describe_tokens(*tokens)),
-                "",
-            ),
+            Event::Tokens {
+                model,
+                tokens,
+                estimated,
+            } => {
+                let verb = if *estimated {
+                    "was charged an estimated"
+                } else {
+                    "used"
+                };
+                let tokens = describe_tokens(*tokens);
+                self.add(time, &format!("{model} {verb} {tokens}"), "");
+            }
             Event::Note { text } => self.add(time, "Note", text),
             Event::End(end) => self.add_end(time, end),
         }

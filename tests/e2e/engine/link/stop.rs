@@ -96,6 +96,14 @@ fn a_model_request_ends_and_the_stopped_turn_survives_a_restart(engine: Engine) 
     rig.say("home", "pia", "book Milan");
     until("the second request", || rig.model.requests().len() == 2);
     stop(&rig);
+    let turn = newest_turn(&rig);
+    until("the tokens of both requests", || {
+        of_type(&events(&rig, &turn), "tokens").len() == 2
+    });
+    let recorded = events(&rig, &turn);
+    let tokens = of_type(&recorded, "tokens");
+    assert!(tokens[0]["estimated"].is_null());
+    assert_eq!(tokens[1]["estimated"], true);
 
     rig.stop();
     rig.run();
@@ -125,6 +133,37 @@ fn a_stopped_conversation_is_whole_in_each_api() {
         let expected = "system user assistant tool tool assistant user";
         assert_eq!(roles, Vec::from_iter(expected.split(' ')));
     }
+}
+
+#[test]
+fn what_the_command_detached_ends_too_and_earlier_jobs_go_on() {
+    let engine = Engine::Builtin;
+    let rig = engine.start(vec![
+        engine.run("(setsid sleep 900 &)"),
+        engine.run("(setsid tail -f /dev/null &); sleep 0.2; touch hanging; sleep 900"),
+    ]);
+    rig.say("home", "pia", "go");
+    await_file(&rig, "hanging");
+    stop(&rig);
+    let listing = rig.shell("main", "cat /proc/[0-9]*/comm");
+    lacks(&listing, "tail");
+    assert_eq!(listing.matches("sleep").count(), 1, "{listing}");
+}
+
+#[test]
+fn a_call_that_is_cut_off_is_an_error_in_the_log_and_the_model_is_warned() {
+    let scope = "scopes = ['s']\n[scopes.s]\nskill = 'tools'\ntools = ['slow']";
+    let slow = Answer::tool("s__slow", json!({"seconds": 600}));
+    let rig = Rig::scripted(&Engine::Builtin.config(scope), answer_first(vec![slow]));
+    rig.say("home", "pia", "go");
+    until("the call", || rig.audit("tool").len() == 1);
+    stop(&rig);
+    until("the error", || {
+        rig.ok(&["log"])
+            .contains("error    s__slow  the call was cut off")
+    });
+    rig.ask("main", "go on");
+    has(&history(&last(&rig)), "check whether it took effect");
 }
 
 #[test]
