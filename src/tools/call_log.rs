@@ -13,7 +13,7 @@ use crate::{
     },
     mcp::{CallError, RawJson},
     store::Store,
-    turn::{active::Turn, journal::EarlierResult},
+    turn::{active::Turn, journal::EarlierResult, record::MAX_TEXT},
 };
 
 const UNKNOWN_RESULT: &str = "Not repeated: this very call was made before an interruption, and \
@@ -225,27 +225,52 @@ impl Entry<'_> {
                 .record(Event::Call(self.call(tool, sent_arguments)))
                 .await;
         }
-        let (output, failed) = match (self.output, outcome) {
-            (Some(text), _) => (text, false),
-            (None, Ok(json)) => (result::readable(json), result::is_error(json)),
-            (None, Err(error)) => (error.to_string(), true),
-        };
-        let mark = match outcome {
-            _ if self.state != EntryState::Journalled => None,
-            Ok(json) => Some(JournalMark::Replay(String::from_utf8_lossy(&json.0).into())),
-            // The server may have acted, so the call stays in the journal with an unknown result.
-            Err(CallError::Lost(_)) => None,
-            Err(CallError::NotSent(_) | CallError::Rpc(_)) => Some(JournalMark::NoEffect),
-        };
-        recorder
-            .record_marked(
-                Event::Result {
-                    call: self.number,
-                    output,
-                    failed,
-                },
-                mark,
+        let Self {
+            number,
+            state,
+            output,
+            ..
+        } = self;
+        let outcome = outcome.clone();
+        let recorded = recorder.record_with(move || {
+            let result = result_event(number, output, &outcome);
+            let is_journalled = state == EntryState::Journalled;
+            (
+                result,
+                is_journalled.then(|| journal_mark(&outcome)).flatten(),
             )
-            .await;
+        });
+        // The caller need not wait for this write. Its next call does, since that is queued behind.
+        tokio::spawn(recorded);
+    }
+}
+
+/// `known_output` is the result's text, if that is at hand.
+fn result_event(
+    call: u32,
+    known_output: Option<String>,
+    outcome: &Result<RawJson, CallError>,
+) -> Event {
+    let (output, failed) = match (known_output, outcome) {
+        (Some(text), _) => (text, false),
+        (None, Ok(json)) => (result::readable(json), result::is_error(json)),
+        (None, Err(error)) => (error.to_string(), true),
+    };
+    Event::Result {
+        call,
+        output,
+        failed,
+    }
+}
+
+/// Without a mark, the call stays in the journal with an unknown result.
+fn journal_mark(outcome: &Result<RawJson, CallError>) -> Option<JournalMark> {
+    match outcome {
+        // A result that is too large to replay is not worth copying.
+        Ok(json) if json.0.len() > MAX_TEXT => None,
+        Ok(json) => Some(JournalMark::Replay(String::from_utf8_lossy(&json.0).into())),
+        // The server may have acted.
+        Err(CallError::Lost(_)) => None,
+        Err(CallError::NotSent(_) | CallError::Rpc(_)) => Some(JournalMark::NoEffect),
     }
 }

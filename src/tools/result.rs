@@ -75,6 +75,9 @@ pub fn readable(result: &RawJson) -> String {
         #[serde(borrow)]
         content: Vec<&'a RawValue>,
     }
+    if let Some(text) = only_text(result) {
+        return text;
+    }
     match result.parse::<Blocks>() {
         Ok(blocks) if !blocks.content.is_empty() => blocks
             .content
@@ -84,6 +87,20 @@ pub fn readable(result: &RawJson) -> String {
             .join("\n"),
         _ => String::from_utf8_lossy(&result.0).into(),
     }
+}
+
+/// The text of a result that is one text block, as most are. This takes a single pass.
+fn only_text(result: &RawJson) -> Option<String> {
+    #[derive(Deserialize)]
+    struct OneBlock {
+        content: [TextBlock; 1],
+    }
+    #[derive(Deserialize)]
+    struct TextBlock {
+        text: String,
+    }
+    let OneBlock { content: [block] } = result.parse().ok()?;
+    Some(block.text)
 }
 
 fn readable_block(raw: &RawValue) -> Cow<'_, str> {

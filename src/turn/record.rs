@@ -38,6 +38,9 @@ const MAX_REPORTS: u32 = 10_000;
 /// is not in the journal could be repeated.
 const MAX_HOST_CALLS: u32 = 50_000;
 
+pub trait MakeEvent: FnOnce() -> (Event, Option<JournalMark>) + Send + 'static {}
+impl<F: FnOnce() -> (Event, Option<JournalMark>) + Send + 'static> MakeEvent for F {}
+
 /// Which turn a [`Recorder`] writes.
 pub struct TurnIdentity {
     pub key: TurnKey,
@@ -112,16 +115,16 @@ impl Recorder {
     /// Records an event. Its write is queued at once, so events keep their order whether or not
     /// the caller waits. If it cannot be written, the turn goes on without it.
     pub fn record(self: &Arc<Self>, event: Event) -> impl Future<Output = ()> + use<> {
-        self.record_marked(event, None)
+        self.record_with(move || (event, None))
     }
 
-    /// As [`Self::record`], with a mark for the journal.
-    pub fn record_marked(
+    /// As [`Self::record`], for an event and its mark in the journal that `make` gives. That runs
+    /// on the store's thread, so reading a large result holds up no call.
+    pub fn record_with<F: MakeEvent>(
         self: &Arc<Self>,
-        event: Event,
-        mark: Option<JournalMark>,
-    ) -> impl Future<Output = ()> + use<> {
-        let written = self.store.run_unsynced(self.write(event, mark));
+        make: F,
+    ) -> impl Future<Output = ()> + use<F> {
+        let written = self.store.run_unsynced(self.write(make));
         let recorder = self.clone();
         async move {
             if written.await.is_err() {
@@ -133,8 +136,8 @@ impl Recorder {
 
     /// Records a call that may have an effect. It is on disk when this returns, and must not be
     /// made if this fails.
-    pub async fn record_durably(&self, call: Event, mark: JournalMark) -> Result<()> {
-        self.store.run(self.write(call, Some(mark))).await
+    pub async fn record_durably(self: &Arc<Self>, call: Event, mark: JournalMark) -> Result<()> {
+        self.store.run(self.write(move || (call, Some(mark)))).await
     }
 
     /// Commits the end of the turn: what `commit` writes, and the event that it returns, together.
@@ -174,34 +177,34 @@ impl Recorder {
         end
     }
 
-    /// Prepares an event, shows it to whoever is watching, and returns the work that stores it.
-    fn write(
-        &self,
-        mut event: Event,
-        mut mark: Option<JournalMark>,
-    ) -> impl FnOnce(&Db) -> Result<()> + use<> {
-        let mut counts = lock(&self.counts);
-        let max_text = if counts.bytes < MAX_TURN_BYTES {
+    /// The work that stores an event, and then shows it to whoever is watching.
+    fn write<F: MakeEvent>(self: &Arc<Self>, make: F) -> impl FnOnce(&Db) -> Result<()> + use<F> {
+        let recorder = self.clone();
+        let time = self.store.clock().now();
+        move |db| {
+            let (mut event, mut mark) = make();
+            recorder.keep_within_bounds(&mut event, &mut mark);
+            let event = TimedEvent { time, event };
+            db.append_event(recorder.turn.key, &event, mark.as_ref())?;
+            recorder.publish(event);
+            Ok(())
+        }
+    }
+
+    fn keep_within_bounds(&self, event: &mut Event, mark: &mut Option<JournalMark>) {
+        let max_text = if lock(&self.counts).bytes < MAX_TURN_BYTES {
             MAX_TEXT
         } else {
             SHORT_TEXT
         };
-        counts.bytes += redact_and_bound(&mut event, max_text);
+        let mut bytes = redact_and_bound(event, max_text);
         // Part of a result cannot be replayed, so the journal then knows only that the call was
         // made.
         mark.take_if(|mark| matches!(mark, JournalMark::Replay(result) if result.len() > max_text));
-        if let Some(JournalMark::Replay(result)) = &mark {
-            counts.bytes += result.len();
+        if let Some(JournalMark::Replay(result)) = mark {
+            bytes += result.len();
         }
-        drop(counts);
-
-        let key = self.turn.key;
-        let event = TimedEvent {
-            time: self.store.clock().now(),
-            event,
-        };
-        self.publish(event.clone());
-        move |db| db.append_event(key, &event, mark.as_ref())
+        lock(&self.counts).bytes += bytes;
     }
 
     fn publish(&self, event: TimedEvent) {

@@ -239,7 +239,7 @@ async fn pay(assignment: &Assignment) -> &'static str {
         failed: false,
     };
     turn.recorder
-        .record_marked(result, Some(JournalMark::Replay("{}".into())))
+        .record_with(move || (result, Some(JournalMark::Replay("{}".into()))))
         .await;
     "paid"
 }
