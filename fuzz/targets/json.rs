@@ -139,12 +139,7 @@ pub fn request(body: &[u8]) {
         let model = Model {
             api,
             name: "m".into(),
-            context_tokens: 0,
-            max_output_tokens: 0,
-            tools: true,
-            images: true,
-            web_search: true,
-            oauth: false,
+            ..Model::default()
         };
         let closed = judge(api, &model, false, body);
         let public = judge(api, &model, true, body);

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     domain::{
+        money::Price,
         names::{BridgeId, ChatId, Name, ServiceId, TERMINAL},
         owner::Owner,
     },
@@ -158,6 +159,13 @@ pub struct Model {
     pub key: Option<Secret>,
     /// What a sandbox may know of the model.
     pub for_sandbox: wire::Model,
+    /// Asked in this order while the model is unavailable. These have no fallbacks of their own.
+    pub fallbacks: Vec<Arc<Model>>,
+    /// Absent if it is not known.
+    pub price: Option<Price>,
+    /// Merged into each request.
+    pub extra: Map<String, Value>,
+    pub silence_timeout: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -183,6 +191,8 @@ pub struct Group {
     pub image: Option<String>,
     pub limits: Limits,
     pub daily_tokens: u64,
+    /// In dollars.
+    pub daily_cost: Option<f64>,
     pub max_steps: u32,
     pub turn_timeout: Duration,
 }
@@ -213,6 +223,8 @@ pub struct Schedule {
     pub chat: Option<ChatId>,
     pub catch_up: bool,
     pub gate: Option<String>,
+    /// Absent for the group's own.
+    pub model: Option<Arc<Model>>,
 }
 
 impl Text {
@@ -263,6 +275,13 @@ impl Channel {
     /// Where the host puts its copies of the files that it sends.
     pub fn outgoing_dir(&self) -> PathBuf {
         self.home.join("outgoing")
+    }
+}
+
+impl Model {
+    /// The model, and then its fallbacks.
+    pub fn with_fallbacks(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        [self].into_iter().chain(&self.fallbacks)
     }
 }
 
@@ -339,6 +358,25 @@ impl Desired {
         servers.chain(services)
     }
 
+    /// Every model that a group or a schedule may ask, some more than once.
+    pub fn models(&self) -> impl Iterator<Item = &Arc<Model>> {
+        let of_groups = self.groups.values().map(|group| &group.model);
+        let of_schedules = self.schedules.values().map(|schedule| &schedule.model);
+        of_groups
+            .chain(of_schedules)
+            .flatten()
+            .flat_map(Model::with_fallbacks)
+    }
+
+    /// The model that is asked first in a turn of `group`. `task` is what the turn is a run of.
+    pub fn model_for<'a>(&'a self, group: &'a Group, task: Option<&str>) -> Option<&'a Arc<Model>> {
+        let schedule = task.and_then(|task| self.schedules.get(task));
+        schedule
+            .filter(|schedule| schedule.group == group.name)
+            .and_then(|schedule| schedule.model.as_ref())
+            .or(group.model.as_ref())
+    }
+
     /// Every secret in use, some more than once.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let server_secrets = self
@@ -346,10 +384,7 @@ impl Desired {
             .values()
             .flat_map(|server| server.transport.secrets());
         let service_secrets = self.services.values().flat_map(|process| process.secrets());
-        let model_keys = self
-            .groups
-            .values()
-            .filter_map(|group| group.model.as_ref()?.key.as_ref());
+        let model_keys = self.models().filter_map(|model| model.key.as_ref());
         let tokens = self
             .groups
             .values()

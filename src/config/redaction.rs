@@ -20,10 +20,9 @@ impl Desired {
         for group in self.groups.values() {
             let ids = group.chats.iter().chain(group.senders.iter().flatten());
             values.extend(ids.map(|id| id.id()));
-            let key = group
-                .model
-                .as_ref()
-                .and_then(|model| model.key.as_ref()?.expose().ok());
+        }
+        for model in self.models() {
+            let key = model.key.as_ref().and_then(|key| key.expose().ok());
             values.extend(key.filter(|key| is_ordinary_word(key)));
         }
         for channel in self.channels.values() {

@@ -8,6 +8,7 @@ pub mod ids;
 pub mod json;
 pub mod log_file;
 pub mod message;
+pub mod money;
 pub mod names;
 pub mod owner;
 pub mod redact;

@@ -131,7 +131,9 @@ impl Rules<'_> {
                     .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
                 is_plain && !key.contains("fallback")
             }
-            Api::Openai => OPENAI_KEYS.split_whitespace().any(|known| known == key),
+            Api::Openai | Api::OpenaiResponses => {
+                OPENAI_KEYS.split_whitespace().any(|known| known == key)
+            }
             Api::Ollama => OLLAMA_KEYS.split_whitespace().any(|known| known == key),
         };
         if is_allowed {
@@ -226,12 +228,7 @@ mod tests {
         let model = Model {
             api,
             name: "m".into(),
-            context_tokens: 0,
-            max_output_tokens: 0,
-            tools: true,
-            images: true,
-            web_search: true,
-            oauth: false,
+            ..Model::default()
         };
         let body = format!(r#"{{"model":"m",{rest}}}"#);
         let rules = Rules {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use crate::{
+    config::desired::Model,
     domain::{audit::AuditKind, event::Event, names::Name},
     policy::meter::{Meter, ResponseEnd},
     store::Store,
@@ -16,7 +17,7 @@ pub struct Account {
     pub store: Store,
     pub zone: TimeZone,
     pub group: Name,
-    pub model: String,
+    pub model: Arc<Model>,
     /// The record of the turn that the call is part of, if any.
     pub recorder: Option<Arc<Recorder>>,
 }
@@ -53,6 +54,7 @@ impl Bill {
         else {
             return;
         };
+        let model = model.for_sandbox.name.clone();
         let tokens = self.meter.total(end);
         store.audit(
             &group,

@@ -3,5 +3,6 @@
 mod bill;
 mod egress;
 mod model;
+pub mod provider;
 
 pub use self::{egress::EgressProxy, model::ModelProxy};

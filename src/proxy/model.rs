@@ -17,7 +17,10 @@ use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 use url::Url;
 
-use super::bill::{Account, Bill};
+use super::{
+    bill::{Account, Bill},
+    provider,
+};
 use crate::{
     config::{
         desired::{Desired, Group, Model},
@@ -26,7 +29,6 @@ use crate::{
     domain::{audit::AuditKind, names::Name, redact, sync::lock},
     http::{
         body::{self, MAX_BODY},
-        client,
         quota::Quotas,
         response::{HttpError, Response, streamed, whole, with_headers},
         server::Request,
@@ -37,8 +39,8 @@ use crate::{
         model_request::{self, Rules},
     },
     store::Store,
-    turn::active::ActiveTurns,
-    wire::{Api, REFUSAL_HEADER},
+    turn::{active::ActiveTurns, budget},
+    wire::REFUSAL_HEADER,
 };
 
 /// The only headers that pass from the sandbox to the provider, and back.
@@ -148,7 +150,7 @@ impl ModelProxy {
             bytes.len(),
             admitted
                 .max_output_tokens
-                .unwrap_or(model.for_sandbox.max_output_tokens),
+                .unwrap_or(model.for_sandbox.reserved_output_tokens()),
         );
         let mut bill = Bill::new(self.account(&desired, name, model), meter);
         if path.ends_with("count_tokens") {
@@ -157,22 +159,20 @@ impl ModelProxy {
         Ok(send(upstream.body(bytes), bill, slot).await)
     }
 
-    async fn is_over_budget(&self, desired: &Desired, group: &Group) -> anyhow::Result<bool> {
+    async fn is_over_budget(&self, desired: &Desired, group: &Arc<Group>) -> anyhow::Result<bool> {
         let zone = desired.settings.zone.clone();
-        let name = group.name.clone();
-        let used = self
-            .store
-            .run(move |db| db.tokens_today(&zone, &name))
-            .await?;
-        Ok(used >= group.daily_tokens)
+        let group = group.clone();
+        self.store
+            .run(move |db| budget::is_spent(db, &zone, &group))
+            .await
     }
 
-    fn account(&self, desired: &Desired, group: &Name, model: &Model) -> Account {
+    fn account(&self, desired: &Desired, group: &Name, model: &Arc<Model>) -> Account {
         Account {
             store: self.store.clone(),
             zone: desired.settings.zone.clone(),
             group: group.clone(),
-            model: model.for_sandbox.name.clone(),
+            model: model.clone(),
             recorder: self.turns.of_group(group).map(|turn| turn.recorder.clone()),
         }
     }
@@ -184,41 +184,24 @@ impl ModelProxy {
         path: &str,
         head: &Parts,
     ) -> Result<reqwest::RequestBuilder, HttpError> {
-        let mut url = model.url.clone();
-        url.set_path(&format!(
-            "{}/{path}",
-            model.url.path().trim_end_matches('/')
-        ));
-        if head.uri.query() == Some("beta=true") {
-            url.query_pairs_mut().append_pair("beta", "true");
-        }
-        let request = self
-            .client_for(&model.url)?
-            .post(url)
+        let client = self.client_for(model)?;
+        let mut request = provider::signed_request(&client, model, Method::POST, path)
+            .map_err(forbidden)?
             .headers(only(&head.headers, &REQUEST_HEADERS))
             .header(CONTENT_TYPE, "application/json");
-        let Some(key) = &model.key else {
-            return Ok(request);
-        };
-        let key = key.expose().map_err(forbidden)?;
-        let is_anthropic_key = model.for_sandbox.api == Api::Anthropic && !model.for_sandbox.oauth;
-        Ok(if is_anthropic_key {
-            request.header("x-api-key", key)
-        } else {
-            request.bearer_auth(key)
-        })
+        if head.uri.query() == Some("beta=true") {
+            request = request.query(&[("beta", "true")]);
+        }
+        Ok(request)
     }
 
-    fn client_for(&self, url: &Url) -> Result<reqwest::Client, HttpError> {
+    fn client_for(&self, model: &Model) -> Result<reqwest::Client, HttpError> {
         let mut clients = lock(&self.clients);
-        if let Some(client) = clients.get(url) {
+        if let Some(client) = clients.get(&model.url) {
             return Ok(client.clone());
         }
-        let builder = client::builder_for(url).redirect(reqwest::redirect::Policy::none());
-        let client = builder
-            .build()
-            .map_err(|error| forbidden(format!("cannot set up TLS: {error}")))?;
-        clients.insert(url.clone(), client.clone());
+        let client = provider::client_for(model).map_err(forbidden)?;
+        clients.insert(model.url.clone(), client.clone());
         Ok(client)
     }
 }

@@ -1,4 +1,4 @@
-//! What is happening now, for whoever is watching. The store has all of it but the approvals.
+//! What is happening now, for whoever is watching. The store has all of it but approvals and drafts.
 
 use std::sync::Arc;
 
@@ -25,6 +25,14 @@ pub enum Activity {
         group: Name,
         chat: ChatId,
         event: TimedEvent,
+    },
+    /// A turn's reply as far as the model has written it. It replaces the turn's earlier drafts,
+    /// and may be shorter than they were. Only the reply itself is final.
+    Draft {
+        id: TurnId,
+        group: Name,
+        chat: ChatId,
+        text: String,
     },
     Approval(ApprovalRequest),
 }

@@ -13,6 +13,7 @@ use super::{
     active::{Steering, Turn},
     activity::ActivityFeed,
     batch::Batch,
+    budget,
     commit::Ending,
     journal::{self, Interruption},
     record::{Recorder, TurnIdentity},
@@ -115,9 +116,8 @@ fn begin(db: &Db, desired: &Desired, group: &Group, head: &InboxRow) -> Result<O
         group: &group.name,
         chat: batch.chat(),
         task: batch.task(),
-        model: group
-            .model
-            .as_ref()
+        model: desired
+            .model_for(group, batch.task())
             .map(|model| model.for_sandbox.name.as_str()),
         messages: &messages,
     })?;
@@ -152,7 +152,6 @@ fn foregone_ending(
             return Ok(Some(Ending::Passed("its task was withdrawn")));
         }
     }
-    let is_over_budget =
-        db.tokens_today(&desired.settings.zone, &group.name)? >= group.daily_tokens;
+    let is_over_budget = budget::is_spent(db, &desired.settings.zone, group)?;
     Ok(is_over_budget.then_some(Ending::Failed(Failure::OverBudget)))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::value::RawValue;
 
-use super::batch::Batch;
+use super::{batch::Batch, budget};
 use crate::{
     config::desired::{Desired, Group},
     domain::{
@@ -166,14 +166,14 @@ impl Commit<'_> {
     /// An engine that the model proxy refused reports that like any other failure.
     fn real_cause<'f>(&self, failure: &'f Failure) -> Result<&'f Failure> {
         let is_engines = matches!(failure, Failure::Temporary(_) | Failure::Permanent(_));
-        let used = self
-            .db
-            .tokens_today(&self.desired.settings.zone, &self.group.name)?;
-        Ok(if is_engines && used >= self.group.daily_tokens {
-            &Failure::OverBudget
-        } else {
-            failure
-        })
+        let zone = &self.desired.settings.zone;
+        Ok(
+            if is_engines && budget::is_spent(self.db, zone, self.group)? {
+                &Failure::OverBudget
+            } else {
+                failure
+            },
+        )
     }
 
     fn history(&self) -> RetryHistory {
@@ -201,8 +201,7 @@ impl Commit<'_> {
             .timestamp();
         // The reload that ends all waits may have come during this turn.
         let group_now = self.desired.groups.get(&self.group.name);
-        let was_raised =
-            group_now.is_some_and(|group| group.daily_tokens > self.group.daily_tokens);
+        let was_raised = group_now.is_some_and(|group| budget::was_raised(self.group, group));
         let not_before = if was_raised { None } else { Some(midnight) };
         self.defer(Deferral {
             not_before,

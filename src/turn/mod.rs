@@ -10,6 +10,7 @@ pub mod approvals;
 mod assignment;
 mod batch;
 mod breaker;
+pub mod budget;
 pub mod commands;
 mod commit;
 pub mod executor;

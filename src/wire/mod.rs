@@ -4,6 +4,7 @@
 //! lines: [`Order`]s go in, [`Report`]s come out. The host believes nothing in a report beyond
 //! what the group could say anyway.
 
+mod model;
 pub mod paths;
 pub mod text;
 pub mod usage;
@@ -13,6 +14,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+
+pub use self::model::{Api, Effort, Model};
 
 /// The longest line on the link, and so the largest conversation.
 pub const MAX_LINE: usize = 16 << 20;
@@ -121,22 +124,6 @@ pub struct Turn {
     pub timeout_ms: u64,
 }
 
-/// The group's model, less its address and key: requests go to `/model` on the socket.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Model {
-    pub api: Api,
-    pub name: String,
-    pub context_tokens: u32,
-    pub max_output_tokens: u32,
-    /// Whether to offer tools and images. The engine also learns this from the model's refusals.
-    pub tools: bool,
-    pub images: bool,
-    /// Whether the proxy lets the provider's own search tool through.
-    pub web_search: bool,
-    /// The host signs requests with an OAuth token rather than an API key.
-    pub oauth: bool,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Server {
     /// Connect the process to `/link/{link}`.
@@ -162,14 +149,4 @@ pub enum Engine {
     #[default]
     Builtin,
     ClaudeCode,
-}
-
-/// The protocol that a model's server speaks.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Api {
-    #[default]
-    Anthropic,
-    Openai,
-    Ollama,
 }

@@ -81,7 +81,9 @@ impl<'a> TurnState<'a> {
     /// The tokens that a request may hold. A tenth is kept free, since sizes are estimates.
     pub fn max_request_tokens(&self) -> usize {
         let model = &self.turn.model;
-        let for_input = model.context_tokens.saturating_sub(model.max_output_tokens) as usize;
+        let for_input = model
+            .context_tokens
+            .saturating_sub(model.reserved_output_tokens()) as usize;
         for_input.min(MAX_CONTEXT_TOKENS) * 9 / 10
     }
 

@@ -168,7 +168,7 @@ impl LaunchSettings {
             )
             .env(
                 "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
-                model.max_output_tokens.to_string(),
+                model.reserved_output_tokens().to_string(),
             )
             .env("CLAUDE_CODE_MAX_RETRIES", MAX_RETRIES.to_string())
             .env("ENABLE_TOOL_SEARCH", "false")

@@ -290,6 +290,7 @@ fn take_news(
 fn event_for(own_chat: &ChatId, activity: &Activity) -> Option<TerminalEvent> {
     match activity {
         Activity::Approval(request) => Some(TerminalEvent::Notice(request.text())),
+        Activity::Draft { .. } => None,
         Activity::Turn { chat, event, .. } => match &event.event {
             Event::Call(call) if chat == own_chat => Some(TerminalEvent::Tool {
                 name: clip(&call.tool, MAX_TOOL_NAME),

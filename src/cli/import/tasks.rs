@@ -109,6 +109,7 @@ fn convert_task(
         chat: None,
         catch_up: true,
         gate: None,
+        model: None,
     };
     let name = format!("task.{}", &digest(&old.id)[..NAME_DIGEST_LENGTH]);
     let is_cron = matches!(schedule.when, When::Cron(_));

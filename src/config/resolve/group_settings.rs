@@ -74,6 +74,7 @@ impl<'a> GroupBuilder<'a> {
                 pids: settings.pids.unwrap_or(DEFAULT_PIDS),
             },
             daily_tokens: settings.daily_tokens.unwrap_or(DEFAULT_DAILY_TOKENS),
+            daily_cost: settings.daily_cost,
             max_steps: settings.max_steps.unwrap_or(DEFAULT_MAX_STEPS),
             turn_timeout: settings
                 .turn_timeout
@@ -119,6 +120,7 @@ pub fn inherit(own: &GroupSettings, defaults: &GroupSettings) -> GroupSettings {
         memory: own_or(&own.memory, &defaults.memory),
         cpus: own_or(&own.cpus, &defaults.cpus),
         pids: own_or(&own.pids, &defaults.pids),
+        daily_cost: own_or(&own.daily_cost, &defaults.daily_cost),
         daily_tokens: own_or(&own.daily_tokens, &defaults.daily_tokens),
         max_steps: own_or(&own.max_steps, &defaults.max_steps),
         turn_timeout: own_or(&own.turn_timeout, &defaults.turn_timeout),

@@ -70,7 +70,14 @@ pub fn resolve(
     asserts::check_all(config, &groups, future_group.as_ref(), problems);
     group_checks::check_approvers(&groups, &scopes, problems);
 
-    let schedules = schedule::resolve_all(config, &groups, &settings.zone, clock.now(), problems);
+    let schedules = schedule::resolve_all(
+        config,
+        &groups,
+        &models,
+        &settings.zone,
+        clock.now(),
+        problems,
+    );
     unused::warn_of_unused(config, problems);
 
     files.push(settings.lock_file.clone());

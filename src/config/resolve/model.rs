@@ -1,6 +1,6 @@
 //! Resolves `[models]`.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     secrets::SecretReader,
@@ -12,14 +12,12 @@ use crate::{
         problem::Problems,
         types::{self, Config},
     },
-    domain::names::Name,
+    domain::{money::Price, names::Name},
     wire::{self, Api},
 };
 
 /// The model of a group that names none.
 pub const DEFAULT_MODEL: &str = "default";
-
-const DEFAULT_MAX_OUTPUT_TOKENS: u32 = 8192;
 
 pub type Models = BTreeMap<Name, Arc<Model>>;
 
@@ -30,7 +28,13 @@ pub fn resolve_all(config: &Config, secrets: &mut SecretReader, problems: &mut P
             models.insert(name.clone(), Arc::new(model));
         }
     }
-    models
+    let mut with_fallbacks = models.clone();
+    for (name, model) in &mut with_fallbacks {
+        let names = &config.models[name].fallback;
+        let fallbacks = names.iter().filter_map(|name| models.get(name));
+        Arc::make_mut(model).fallbacks = fallbacks.cloned().collect();
+    }
+    with_fallbacks
 }
 
 fn resolve(
@@ -48,9 +52,8 @@ fn resolve(
     let context_tokens = keys
         .context_tokens
         .unwrap_or(default_context_tokens(keys.api));
-    let default_output_tokens = DEFAULT_MAX_OUTPUT_TOKENS.min(context_tokens / 4);
-    let max_output_tokens = keys.max_output_tokens.unwrap_or(default_output_tokens);
-    if max_output_tokens >= context_tokens {
+    let max_output_tokens = keys.max_output_tokens;
+    if max_output_tokens >= Some(context_tokens) {
         let key = ["models", name, "max_output_tokens"];
         let fix = format!("write less than the context window of {context_tokens}");
         problems
@@ -63,7 +66,20 @@ fn resolve(
     Some(Model {
         key: credential.map(|reference| secrets.read(reference)),
         url: parse_url(&["models", name, "url"], url, problems)?,
+        fallbacks: Vec::new(),
+        price: keys.price.map(|price| Price {
+            input: price.input,
+            cached: price.cached.unwrap_or(price.input),
+            cache_write: price.cache_write.unwrap_or(price.input),
+            output: price.output,
+        }),
+        extra: keys.extra.clone(),
+        silence_timeout: keys
+            .silence_timeout
+            .map_or(default_silence_timeout(keys.api), |span| span.0),
         for_sandbox: wire::Model {
+            id: name.into(),
+            effort: keys.effort,
             api: keys.api,
             name: name_at_server?,
             context_tokens,
@@ -97,7 +113,7 @@ fn check_credentials(name: &str, keys: &types::Model, problems: &mut Problems) {
 fn default_url(api: Api) -> &'static str {
     match api {
         Api::Anthropic => "https://api.anthropic.com",
-        Api::Openai => "https://api.openai.com/v1",
+        Api::Openai | Api::OpenaiResponses => "https://api.openai.com/v1",
         Api::Ollama => "http://127.0.0.1:11434",
     }
 }
@@ -105,7 +121,12 @@ fn default_url(api: Api) -> &'static str {
 fn default_context_tokens(api: Api) -> u32 {
     match api {
         Api::Anthropic => 200_000,
-        Api::Openai => 128_000,
+        Api::Openai | Api::OpenaiResponses => 128_000,
         Api::Ollama => 8192,
     }
+}
+
+/// A local server says nothing while it loads its model and reads the prompt.
+fn default_silence_timeout(api: Api) -> Duration {
+    Duration::from_mins(if api == Api::Ollama { 5 } else { 2 })
 }

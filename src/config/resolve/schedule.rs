@@ -10,6 +10,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use super::{
     group_checks::require_model,
     group_settings::Groups,
+    model::Models,
     values::{is_blank, parse_zone, report_unavailable_skill},
 };
 use crate::{
@@ -29,6 +30,7 @@ pub type Schedules = BTreeMap<Name, Arc<Schedule>>;
 pub fn resolve_all(
     config: &Config,
     groups: &Groups,
+    models: &Models,
     default_zone: &TimeZone,
     now: Timestamp,
     problems: &mut Problems,
@@ -65,6 +67,11 @@ pub fn resolve_all(
             chat: keys.chat.clone(),
             catch_up: keys.catch_up,
             gate: keys.gate.clone(),
+            model: keys
+                .model
+                .as_ref()
+                .and_then(|name| models.get(name))
+                .cloned(),
         };
         schedules.insert(name.clone(), Arc::new(schedule));
     }

@@ -77,6 +77,9 @@ pub struct GroupSettings {
     pub pids: Option<u32>,
     /// The most model tokens in a day, read and written. Default: 20,000,000.
     pub daily_tokens: Option<u64>,
+    /// The most that model calls may cost in a day, in dollars. Default: no limit.
+    #[schemars(range(min = 0))]
+    pub daily_cost: Option<f64>,
     /// The most model calls in a turn. Default: 50.
     #[schemars(range(min = 1))]
     pub max_steps: Option<u32>,
@@ -147,6 +150,8 @@ pub struct Schedule {
     /// A shell command that runs in the sandbox first. Exit status 0 calls the model, and gives it
     /// the output; 1 means that there is nothing to do; any other is a failure.
     pub gate: Option<String>,
+    /// The model that runs it. Default: the group's.
+    pub model: Option<Name>,
 }
 
 impl Default for Schedule {
@@ -163,6 +168,7 @@ impl Default for Schedule {
             chat: None,
             catch_up: true,
             gate: None,
+            model: None,
         }
     }
 }

@@ -2,9 +2,13 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::scalar::SecretRef;
-use crate::wire::Api;
+use super::scalar::{SecretRef, Span};
+use crate::{
+    domain::names::Name,
+    wire::{Api, Effort},
+};
 
 /// A language model. Its address and key stay on the host.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +38,36 @@ pub struct Model {
     pub images: bool,
     /// Offer the provider's own search tool to groups whose `network` is "public".
     pub web_search: bool,
+    /// Other models, which are asked in this order while this one is unavailable. Their own
+    /// fallbacks are not asked.
+    pub fallback: Vec<Name>,
+    /// How hard the model thinks. Default: the server's choice.
+    pub effort: Option<Effort>,
+    /// What its tokens cost. Default: the catalogue's price, or unknown.
+    pub price: Option<Price>,
+    /// More keys, which the host merges into each request.
+    pub extra: Map<String, Value>,
+    /// How long the server may send nothing before the request counts as failed.
+    /// Default: "2m", or "5m" for "ollama".
+    pub silence_timeout: Option<Span>,
+}
+
+/// Dollars a million tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    /// For tokens that the model reads.
+    #[schemars(range(min = 0))]
+    pub input: f64,
+    /// For those that it reads from the provider's cache. Default: `input`.
+    #[schemars(range(min = 0))]
+    pub cached: Option<f64>,
+    /// For those that the provider writes to its cache. Default: `input`.
+    #[schemars(range(min = 0))]
+    pub cache_write: Option<f64>,
+    /// For tokens that the model writes, its reasoning included.
+    #[schemars(range(min = 0))]
+    pub output: f64,
 }
 
 impl Default for Model {
@@ -49,6 +83,11 @@ impl Default for Model {
             tools: true,
             images: true,
             web_search: true,
+            fallback: Vec::new(),
+            effort: None,
+            price: None,
+            extra: Map::new(),
+            silence_timeout: None,
         }
     }
 }

@@ -78,6 +78,7 @@ fn schedule_for(context: &CallContext<'_>, new: NewTask) -> Result<Schedule> {
         chat: Some(target.chat).filter(|chat| !chat.is_terminal()),
         catch_up: new.catch_up.unwrap_or(true),
         gate: new.gate,
+        model: None,
     })
 }
 

@@ -20,7 +20,7 @@ const SEARCH_RESULT: &str = "web_search_tool_result";
 pub fn request_body(request: &Request) -> Value {
     let mut body = json!({
         "model": request.model.name,
-        "max_tokens": request.model.max_output_tokens,
+        "max_tokens": request.model.reserved_output_tokens(),
         "system": [{"type": "text", "text": request.system, "cache_control": cache_mark()}],
     });
     if !request.tools.is_empty() {

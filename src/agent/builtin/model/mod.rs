@@ -32,7 +32,7 @@ pub async fn send(
     let api = request.model.api;
     let body = match api {
         Api::Anthropic => anthropic::request_body(request),
-        Api::Openai => openai::request_body(request),
+        Api::Openai | Api::OpenaiResponses => openai::request_body(request),
         Api::Ollama => ollama::request_body(request),
     };
     let mut retries = 0;
@@ -89,7 +89,7 @@ fn endpoint(gateway: &Gateway, api: Api) -> RequestBuilder {
         Api::Anthropic => gateway
             .post("model/v1/messages")
             .header("anthropic-version", "2023-06-01"),
-        Api::Openai => gateway.post("model/chat/completions"),
+        Api::Openai | Api::OpenaiResponses => gateway.post("model/chat/completions"),
         Api::Ollama => gateway.post("model/api/chat"),
     }
 }
@@ -98,7 +98,7 @@ fn parse_reply(api: Api, text: &str) -> Option<Reply> {
     let body: Value = serde_json::from_str(text).ok()?;
     let mut reply = match api {
         Api::Anthropic => anthropic::parse_reply(&body),
-        Api::Openai => openai::parse_reply(&body),
+        Api::Openai | Api::OpenaiResponses => openai::parse_reply(&body),
         Api::Ollama => ollama::parse_reply(&body),
     }?;
     let tokens = ReportedUsage::read(&body).tokens();

@@ -14,7 +14,7 @@ pub fn request_body(request: &Request) -> Value {
     let mut body = openai::common_body(request, messages);
     body["options"] = json!({
         "num_ctx": request.model.context_tokens,
-        "num_predict": request.model.max_output_tokens,
+        "num_predict": request.model.reserved_output_tokens(),
     });
     body
 }

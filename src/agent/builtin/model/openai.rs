@@ -24,7 +24,7 @@ pub fn request_body(request: &Request) -> Value {
         "max_tokens"
     };
     let mut body = common_body(request, request.messages.iter().flat_map(encode_message));
-    body[limit_key] = request.model.max_output_tokens.into();
+    body[limit_key] = request.model.reserved_output_tokens().into();
     body
 }
 

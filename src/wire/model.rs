@@ -1,0 +1,62 @@
+//! What a sandbox may know of a model.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+/// A model, less its address and key: requests go to `/models/{id}` on the socket.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    /// Its name under `[models]` in the config.
+    pub id: String,
+    pub api: Api,
+    /// Its name at its server.
+    pub name: String,
+    pub context_tokens: u32,
+    /// Absent if neither the config nor the catalogue has one. The server's own limit then holds.
+    pub max_output_tokens: Option<u32>,
+    pub effort: Option<Effort>,
+    /// Whether to offer tools and images. The engine also learns this from the model's refusals.
+    pub tools: bool,
+    pub images: bool,
+    /// Whether the proxy lets the provider's own search tool through.
+    pub web_search: bool,
+    /// The host signs requests with an OAuth token rather than an API key.
+    pub oauth: bool,
+}
+
+impl Model {
+    /// The part of the context that is kept free for an answer.
+    pub fn reserved_output_tokens(&self) -> u32 {
+        let quarter = self.context_tokens / 4;
+        self.max_output_tokens.unwrap_or(quarter).min(quarter)
+    }
+}
+
+/// The protocol that a model's server speaks.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Api {
+    #[default]
+    Anthropic,
+    Openai,
+    OpenaiResponses,
+    Ollama,
+}
+
+/// How hard a model thinks before it answers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
