@@ -180,14 +180,18 @@ pub fn request(body: &[u8]) {
 
 pub fn meter(response: &[u8]) {
     let total = |parts: &[&[u8]]| {
-        let mut meter = Meter::new(400, 0);
+        let mut meter = Meter::new(400, 100);
         parts.iter().for_each(|part| meter.read(part));
+        let billed = |end| {
+            let reading = meter.total(end, std::time::Duration::ZERO)?;
+            Some((reading.tokens.input, reading.tokens.output))
+        };
+        let complete = billed(ResponseEnd::Complete);
         assert!(
-            meter.total(ResponseEnd::Broken).output >= meter.total(ResponseEnd::Complete).output,
+            billed(ResponseEnd::Abandoned) >= complete,
             "hanging up is cheaper"
         );
-        let tokens = meter.total(ResponseEnd::Complete);
-        (tokens.input, tokens.output)
+        complete
     };
     let lines: Vec<_> = response
         .split(|byte| *byte == b'\n')
@@ -202,7 +206,7 @@ pub fn meter(response: &[u8]) {
     let answer = json!({"text": String::from_utf8_lossy(response), "usage": {"input_tokens": 1, "output_tokens": 2}});
     assert_eq!(
         total(&[answer.to_string().as_bytes()]),
-        (1, 2),
+        Some((1, 2)),
         "a model's text changed the count"
     );
 }

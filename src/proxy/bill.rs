@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
+use tokio::time::Instant;
 
 use crate::{
     config::desired::Model,
     domain::{audit::AuditKind, event::Event, names::Name},
-    policy::meter::{Meter, ResponseEnd},
+    policy::meter::{Meter, Reading, ResponseEnd},
     store::Store,
     turn::record::Recorder,
 };
@@ -25,6 +26,7 @@ pub struct Account {
 /// It is settled once, however the call ends: at the latest when it is dropped.
 pub struct Bill {
     pub meter: Meter,
+    started: Instant,
     /// Absent once the bill is settled or waived.
     account: Option<Account>,
 }
@@ -33,6 +35,7 @@ impl Bill {
     pub fn new(account: Account, meter: Meter) -> Self {
         Self {
             meter,
+            started: Instant::now(),
             account: Some(account),
         }
     }
@@ -54,8 +57,11 @@ impl Bill {
         else {
             return;
         };
+        let Some(Reading { tokens, estimated }) = self.meter.total(end, self.started.elapsed())
+        else {
+            return;
+        };
         let model = model.for_sandbox.name.clone();
-        let tokens = self.meter.total(end);
         store.audit(
             &group,
             AuditKind::Tokens,
@@ -64,7 +70,6 @@ impl Bill {
         );
         drop(store.run_unsynced(move |db| db.add_usage(&zone, &group, tokens)));
         if let Some(recorder) = recorder {
-            let estimated = tokens != self.meter.reported().tokens();
             drop(recorder.record(Event::Tokens {
                 model,
                 tokens,

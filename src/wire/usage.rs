@@ -1,6 +1,8 @@
 //! The tokens that a model's server reports. The proxy bills by them, and the built-in engine
 //! learns from them how full the context is.
 
+use std::ops::AddAssign;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,6 +13,10 @@ pub struct Tokens {
     pub input: u64,
     /// The part of `input` that was read from the provider's cache.
     pub cached: u64,
+    /// The part of `input` that was written to the provider's cache.
+    #[serde(default)]
+    pub cache_write: u64,
+    /// All that the model wrote, its reasoning included.
     pub output: u64,
 }
 
@@ -20,16 +26,23 @@ impl Tokens {
     }
 }
 
+impl AddAssign for Tokens {
+    fn add_assign(&mut self, other: Self) {
+        self.input += other.input;
+        self.cached += other.cached;
+        self.cache_write += other.cache_write;
+        self.output += other.output;
+    }
+}
+
 /// The counts that a server has reported for one call so far, in any of the protocols.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct ReportedUsage {
-    /// Includes the cached tokens, except in Anthropic's protocol.
     input: Option<u32>,
-    /// Only Anthropic's protocol counts these two apart from `input`.
-    cache_written: Option<u32>,
-    cache_read: Option<u32>,
-    /// The cached tokens that `input` includes.
-    cached_in_input: Option<u32>,
+    /// Only Anthropic's protocol leaves `cached` and `cache_write` out of `input`.
+    input_includes_cache: bool,
+    cached: Option<u32>,
+    cache_write: Option<u32>,
     output: Option<u32>,
 }
 
@@ -37,10 +50,26 @@ pub struct ReportedUsage {
 #[derive(Deserialize)]
 struct Carrier {
     usage: Option<Value>,
-    /// Anthropic's `message_start` event holds a response.
-    message: Option<Box<Carrier>>,
-    prompt_eval_count: Option<Value>,
-    eval_count: Option<Value>,
+    /// In Anthropic's `message_start` event.
+    message: Option<Nested>,
+    /// In the last event of OpenAI's Responses.
+    response: Option<Nested>,
+    x_groq: Option<Nested>,
+    /// llama.cpp has its cached count here.
+    #[serde(default)]
+    timings: Value,
+    /// This and the next two are Ollama's.
+    #[serde(default)]
+    prompt_eval_count: Value,
+    #[serde(default)]
+    prompt_eval_cached_count: Value,
+    #[serde(default)]
+    eval_count: Value,
+}
+
+#[derive(Deserialize)]
+struct Nested {
+    usage: Option<Value>,
 }
 
 impl ReportedUsage {
@@ -49,20 +78,44 @@ impl ReportedUsage {
         let Ok(carrier) = Carrier::deserialize(json) else {
             return Self::default();
         };
-        let nested = carrier.message.and_then(|message| message.usage);
-        let Some(usage) = carrier.usage.or(nested) else {
-            return Self {
-                input: carrier.prompt_eval_count.as_ref().and_then(count),
-                output: carrier.eval_count.as_ref().and_then(count),
-                ..Self::default()
-            };
+        let nested = [carrier.message, carrier.response, carrier.x_groq];
+        let nested = nested.into_iter().flatten().find_map(|part| part.usage);
+        let mut reported = match carrier.usage.or(nested) {
+            Some(usage) => Self::from_usage(&usage),
+            None => Self {
+                input: count(&carrier.prompt_eval_count),
+                input_includes_cache: !carrier.prompt_eval_count.is_null(),
+                cached: count(&carrier.prompt_eval_cached_count),
+                cache_write: None,
+                output: count(&carrier.eval_count),
+            },
         };
+        reported.cached = reported.cached.or(count(&carrier.timings["cache_n"]));
+        reported
+    }
+
+    fn from_usage(usage: &Value) -> Self {
+        let prompt = count(&usage["prompt_tokens"]);
+        let details = match prompt {
+            Some(_) => &usage["prompt_tokens_details"],
+            None => &usage["input_tokens_details"],
+        };
+        // Gemini counts its reasoning only in the total.
+        let rest_of_total = count(&usage["total_tokens"])
+            .zip(prompt)
+            .and_then(|(total, prompt)| total.checked_sub(prompt));
         Self {
-            input: count(&usage["input_tokens"]).max(count(&usage["prompt_tokens"])),
-            cache_written: count(&usage["cache_creation_input_tokens"]),
-            cache_read: count(&usage["cache_read_input_tokens"]),
-            cached_in_input: count(&usage["prompt_tokens_details"]["cached_tokens"]),
-            output: count(&usage["output_tokens"]).max(count(&usage["completion_tokens"])),
+            input: prompt.or(count(&usage["input_tokens"])),
+            input_includes_cache: prompt.is_some() || details.is_object(),
+            cached: count(&details["cached_tokens"])
+                .max(count(&usage["cache_read_input_tokens"]))
+                // DeepSeek's name for it.
+                .max(count(&usage["prompt_cache_hit_tokens"])),
+            cache_write: count(&details["cache_write_tokens"])
+                .max(count(&usage["cache_creation_input_tokens"])),
+            output: count(&usage["output_tokens"])
+                .max(count(&usage["completion_tokens"]))
+                .max(rest_of_total),
         }
     }
 
@@ -70,20 +123,19 @@ impl ReportedUsage {
     /// each count is kept.
     pub fn merge(&mut self, later: Self) {
         self.input = self.input.max(later.input);
-        self.cache_written = self.cache_written.max(later.cache_written);
-        self.cache_read = self.cache_read.max(later.cache_read);
-        self.cached_in_input = self.cached_in_input.max(later.cached_in_input);
+        self.input_includes_cache |= later.input_includes_cache;
+        self.cached = self.cached.max(later.cached);
+        self.cache_write = self.cache_write.max(later.cache_write);
         self.output = self.output.max(later.output);
     }
 
-    /// All tokens read, if the server reported any.
+    /// All tokens read, if the server reported that.
     pub fn input(self) -> Option<u64> {
-        let parts = [self.input, self.cache_written, self.cache_read];
-        parts
-            .into_iter()
-            .flatten()
-            .map(u64::from)
-            .reduce(u64::saturating_add)
+        let input = u64::from(self.input?);
+        if self.input_includes_cache {
+            return Some(input);
+        }
+        Some(input + or_zero(self.cached) + or_zero(self.cache_write))
     }
 
     pub fn output(self) -> Option<u64> {
@@ -94,11 +146,9 @@ impl ReportedUsage {
     pub fn tokens(self) -> Tokens {
         Tokens {
             input: self.input().unwrap_or(0),
-            cached: self
-                .cache_read
-                .max(self.cached_in_input)
-                .map_or(0, u64::from),
-            output: self.output().unwrap_or(0),
+            cached: or_zero(self.cached),
+            cache_write: or_zero(self.cache_write),
+            output: or_zero(self.output),
         }
     }
 }
@@ -107,45 +157,69 @@ fn count(value: &Value) -> Option<u32> {
     Some(value.as_u64()?.try_into().unwrap_or(u32::MAX))
 }
 
+fn or_zero(count: Option<u32>) -> u64 {
+    count.map_or(0, u64::from)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
 
+    const EXPECTED: Tokens = Tokens {
+        input: 100,
+        cached: 90,
+        cache_write: 3,
+        output: 5,
+    };
+
     #[test]
     fn each_protocol_gives_the_same_counts() {
         let anthropic = json!({
             "input_tokens": 7, "cache_creation_input_tokens": 3, "cache_read_input_tokens": 90, "output_tokens": 5,
         });
-        let openai = json!({
-            "prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 90}, "completion_tokens": 5,
+        let details = json!({"cached_tokens": 90, "cache_write_tokens": 3});
+        let chat =
+            json!({"prompt_tokens": 100, "prompt_tokens_details": details, "completion_tokens": 5});
+        let responses = json!({
+            "input_tokens": 100, "input_tokens_details": details, "output_tokens": 5, "total_tokens": 105,
         });
-        let expected = Tokens {
-            input: 100,
-            cached: 90,
-            output: 5,
-        };
+        let gateway = json!({
+            "prompt_tokens": 100, "cache_creation_input_tokens": 3, "cache_read_input_tokens": 90, "completion_tokens": 5,
+        });
         for response in [
             json!({"usage": anthropic}),
             json!({"message": {"usage": anthropic}}),
-            json!({"usage": openai}),
+            json!({"usage": chat}),
+            json!({"usage": null, "x_groq": {"usage": chat}}),
+            json!({"usage": responses}),
+            json!({"type": "response.incomplete", "response": {"usage": responses}}),
+            json!({"usage": gateway}),
         ] {
-            assert_eq!(
-                ReportedUsage::read(&response).tokens(),
-                expected,
-                "{response}"
-            );
+            let tokens = ReportedUsage::read(&response).tokens();
+            assert_eq!(tokens, EXPECTED, "{response}");
         }
-        let ollama =
-            json!({"message": {"content": "hi"}, "prompt_eval_count": 100, "eval_count": 5});
-        assert_eq!(
-            ReportedUsage::read(&ollama).tokens(),
-            Tokens {
-                cached: 0,
-                ..expected
-            }
-        );
+    }
+
+    #[test]
+    fn counts_that_a_server_keeps_in_a_place_of_its_own_are_found() {
+        let deepseek = json!({"usage": {"prompt_tokens": 100, "prompt_cache_hit_tokens": 90, "completion_tokens": 5}});
+        let llama_cpp = json!({"usage": {"prompt_tokens": 100, "completion_tokens": 5}, "timings": {"cache_n": 90}});
+        let ollama = json!({
+            "message": {"content": "hi"}, "prompt_eval_count": 100, "prompt_eval_cached_count": 90, "eval_count": 5,
+        });
+        let gemini = json!({"usage": {
+            "prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 90}, "completion_tokens": 1, "total_tokens": 105,
+        }});
+        let expected = Tokens {
+            cache_write: 0,
+            ..EXPECTED
+        };
+        for response in [deepseek, llama_cpp, ollama, gemini] {
+            let tokens = ReportedUsage::read(&response).tokens();
+            assert_eq!(tokens, expected, "{response}");
+        }
     }
 
     #[test]
