@@ -15,6 +15,8 @@ mod mcp;
 mod process;
 mod prompt;
 mod reporter;
+#[allow(dead_code)]
+mod schema;
 mod serve;
 mod shell;
 mod worker;
