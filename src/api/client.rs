@@ -37,7 +37,7 @@ use crate::{
         Store,
         audit::AuditFilter,
         turns::{TurnFilter, TurnSummary},
-        usage::DailyUsage,
+        usage::{DailyUsage, UsageQuery, UsageReport},
     },
     turn::activity::ApprovalRequest,
 };
@@ -126,6 +126,10 @@ impl Client {
 
     pub async fn usage(&self) -> Result<Vec<DailyUsage>> {
         self.get(paths::USAGE, NO_QUERY).await?.json().await
+    }
+
+    pub async fn usage_report(&self, query: &UsageQuery) -> Result<UsageReport> {
+        self.get(paths::USAGE_REPORT, query).await?.json().await
     }
 
     pub async fn turns(&self, filter: &TurnFilter) -> Result<Vec<TurnSummary>> {

@@ -9,6 +9,7 @@ pub const DOCTOR: &str = "/v1/doctor";
 pub const LOG: &str = "/v1/log";
 pub const LOG_STREAM: &str = "/v1/log/stream";
 pub const USAGE: &str = "/v1/usage";
+pub const USAGE_REPORT: &str = "/v1/usage/report";
 pub const TURNS: &str = "/v1/turns";
 pub const TURN: &str = "/v1/turns/{id}";
 pub const STEER: &str = "/v1/turns/{id}/steer";

@@ -7,7 +7,10 @@ use strum::Display;
 
 use crate::{
     config::{live::ConfigStatus, types::Runtime},
-    domain::names::{BridgeId, ChatId, Name},
+    domain::{
+        money::Cost,
+        names::{BridgeId, ChatId, Name},
+    },
     store::{chats::ChatSummary, inbox::SetAside, usage::DailyUsage},
     turn::activity::ApprovalRequest,
 };
@@ -105,6 +108,9 @@ pub struct GroupStatus {
     pub error: Option<String>,
     pub tokens_today: u64,
     pub daily_tokens: u64,
+    pub cost_today: Cost,
+    /// In dollars. It is absent where there is no limit.
+    pub daily_cost: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Display)]

@@ -18,6 +18,7 @@ mod status;
 mod tasks;
 mod time;
 mod turns;
+mod usage;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -53,6 +54,8 @@ enum Command {
     Log(log::Args),
     /// List turns, or show what happened in one
     Turns(turns::Args),
+    /// Show the tokens and the cost of model calls
+    Usage(usage::Args),
     /// List schedules and tasks, or run, pause, resume or cancel one
     Tasks(tasks::Args),
     /// Have the daemon read its config again, and wait for the outcome
@@ -118,6 +121,7 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Status => status::run(global).await?,
         Command::Log(args) => log::run(args, global).await?,
         Command::Turns(args) => turns::run(args, global).await?,
+        Command::Usage(args) => usage::run(args, global).await?,
         Command::Tasks(args) => tasks::run(args, global).await?,
         Command::Reload => reload::run(global).await?,
         Command::Approve(args) => approve::run(args, global).await?,

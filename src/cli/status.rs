@@ -74,11 +74,19 @@ fn print_tables(status: &Status) -> Result<()> {
             group.state.to_string(),
             group.waiting.to_string(),
             tokens,
+            group.cost_today.against(group.daily_cost),
             group.chats.join(", "),
         ]
     });
     output::table(
-        ["GROUP", "STATE", "WAITING", "TOKENS TODAY", "CHATS"],
+        [
+            "GROUP",
+            "STATE",
+            "WAITING",
+            "TOKENS TODAY",
+            "COST TODAY",
+            "CHATS",
+        ],
         groups,
     )?;
 
@@ -199,6 +207,15 @@ fn problems(status: &Status) -> Problems {
     }
     for (name, group) in &status.groups {
         problems.add(&format!("group {name}"), &group.error, None);
+        if group.daily_cost.is_some() && group.cost_today.exact().is_none() {
+            problems.add(
+                &format!("group {name}"),
+                ["`daily_cost` does not count today's calls to a model with no price"],
+                Some(
+                    "set `price` on each model that `nonnaclaw usage --by model` shows as unknown",
+                ),
+            );
+        }
     }
     for send in &queues.failing {
         problems.add(

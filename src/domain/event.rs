@@ -52,6 +52,8 @@ pub enum Event {
         model: String,
         #[serde(flatten)]
         tokens: Tokens,
+        /// In dollars, at the model's price at the time. It is absent if that was not known.
+        cost: Option<f64>,
         /// The provider did not report these counts, as when a request is cut short.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         estimated: bool,

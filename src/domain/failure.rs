@@ -15,7 +15,18 @@ pub enum Failure {
     #[error("cannot start the sandbox: {0}")]
     NoSandbox(String),
     #[error(
-        "the group's token budget for today is spent; raise `daily_tokens`, or wait until midnight"
+        "the group's budget for today is spent; raise `daily_tokens` or `daily_cost`, or wait until midnight"
     )]
     OverBudget,
+}
+
+/// Which of a group's daily limits is reached.
+#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+pub enum SpentBudget {
+    #[error(
+        "the group's token budget for today is spent; raise `daily_tokens`, or wait until midnight"
+    )]
+    Tokens,
+    #[error("the group's budget for today is spent; raise `daily_cost`, or wait until midnight")]
+    Cost,
 }

@@ -9,7 +9,7 @@ use crate::{
     config::desired::Model,
     domain::{audit::AuditKind, event::Event, names::Name},
     policy::meter::{Meter, Reading, ResponseEnd},
-    store::Store,
+    store::{Store, usage::MeteredCall},
     turn::record::Recorder,
 };
 
@@ -61,6 +61,7 @@ impl Bill {
         else {
             return;
         };
+        let cost = model.price.map(|price| price.of(tokens));
         let model = model.for_sandbox.name.clone();
         store.audit(
             &group,
@@ -68,13 +69,25 @@ impl Bill {
             &model,
             &format!("{} in, {} out", tokens.input, tokens.output),
         );
-        drop(store.run_unsynced(move |db| db.add_usage(&zone, &group, tokens)));
-        if let Some(recorder) = recorder {
-            drop(recorder.record(Event::Tokens {
-                model,
+        let turn = recorder.as_ref().map(|recorder| recorder.turn().key);
+        let event = Event::Tokens {
+            model: model.clone(),
+            tokens,
+            cost,
+            estimated,
+        };
+        drop(store.run_unsynced(move |db| {
+            let call = MeteredCall {
+                group: &group,
+                model: &model,
+                turn,
                 tokens,
-                estimated,
-            }));
+                cost,
+            };
+            db.add_usage(&zone, &call)
+        }));
+        if let Some(recorder) = recorder {
+            drop(recorder.record(event));
         }
     }
 }

@@ -116,6 +116,11 @@ pub(super) fn optional_time(row: &Row, column: usize) -> rusqlite::Result<Option
     Ok(row.get::<_, Option<Millis>>(column)?.map(|millis| millis.0))
 }
 
+/// Reads a column that is never negative.
+pub(super) fn count(row: &Row, column: usize) -> rusqlite::Result<u64> {
+    Ok(row.get::<_, i64>(column)?.unsigned_abs())
+}
+
 /// Reads a text column as a name, an id or an enum.
 pub(super) fn parsed<T>(row: &Row, column: usize) -> rusqlite::Result<T>
 where

@@ -5,10 +5,11 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::db::{Db, Millis, decoded, optional_time, parsed, time};
+use super::db::{Db, Millis, count, decoded, optional_time, parsed, time};
 use crate::domain::{
     event::{Event, JournalMark, TurnOutcome},
     ids::{MessageId, TurnId},
+    money::Cost,
     names::{ChatId, Name},
 };
 
@@ -35,11 +36,12 @@ pub struct TurnSummary {
     pub started: Timestamp,
     pub ended: Option<Timestamp>,
     pub outcome: TurnOutcome,
+    /// The last model that wrote anything. Until one has, it is the one that is asked first.
     pub model: Option<String>,
     /// Read and written, by all of its model calls.
     pub tokens: u64,
-    /// In dollars. It is absent where the model's price is not known.
-    pub cost: Option<f64>,
+    #[serde(flatten)]
+    pub cost: Cost,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -72,7 +74,8 @@ pub struct EarlierEvent {
     pub mark: Option<JournalMark>,
 }
 
-const SUMMARY_COLUMNS: &str = "id, grp, chat, task, started, ended, outcome, model, tokens, number";
+const SUMMARY_COLUMNS: &str =
+    "id, grp, chat, task, started, ended, outcome, model, tokens, number, cost, unpriced_calls";
 
 fn read_summary(row: &Row) -> rusqlite::Result<TurnSummary> {
     Ok(TurnSummary {
@@ -84,8 +87,8 @@ fn read_summary(row: &Row) -> rusqlite::Result<TurnSummary> {
         ended: optional_time(row, 5)?,
         outcome: parsed(row, 6)?,
         model: row.get(7)?,
-        tokens: row.get::<_, i64>(8)?.unsigned_abs(),
-        cost: None,
+        tokens: count(row, 8)?,
+        cost: Cost::new(row.get(10)?, count(row, 11)?),
     })
 }
 
@@ -125,12 +128,20 @@ impl Db<'_> {
                    SELECT number, ?2, ?3, ?4 FROM turns WHERE number = ?1";
         self.exec(sql, params![turn.0, Millis(event.time), body, mark])?;
         match &event.event {
-            Event::Tokens { tokens, .. } => {
+            Event::Tokens {
+                model,
+                tokens,
+                cost,
+                ..
+            } => {
+                let sql = "UPDATE turns
+                           SET tokens = tokens + ?1, cost = cost + coalesce(?2, 0),
+                               unpriced_calls = unpriced_calls + (?2 IS NULL),
+                               model = coalesce(?3, model)
+                           WHERE number = ?4";
                 let total = i64::try_from(tokens.total())?;
-                self.exec(
-                    "UPDATE turns SET tokens = tokens + ? WHERE number = ?",
-                    [total, turn.0],
-                )?;
+                let writer = (tokens.output > 0).then_some(model);
+                self.exec(sql, params![total, cost, writer, turn.0])?;
             }
             Event::End(end) => {
                 let values = params![Millis(event.time), <&str>::from(end.outcome), turn.0];
@@ -155,7 +166,7 @@ impl Db<'_> {
             Ok(OpenTurn {
                 key: TurnKey(row.get(9)?),
                 summary: read_summary(row)?,
-                last_event_at: time(row, 10)?,
+                last_event_at: time(row, 12)?,
             })
         })
     }
@@ -228,5 +239,48 @@ impl Db<'_> {
                 mark: decoded(row, 3)?,
             })
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::Connection;
+
+    use super::*;
+    use crate::{store::file::prepare, wire::usage::Tokens};
+
+    #[test]
+    fn a_turn_has_the_cost_of_all_its_calls_and_the_last_model_that_wrote() -> Result<()> {
+        let connection = prepare(Connection::open_in_memory()?)?;
+        let db = Db::new(&connection, Timestamp::UNIX_EPOCH);
+        let key = db.begin_turn(&NewTurn {
+            id: &TurnId::random(),
+            group: &"main".parse()?,
+            chat: &"chat:home".parse()?,
+            task: None,
+            model: Some("first"),
+            messages: &[],
+        })?;
+        for (model, output, cost) in [
+            ("first", 5, Some(0.5)),
+            ("fallback", 5, None),
+            ("first", 0, Some(0.25)),
+        ] {
+            let event = Event::Tokens {
+                model: model.into(),
+                tokens: Tokens {
+                    output,
+                    ..Tokens::default()
+                },
+                cost,
+                estimated: false,
+            };
+            let time = db.now();
+            db.append_event(key, &TimedEvent { time, event }, None)?;
+        }
+        let turn = db.turns(&TurnFilter::default())?.remove(0);
+        assert_eq!(turn.model.as_deref(), Some("fallback"));
+        assert_eq!(turn.cost, Cost::new(0.75, 1));
+        Ok(())
     }
 }

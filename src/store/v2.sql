@@ -1,4 +1,5 @@
--- Format 2 adds the record of turns. The journal becomes part of it.
+-- Format 2 adds the record of turns. The journal becomes part of it. Usage gains models,
+-- schedules and money.
 
 CREATE TABLE turns (
     number  INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -10,7 +11,9 @@ CREATE TABLE turns (
     started INTEGER NOT NULL,
     ended   INTEGER,
     outcome TEXT NOT NULL,
-    tokens  INTEGER NOT NULL DEFAULT 0
+    tokens  INTEGER NOT NULL DEFAULT 0,
+    cost    REAL NOT NULL DEFAULT 0,        -- in dollars, of the model calls that had a price
+    unpriced_calls INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX turns_group ON turns (grp);
 CREATE INDEX turns_started ON turns (started);
@@ -36,8 +39,9 @@ CREATE INDEX events_turn ON events (turn);
 
 -- Format 1 journalled calls under the oldest inbox row of their turn. Each such row gets one turn
 -- that is still open, with the same number. The daemon marks it as interrupted when it starts.
-INSERT INTO turns (number, id, grp, chat, task, started, outcome)
-SELECT id, printf('%012x', id), grp, chat, task, received, 'running'
+-- It made at least one model call, whose cost is not known.
+INSERT INTO turns (number, id, grp, chat, task, started, outcome, unpriced_calls)
+SELECT id, printf('%012x', id), grp, chat, task, received, 'running', 1
 FROM inbox WHERE id IN (SELECT job FROM journal);
 
 INSERT INTO turn_messages (message, turn) SELECT number, number FROM turns;
@@ -67,3 +71,32 @@ FROM journalled WHERE result IS NOT NULL;
 
 DROP VIEW journalled;
 DROP TABLE journal;
+
+ALTER TABLE usage RENAME TO old_usage;
+
+CREATE TABLE usage (
+    day            TEXT NOT NULL,
+    grp            TEXT NOT NULL,
+    model          TEXT NOT NULL,           -- empty if it is not known
+    task           TEXT NOT NULL,           -- empty outside a run of a schedule, or if not known
+    calls          INTEGER NOT NULL,
+    input          INTEGER NOT NULL,
+    cached         INTEGER NOT NULL,
+    cache_write    INTEGER NOT NULL,
+    output         INTEGER NOT NULL,
+    cost           REAL NOT NULL,           -- in dollars, of the calls that had a price
+    unpriced_calls INTEGER NOT NULL,
+    PRIMARY KEY (day, grp, model, task)
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO usage SELECT day, grp, '', '', calls, input, 0, 0, output, 0, calls FROM old_usage;
+
+-- The last day on which each group was told that its budget is spent.
+CREATE TABLE budget_notices (
+    grp TEXT PRIMARY KEY,
+    day TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO budget_notices SELECT grp, max(day) FROM old_usage WHERE warned GROUP BY grp;
+
+DROP TABLE old_usage;

@@ -1,15 +1,31 @@
-//! A group's daily budget.
+//! A group's daily budget, in tokens and in money.
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
-use crate::{config::desired::Group, store::Db};
+use crate::{
+    config::desired::Group,
+    domain::failure::SpentBudget,
+    store::{Db, usage::Usage},
+};
 
 /// Whether the group may ask no model until the next day in `zone`.
 pub fn is_spent(db: &Db, zone: &TimeZone, group: &Group) -> Result<bool> {
-    Ok(db.tokens_today(zone, &group.name)? >= group.daily_tokens)
+    Ok(spent(&db.usage_today(zone, &group.name)?, group).is_some())
+}
+
+/// The limit that a day's usage has reached, if any. Calls with no price count only as tokens.
+pub fn spent(usage: &Usage, group: &Group) -> Option<SpentBudget> {
+    if usage.tokens.total() >= group.daily_tokens {
+        return Some(SpentBudget::Tokens);
+    }
+    (usage.cost.known >= cost_limit(group)).then_some(SpentBudget::Cost)
 }
 
 pub fn was_raised(before: &Group, now: &Group) -> bool {
-    now.daily_tokens > before.daily_tokens
+    now.daily_tokens > before.daily_tokens || cost_limit(now) > cost_limit(before)
+}
+
+fn cost_limit(group: &Group) -> f64 {
+    group.daily_cost.unwrap_or(f64::INFINITY)
 }

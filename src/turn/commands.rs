@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{active::ActiveTurns, approvals::Approvals};
+use super::{active::ActiveTurns, approvals::Approvals, budget};
 use crate::{
     config::{
         desired::{Desired, Group},
@@ -110,13 +110,20 @@ impl Commands {
         let zone = desired.settings.zone.clone();
         let figures = self.store.run_with_retry(move |db| {
             let waiting = db.inbox_depths()?.get(&name).copied().unwrap_or(0);
-            Ok((waiting, db.tokens_today(&zone, &name)?))
+            Ok((waiting, db.usage_today(&zone, &name)?))
         });
         let (waiting, used) = figures.await;
-        format!(
-            "Group {}: {state}, {waiting} waiting. Tokens today: {used} of {}.",
-            group.name, group.daily_tokens
-        )
+        let figures = format!(
+            "Group {}: {state}, {waiting} waiting. Tokens today: {} of {}. Cost today: {}.",
+            group.name,
+            used.tokens.total(),
+            group.daily_tokens,
+            used.cost.against(group.daily_cost)
+        );
+        match budget::spent(&used, group) {
+            Some(budget) => format!("{figures} Messages wait, since {budget}."),
+            None => figures,
+        }
     }
 
     /// Stops the turn in this chat. Without one, it withdraws the chat's waiting messages. Without

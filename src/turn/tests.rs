@@ -31,6 +31,7 @@ use crate::{
         Store,
         inbox::{Body, Kind, Message},
         turns::TurnFilter,
+        usage::MeteredCall,
     },
     wire::{Report, usage::Tokens},
 };
@@ -323,14 +324,17 @@ async fn a_spent_budget_holds_messages_until_midnight_in_the_assistants_zone() {
     let mut fixture = Fixture::new(&format!("{GROUPS}\ngroups.a.daily_tokens = 100"));
     let zone = fixture.config.borrow().settings.zone.clone();
     let spent = fixture.store.run(move |db| {
-        db.add_usage(
-            &zone,
-            "a",
-            Tokens {
+        let call = MeteredCall {
+            group: "a",
+            model: "m",
+            turn: None,
+            tokens: Tokens {
                 input: 100,
                 ..Tokens::default()
             },
-        )
+            cost: None,
+        };
+        db.add_usage(&zone, &call)
     });
     spent.await.unwrap();
     fixture.start(echo);

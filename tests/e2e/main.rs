@@ -19,6 +19,7 @@ mod import;
 mod ipc;
 mod layout;
 mod migration;
+mod money;
 mod ollama;
 mod presets;
 mod properties;

@@ -53,7 +53,7 @@ fn all_rows(rig: &Rig, table: &str) -> Vec<Vec<SqlValue>> {
 }
 
 #[test]
-fn the_move_to_format_2_changes_no_row_outside_the_journal() {
+fn the_move_to_format_2_changes_no_row_outside_the_journal_and_usage() {
     let tables = [
         "chats",
         "feeds",
@@ -63,7 +63,6 @@ fn the_move_to_format_2_changes_no_row_outside_the_journal() {
         "conversations",
         "tasks",
         "state",
-        "usage",
         "audit",
     ];
     for fixture in ["state-v1", "state-v1-journal"] {
@@ -83,6 +82,24 @@ fn the_move_to_format_2_changes_no_row_outside_the_journal() {
             journalled
         );
     }
+}
+
+#[test]
+fn the_usage_of_format_1_is_kept_with_an_unknown_model_and_cost() {
+    let rig = rig_with_state("state-v1-journal");
+    rig.sql("INSERT INTO usage VALUES ('2027-01-01', 'main', 7, 3, 1, 1)");
+    let stored = all_rows(&rig, "usage");
+    let expected = json!([{
+        "key": null, "calls": 6, "input": 507, "cached": 0, "cache_write": 0, "output": 53,
+        "cost": null, "known_cost": 0.0, "unpriced_calls": 6,
+    }]);
+    assert_eq!(rig.json(&["usage", "--by", "model"])["rows"], expected);
+    assert_eq!(rig.json(&["turns"])[0].get("cost"), Some(&json!(null)));
+
+    Store::open(&rig.path("state/nonnaclaw.db"), Clock::System).unwrap();
+    let in_format_1 = "(SELECT day, grp, input, output, calls, budget_notices.day NOT NULL
+                        FROM usage LEFT JOIN budget_notices USING (day, grp) ORDER BY day)";
+    assert_eq!(all_rows(&rig, in_format_1), stored);
 }
 
 #[test]

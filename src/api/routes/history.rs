@@ -19,7 +19,7 @@ use crate::{
         Db, Store, Topic,
         audit::AuditFilter,
         turns::{TurnFilter, TurnKey, TurnSummary},
-        usage::DailyUsage,
+        usage::{DailyUsage, UsageQuery, UsageReport},
     },
 };
 
@@ -40,6 +40,7 @@ impl HistoryApi {
             .route(paths::LOG, get(log))
             .route(paths::LOG_STREAM, get(follow_log))
             .route(paths::USAGE, get(usage))
+            .route(paths::USAGE_REPORT, get(usage_report))
             .route(paths::TURNS, get(turns))
             .route(paths::TURN, get(turn))
             .route(paths::TASKS, get(tasks))
@@ -109,6 +110,14 @@ async fn follow_log(
 
 async fn usage(State(history): State<HistoryApi>) -> ApiResult<Json<Vec<DailyUsage>>> {
     Ok(Json(history.store.run(|db| db.recent_usage()).await?))
+}
+
+async fn usage_report(
+    State(history): State<HistoryApi>,
+    QueryParams(query): QueryParams<UsageQuery>,
+) -> ApiResult<Json<UsageReport>> {
+    let report = history.store.run(move |db| db.usage_report(query));
+    Ok(Json(report.await?))
 }
 
 async fn tasks(

@@ -13,7 +13,7 @@ use axum::{
 use super::status::StatusApi;
 use crate::{
     api::status::{GroupState, ProcessState, SkillStatus, Status},
-    domain::audit::AuditKind,
+    domain::{audit::AuditKind, money::Cost},
 };
 
 pub fn routes(status: Arc<StatusApi>) -> Router {
@@ -52,6 +52,7 @@ fn render(status: &Status, audit_counts: &BTreeMap<AuditKind, u64>) -> String {
     let working = groups()
         .filter(|group| group.state == GroupState::Working)
         .count();
+    let cost: Cost = groups().map(|group| group.cost_today).sum();
     let single_values = [
         (
             "ready",
@@ -99,12 +100,22 @@ fn render(status: &Status, audit_counts: &BTreeMap<AuditKind, u64>) -> String {
             "Model tokens used today by all groups.",
             groups().map(|group| group.tokens_today).sum(),
         ),
+        (
+            "unpriced_calls_today",
+            "Model calls of all groups today whose cost is not known.",
+            cost.unpriced_calls,
+        ),
     ];
     let mut text = String::new();
     for (name, help, value) in single_values {
         text += &header(name, help);
         text += &format!("nonnaclaw_{name} {value}\n");
     }
+    text += &header(
+        "cost_today_dollars",
+        "What today's model calls of all groups cost, without the unpriced ones.",
+    );
+    text += &format!("nonnaclaw_cost_today_dollars {}\n", cost.known);
     text += &header(
         "skill_up",
         "Whether a skill's server runs and its polls work.",

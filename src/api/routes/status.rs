@@ -54,7 +54,7 @@ pub struct StatusApi {
 struct Stored {
     queues: QueueStatus,
     waiting: HashMap<Name, u32>,
-    tokens_today: HashMap<Name, u64>,
+    usage_today: HashMap<Name, DailyUsage>,
     usage: Vec<DailyUsage>,
     undeclared_chats: Vec<ChatSummary>,
 }
@@ -113,6 +113,7 @@ impl StatusApi {
             (None, Some(_)) => GroupState::Warm,
             (None, None) => GroupState::Idle,
         };
+        let today = stored.usage_today.get(name);
         GroupStatus {
             state,
             admin: group.admin,
@@ -121,8 +122,10 @@ impl StatusApi {
             container: sandbox.map(|sandbox| sandbox.container().into()),
             waiting: stored.waiting.get(name).copied().unwrap_or(0),
             error: self.turns.last_error(name),
-            tokens_today: stored.tokens_today.get(name).copied().unwrap_or(0),
+            tokens_today: today.map_or(0, |usage| usage.input + usage.output),
             daily_tokens: group.daily_tokens,
+            cost_today: today.map(|usage| usage.cost).unwrap_or_default(),
+            daily_cost: group.daily_cost,
         }
     }
 
@@ -233,13 +236,8 @@ fn read_store(db: &Db, desired: &Desired) -> Result<Stored> {
             },
         },
         waiting,
-        tokens_today: of_today
-            .map(|usage| {
-                (
-                    usage.group.clone(),
-                    (usage.input + usage.output).unsigned_abs(),
-                )
-            })
+        usage_today: of_today
+            .map(|usage| (usage.group.clone(), usage.clone()))
             .collect(),
         usage,
         undeclared_chats: undeclared.take(MAX_UNDECLARED_CHATS).collect(),

@@ -41,18 +41,21 @@ enum Command {
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let client = global.history().await?;
-    let zone = global.zone(&client).await?;
     if let Some(Command::Show { id }) = args.command {
         let turn = client.turn(&id).await?;
         return if global.json {
             output::json(&turn)
         } else {
-            output::line(&story::tell(&turn, &zone))
+            output::line(&story::tell(&turn, &global.zone(&client).await?))
         };
     }
+    let since = match args.since {
+        Some(since) => Some(since.resolve(&global.zone(&client).await?)?),
+        None => None,
+    };
     let filter = TurnFilter {
         group: args.group,
-        since: args.since.map(|since| since.resolve(&zone)).transpose()?,
+        since,
         limit: Some(args.limit),
     };
     let turns = client.turns(&filter).await?;
@@ -62,14 +65,15 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     if turns.is_empty() {
         return output::line("No turn matches.");
     }
+    let zone = global.zone(&client).await?;
     note_zone(&zone);
     let header = [
-        "ID", "STARTED", "GROUP", "CHAT", "SCHEDULE", "OUTCOME", "MODEL", "TOKENS",
+        "ID", "STARTED", "GROUP", "CHAT", "SCHEDULE", "OUTCOME", "MODEL", "TOKENS", "COST",
     ];
     output::table(header, turns.into_iter().map(|turn| row(turn, &zone)))
 }
 
-fn row(turn: TurnSummary, zone: &TimeZone) -> [String; 8] {
+fn row(turn: TurnSummary, zone: &TimeZone) -> [String; 9] {
     [
         turn.id.to_string(),
         date_and_time(turn.started, zone),
@@ -79,5 +83,6 @@ fn row(turn: TurnSummary, zone: &TimeZone) -> [String; 8] {
         turn.outcome.to_string(),
         turn.model.unwrap_or_default(),
         turn.tokens.to_string(),
+        turn.cost.to_string(),
     ]
 }

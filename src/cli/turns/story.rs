@@ -12,6 +12,7 @@ use crate::{
     cli::time::{date_and_time, time_of_day, zone_name},
     domain::{
         event::{Call, Event, TurnEnd, TurnOutcome},
+        money::Cost,
         text::one_line,
         time::TimeExt,
     },
@@ -76,6 +77,7 @@ fn overview(turn: &TurnDetail, zone: &TimeZone) -> Vec<String> {
     for (model, tokens) in tokens_by_model(&turn.events) {
         fields.push(("Tokens", format!("{model}: {}", describe_tokens(tokens))));
     }
+    fields.push(("Cost", summary.cost.to_string()));
     fields
         .into_iter()
         .map(|(name, value)| format!("{name:<10}{}", one_line(&value)))
@@ -86,22 +88,19 @@ fn tokens_by_model(events: &[TimedEvent]) -> BTreeMap<&str, Tokens> {
     let mut totals = BTreeMap::<&str, Tokens>::new();
     for timed in events {
         if let Event::Tokens { model, tokens, .. } = &timed.event {
-            let total = totals.entry(model).or_default();
-            total.input += tokens.input;
-            total.cached += tokens.cached;
-            total.output += tokens.output;
+            *totals.entry(model).or_default() += *tokens;
         }
     }
     totals
 }
 
 fn describe_tokens(tokens: Tokens) -> String {
-    let cached = if tokens.cached > 0 {
-        format!(" ({} cached)", tokens.cached)
-    } else {
-        String::new()
+    let cache = match (tokens.cached, tokens.cache_write) {
+        (0, 0) => String::new(),
+        (cached, 0) => format!(" ({cached} cached)"),
+        (cached, written) => format!(" ({cached} cached, {written} written to the cache)"),
     };
-    format!("{} in{cached}, {} out", tokens.input, tokens.output)
+    format!("{} in{cache}, {} out", tokens.input, tokens.output)
 }
 
 fn calls_with_results(events: &[TimedEvent]) -> HashSet<u32> {
@@ -179,6 +178,7 @@ impl<'a> Story<'a> {
             Event::Tokens {
                 model,
                 tokens,
+                cost,
                 estimated,
             } => {
                 let verb = if *estimated {
@@ -187,7 +187,8 @@ impl<'a> Story<'a> {
                     "used"
                 };
                 let tokens = describe_tokens(*tokens);
-                self.add(time, &format!("{model} {verb} {tokens}"), "");
+                let cost = Cost::of_call(*cost);
+                self.add(time, &format!("{model} {verb} {tokens}; cost: {cost}"), "");
             }
             Event::Note { text } => self.add(time, "Note", text),
             Event::End(end) => self.add_end(time, end),
