@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use super::{
     desired::{Desired, Group, Mount, Scope, Server},
     key::{self, Key},
+    model_use::{self, ModelUse},
 };
 use crate::{
     domain::names::{is_glob, matches_pattern},
@@ -44,7 +45,7 @@ impl Access {
 }
 
 /// All the access that a group has, apart from its [`schedules`].
-pub fn of_group(group: &Group) -> Vec<Access> {
+pub fn of_group(desired: &Desired, group: &Group) -> Vec<Access> {
     let mut list = Vec::new();
     if group.admin {
         let text = "is admin: acts for any group, registers groups, approves calls, writes the \
@@ -57,13 +58,7 @@ pub fn of_group(group: &Group) -> Vec<Access> {
         let text = format!("serves outside clients that have the token in {source}");
         list.push(Access::new(&["token"], text));
     }
-    if let Some(model) = &group.model {
-        let text = format!(
-            "talks to the model {} at {}",
-            model.for_sandbox.name, model.url
-        );
-        list.push(Access::new(&["model"], text));
-    }
+    list.extend(model_use::with_schedules(group, &desired.schedules).map(describe_model));
     add_network(&mut list, &group.network);
     list.extend(group.mounts.iter().map(describe_mount));
     if group.engine == Engine::ClaudeCode {
@@ -108,6 +103,20 @@ fn add_chats(list: &mut Vec<Access>, group: &Group) {
     for sender in senders {
         let text = format!("answers {sender}");
         list.push(Access::new(&["senders", sender], text));
+    }
+}
+
+fn describe_model(used: ModelUse) -> Access {
+    let name = &used.model.for_sandbox.name;
+    let url = &used.model.url;
+    let text = format!("talks to the model {name} at {url}{}", used.condition());
+    let setting: &[&str] = match used.schedule {
+        Some(_) => &[],
+        None => &["model"],
+    };
+    Access {
+        detail: used.keys(),
+        ..Access::new(setting, text)
     }
 }
 

@@ -11,6 +11,7 @@
 //! each problem, which makes it one of the [`diagnostics`].
 
 pub mod access;
+pub mod catalogue;
 mod compose;
 pub mod desired;
 pub mod diagnostics;
@@ -23,6 +24,7 @@ pub mod live;
 mod loader;
 pub mod lock;
 pub mod manifest;
+pub mod model_use;
 mod paths;
 mod presets;
 mod problem;

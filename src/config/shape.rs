@@ -58,13 +58,18 @@ fn report_serde_errors(
         }
     }
     if !found_in_part {
+        // A table that lost a required key is not reported a second time.
+        let lost_a_part = left_out.iter().any(|other| other.starts_with(key));
+        left_out.insert(key.into());
+        if lost_a_part && error.to_string().starts_with("missing field") {
+            return true;
+        }
         let fix = if key == ["daemon", "listen"] {
             "write one such as \"127.0.0.1:19700\""
         } else {
             "correct the value"
         };
         problems.error(key, error.to_string()).fix(fix);
-        left_out.insert(key.into());
     }
     true
 }

@@ -4,6 +4,7 @@ mod asserts;
 mod errors;
 mod layers;
 mod live;
+mod models;
 mod plan;
 mod reference;
 mod resolved;

@@ -24,7 +24,7 @@ use crate::{
 pub struct Args {
     #[arg(required_unless_present = "graph")]
     group: Option<String>,
-    /// Draw the groups, scopes and skills as a Mermaid flowchart
+    /// Draw the groups, models, scopes and skills as a Mermaid flowchart
     #[arg(long, conflicts_with = "json")]
     graph: bool,
 }
@@ -42,14 +42,17 @@ pub fn run(args: Args, global: &Global) -> Result<String> {
     let desired = take_desired(&mut loaded)?;
     let name = args.group.unwrap_or_default();
     if name.is_empty() {
-        return Ok(graph::flowchart(desired.groups.values().map(AsRef::as_ref)));
+        return Ok(graph::flowchart(
+            &desired,
+            desired.groups.values().map(AsRef::as_ref),
+        ));
     }
     let group = find_group(&desired, &name)?;
     if args.graph {
-        return Ok(graph::flowchart([group]));
+        return Ok(graph::flowchart(&desired, [group]));
     }
 
-    let rows: Vec<Row> = access::of_group(group)
+    let rows: Vec<Row> = access::of_group(&desired, group)
         .into_iter()
         .chain(access::schedules(&desired, group))
         .map(|access| Row {

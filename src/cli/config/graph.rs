@@ -1,8 +1,14 @@
-//! Draws groups, with their scopes and skills, as a Mermaid flowchart.
+//! Draws groups, with their models, scopes and skills, as a Mermaid flowchart.
 
 use std::collections::BTreeSet;
 
-use crate::{config::desired::Group, policy::address::Network};
+use crate::{
+    config::{
+        desired::{Desired, Group},
+        model_use::{self, ModelUse},
+    },
+    policy::address::Network,
+};
 
 const WEB_NODE: &str = "web((\"the web\"))";
 
@@ -10,14 +16,15 @@ const WEB_NODE: &str = "web((\"the web\"))";
 enum NodeKind {
     Group,
     AdminGroup,
+    Model,
     Scope,
     Skill,
 }
 
-pub fn flowchart<'a>(groups: impl IntoIterator<Item = &'a Group>) -> String {
+pub fn flowchart<'a>(desired: &Desired, groups: impl IntoIterator<Item = &'a Group>) -> String {
     let mut lines = BTreeSet::new();
     for group in groups {
-        add_group(group, &mut lines);
+        add_group(desired, group, &mut lines);
     }
     let mut text = String::from("flowchart LR");
     for line in lines {
@@ -26,7 +33,7 @@ pub fn flowchart<'a>(groups: impl IntoIterator<Item = &'a Group>) -> String {
     text
 }
 
-fn add_group(group: &Group, lines: &mut BTreeSet<String>) {
+fn add_group(desired: &Desired, group: &Group, lines: &mut BTreeSet<String>) {
     let kind = if group.admin {
         NodeKind::AdminGroup
     } else {
@@ -36,6 +43,10 @@ fn add_group(group: &Group, lines: &mut BTreeSet<String>) {
     for chat in &group.chats {
         let skill_node = node(NodeKind::Skill, chat.skill());
         lines.insert(format!("{group_node} -. chats .- {skill_node}"));
+    }
+    for used in model_use::with_schedules(group, &desired.schedules) {
+        let model_node = node(NodeKind::Model, used.id());
+        lines.insert(format!("{group_node} {} {model_node}", model_arrow(&used)));
     }
     for (name, scope) in &group.scopes {
         let scope_node = node(NodeKind::Scope, name);
@@ -49,12 +60,22 @@ fn add_group(group: &Group, lines: &mut BTreeSet<String>) {
     lines.insert(group_node);
 }
 
+fn model_arrow(used: &ModelUse) -> String {
+    match (used.schedule, used.is_fallback()) {
+        (None, false) => "-->".into(),
+        (None, true) => "-.->|\"fallback\"|".into(),
+        (Some(schedule), false) => format!("-->|\"schedule {schedule}\"|"),
+        (Some(schedule), true) => format!("-.->|\"fallback in schedule {schedule}\"|"),
+    }
+}
+
 /// A node's id, followed by its label inside the brackets that give it its shape. A name has only
 /// letters, digits and single `-` or `_`, so the label needs no escaping.
 fn node(kind: NodeKind, name: &str) -> String {
     let (prefix, open, close) = match kind {
         NodeKind::Group => ("group", "[", "]"),
         NodeKind::AdminGroup => ("group", "{{", "}}"),
+        NodeKind::Model => ("model", "[/", "/]"),
         NodeKind::Scope => ("scope", "([", "])"),
         NodeKind::Skill => ("skill", "[(", ")]"),
     };

@@ -11,7 +11,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::{
     cli::global::Global,
-    config::{self, Source, diagnostics::Severity},
+    config::{self, Source, catalogue, diagnostics::Severity},
+    wire::Api,
 };
 
 const SCHEMA_FILE: &str = "config.schema.json";
@@ -19,7 +20,7 @@ const SCHEMA_FILE: &str = "config.schema.json";
 #[derive(clap::Args)]
 pub struct Args {
     /// The model's protocol [default: the one whose key is in the environment, else ollama]
-    #[arg(long, value_parser = ["anthropic", "openai", "ollama"])]
+    #[arg(long, value_parser = ["anthropic", "openai", "openai-responses", "ollama"])]
     api: Option<String>,
     /// The model's name
     #[arg(long)]
@@ -40,26 +41,26 @@ pub struct Args {
 
 /// The defaults for one API.
 struct Provider {
-    api: &'static str,
+    api: Api,
     /// The variable that usually holds its key.
     key_variable: Option<&'static str>,
-    model: &'static str,
 }
 
 const ANTHROPIC: Provider = Provider {
-    api: "anthropic",
+    api: Api::Anthropic,
     key_variable: Some("ANTHROPIC_API_KEY"),
-    model: "claude-sonnet-5-6",
 };
 const OPENAI: Provider = Provider {
-    api: "openai",
+    api: Api::Openai,
     key_variable: Some("OPENAI_API_KEY"),
-    model: "gpt-6.2-sol",
+};
+const OPENAI_RESPONSES: Provider = Provider {
+    api: Api::OpenaiResponses,
+    ..OPENAI
 };
 const OLLAMA: Provider = Provider {
-    api: "ollama",
+    api: Api::Ollama,
     key_variable: None,
-    model: "qwen3:4b-instruct",
 };
 
 #[derive(PartialEq)]
@@ -145,11 +146,12 @@ trigger = false
 /// The lines of the `[models.default]` table.
 fn model_lines(args: &Args) -> Vec<String> {
     let provider = choose_provider(args);
-    let mut lines = vec![format!("api = {}", quote(provider.api))];
+    let mut lines = vec![format!("api = {}", quote(&provider.api.to_string()))];
     if let Some(url) = &args.url {
         lines.push(format!("url = {}", quote(url)));
     }
-    let model = args.model.as_deref().unwrap_or(provider.model);
+    let default_model = catalogue::default_model(provider.api);
+    let model = args.model.as_deref().unwrap_or(default_model);
     lines.push(format!("model = {}", quote(model)));
 
     // The vendor's key is sent to another server only if the user asks for that.
@@ -168,10 +170,10 @@ fn model_lines(args: &Args) -> Vec<String> {
 
 /// Chooses by `--api`, or else by `--key-env`, or else by which key is in the environment.
 fn choose_provider(args: &Args) -> Provider {
-    let mut providers = [ANTHROPIC, OPENAI, OLLAMA].into_iter();
+    let mut providers = [ANTHROPIC, OPENAI, OPENAI_RESPONSES, OLLAMA].into_iter();
     if let Some(api) = &args.api {
         return providers
-            .find(|provider| provider.api == api)
+            .find(|provider| provider.api.to_string() == *api)
             .unwrap_or(OLLAMA);
     }
     if let Some(variable) = args.key_env.as_deref() {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{install::Install, report::Report};
+use crate::{config::catalogue, wire::Api};
 
 /// The original gives every turn this long, even if a group sets a shorter limit.
 pub const TURN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -59,7 +60,7 @@ fn model_table(install: &Install, report: &mut Report) -> Value {
             ".env has no key for the model; set {API_KEY_VARIABLE}"
         ));
     }
-    let mut model = json!({"model": "claude-sonnet-5-6"});
+    let mut model = json!({"model": catalogue::default_model(Api::Anthropic)});
     if has_oauth_token && !has_api_key {
         model["oauth_token"] = json!({"env": OAUTH_TOKEN_VARIABLE});
     } else {

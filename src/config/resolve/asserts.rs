@@ -3,11 +3,13 @@
 use super::{
     ban::{Ban, BanList},
     group_settings::Groups,
+    schedule::Schedules,
 };
 use crate::{
     config::{
         desired::Group,
         key::{self, Key},
+        model_use::{self, ModelUse},
         problem::Problems,
         types::{Assert, Config, GroupSettings, Never},
     },
@@ -17,7 +19,8 @@ use crate::{
 
 /// One way in which a group breaks an assert.
 struct Violation {
-    setting: Setting,
+    /// The key that grants what is forbidden.
+    key: Key,
     /// Completes a sentence about the group, such as "reaches the web".
     description: String,
 }
@@ -26,6 +29,7 @@ struct Violation {
 #[derive(Clone, Copy)]
 enum Setting {
     Admin,
+    Model,
     Network,
     Mounts,
     Scopes,
@@ -35,15 +39,17 @@ impl Setting {
     fn key_name(self) -> &'static str {
         match self {
             Self::Admin => "admin",
+            Self::Model => "model",
             Self::Network => "network",
             Self::Mounts => "mounts",
             Self::Scopes => "scopes",
         }
     }
 
-    fn is_inherited_by(self, own: &GroupSettings) -> bool {
+    fn is_inherited_by(self, own: &GroupSettings, defaults: &GroupSettings) -> bool {
         match self {
             Self::Admin => false,
+            Self::Model => own.model.is_none() && defaults.model.is_some(),
             Self::Network => own.network.is_none(),
             Self::Mounts => own.mounts.is_none(),
             Self::Scopes => own.scopes.is_none(),
@@ -55,18 +61,21 @@ impl Setting {
 pub fn check_all(
     config: &Config,
     groups: &Groups,
+    schedules: &Schedules,
     future_group: Option<&Group>,
     problems: &mut Problems,
 ) {
     for (name, assert) in &config.asserts {
         check_is_not_empty(config, name, assert, problems);
+        check_model_patterns(config, name, &assert.never, problems);
         let bans = parse_bans(config, name, &assert.never, problems);
         for group in covered_groups(assert, groups, future_group) {
-            for violation in find_violations(group, &assert.never, &bans) {
-                let key = granting_key(config, group, violation.setting);
+            let mut violations = find_violations(config, group, &assert.never, &bans);
+            violations.extend(forbidden_models(config, group, schedules, &assert.never));
+            for violation in violations {
                 let message = describe_violation(name, assert, group, &violation);
                 problems
-                    .error(&key, message)
+                    .error(&violation.key, message)
                     .fix(format!("take that away, or change [asserts.{name}]"));
             }
         }
@@ -101,6 +110,19 @@ fn check_is_not_empty(config: &Config, name: &str, assert: &Assert, problems: &m
         problems
             .error(&["asserts", name, "never"], "the assert forbids nothing")
             .fix("add such as `never.web = true`");
+    }
+}
+
+fn check_model_patterns(config: &Config, name: &str, never: &Never, problems: &mut Problems) {
+    let allowed = never.models_other_than.as_deref().unwrap_or_default();
+    for (list, patterns) in [("models", &*never.models), ("models_other_than", allowed)] {
+        for (index, pattern) in patterns.iter().enumerate() {
+            let mut declared = config.models.keys();
+            if pattern != "*" && !declared.any(|model| matches_pattern(pattern, model)) {
+                let key = ["asserts", name, "never", list, &index.to_string()];
+                problems.undeclared(&key, "model", pattern, config.models.keys());
+            }
+        }
     }
 }
 
@@ -167,11 +189,11 @@ fn covered_groups<'a>(
     covered
 }
 
-fn find_violations(group: &Group, never: &Never, bans: &[Ban]) -> Vec<Violation> {
+fn find_violations(config: &Config, group: &Group, never: &Never, bans: &[Ban]) -> Vec<Violation> {
     let mut violations = Vec::new();
     let mut add = |setting, description| {
         violations.push(Violation {
-            setting,
+            key: granting_key(config, group, setting),
             description,
         })
     };
@@ -198,6 +220,31 @@ fn find_violations(group: &Group, never: &Never, bans: &[Ban]) -> Vec<Violation>
     violations
 }
 
+fn forbidden_models(
+    config: &Config,
+    group: &Group,
+    schedules: &Schedules,
+    never: &Never,
+) -> Vec<Violation> {
+    if never.models.is_empty() && never.models_other_than.is_none() {
+        return Vec::new();
+    }
+    let is_forbidden = |used: &ModelUse| {
+        let is_in = |list: &[String]| list.iter().any(|item| matches_pattern(item, used.id()));
+        is_in(&never.models) || !never.models_other_than.as_deref().is_none_or(is_in)
+    };
+    model_use::with_schedules(group, schedules)
+        .filter(is_forbidden)
+        .map(|used| Violation {
+            key: used
+                .keys()
+                .pop()
+                .unwrap_or_else(|| granting_key(config, group, Setting::Model)),
+            description: format!("talks to the model `{}`{}", used.id(), used.condition()),
+        })
+        .collect()
+}
+
 fn describe_violation(name: &str, assert: &Assert, group: &Group, violation: &Violation) -> String {
     let reason = match &assert.description {
         Some(description) => format!(" ({description})"),
@@ -219,7 +266,7 @@ fn granting_key(config: &Config, group: &Group, setting: Setting) -> Key {
         return key::of(&["registration", name]);
     }
     match config.groups.get(&group.name) {
-        Some(keys) if !setting.is_inherited_by(&keys.settings) => {
+        Some(keys) if !setting.is_inherited_by(&keys.settings, &config.defaults) => {
             key::of(&["groups", &group.name, name])
         }
         _ => key::of(&["defaults", name]),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
+    group_models::check_group_models,
     group_settings::{Groups, parse_memory, resolve_mount},
     model::DEFAULT_MODEL,
     scope::Scopes,
@@ -17,7 +18,6 @@ use crate::{
     },
     domain::names::TERMINAL,
     policy::{address::HostPattern, pin, scope::Policy},
-    wire::{Api, Engine},
 };
 
 const MIN_CPUS: f64 = 0.01;
@@ -52,7 +52,7 @@ pub fn check_group(config: &Config, group: &Group, keys: &types::Group, problems
         }
         require_model(config, name, keys, problems);
     }
-    check_engine(&["groups", name], group, problems);
+    check_group_models(&["groups", name], group, problems);
     if group.token.is_some() {
         warn_if_not_listening(config, &["groups", name, "token"], problems);
     }
@@ -74,23 +74,6 @@ pub fn require_model(config: &Config, name: &str, keys: &types::Group, problems:
         problems
             .error(&["groups", name, "model"], message)
             .fix("declare [models.default], or name another with `model`");
-    }
-}
-
-/// Checks that the group's engine can use its model.
-pub fn check_engine(table: &[&str], group: &Group, problems: &mut Problems) {
-    let Some(model) = &group.model else { return };
-    if group.engine == Engine::ClaudeCode && model.for_sandbox.api == Api::Openai {
-        let message = "\"claude-code\" cannot use an \"openai\" model";
-        problems
-            .error(&key::join(table, &["engine"]), message)
-            .fix("name an \"anthropic\" or \"ollama\" `model`");
-    }
-    if group.engine == Engine::Builtin && model.for_sandbox.oauth {
-        let message = "the model's `oauth_token` works only in Claude Code";
-        problems
-            .error(&key::join(table, &["model"]), message)
-            .fix("add `engine = \"claude-code\"`, or use a `key`");
     }
 }
 

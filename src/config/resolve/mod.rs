@@ -8,9 +8,11 @@ mod asserts;
 mod ban;
 mod group;
 mod group_checks;
+mod group_models;
 mod group_settings;
 mod mapping;
 mod model;
+mod model_checks;
 mod registration;
 mod running;
 mod schedule;
@@ -58,7 +60,7 @@ pub fn resolve(
     let state_dir = &settings.state_dir;
 
     let skills = skill::resolve_all(config, state_dir, &mut secrets, problems);
-    let models = model::resolve_all(config, &mut secrets, problems);
+    let models = model::resolve_all(config, clock.now(), &mut secrets, problems);
     let scopes = scope::resolve_all(config, &skills, state_dir, &mut secrets, problems);
 
     let builder = GroupBuilder::new(config, &models, &scopes);
@@ -67,7 +69,6 @@ pub fn resolve(
     groups.extend(registration::resolve_registered(
         config, &builder, state_dir, problems,
     ));
-    asserts::check_all(config, &groups, future_group.as_ref(), problems);
     group_checks::check_approvers(&groups, &scopes, problems);
 
     let schedules = schedule::resolve_all(
@@ -78,6 +79,7 @@ pub fn resolve(
         clock.now(),
         problems,
     );
+    asserts::check_all(config, &groups, &schedules, future_group.as_ref(), problems);
     unused::warn_of_unused(config, problems);
 
     files.push(settings.lock_file.clone());

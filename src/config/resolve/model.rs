@@ -2,12 +2,17 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
+use url::Url;
+
 use super::{
+    model_checks::{check_keys, warn_of_retirement},
     secrets::SecretReader,
     values::{is_blank, parse_url},
 };
 use crate::{
     config::{
+        catalogue::{self, KnownModel},
         desired::Model,
         problem::Problems,
         types::{self, Config},
@@ -19,12 +24,21 @@ use crate::{
 /// The model of a group that names none.
 pub const DEFAULT_MODEL: &str = "default";
 
+/// What Anthropic charges to cache a token for five minutes, relative to reading it.
+const ANTHROPIC_CACHE_WRITE_FACTOR: f64 = 1.25;
+
 pub type Models = BTreeMap<Name, Arc<Model>>;
 
-pub fn resolve_all(config: &Config, secrets: &mut SecretReader, problems: &mut Problems) -> Models {
+pub fn resolve_all(
+    config: &Config,
+    now: Timestamp,
+    secrets: &mut SecretReader,
+    problems: &mut Problems,
+) -> Models {
     let mut models = Models::new();
     for (name, keys) in &config.models {
-        if let Some(model) = resolve(name, keys, secrets, problems) {
+        check_keys(config, name, keys, problems);
+        if let Some(model) = resolve(name, keys, now, secrets, problems) {
             models.insert(name.clone(), Arc::new(model));
         }
     }
@@ -40,6 +54,7 @@ pub fn resolve_all(config: &Config, secrets: &mut SecretReader, problems: &mut P
 fn resolve(
     name: &str,
     keys: &types::Model,
+    now: Timestamp,
     secrets: &mut SecretReader,
     problems: &mut Problems,
 ) -> Option<Model> {
@@ -49,46 +64,86 @@ fn resolve(
     }
     check_credentials(name, keys, problems);
 
-    let context_tokens = keys
-        .context_tokens
-        .unwrap_or(default_context_tokens(keys.api));
-    let max_output_tokens = keys.max_output_tokens;
-    if max_output_tokens >= Some(context_tokens) {
+    let known = catalogue::find(keys.api, keys.model.as_deref().unwrap_or_default());
+    if let Some(retirement) = known.and_then(|known| known.retirement.as_ref()) {
+        warn_of_retirement(name, retirement, now, problems);
+    }
+    let context_tokens = context_tokens(keys, known);
+    if keys.max_output_tokens >= Some(context_tokens) {
         let key = ["models", name, "max_output_tokens"];
         let fix = format!("write less than the context window of {context_tokens}");
         problems
             .error(&key, "this leaves no room for a prompt")
             .fix(fix);
     }
+    let default_output_tokens = known
+        .and_then(|known| known.output)
+        .map(|tokens| tokens.min(context_tokens / 2));
 
     let credential = keys.key.as_ref().or(keys.oauth_token.as_ref());
+    let key = credential.map(|reference| secrets.read(reference));
     let url = keys.url.as_deref().unwrap_or(default_url(keys.api));
+    let url = parse_url(&["models", name, "url"], url, problems)?;
+    let mut extra = keys.extra.clone();
+    // A higher layer unsets a key with null.
+    extra.retain(|_, value| !value.is_null());
     Some(Model {
-        key: credential.map(|reference| secrets.read(reference)),
-        url: parse_url(&["models", name, "url"], url, problems)?,
+        key,
         fallbacks: Vec::new(),
-        price: keys.price.map(|price| Price {
-            input: price.input,
-            cached: price.cached.unwrap_or(price.input),
-            cache_write: price.cache_write.unwrap_or(price.input),
-            output: price.output,
-        }),
-        extra: keys.extra.clone(),
+        price: price(keys, known),
+        extra,
         silence_timeout: keys
             .silence_timeout
             .map_or(default_silence_timeout(keys.api), |span| span.0),
         for_sandbox: wire::Model {
             id: name.into(),
             effort: keys.effort,
-            api: keys.api,
+            api: api_at(&url, keys.api),
             name: name_at_server?,
             context_tokens,
-            max_output_tokens,
+            max_output_tokens: keys.max_output_tokens.or(default_output_tokens),
             tools: keys.tools,
             images: keys.images,
             web_search: keys.web_search,
             oauth: keys.oauth_token.is_some(),
         },
+        url,
+    })
+}
+
+/// OpenAI's current models call tools only through Responses. Its regional hosts are subdomains.
+fn api_at(url: &Url, written: Api) -> Api {
+    let host = url.domain().unwrap_or_default().trim_end_matches('.');
+    let is_openai = host == "api.openai.com" || host.ends_with(".api.openai.com");
+    if written == Api::Openai && is_openai {
+        Api::OpenaiResponses
+    } else {
+        written
+    }
+}
+
+/// The catalogue's size is passed over if it has no room for the `max_output_tokens` that is set.
+fn context_tokens(keys: &types::Model, known: Option<&KnownModel>) -> u32 {
+    let from_catalogue = known
+        .and_then(KnownModel::default_context)
+        .filter(|tokens| keys.max_output_tokens < Some(*tokens));
+    keys.context_tokens
+        .or(from_catalogue)
+        .unwrap_or(default_context_tokens(keys.api))
+}
+
+fn price(keys: &types::Model, known: Option<&KnownModel>) -> Option<Price> {
+    let written = keys.price.or_else(|| known?.price)?;
+    let default_cache_write = if keys.price.is_some() && keys.api == Api::Anthropic {
+        written.input * ANTHROPIC_CACHE_WRITE_FACTOR
+    } else {
+        written.input
+    };
+    Some(Price {
+        input: written.input,
+        cached: written.cached.unwrap_or(written.input),
+        cache_write: written.cache_write.unwrap_or(default_cache_write),
+        output: written.output,
     })
 }
 

@@ -5,7 +5,7 @@ use std::{io::ErrorKind, path::Path, sync::Arc};
 
 use super::{
     group::{ChatOwners, is_on_channel},
-    group_checks::check_engine,
+    group_models::check_group_models,
     group_settings::{GroupBuilder, Groups},
 };
 use crate::{
@@ -20,19 +20,18 @@ use crate::{
 
 const TABLE: &[&str] = &["registration"];
 
-/// A stand-in for any group that may be registered later, if `[registration]` sets anything. It is
+/// A stand-in for any group that may be registered later. If `[registration]` sets anything, it is
 /// checked like a real group, so that registering one cannot break the config.
 pub fn future_group(
     config: &Config,
     builder: &GroupBuilder,
     problems: &mut Problems,
 ) -> Option<Group> {
-    if config.registration == GroupSettings::default() {
-        return None;
-    }
     let name = "registration".parse().ok()?;
     let group = builder.build(&name, config.registration.clone());
-    check_engine(TABLE, &group, problems);
+    if config.registration != GroupSettings::default() {
+        check_group_models(TABLE, &group, problems);
+    }
     Some(group)
 }
 
@@ -71,7 +70,7 @@ pub fn resolve_registered(
             warn(TABLE, "is off, because it has no model");
             continue;
         }
-        check_engine(TABLE, &group, problems);
+        check_group_models(TABLE, &group, problems);
         group.chats = chats.clone();
         owners.extend(chats.iter().map(|chat| (chat, name)));
         groups.insert(name.clone(), Arc::new(group));

@@ -9,6 +9,7 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
     group_checks::require_model,
+    group_models::check_schedule_models,
     group_settings::Groups,
     model::Models,
     values::{is_blank, parse_zone, report_unavailable_skill},
@@ -52,6 +53,12 @@ pub fn resolve_all(
         if is_blank(&keys.prompt) {
             problems.missing_key(&["schedules", name], "prompt", "\"TEXT\"");
         }
+        if let Some(model) = &keys.model
+            && !config.models.contains_key(model)
+        {
+            let key = ["schedules", name, "model"];
+            problems.undeclared(&key, "model", model, config.models.keys());
+        }
         // Both are resolved before giving up on either, so that all problems are reported.
         let when = resolve_when(name, keys, &zone, &mut parser, problems);
         let group = resolve_group(config, name, keys, groups, problems);
@@ -73,6 +80,7 @@ pub fn resolve_all(
                 .and_then(|name| models.get(name))
                 .cloned(),
         };
+        check_schedule_models(name, &schedule, &groups[&schedule.group], problems);
         schedules.insert(name.clone(), Arc::new(schedule));
     }
     schedules

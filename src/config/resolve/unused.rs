@@ -43,14 +43,23 @@ fn warn_of_unused_skills(config: &Config, problems: &mut Problems) {
 }
 
 fn warn_of_unused_models(config: &Config, problems: &mut Problems) {
-    let used: BTreeSet<_> = all_group_settings(config)
-        .filter_map(|settings| settings.model.as_ref())
+    let of_groups = all_group_settings(config).map(|settings| &settings.model);
+    let of_schedules = config.schedules.values().map(|schedule| &schedule.model);
+    let mut used: BTreeSet<&str> = of_groups
+        .chain(of_schedules)
+        .filter_map(Option::as_deref)
         .collect();
+    used.insert(DEFAULT_MODEL);
+    // A fallback's own fallbacks are not asked.
+    for name in used.clone() {
+        let fallbacks = config.models.get(name).map(|model| &model.fallback);
+        used.extend(fallbacks.into_iter().flatten().map(|name| &**name));
+    }
     for name in config.models.keys() {
-        if &**name != DEFAULT_MODEL && !used.contains(name) {
+        if !used.contains(&**name) {
             problems
                 .warn(&["models", name], "no group uses this model")
-                .fix("name it as a group's `model`");
+                .fix("name it as the `model` of a group or a schedule, or as a `fallback`");
         }
     }
 }

@@ -30,7 +30,7 @@ impl Default for Assert {
     }
 }
 
-/// Access that breaks an assert. A skill or a tool may be a glob.
+/// Access that breaks an assert. A skill, a tool or a model may be a glob.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Never {
@@ -40,6 +40,11 @@ pub struct Never {
     pub unapproved: Vec<String>,
     /// Arguments that the agent can choose, each as "skill:tool:argument".
     pub unpinned: Vec<String>,
+    /// Models that see the group's text: as its model, as a schedule's, or as a fallback of either.
+    /// Each is a name under `[models]`.
+    pub models: Vec<String>,
+    /// Any model but these, in the same sense.
+    pub models_other_than: Option<Vec<String>>,
     /// A mount with `write = true`.
     pub writable_mount: bool,
     /// Any `network` but "none".

@@ -47,6 +47,25 @@ groups."../up" = {} => groups."../up" not a name
 groups.a = { admin = true, chats = ["chat:a"], senders = [] } ; skills.chat.inbound.format = "text" => groups.a.chats.0 can be forged
 groups.family.engine = "claude-code" ; models.default.api = "openai" => groups.family.engine cannot use an "openai" model
 models.default = { api = "anthropic", oauth_token = { env = "T" } } => groups.family.model only in Claude Code
+models.default.fallback = ["b"] => models.default.fallback.0 there is no model `b`
+models.default.fallback = ["default"] => models.default.fallback.0 its own fallback
+models.b = { api = "ollama", model = "b" } ; models.default.fallback = ["b", "b"] => models.default.fallback.1 already in this list
+schedules.s = { group = "family", prompt = "p", every = "1h", model = "b" } => schedules.s.model there is no model `b`
+models.b = { model = "b", oauth_token.env = "T" } ; models.default.fallback = ["b"] => groups.family.model of the fallback `b` works only in Claude Code
+models.b = { model = "b", oauth_token.env = "T" } ; schedules.s = { group = "family", prompt = "p", every = "1h", model = "b" } => schedules.s.model of the model `b` works only in Claude Code
+models.b = { api = "openai", model = "b", key.env = "K" } ; schedules.s = { group = "family", prompt = "p", every = "1h", model = "b" } ; groups.family.engine = "claude-code" => schedules.s.model cannot use an "openai" model
+defaults.daily_cost = 1 => groups.family.daily_cost price = { input = 0, output = 0 }
+registration.daily_cost = 1 => registration.daily_cost price of the model `default` is unknown
+models.default.price = { input = 0, output = 0 } ; groups.family.daily_cost = 1 ; models.b = { api = "ollama", model = "b" } ; models.default.fallback = ["b"] => groups.family.daily_cost price of the fallback `b` is unknown
+models.default.price = { input = 0, output = 0 } ; groups.family.daily_cost = 1 ; models.b = { api = "ollama", model = "b" } ; schedules.s = { group = "family", prompt = "p", every = "1h", model = "b" } => schedules.s.model price of the model `b` is unknown
+models.default.price = { input = -1, output = 0 } => models.default.price.input 0
+models.default.extra.model = "b" => models.default.extra.model nonnaclaw decides this
+models.default.extra.store = true => models.default.extra.store not at the provider
+models.default.extra.max_tokens = 9 => models.default.extra.max_tokens `max_output_tokens`
+models.default.extra.options = { num_ctx = 9, top_k = 1 } => models.default.extra.options.num_ctx `context_tokens`
+models.default.silence_timeout = "0s" => models.default.silence_timeout time out at once
+models.default.effort = "xhigh" => models.default.effort write "high"
+models.default = { api = "anthropic", effort = "none" } => models.default.effort write "low"
 defaults.admin = true => defaults.admin unknown key
 defaults.cpus = 0 => defaults.cpus at least 0.01
 registration.mounts = [{ host = "/srv" }] => registration.mounts cannot have mounts
@@ -94,6 +113,9 @@ skills.forge.headers.A = "b" => skills.forge.headers without `url`
 groups.family.scopes = [] => scopes.site no group has this scope
 groups.family.token = { env = "T" } => groups.family.token no port open
 models.big = { api = "ollama", model = "big" } => models.big no group uses
+models.default = { api = "openai", model = "gpt-5-2025-08-07", key.env = "K" } => models.default.model on 2026-12-11; name its successor, "gpt-6.1-sol"
+models.b = { api = "openai", model = "b", key.env = "K" } ; models.default.fallback = ["b"] ; groups.family.engine = "claude-code" => groups.family.engine the fallback `b` is passed over
+models.default.fallback = ["b"] ; models.b = { api = "ollama", model = "b", fallback = ["c"] } ; models.c = { api = "ollama", model = "c" } => models.c no group uses
 scopes.site.pin.repo = "{chat}" => groups.family.scopes no chat on `forge`
 scopes.site.rules.comment.approve = true => scopes.site.rules.comment.approve only the terminal can approve
 schedules.s = { group = "family", prompt = "p", at = 2001-01-01T10:00:00 } => schedules.s.at in the past

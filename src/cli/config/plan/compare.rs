@@ -10,10 +10,10 @@ use crate::{
     config::{
         access,
         desired::Desired,
-        diff::{Change, Changes, diff},
+        diff::{Change, Changes, Diff, diff},
         key,
     },
-    domain::text::clip,
+    domain::{names::Name, text::clip},
 };
 
 /// A longer value is cut in the list of changed keys.
@@ -64,9 +64,8 @@ impl Plan {
         let old_lock = old.desired.settings.lock.as_ref();
         let new_lock = new.desired.settings.lock.as_ref();
         let mut plan = Self {
-            access: diff
-                .groups
-                .keys()
+            access: affected_groups(&diff, &old.desired)
+                .into_iter()
                 .filter_map(|group| access_change(group, &old.desired, &new.desired))
                 .collect(),
             keys: changed_keys(&[], &old.merged, &new.merged),
@@ -95,6 +94,17 @@ impl Plan {
     }
 }
 
+/// The groups that change, or that have a schedule which does, since it can name a model.
+fn affected_groups<'a>(diff: &'a Diff, old: &'a Desired) -> BTreeSet<&'a Name> {
+    let before = diff
+        .schedules
+        .keys()
+        .filter_map(|name| old.schedules.get(name));
+    let after = diff.schedules.values().filter_map(Change::after);
+    let of_schedules = before.chain(after).map(|schedule| &schedule.group);
+    diff.groups.keys().chain(of_schedules).collect()
+}
+
 /// Returns `None` if the group's access stays the same.
 fn access_change(group: &str, old: &Desired, new: &Desired) -> Option<AccessChange> {
     let before = access_lines(old, group);
@@ -115,7 +125,7 @@ fn access_lines(desired: &Desired, group: &str) -> Vec<String> {
     let Some(group) = desired.groups.get(group) else {
         return vec![];
     };
-    access::of_group(group)
+    access::of_group(desired, group)
         .into_iter()
         .map(|access| access.text)
         .collect()

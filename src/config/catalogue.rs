@@ -1,0 +1,128 @@
+//! The limits, prices and retirement dates of hosted models. The data is in `catalogue.toml`.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use jiff::civil::Date;
+use serde::Deserialize;
+
+use super::types::Price;
+use crate::wire::Api;
+
+static VENDORS: LazyLock<BTreeMap<String, Vendor>> = LazyLock::new(|| {
+    toml::from_str(include_str!("catalogue.toml")).expect("the catalogue is a constant")
+});
+
+/// Its `sources` and `read` are only for people.
+#[derive(Deserialize)]
+struct Vendor {
+    #[serde(default)]
+    default: String,
+    models: Vec<KnownModel>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KnownModel {
+    names: Vec<String>,
+    context: Option<u32>,
+    surcharge_above: Option<u32>,
+    pub output: Option<u32>,
+    pub price: Option<Price>,
+    pub retirement: Option<Retirement>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Retirement {
+    pub date: Date,
+    pub successor: String,
+}
+
+impl KnownModel {
+    /// The largest context for which its `price` holds.
+    pub fn default_context(&self) -> Option<u32> {
+        self.surcharge_above.or(self.context)
+    }
+}
+
+/// The model that a new config names.
+pub fn default_model(api: Api) -> &'static str {
+    let vendor = match api {
+        Api::Anthropic => "anthropic",
+        Api::Openai | Api::OpenaiResponses => "openai",
+        Api::Ollama => "ollama",
+    };
+    &VENDORS[vendor].default
+}
+
+/// Finds a model by its name, whichever server offers it. In Ollama, anyone can give any name to
+/// any model, so nothing is found there.
+pub fn find(api: Api, name: &str) -> Option<&'static KnownModel> {
+    if api == Api::Ollama {
+        return None;
+    }
+    find_exactly(name).or_else(|| find_exactly(without_date(name)?))
+}
+
+fn find_exactly(name: &str) -> Option<&'static KnownModel> {
+    models().find(|model| model.names.iter().any(|known| known == name))
+}
+
+fn models() -> impl Iterator<Item = &'static KnownModel> {
+    VENDORS.values().flat_map(|vendor| &vendor.models)
+}
+
+/// The name of a snapshot, less its date in the form 20251001 or 2025-10-01.
+fn without_date(name: &str) -> Option<&str> {
+    let mut dashes = name.match_indices('-').map(|(index, _)| index);
+    let dash = dashes.find(|index| name[index + 1..].parse::<Date>().is_ok())?;
+    Some(&name[..dash])
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    fn is_current(name: &str) -> bool {
+        find_exactly(name).is_some_and(|model| model.retirement.is_none())
+    }
+
+    #[test]
+    fn every_default_and_every_successor_is_listed_with_no_retirement_date() {
+        let defaults = [Api::Anthropic, Api::Openai, Api::Ollama].map(default_model);
+        let successors = models().filter_map(|model| Some(&*model.retirement.as_ref()?.successor));
+        for name in successors.chain(defaults) {
+            assert!(is_current(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn no_name_is_listed_twice_and_the_figures_fit_each_other() {
+        let mut seen = BTreeSet::new();
+        for model in models() {
+            let names = &model.names;
+            assert!(names.iter().all(|name| seen.insert(name)), "{names:?}");
+            assert!(model.surcharge_above <= model.context, "{names:?}");
+            if let Some(price) = model.price {
+                assert!(price.cached < Some(price.input), "{names:?}");
+                assert!(price.input < price.output, "{names:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_snapshot_is_found_under_its_own_name_or_else_its_models() {
+        let first_name = |name| find(Api::Openai, name).map(|model| &*model.names[0]);
+        assert_eq!(
+            first_name("claude-haiku-4-5-20251001"),
+            Some("claude-haiku-4-5")
+        );
+        assert_eq!(first_name("gpt-4o-2024-11-20"), Some("gpt-4o"));
+        assert_eq!(first_name("gpt-4o-2024-05-13"), Some("gpt-4"));
+        for name in ["claude-sonnet-5-9", "gpt-5.5-pro", "gpt-5-", "é-", ""] {
+            assert_eq!(first_name(name), None, "{name}");
+        }
+    }
+}
