@@ -79,6 +79,9 @@ pub struct OpenTerminal {
     /// A person is there, who is also shown what a group with no chats said while nobody was.
     #[serde(default)]
     pub interactive: bool,
+    /// Whether the terminal gets [`TerminalEvent::Draft`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drafts: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -105,6 +108,9 @@ pub enum TerminalEvent {
         name: String,
         summary: String,
     },
+    /// The whole reply so far. It replaces the draft before it, and may be shorter or empty. `Say`
+    /// and `Done` withdraw it.
+    Draft(String),
     Say(String),
     /// A request for approval.
     Notice(String),

@@ -12,5 +12,6 @@ pub mod reserve;
 pub mod socket;
 pub mod symlinks;
 pub mod systemd;
+pub mod terminal;
 pub mod timer;
 pub mod user;

@@ -31,5 +31,6 @@ mod schedules;
 mod scopes;
 mod skill;
 mod store;
+mod terminal;
 mod turns;
 mod web;

@@ -67,6 +67,7 @@ struct Terminal {
     chat: ChatId,
     /// The chats whose replies it shows.
     shown_chats: Vec<ChatId>,
+    wants_drafts: bool,
     received: mpsc::Receiver<MessageId>,
     /// The messages that have not been dealt with, oldest first.
     unanswered: VecDeque<MessageId>,
@@ -129,6 +130,7 @@ async fn open(
         group: group.clone(),
         chat: chat.clone(),
         shown_chats: groups_own_chat.into_iter().chain([chat.clone()]).collect(),
+        wants_drafts: options.drafts,
         received,
         unanswered: VecDeque::new(),
         activity: api.activity.subscribe(),
@@ -230,10 +232,7 @@ impl Terminal {
         tokio::select! {
             // A turn's calls are shown before its reply.
             biased;
-            activity = self.activity.recv() => {
-                let event = activity.ok().and_then(|activity| event_for(&self.chat, &activity));
-                return Some(Vec::from_iter(event));
-            }
+            activity = self.activity.recv() => return Some(self.read_activity(activity.ok())),
             Some(id) = self.received.recv() => self.unanswered.push_back(id),
             _ = self.inbox.changed() => {}
             _ = self.outbox.changed() => {}
@@ -243,7 +242,27 @@ impl Terminal {
                 return Some(vec![TerminalEvent::Done { error }]);
             }
         }
-        Some(self.read_store().await)
+        let news = self.read_store().await;
+        // What a turn did while the store was being read must not come after its reply.
+        let mut events = self.read_activity(None);
+        events.extend(news);
+        Some(events)
+    }
+
+    /// The events for `first` and for all activity that waits. Only the newest draft is kept.
+    fn read_activity(&mut self, first: Option<Arc<Activity>>) -> Vec<TerminalEvent> {
+        let waiting = (0..self.activity.len()).filter_map(|_| self.activity.try_recv().ok());
+        let mut events = Vec::new();
+        for activity in first.into_iter().chain(waiting) {
+            match &*activity {
+                Activity::Draft { chat, text, .. } if self.wants_drafts && *chat == self.chat => {
+                    events.retain(|event| !matches!(event, TerminalEvent::Draft(_)));
+                    events.push(TerminalEvent::Draft(text.clone()));
+                }
+                other => events.extend(event_for(&self.chat, other)),
+            }
+        }
+        events
     }
 
     async fn read_store(&mut self) -> Vec<TerminalEvent> {

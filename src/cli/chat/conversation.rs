@@ -1,11 +1,9 @@
 //! An open terminal: sends texts, and shows what comes of them.
 
-use std::time::Duration;
-
 use anyhow::{Result, bail, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::{progress::Progress, screen::Screen};
 use crate::{
     api::{
         client::{Client, EventStream},
@@ -16,7 +14,6 @@ use crate::{
     domain::text::{clip, one_line, printable},
 };
 
-const SPINNER_TICK: Duration = Duration::from_millis(120);
 const MAX_TOOL_SUMMARY: usize = 100;
 
 pub struct Conversation {
@@ -24,11 +21,18 @@ pub struct Conversation {
     events: EventStream<TerminalEvent>,
     greeting: Greeting,
     interactive: bool,
+    /// Without one, replies are printed as the model wrote them.
+    screen: Option<Screen>,
     json: bool,
 }
 
 impl Conversation {
-    pub async fn open(client: Client, options: &OpenTerminal, json: bool) -> Result<Self> {
+    pub async fn open(
+        client: Client,
+        options: &OpenTerminal,
+        screen: Option<Screen>,
+        json: bool,
+    ) -> Result<Self> {
         let mut events = client.open_terminal(options).await?;
         let TerminalEvent::Opened(greeting) = events.next().await? else {
             bail!("the daemon did not open the terminal");
@@ -38,6 +42,7 @@ impl Conversation {
             events,
             greeting,
             interactive: options.interactive,
+            screen,
             json,
         })
     }
@@ -53,26 +58,27 @@ impl Conversation {
     /// The next thing that the assistant says while no message of ours is open, ready to print.
     pub async fn next_unasked(&mut self) -> Result<String> {
         loop {
-            if let TerminalEvent::Say(text) | TerminalEvent::Notice(text) =
-                self.events.next().await?
-            {
-                return Ok(format!("{}> {}\n", self.assistant(), printable(&text)));
-            }
+            let text = match self.events.next().await? {
+                TerminalEvent::Say(text) => self.format_reply(&text),
+                // A request for approval is not rendered, so that it shows its arguments exactly.
+                TerminalEvent::Notice(text) => self.label() + &printable(&text),
+                _ => continue,
+            };
+            return Ok(text + "\n");
         }
     }
 
     /// Sends a text, and shows what happens until it is dealt with. Returns its error, if it has
     /// one.
     pub async fn exchange(&mut self, text: String) -> Result<Option<String>> {
-        let spinner = self.spinner()?;
+        let mut progress = Progress::start(self.screen, &self.assistant(), self.label())?;
         let mut interrupts = signal(SignalKind::interrupt())?;
         if let Err(error) = self.send(text).await {
             let error = Some(error.downcast::<ApiError>()?.message);
-            spinner.suspend(|| {
-                self.show(&TerminalEvent::Done {
-                    error: error.clone(),
-                })
-            })?;
+            let done = TerminalEvent::Done {
+                error: error.clone(),
+            };
+            progress.suspend(|| self.show(&done))?;
             return Ok(error);
         }
         let mut open_messages = 1;
@@ -80,7 +86,17 @@ impl Conversation {
             tokio::select! {
                 event = self.events.next() => {
                     let event = event?;
-                    spinner.suspend(|| self.show(&event))?;
+                    match event {
+                        TerminalEvent::Draft(text) => {
+                            progress.set_draft(text);
+                            continue;
+                        }
+                        TerminalEvent::Say(_) | TerminalEvent::Done { .. } => {
+                            progress.set_draft(String::new());
+                        }
+                        _ => {}
+                    }
+                    progress.suspend(|| self.show(&event))?;
                     if let TerminalEvent::Done { error } = event {
                         open_messages -= 1;
                         if open_messages == 0 {
@@ -88,6 +104,7 @@ impl Conversation {
                         }
                     }
                 }
+                drawn = progress.draw_next_frame() => drawn?,
                 _ = interrupts.recv() => {
                     // A second Ctrl-C does not wait for the first to take effect.
                     ensure!(open_messages == 1, "interrupted");
@@ -113,9 +130,9 @@ impl Conversation {
         }
         match event {
             TerminalEvent::Say(text) if self.interactive => {
-                output::line(&format!("{}> {text}\n", self.assistant()))?
+                output::raw_line(&(self.format_reply(text) + "\n"))?
             }
-            TerminalEvent::Say(text) => output::line(text)?,
+            TerminalEvent::Say(text) => output::raw_line(&self.format_reply(text))?,
             TerminalEvent::Tool { name, summary } => {
                 output::note(&format!(
                     "  · {} {}",
@@ -126,21 +143,26 @@ impl Conversation {
             TerminalEvent::Notice(text) => output::note(&format!(
                 "{text}\n(From another terminal: `nonnaclaw approve CODE`.)"
             )),
-            TerminalEvent::Opened(_) | TerminalEvent::Done { .. } => {}
+            TerminalEvent::Opened(_) | TerminalEvent::Draft(_) | TerminalEvent::Done { .. } => {}
         }
         Ok(())
     }
 
-    /// It is cleared when it is dropped.
-    fn spinner(&self) -> Result<ProgressBar> {
-        let spinner = ProgressBar::new_spinner()
-            .with_style(ProgressStyle::with_template(
-                "{spinner} {msg} {elapsed:.dim}",
-            )?)
-            .with_message(format!("{} is working", self.assistant()))
-            .with_finish(ProgressFinish::AndClear);
-        spinner.enable_steady_tick(SPINNER_TICK);
-        Ok(spinner)
+    /// The reply with its label, safe to print.
+    fn format_reply(&self, text: &str) -> String {
+        match self.screen {
+            Some(screen) => screen.render(&self.label(), text).join("\n"),
+            None => self.label() + &printable(text),
+        }
+    }
+
+    /// What comes before a reply.
+    fn label(&self) -> String {
+        if self.interactive {
+            format!("{}> ", self.assistant())
+        } else {
+            String::new()
+        }
     }
 
     fn assistant(&self) -> String {

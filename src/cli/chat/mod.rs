@@ -2,6 +2,10 @@
 
 mod conversation;
 mod editor;
+mod live;
+mod markdown;
+mod progress;
+mod screen;
 
 use std::{
     io::{self, IsTerminal},
@@ -11,7 +15,7 @@ use std::{
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use self::{conversation::Conversation, editor::LineEditor};
+use self::{conversation::Conversation, editor::LineEditor, screen::Screen};
 use super::{global::Global, output};
 use crate::{
     api::{client::Client, types::OpenTerminal},
@@ -69,11 +73,13 @@ async fn talk_to_own_daemon(daemon: Daemon, args: Args, global: &Global) -> Resu
 
 async fn talk(client: Client, args: Args, global: &Global) -> Result<()> {
     let interactive = args.message.is_none() && io::stdin().is_terminal();
+    let screen = Screen::of_stdout().filter(|_| !global.json);
     let options = OpenTerminal {
         group: args.group,
         interactive,
+        drafts: screen.is_some_and(|screen| screen.can_redraw),
     };
-    let mut conversation = Conversation::open(client, &options, global.json).await?;
+    let mut conversation = Conversation::open(client, &options, screen, global.json).await?;
     if let Some(text) = args.message {
         return match conversation.exchange(text).await? {
             Some(error) => bail!(error),

@@ -1,0 +1,63 @@
+//! The terminal that standard output goes to.
+
+use std::io::stdout;
+
+use rustix::{
+    process::getpgrp,
+    termios::{
+        LocalModes, OptionalActions, Termios, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr,
+    },
+};
+
+const DEFAULT_SIZE: WindowSize = WindowSize {
+    rows: 24,
+    columns: 80,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct WindowSize {
+    pub rows: usize,
+    pub columns: usize,
+}
+
+/// A terminal that does not know its size, such as a serial line, gets the usual one.
+pub fn window_size() -> WindowSize {
+    match tcgetwinsize(stdout()) {
+        Ok(size) if size.ws_row > 0 && size.ws_col > 0 => WindowSize {
+            rows: size.ws_row.into(),
+            columns: size.ws_col.into(),
+        },
+        _ => DEFAULT_SIZE,
+    }
+}
+
+/// Until this is dropped, the terminal does not show what is typed. The input can still be read.
+pub struct EchoOff {
+    original: Termios,
+}
+
+impl EchoOff {
+    /// `None` for a job in the background, which would be stopped for changing the terminal.
+    pub fn start() -> Option<Self> {
+        if !is_in_foreground() {
+            return None;
+        }
+        let original = tcgetattr(stdout()).ok()?;
+        let mut silent = original.clone();
+        silent.local_modes.remove(LocalModes::ECHO);
+        tcsetattr(stdout(), OptionalActions::Now, &silent).ok()?;
+        Some(Self { original })
+    }
+}
+
+impl Drop for EchoOff {
+    fn drop(&mut self) {
+        if is_in_foreground() {
+            let _ = tcsetattr(stdout(), OptionalActions::Now, &self.original);
+        }
+    }
+}
+
+fn is_in_foreground() -> bool {
+    tcgetpgrp(stdout()) == Ok(getpgrp())
+}
