@@ -39,6 +39,7 @@ pub fn intersect<'a>(shape: &mut Shape<'a>, mut other: Shape<'a>) {
     shape.required.extend(other.required);
     shape.mentioned.extend(other.mentioned);
     shape.text.descriptions.extend(other.text.descriptions);
+    shape.text.descriptions.dedup();
     shape.text.notes.extend(other.text.notes);
 }
 
@@ -117,7 +118,7 @@ pub fn alternatives<'a>(label: &str, mut branches: Vec<Shape<'a>>) -> Shape<'a> 
         let summaries: IndexSet<_> = described.iter().map(|branch| summary(branch)).collect();
         if summaries.len() > 1 {
             let list = Vec::from_iter(summaries).join(" | ");
-            text.notes.insert(format!("{label}: {list}"));
+            text.notes.push(format!("{label}: {list}"));
         }
     }
     Shape {

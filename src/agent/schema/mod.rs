@@ -8,7 +8,9 @@
 //! nothing. A schema with no `type` is taken to have the type that its keywords are about, and an
 //! object that lists properties is taken to have no others unless it says so.
 
+mod allowance;
 mod combine;
+mod keywords;
 mod mapping;
 mod read;
 mod references;

@@ -25,7 +25,7 @@ fn value() -> impl Strategy<Value = Value> {
 }
 
 /// Every schema states its type and its additional properties, so that nothing has to be guessed.
-fn schema() -> impl Strategy<Value = Value> {
+fn schema() -> impl Strategy<Value = Value> + Clone {
     let types = vec!["string", "integer", "number", "boolean", "null", "array"];
     let leaf = prop_oneof![
         any::<bool>().prop_map(Value::from),
@@ -38,19 +38,32 @@ fn schema() -> impl Strategy<Value = Value> {
             5 => inner.clone(),
             1 => Just(json!({"$ref": "#/$defs/shared"})),
         ];
-        let object = (btree_map(select(NAMES), child.clone(), 0..3), subsequence(NAMES, 0..2), child.clone());
-        let combinator = select(&["anyOf", "oneOf", "allOf"][..]);
         prop_oneof![
-            4 => object.prop_map(|(properties, required, additional)| json!({
-                "type": "object", "properties": properties, "required": required, "additionalProperties": additional,
-            })),
+            4 => object(child.clone()),
             1 => child.clone().prop_map(|items| json!({"type": "array", "items": items})),
             1 => (child.clone(), child).prop_map(|(first, rest)| json!({"type": "array", "prefixItems": [first], "items": rest})),
-            4 => (combinator, vec(inner.clone(), 1..4)).prop_map(|(keyword, parts)| json!({keyword: parts})),
+            4 => combination(inner.clone()),
             1 => vec(inner.clone(), 3).prop_map(|parts| json!({"if": parts[0], "then": parts[1], "else": parts[2]})),
             1 => inner.prop_map(|schema| json!({"not": schema})),
         ]
+    }).boxed()
+}
+
+fn object(child: impl Strategy<Value = Value> + Clone) -> impl Strategy<Value = Value> {
+    let properties = btree_map(select(NAMES), child.clone(), 0..3);
+    (properties, subsequence(NAMES, 0..2), child).prop_map(|(properties, required, additional)| {
+        json!({
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": additional,
+        })
     })
+}
+
+fn combination(part: impl Strategy<Value = Value>) -> impl Strategy<Value = Value> {
+    let keyword = select(&["anyOf", "oneOf", "allOf"][..]);
+    (keyword, vec(part, 1..4)).prop_map(|(keyword, parts)| json!({keyword: parts}))
 }
 
 fn branches(schema: &Value) -> &[Value] {
@@ -136,11 +149,11 @@ proptest! {
 
     #[test]
     fn what_the_original_accepts_can_be_written_in_the_portable_form(
-        argument in schema(),
+        mut original in combination(object(schema())),
         shared in schema(),
-        values in vec(value(), 60),
+        calls in vec(btree_map(select(NAMES), value(), 0..3), 60),
     ) {
-        let original = json!({"type": "object", "properties": {"x": argument}, "$defs": {"shared": shared}});
+        original["$defs"] = json!({"shared": shared});
         let portable = PortableSchema::new(&original);
         prop_assert!(jsonschema::draft202012::meta::is_valid(&portable.schema));
         assert_portable(&portable.schema);
@@ -148,11 +161,11 @@ proptest! {
 
         let original_validator = jsonschema::draft202012::new(&original).unwrap();
         let portable_validator = jsonschema::draft202012::new(&portable.schema).unwrap();
-        for value in values {
-            let arguments = json!({"x": value});
+        for call in calls {
+            let arguments = json!(call);
             if original_validator.is_valid(&arguments) {
                 let written = express(&arguments, &portable.schema, &portable.mapping);
-                prop_assert!(portable_validator.is_valid(&written));
+                prop_assert!(portable_validator.is_valid(&written), "{} refuses {}", portable.schema, written);
                 prop_assert_eq!(portable.restore_arguments(written), arguments, "{} became {}", original, portable.schema);
             }
         }

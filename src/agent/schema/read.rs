@@ -1,45 +1,39 @@
 //! Reads a JSON Schema of any draft as a shape. What cannot be understood accepts anything.
 
-use std::ptr;
+use std::{ptr, slice};
 
 use serde_json::{Map, Value};
 
 use super::{
+    allowance::Allowance,
     combine::{alternatives, intersect, unite},
+    keywords::{entries, field, leave_children_out, names, read_enum, read_plain_keyword},
     references::{References, short_name},
-    shape::{
-        ANY_TYPE, ARRAY, Additional, NO_TYPE, NULL, OBJECT, Shape, Text, parse_types, type_of,
-    },
-    words::{constraint_note, constraint_words, list, summary},
+    shape::{ANY_TYPE, Additional, NO_TYPE, NULL, Shape, Text},
+    words::{list, summary},
 };
 use crate::agent::json::{items, string};
 
 /// How many levels of objects and arrays are listed. Each is tried until the result is small enough.
 const DEPTHS: [usize; 7] = [16, 8, 6, 4, 3, 2, 1];
 
-/// About how many bytes may be copied for references, beyond twice the size of the document.
-const COPY_ALLOWANCE: usize = 64 * 1024;
-
-/// What a value counts for in that allowance, apart from its text.
-const VALUE_SIZE: usize = 4;
-
 /// Bounds the stack, which a chain of references could otherwise exhaust.
 const MAX_NESTING: usize = 64;
 
 pub fn read_document(document: &Value) -> Shape<'_> {
+    let allowance = Allowance::new(document);
     let mut reader = Reader {
         references: References::new(document),
         enclosing: Vec::new(),
         recursive: Vec::new(),
         open_references: 0,
-        copied: 0,
-        allowance: COPY_ALLOWANCE + 2 * size(document, usize::MAX),
+        allowance,
     };
     let mut shape = Shape::any();
     for depth in DEPTHS {
-        reader.copied = 0;
+        reader.allowance = allowance;
         shape = reader.read(document, depth);
-        if reader.copied <= reader.allowance {
+        if !reader.allowance.is_used_up() {
             break;
         }
     }
@@ -53,8 +47,7 @@ struct Reader<'a> {
     /// Those of them that were found to contain themselves, with the name that they go by.
     recursive: Vec<(&'a Value, &'a str)>,
     open_references: usize,
-    copied: usize,
-    allowance: usize,
+    allowance: Allowance,
 }
 
 impl<'a> Reader<'a> {
@@ -62,8 +55,12 @@ impl<'a> Reader<'a> {
         let Value::Object(keywords) = schema else {
             return Shape::of(if schema == false { NO_TYPE } else { ANY_TYPE });
         };
-        if self.enclosing.len() >= MAX_NESTING || !self.may_copy(keywords) {
-            return Shape::any();
+        let is_copy = self.open_references > 0;
+        if self.enclosing.len() >= MAX_NESTING || (is_copy && self.allowance.is_used_up()) {
+            return Shape::unknown();
+        }
+        if is_copy {
+            self.allowance.spend_on(keywords);
         }
         self.enclosing.push(schema);
         let mut shape = Shape::any();
@@ -71,13 +68,13 @@ impl<'a> Reader<'a> {
             read_plain_keyword(&mut shape, schema, keyword, value);
         }
         match depth.checked_sub(1) {
-            Some(child_depth) => self.read_children(&mut shape, keywords, child_depth),
+            Some(child_depth) => self.read_children(&mut shape, schema, child_depth),
             None => leave_children_out(&mut shape, schema),
         }
         for (keyword, value) in keywords {
             self.read_combining_keyword(&mut shape, schema, keyword, value, depth);
         }
-        if schema["nullable"] == true {
+        if field(schema, "nullable") == true {
             shape.types |= NULL;
             shape.implied_types |= NULL;
         }
@@ -93,24 +90,6 @@ impl<'a> Reader<'a> {
         shape
     }
 
-    /// Counts a schema that was reached through a reference. Its subschemas count when they are read.
-    fn may_copy(&mut self, keywords: &Map<String, Value>) -> bool {
-        if self.open_references == 0 {
-            return true;
-        }
-        if self.copied > self.allowance {
-            return false;
-        }
-        for (keyword, value) in keywords {
-            self.copied += match keyword.as_str() {
-                "$defs" | "definitions" => VALUE_SIZE,
-                "properties" | "items" | "anyOf" | "oneOf" | "allOf" => size(value, 1),
-                _ => keyword.len() + size(value, usize::MAX),
-            };
-        }
-        true
-    }
-
     fn times_open(&self, schema: &Value) -> usize {
         self.enclosing
             .iter()
@@ -120,7 +99,7 @@ impl<'a> Reader<'a> {
 
     fn read_reference(&mut self, reference: &'a str, depth: usize) -> Shape<'a> {
         let Some(target) = self.references.resolve(reference, &self.enclosing) else {
-            return Shape::any();
+            return Shape::unknown();
         };
         self.open_references += 1;
         let shape = match self.times_open(target) {
@@ -147,23 +126,18 @@ impl<'a> Reader<'a> {
     fn read_named(&mut self, name: &str, schema: &'a Value, depth: usize) -> Shape<'a> {
         let mut shape = self.read(schema, depth);
         if shape.text.descriptions.is_empty()
-            && let Some(title) = schema["title"].as_str()
+            && let Some(title) = field(schema, "title").as_str()
             && !letters(title).eq(letters(name))
         {
-            shape.text.descriptions.insert(title);
+            shape.text.descriptions.push(title);
         }
         shape
     }
 
-    fn read_children(
-        &mut self,
-        shape: &mut Shape<'a>,
-        keywords: &'a Map<String, Value>,
-        depth: usize,
-    ) {
+    fn read_children(&mut self, shape: &mut Shape<'a>, schema: &'a Value, depth: usize) {
         let mut additional = Vec::new();
         let mut has_items = false;
-        for (keyword, value) in keywords {
+        for (keyword, value) in entries(schema) {
             match keyword.as_str() {
                 "properties" => {
                     for (name, property) in entries(value) {
@@ -171,7 +145,7 @@ impl<'a> Reader<'a> {
                             .properties
                             .insert(name, self.read_named(name, property, depth));
                         // Draft 3 marks a required property in its own schema.
-                        if property["required"] == true {
+                        if field(property, "required") == true {
                             shape.required.insert(name);
                         }
                     }
@@ -208,17 +182,12 @@ impl<'a> Reader<'a> {
             shape.additional = Additional::Allowed(Box::new(alternatives("any of", additional)));
         }
         if has_items {
-            self.read_items(shape, keywords, depth);
+            self.read_items(shape, schema, depth);
         }
     }
 
-    fn read_items(
-        &mut self,
-        shape: &mut Shape<'a>,
-        keywords: &'a Map<String, Value>,
-        depth: usize,
-    ) {
-        let keyword = |name| keywords.get(name).unwrap_or(&Value::Null);
+    fn read_items(&mut self, shape: &mut Shape<'a>, schema: &'a Value, depth: usize) {
+        let keyword = |name| field(schema, name);
         let (positions, rest) = match keyword("items") {
             Value::Array(positions) => (positions.as_slice(), keyword("additionalItems")),
             rest => (items(keyword("prefixItems")), rest),
@@ -276,8 +245,8 @@ impl<'a> Reader<'a> {
                     alternatives(label, self.read_each(items(value), depth)),
                 );
             }
-            "enum" if value.is_array() => intersect(shape, read_literals(items(value))),
-            "const" => intersect(shape, read_literals(std::slice::from_ref(value))),
+            "enum" if !items(value).is_empty() => read_enum(shape, items(value)),
+            "const" => read_enum(shape, slice::from_ref(value)),
             "not" if value == true || value.as_object().is_some_and(Map::is_empty) => {
                 intersect(shape, Shape::of(NO_TYPE));
             }
@@ -328,70 +297,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn read_plain_keyword<'a>(shape: &mut Shape<'a>, schema: &Value, keyword: &str, value: &'a Value) {
-    match keyword {
-        "type" => shape.types = parse_types(value),
-        "description" if !string(value).is_empty() => {
-            shape.text.descriptions.insert(string(value));
-        }
-        "items" | "prefixItems" => shape.imply(ARRAY),
-        "properties" | "additionalProperties" | "patternProperties" => shape.imply(OBJECT),
-        "required" if value.is_array() => shape.imply(OBJECT),
-        _ => {
-            if let Some((types, words)) = constraint_words(keyword) {
-                shape.imply(types);
-                shape
-                    .text
-                    .notes
-                    .extend(constraint_note(schema, keyword, words, value));
-            }
-        }
-    }
-}
-
-/// At the deepest level an object is free-form, and only the names of its properties are given.
-fn leave_children_out(shape: &mut Shape, schema: &Value) {
-    shape.keep_free_form();
-    let keys = list(entries(&schema["properties"]).map(|(name, _)| name), ", ");
-    if !keys.is_empty() {
-        shape.note(format!("keys: {keys}"));
-    }
-}
-
-fn read_literals(values: &[Value]) -> Shape<'_> {
-    let mut shape = Shape::of(NO_TYPE);
-    for value in values {
-        match type_of(value) {
-            types @ (NULL | ARRAY | OBJECT) => shape.types |= types,
-            _ => drop(shape.literals.insert(value)),
-        }
-    }
-    if shape.types & (ARRAY | OBJECT) != NO_TYPE {
-        shape.keep_free_form();
-        shape.note(format!("one of {}", list(values, ", ")));
-    }
-    shape
-}
-
-fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
-fn names(value: &Value) -> impl Iterator<Item = &str> {
-    items(value).iter().filter_map(Value::as_str)
-}
-
 fn letters(text: &str) -> impl Iterator<Item = char> {
     let letters = text.chars().filter(|character| character.is_alphanumeric());
     letters.map(|letter| letter.to_ascii_lowercase())
-}
-
-/// About how many bytes the value has, down to so many levels.
-fn size(value: &Value, levels: usize) -> usize {
-    let Some(levels) = levels.checked_sub(1) else {
-        return VALUE_SIZE;
-    };
-    let fields = entries(value).map(|(name, field)| name.len() + size(field, levels));
-    let elements = items(value).iter().map(|element| size(element, levels));
-    VALUE_SIZE + string(value).len() + fields.chain(elements).sum::<usize>()
 }

@@ -85,9 +85,9 @@ pub enum Additional<'a> {
 
 #[derive(Default, PartialEq)]
 pub struct Text<'a> {
-    pub descriptions: IndexSet<&'a str>,
+    pub descriptions: Vec<&'a str>,
     /// The constraints that are not kept as keywords.
-    pub notes: IndexSet<String>,
+    pub notes: Vec<String>,
 }
 
 impl Text<'_> {
@@ -109,8 +109,15 @@ impl Shape<'_> {
         Self::of(ANY_TYPE)
     }
 
+    /// Stands for a schema that could not be read, and leaves room for the properties it may list.
+    pub fn unknown() -> Self {
+        let mut shape = Self::any();
+        shape.keep_free_form();
+        shape
+    }
+
     pub fn note(&mut self, note: impl Into<String>) {
-        self.text.notes.insert(note.into());
+        self.text.notes.push(note.into());
     }
 
     /// The types that the model is offered.

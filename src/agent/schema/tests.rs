@@ -114,6 +114,10 @@ fn constraints_become_words() {
             json!({"type": "string", "not": {"const": "root"}}),
             described("string", "not \"root\""),
         ),
+        (
+            json!({"type": "integer", "enum": ["1"]}),
+            described("integer", r#"one of "1""#),
+        ),
         (json!({"enum": [1, 2]}), described("integer", "one of 1, 2")),
         (
             json!({"enum": ["", "a"]}),
@@ -291,4 +295,13 @@ fn additional_properties_have_a_place_and_are_spread_again() {
     );
     let restored = portable.restore_arguments(json!({"a": 1, "additional_properties": {"b": 2}}));
     assert_eq!(restored, json!({"a": 1, "b": 2}));
+}
+
+#[test]
+fn arguments_behind_a_reference_that_cannot_be_read_still_have_a_place() {
+    let schema = portable(&json!({"anyOf": [{"$ref": "other.json"}, object(json!({"a": true}))]}));
+    assert_eq!(
+        schema["properties"]["additional_properties"]["type"],
+        "object"
+    );
 }

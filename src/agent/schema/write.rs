@@ -164,7 +164,7 @@ fn write_properties(schema: &mut Keywords, shape: &mut Shape, mapping: &mut Mapp
         holder
             .text
             .descriptions
-            .insert("Any properties that are not listed");
+            .push("Any properties that are not listed");
         let name = names.make_from(ADDITIONAL_NAME);
         properties.insert(name.clone(), write(holder).0);
         mapping.additional_name = Some(name);
