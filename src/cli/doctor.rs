@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{global::Global, output};
-use crate::doctor::{Check, Daemon, Level, examine};
+use crate::doctor::{Daemon, Level, examine};
 
 pub async fn run(global: &Global) -> Result<ExitCode> {
     let checks = match global.find_daemon().await? {
@@ -15,7 +15,9 @@ pub async fn run(global: &Global) -> Result<ExitCode> {
     if global.json {
         output::json(&checks)?;
     } else {
-        checks.iter().try_for_each(print)?;
+        checks
+            .iter()
+            .try_for_each(|check| output::line(&check.to_string()))?;
     }
     let any_failed = checks.iter().any(|check| check.level == Level::Failed);
     Ok(if any_failed {
@@ -23,17 +25,4 @@ pub async fn run(global: &Global) -> Result<ExitCode> {
     } else {
         ExitCode::SUCCESS
     })
-}
-
-fn print(check: &Check) -> Result<()> {
-    let level = match check.level {
-        Level::Ok => "ok",
-        Level::Warning => "warning",
-        Level::Failed => "FAILED",
-    };
-    output::line(&format!("{level:<7}  {}: {}", check.name, check.detail))?;
-    if let Some(fix) = &check.fix {
-        output::line(&format!("         fix: {fix}"))?;
-    }
-    Ok(())
 }

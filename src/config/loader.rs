@@ -75,9 +75,15 @@ impl Loaded {
     }
 
     /// Adds an error or a warning about the value at `key` that was found after loading.
-    pub fn report(&mut self, key: &[String], message: String, severity: Severity) {
+    pub fn report(
+        &mut self,
+        key: &[String],
+        message: String,
+        fix: Option<String>,
+        severity: Severity,
+    ) {
         let mut problems = Problems::default();
-        problems.add(severity, key, message);
+        problems.add(severity, key, message).fix = fix;
         self.diagnostics
             .0
             .extend(layers::locate_problems(&self.layers, problems));

@@ -1,5 +1,7 @@
 //! The result of one check.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize, Clone, Copy, PartialEq)]
@@ -45,5 +47,20 @@ impl Check {
             detail,
             fix: Some(fix.into()),
         }
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let level = match self.level {
+            Level::Ok => "ok",
+            Level::Warning => "warning",
+            Level::Failed => "FAILED",
+        };
+        write!(f, "{level:<7}  {}: {}", self.name, self.detail)?;
+        if let Some(fix) = &self.fix {
+            write!(f, "\n         fix: {fix}")?;
+        }
+        Ok(())
     }
 }

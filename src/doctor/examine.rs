@@ -41,7 +41,11 @@ pub async fn examine(source: &Source, daemon: Daemon) -> Vec<Check> {
     }
     checks.extend(runtime::check(&desired).await);
     checks.extend(check_mounts(&desired));
-    checks.extend(models::check(&desired).await);
+    checks.extend(
+        models::check(&desired, models::DEADLINE)
+            .await
+            .into_values(),
+    );
     checks
 }
 

@@ -1,5 +1,5 @@
-//! Checks a config against its real servers and paths, with no daemon. It only lists tools, so it
-//! neither sends nor consumes a message.
+//! Checks a config against its real servers and paths, with no daemon. It only lists tools and
+//! probes models, so it neither sends nor consumes a chat's message.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,6 +12,7 @@ use anyhow::{Result, bail};
 use futures::future::join_all;
 use serde_json::{Map, Value};
 
+use super::{check::Level, models};
 use crate::{
     channel::{ChannelClient, SampleCall, sample_calls},
     config::{
@@ -37,6 +38,7 @@ pub struct Finding {
     /// The path of the config key that it is about.
     pub key: Vec<String>,
     pub message: String,
+    pub fix: Option<String>,
     pub severity: Severity,
 }
 
@@ -45,6 +47,7 @@ impl Finding {
         Self {
             key: key.iter().copied().map(String::from).collect(),
             message,
+            fix: None,
             severity: Severity::Error,
         }
     }
@@ -64,7 +67,7 @@ struct StartedServer {
 
 type StartedServers = BTreeMap<BridgeId, StartedServer>;
 
-/// Checks the paths, the servers, the mappings and the scopes.
+/// Checks the paths, the servers, the mappings, the scopes and the models.
 pub async fn check(desired: &Desired) -> Vec<Finding> {
     let mut findings = paths(desired);
     with_servers(desired, async |servers| {
@@ -76,6 +79,21 @@ pub async fn check(desired: &Desired) -> Vec<Finding> {
         }
     })
     .await;
+    findings.extend(check_models(desired).await);
+    findings
+}
+
+async fn check_models(desired: &Desired) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (id, check) in models::check(desired, models::DEADLINE).await {
+        let mut finding = match check.level {
+            Level::Ok => continue,
+            Level::Warning => Finding::warning(&["models", id], check.detail),
+            Level::Failed => Finding::error(&["models", id], check.detail),
+        };
+        finding.fix = check.fix;
+        findings.push(finding);
+    }
     findings
 }
 

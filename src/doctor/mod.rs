@@ -1,9 +1,11 @@
 //! Checks that this machine can run a config, and says how to fix each problem.
 
 mod check;
+mod diagnosis;
 mod examine;
 pub mod live;
-mod models;
+pub mod models;
+mod probe;
 mod runtime;
 
 pub use self::{

@@ -6,6 +6,7 @@ mod layers;
 mod live;
 mod models;
 mod plan;
+mod providers;
 mod reference;
 mod resolved;
 mod schema;
@@ -166,7 +167,7 @@ fn init_writes_a_valid_config_for_the_key_that_is_set_and_never_overwrites_it() 
         ("OTHER", "ollama"),
     ] {
         let dir = ConfigDir::new();
-        dir.run_with_env(&["init"], &[(env, "hunter2")])
+        dir.run_with_env(&["init", "--offline"], &[(env, "hunter2")])
             .assert_prints(0, &["config.toml"]);
         dir.run(&["check"])
             .assert_prints(0, &[])
@@ -180,7 +181,7 @@ fn init_writes_a_valid_config_for_the_key_that_is_set_and_never_overwrites_it() 
             dir.run(&["schema"]).stdout
         );
         dir.write("config.toml", "mine")
-            .run(&["init"])
+            .run(&["init", "--offline"])
             .assert_prints(1, &["already there"]);
         assert_eq!(fs::read_to_string(dir.path("config.toml")).unwrap(), "mine");
     }
@@ -189,7 +190,7 @@ fn init_writes_a_valid_config_for_the_key_that_is_set_and_never_overwrites_it() 
 #[test]
 fn init_keeps_its_flags_as_text_and_refuses_those_that_cannot_work() {
     let dir = ConfigDir::new();
-    dir.run(&["init", "--url", "nowhere"])
+    dir.run(&["init", "--offline", "--url", "nowhere"])
         .assert_prints(1, &["not a web address"]);
     let name = "a\"\nadmin = 1";
     let flags = [
@@ -197,6 +198,7 @@ fn init_keeps_its_flags_as_text_and_refuses_those_that_cannot_work() {
         "openai",
         "--url",
         "http://127.0.0.1:1/v1",
+        "--offline",
         "--no-tools",
         "--context-tokens",
         "4096",

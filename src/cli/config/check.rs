@@ -20,7 +20,8 @@ use crate::{
 pub struct Args {
     /// The config, in place of -c
     file: Option<PathBuf>,
-    /// Also start the servers, and hold scopes, mappings and mounts against what is really there
+    /// Also start the servers, hold scopes, mappings and mounts against what is really there, and
+    /// ask each model for a few tokens
     #[arg(long)]
     live: bool,
     #[arg(long, value_enum, default_value = "text")]
@@ -46,7 +47,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     {
         for finding in live::check(&desired).await {
             let message = redact::text(&finding.message).into();
-            loaded.report(&finding.key, message, finding.severity);
+            loaded.report(&finding.key, message, finding.fix, finding.severity);
         }
     }
 

@@ -5,17 +5,22 @@ use std::{
     fs::{self, File},
     io::{ErrorKind, Write},
     path::Path,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
 
 use crate::{
-    cli::global::Global,
-    config::{self, Source, catalogue, diagnostics::Severity},
+    cli::{global::Global, output},
+    config::{self, Source, catalogue, desired::Desired, diagnostics::Severity},
+    doctor::models,
     wire::Api,
 };
 
 const SCHEMA_FILE: &str = "config.schema.json";
+
+/// The file is of use without an answer, so the provider gets less time than in `doctor`.
+const PROVIDER_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,6 +42,9 @@ pub struct Args {
     /// The model's context window
     #[arg(long, value_name = "N")]
     context_tokens: Option<u32>,
+    /// Do not ask the provider whether the key and the model are good
+    #[arg(long)]
+    offline: bool,
 }
 
 /// The defaults for one API.
@@ -69,11 +77,11 @@ enum Creation {
     AlreadyExists,
 }
 
-pub fn run(args: Args, global: &Global) -> Result<String> {
+pub async fn run(args: Args, global: &Global) -> Result<String> {
     let given_file = global.config.as_deref().unwrap_or(Path::new("config.toml"));
     let file = config::locate(Some(given_file));
     let text = starter_config(&args);
-    validate(&file, &text)?;
+    let desired = resolve(&file, &text)?;
     if file
         .extension()
         .is_some_and(|extension| extension == "json")
@@ -88,24 +96,29 @@ pub fn run(args: Args, global: &Global) -> Result<String> {
     }
     let schema = format!("{:#}\n", config::schema::generate());
     create_file(&file.with_file_name(SCHEMA_FILE), &schema)?;
+    if !args.offline {
+        for check in models::check(&desired, PROVIDER_DEADLINE).await.values() {
+            output::note(&check.to_string());
+        }
+    }
     Ok(format!(
         "Wrote {}. Talk to the assistant with `nonnaclaw chat`.",
         file.display()
     ))
 }
 
-/// Checks that `text` would be a valid config in `file`.
-fn validate(file: &Path, text: &str) -> Result<()> {
+/// What `text` would mean as the config in `file`, if it is valid.
+fn resolve(file: &Path, text: &str) -> Result<Desired> {
     let source = Source {
         file: file.to_owned(),
         set: vec![],
-        read_secrets: false,
+        read_secrets: true,
     };
     let loaded = config::load_merged(toml::from_str(text)?, &source);
     if let Some(error) = loaded.diagnostics.with_severity(Severity::Error).next() {
         bail!("these flags make no valid config: {}", error.summary());
     }
-    Ok(())
+    loaded.into_desired()
 }
 
 /// Never overwrites a file.

@@ -47,7 +47,7 @@ pub enum ConfigSubcommand {
 pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     let text = match command {
         Command::Check(args) => return check::run(args, global).await,
-        Command::Init(args) => init::run(args, global)?,
+        Command::Init(args) => init::run(args, global).await?,
         Command::Plan(args) => plan::run(args, global).await?,
         Command::Explain(args) => explain::run(args, global)?,
         Command::Lock => lock::run(global).await?,
