@@ -135,7 +135,7 @@ fn describe_reply(name: &str, server: &str, model: &Model, reply: &Reply) -> Che
 fn fix_for_unknown_model(model: &Model) -> String {
     let api = model.for_sandbox.api;
     let name = &model.for_sandbox.name;
-    match catalogue::find(api, name).and_then(|known| known.retirement.as_ref()) {
+    match catalogue::find(api, name).and_then(|known| known.retirement) {
         Some(retirement) => format!("name its successor, \"{}\"", retirement.successor),
         None if api == Api::Ollama => format!("run `ollama pull {}`", one_line(name)),
         None => "correct `model`, or get access to it from the provider".into(),

@@ -164,7 +164,7 @@ fn model_lines(args: &Args) -> Vec<String> {
         lines.push(format!("url = {}", quote(url)));
     }
     let default_model = catalogue::default_model(provider.api);
-    let model = args.model.as_deref().unwrap_or(default_model);
+    let model = args.model.as_deref().unwrap_or(&default_model);
     lines.push(format!("model = {}", quote(model)));
 
     // The vendor's key is sent to another server only if the user asks for that.

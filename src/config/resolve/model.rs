@@ -65,6 +65,7 @@ fn resolve(
     check_credentials(name, keys, problems);
 
     let known = catalogue::find(keys.api, keys.model.as_deref().unwrap_or_default());
+    let known = known.as_ref();
     if let Some(retirement) = known.and_then(|known| known.retirement.as_ref()) {
         warn_of_retirement(name, retirement, now, problems);
     }
