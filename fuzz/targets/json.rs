@@ -130,12 +130,18 @@ fn judge(
         protocol,
         model,
         public_web,
+        extra: &Default::default(),
     };
     Ok(rules.admit(body, &count_parts(body))?.replacement)
 }
 
 pub fn request(body: &[u8]) {
-    for api in [Api::Anthropic, Api::Openai, Api::Ollama] {
+    for api in [
+        Api::Anthropic,
+        Api::Openai,
+        Api::OpenaiResponses,
+        Api::Ollama,
+    ] {
         let model = Model {
             api,
             name: "m".into(),

@@ -2,13 +2,14 @@
 
 use jiff::{Timestamp, tz::TimeZone};
 use nonnaclaw::{
-    domain::text::{clip, mentions, without_internal},
+    domain::text::{clip, mentions},
     policy::{
         address::{HostAccess, HostPattern, Network, parse_host},
         calendar::When,
         command::{self, Command},
         split::split,
     },
+    wire::markup::{without_internal, without_reasoning},
 };
 
 /// With a clock change of an hour, of half an hour and at midnight, and with a skipped day.
@@ -139,9 +140,16 @@ pub fn helpers([max, word, text]: [&str; 3]) {
         lower.contains("internal>") || shown == text.trim(),
         "text with no tag was changed"
     );
-    if !lower.contains("</internal>") {
+    let mut written = text.chars();
+    let answer = without_reasoning(text);
+    assert!(
+        answer.chars().all(|c| written.any(|other| other == c)),
+        "text was added or moved"
+    );
+    // A fence that is left open would make code of the tag.
+    if !lower.contains("</internal>") && !text.contains("```") && !text.contains("~~~") {
         assert_eq!(
-            without_internal(&format!("{text}<internal>{text}")),
+            without_internal(&format!("{text}\n<internal>{text}")),
             shown,
             "hidden text shows"
         );

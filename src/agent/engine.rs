@@ -1,6 +1,5 @@
 //! What every engine is given for a turn, and what it gives back.
 
-use serde::Serialize;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -87,46 +86,5 @@ pub async fn run_interruptibly<T>(
         output = work => Ok(output),
         () = cancellation.cancelled() => Err(Interruption::Cancelled),
         () = tokio::time::sleep_until(deadline) => Err(Interruption::OutOfTime),
-    }
-}
-
-/// What a turn has for the user.
-#[derive(Default)]
-pub struct TurnOutput {
-    /// The model's answers. There are several if the turn was steered while the model wrote one.
-    pub reply: String,
-    pub notices: Vec<String>,
-}
-
-impl TurnOutput {
-    pub fn add_answer(&mut self, answer: &str) {
-        if !self.reply.is_empty() && !answer.is_empty() {
-            self.reply.push_str("\n\n");
-        }
-        self.reply.push_str(answer);
-    }
-
-    /// The end of a turn that did not fail.
-    pub fn into_end(
-        mut self,
-        turn: &Turn,
-        conversation: &impl Serialize,
-        interruption: Option<Interruption>,
-    ) -> anyhow::Result<End> {
-        let conversation = serde_json::value::to_raw_value(conversation)?;
-        match interruption {
-            Some(Interruption::Cancelled) => {
-                return Ok(End::Cancelled {
-                    conversation: Some(conversation),
-                });
-            }
-            Some(limit) => self.notices.push(limit.explanation(turn)),
-            None => {}
-        }
-        Ok(End::Done {
-            reply: self.reply,
-            notices: self.notices,
-            conversation,
-        })
     }
 }

@@ -18,7 +18,7 @@ pub const SIGNATURE_LENGTH: usize = 12;
 /// The note for a turn with images whose model is configured to take none.
 pub const NOT_SHOWN_NOTE: &str = "Left out the images, because the model takes none.";
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Image {
     pub media_type: &'static str,
     pub base64: Arc<str>,
@@ -43,6 +43,14 @@ impl Image {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let bytes = file::read_whole(path, OFlags::RDONLY, MAX_BYTES)?;
         Self::new(&bytes).context("not a PNG, JPEG, GIF or WebP image")
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        STANDARD.decode(&*self.base64).unwrap_or_default()
+    }
+
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
     }
 
     /// A content block of Anthropic's API, which Claude Code accepts too.

@@ -70,14 +70,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::wire::Model;
 
     fn new_turn(control: &mut JobControl) -> (SteeringQueue, CancellationToken) {
-        let model = json!({
-            "api": "anthropic", "name": "m", "context_tokens": 1, "max_output_tokens": 1,
-            "tools": true, "images": true, "web_search": false, "oauth": false,
-        });
+        let model = Model::default();
         let turn = json!({
-            "group": "main", "engine": "builtin", "model": model, "system": "", "prompt": "",
+            "group": "main", "engine": "builtin", "model": model, "models": [], "system": [],
+            "prompt": "", "scheduled": false,
             "images": [], "fresh": false, "isolated": false, "web": "none", "max_steps": 1,
             "timeout_ms": 1,
         });

@@ -11,3 +11,11 @@ pub fn string(value: &Value) -> &str {
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
+
+/// Adds `text` to a string. A value of another type counts as an empty string.
+pub fn append(value: &mut Value, text: &str) {
+    match value {
+        Value::String(string) => *string += text,
+        other => *other = text.into(),
+    }
+}

@@ -1,6 +1,7 @@
 //! What runs inside a sandbox, as its first process. It imports only [`crate::wire`].
 
 mod archive;
+mod briefing;
 mod builtin;
 mod claude;
 mod engine;
@@ -12,10 +13,10 @@ mod job;
 mod json;
 mod link;
 mod mcp;
+mod output;
 mod process;
 mod prompt;
 mod reporter;
-#[allow(dead_code)]
 mod schema;
 mod serve;
 mod shell;

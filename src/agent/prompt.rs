@@ -1,48 +1,78 @@
 //! The system prompt of both engines: the host's part, a description of the sandbox, and memory.
-//!
-//! Nothing in it changes from turn to turn unless a memory file does, so providers can cache it.
 
-use std::path::{Path, PathBuf};
+use std::{
+    borrow::Cow,
+    path::{Path, PathBuf},
+};
 
 use rustix::fs::{Access, OFlags};
 
 use super::file;
 use crate::wire::{
-    Turn, Web,
+    Model, Section, Turn, Web,
     paths::{EXTRA, GLOBAL, GROUP, IPC},
+    text::keep_ends,
 };
 
 /// Prose has about four bytes to a token. Code and most other scripts have about three.
 pub const BYTES_PER_TOKEN: usize = 3;
 
+const MEMORY_FILE: &str = "CLAUDE.md";
 const MAX_MEMORY_FILE_BYTES: usize = 40 << 10;
+
+/// Room for the tags around a memory file, and for the notice that it was cut.
+const MEMORY_FRAME_BYTES: usize = 256;
 
 const BROWSER_HELP: &str = " For pages that need JavaScript, drive Chromium from the shell: \
                             `agent-browser open URL`, then `agent-browser snapshot`, `click \
                             @REF`, `fill @REF TEXT`, `screenshot FILE` and `close`. See its \
                             --help.";
 
-pub fn system_prompt(turn: &Turn, has_tools: bool) -> String {
-    let mounts = list_mounts();
-    let mut parts = vec![turn.system.clone()];
-    if has_tools {
-        parts.push(describe_sandbox(turn.web, &mounts));
-    } else {
-        // Such a model cannot use the sandbox, and a small one is confused by a description of it.
-        parts.push("You have no tools here. Answer in words.".into());
-    }
+const SANDBOX_SECTION: &str = "sandbox";
 
-    // Memory may take a quarter of the context.
-    let mut bytes_left = turn.model.context_tokens as usize * BYTES_PER_TOKEN / 4;
+/// A model with no tools cannot use the sandbox, and a small one is confused by a description of it.
+const NO_TOOLS: &str = "You have no tools here. Answer in words.";
+
+/// The parts of the system prompt, with the memory files as they are now.
+pub fn sections(turn: &Turn) -> Vec<Section> {
+    let mounts = list_mounts();
+    let mut sections = turn.system.clone();
+    sections.push(Section::new(
+        SANDBOX_SECTION,
+        describe_sandbox(turn.web, &mounts),
+    ));
+
+    let mut bytes_left = max_memory_bytes(&turn.model);
     for folder in [GROUP.into(), GLOBAL.into()].iter().chain(&mounts) {
-        let max_bytes = bytes_left.min(MAX_MEMORY_FILE_BYTES);
-        if let Some(memory) = read_memory(&folder.join("CLAUDE.md"), max_bytes) {
+        let path = folder.join(MEMORY_FILE);
+        if let Some(memory) = read_memory(&path, bytes_left.min(MAX_MEMORY_FILE_BYTES)) {
             bytes_left = bytes_left.saturating_sub(memory.len());
-            parts.push(memory);
+            sections.push(Section::new(path.to_string_lossy(), memory));
         }
     }
-    parts.retain(|part| !part.is_empty());
+    sections
+}
+
+/// The system prompt for `model`, which may be smaller than the one that the memory was read for.
+pub fn system_prompt(sections: &[Section], model: &Model) -> String {
+    let mut bytes_left = max_memory_bytes(model);
+    let mut parts: Vec<Cow<str>> = Vec::new();
+    for Section { name, text } in sections {
+        if name == SANDBOX_SECTION && !model.tools {
+            parts.push(NO_TOOLS.into());
+        } else if name.ends_with(MEMORY_FILE) {
+            parts.push(keep_ends(text, bytes_left + MEMORY_FRAME_BYTES).into());
+            bytes_left = bytes_left.saturating_sub(text.len());
+        } else {
+            parts.push(text.into());
+        }
+    }
     parts.join("\n\n")
+}
+
+/// Memory may take a quarter of the context.
+fn max_memory_bytes(model: &Model) -> usize {
+    model.context_tokens as usize * BYTES_PER_TOKEN / 4
 }
 
 fn list_mounts() -> Vec<PathBuf> {

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::link::ReportWriter;
-use crate::wire::{MAX_REPORTED_TEXT, Report, text::keep_ends};
+use crate::wire::{LeftOutTool, MAX_REPORTED_TEXT, Report, text::keep_ends};
 
 /// The result of a call that was still open when its turn ended.
 pub const NOT_FINISHED: &str = "Not finished: the turn ended.";
@@ -18,6 +18,7 @@ const CUT_MARK_ROOM: usize = 64;
 pub struct Reporter<'a> {
     writer: &'a mut ReportWriter,
     last_instructions: Option<String>,
+    last_draft: String,
     calls_reported: u32,
     /// The reported id of each call that has no result yet, by the id that the model gave it.
     open_calls: IndexMap<String, u32>,
@@ -28,6 +29,7 @@ impl<'a> Reporter<'a> {
         Self {
             writer,
             last_instructions: None,
+            last_draft: String::new(),
             calls_reported: 0,
             open_calls: IndexMap::new(),
         }
@@ -47,6 +49,23 @@ impl<'a> Reporter<'a> {
         if !text.trim().is_empty() {
             self.send(Report::Text { text: limit(text) }).await;
         }
+    }
+
+    /// Reports the reply as far as it is written. Only what has changed is sent.
+    pub async fn draft(&mut self, mut draft: String) {
+        draft.truncate(draft.floor_char_boundary(MAX_REPORTED_TEXT));
+        if draft == self.last_draft {
+            return;
+        }
+        let has_grown = draft.starts_with(&self.last_draft);
+        let keep = if has_grown { self.last_draft.len() } else { 0 };
+        let text = draft[keep..].into();
+        self.last_draft = draft;
+        self.send(Report::Draft { keep, text }).await;
+    }
+
+    pub async fn left_out(&mut self, tool: LeftOutTool) {
+        self.send(Report::LeftOut(tool)).await;
     }
 
     pub async fn call(&mut self, model_call_id: &str, tool: &str, arguments: &str) {

@@ -32,7 +32,7 @@ impl Worker {
         Self {
             gateway,
             reports,
-            builtin: Builtin,
+            builtin: Builtin::default(),
             claude_code: ClaudeCode::default(),
         }
     }

@@ -12,7 +12,8 @@ use crate::{
         names::{BridgeId, ChatId, Name},
     },
     store::{chats::ChatSummary, inbox::SetAside, usage::DailyUsage},
-    turn::activity::ApprovalRequest,
+    turn::{activity::ApprovalRequest, availability::Outage},
+    wire::LeftOutTool,
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,6 +27,8 @@ pub struct Status {
     pub sandbox: SandboxStatus,
     pub skills: BTreeMap<BridgeId, SkillStatus>,
     pub scopes: BTreeMap<Name, ScopeStatus>,
+    /// The models whose last request failed, by their names in the config.
+    pub unavailable_models: BTreeMap<String, Outage>,
     pub groups: BTreeMap<Name, GroupStatus>,
     pub queues: QueueStatus,
     pub approvals: Vec<ApprovalRequest>,
@@ -106,6 +109,8 @@ pub struct GroupStatus {
     pub waiting: u32,
     /// Why its last turn failed.
     pub error: Option<String>,
+    /// The tools that its last turn did not offer, because a model's server refuses them.
+    pub left_out_tools: Vec<LeftOutTool>,
     pub tokens_today: u64,
     pub daily_tokens: u64,
     pub cost_today: Cost,

@@ -205,8 +205,25 @@ fn problems(status: &Status) -> Problems {
             Some("name them in `tools` to grant them"),
         );
     }
+    for (name, outage) in &status.unavailable_models {
+        problems.add(
+            &format!("the model {name} is unavailable"),
+            [&outage.error],
+            Some(SEE_DOCTOR),
+        );
+    }
     for (name, group) in &status.groups {
         problems.add(&format!("group {name}"), &group.error, None);
+        for left_out in &group.left_out_tools {
+            problems.add(
+                &format!(
+                    "group {name} does not offer {} to the model {}",
+                    left_out.tool, left_out.model
+                ),
+                [&left_out.reason],
+                Some("take the tool out of its scope, or report its schema to the server's makers"),
+            );
+        }
         if group.daily_cost.is_some() && group.cost_today.exact().is_none() {
             problems.add(
                 &format!("group {name}"),

@@ -30,8 +30,8 @@ use crate::{
     store::Store,
     tools::{Approver, Dispatcher, HostTools, Registration, Relay, SandboxServers, Scopes},
     turn::{
-        active::ActiveTurns, activity::ActivityFeed, approvals::Approvals, commands::Commands,
-        executor::Executor, queue::Queue,
+        active::ActiveTurns, activity::ActivityFeed, approvals::Approvals,
+        availability::Availability, commands::Commands, executor::Executor, queue::Queue,
     },
 };
 
@@ -81,6 +81,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
     let services = Arc::new(Services::new(supervision.clone()));
     let channels = Arc::new(Channels::new(current.clone(), store.clone()));
     let turns = Arc::new(ActiveTurns::default());
+    let availability = Arc::new(Availability::new(store.clock()));
     let activity = ActivityFeed::default();
     let approvals = Arc::new(Approvals::new(activity.clone()));
 
@@ -133,7 +134,13 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
     let sockets = Sockets {
         state_dir,
         mcp: mcp.clone(),
-        models: ModelProxy::new(config.clone(), store.clone(), turns.clone(), quotas),
+        models: ModelProxy::new(
+            config.clone(),
+            store.clone(),
+            turns.clone(),
+            availability.clone(),
+            quotas,
+        ),
         egress: EgressProxy {
             config: config.clone(),
             store: store.clone(),
@@ -152,6 +159,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         runtime: runtime.clone(),
         pool: pool.clone(),
         turns: turns.clone(),
+        availability: availability.clone(),
         approvals: approvals.clone(),
         channels: channels.clone(),
         services: services.clone(),
@@ -217,7 +225,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
             turns: turns.clone(),
             activity,
         },
-        executor: Arc::new(Executor::new(pool.clone(), store.clone())),
+        executor: Arc::new(Executor::new(pool.clone(), store.clone(), availability)),
         commands: Commands {
             store: store.clone(),
             config: config.clone(),

@@ -14,10 +14,8 @@ pub enum Failure {
     SandboxBroke(&'static str),
     #[error("cannot start the sandbox: {0}")]
     NoSandbox(String),
-    #[error(
-        "the group's budget for today is spent; raise `daily_tokens` or `daily_cost`, or wait until midnight"
-    )]
-    OverBudget,
+    #[error("{0}")]
+    OverBudget(SpentBudget),
 }
 
 /// Which of a group's daily limits is reached.

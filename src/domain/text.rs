@@ -1,8 +1,5 @@
 //! Makes other people's text safe to put in a prompt or on a terminal.
 
-const INTERNAL_START: &str = "<internal>";
-const INTERNAL_END: &str = "</internal>";
-
 /// Escapes text for an element or a quoted attribute of the XML-like tags in a prompt.
 pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;")
@@ -77,28 +74,6 @@ pub fn strip_prefix_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
-/// Removes `<internal>…</internal>`. An unclosed tag hides the rest.
-pub fn without_internal(text: &str) -> String {
-    let mut visible = String::new();
-    let mut depth = 0usize;
-    let mut rest = text;
-    while let Some(character) = rest.chars().next() {
-        if let Some(after_tag) = strip_prefix_ignoring_case(rest, INTERNAL_START) {
-            depth += 1;
-            rest = after_tag;
-        } else if let Some(after_tag) = strip_prefix_ignoring_case(rest, INTERNAL_END) {
-            depth = depth.saturating_sub(1);
-            rest = after_tag;
-        } else {
-            if depth == 0 {
-                visible.push(character);
-            }
-            rest = &rest[character.len_utf8()..];
-        }
-    }
-    visible.trim().into()
-}
-
 /// Whether `text` contains `word` as a whole word, in any case.
 pub fn mentions(text: &str, word: &str) -> bool {
     let text = text.to_lowercase();
@@ -124,15 +99,6 @@ fn is_word_character(character: char) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn internal_text_is_removed_even_when_nested_or_unclosed() {
-        assert_eq!(
-            without_internal("a<internal>b<internal>c</internal>d</internal>e"),
-            "ae"
-        );
-        assert_eq!(without_internal("yes <INTERNAL>no"), "yes");
-    }
 
     #[test]
     fn a_trigger_is_a_whole_word_in_any_case() {

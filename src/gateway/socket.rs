@@ -81,7 +81,13 @@ impl Sockets {
 
     async fn serve_group(&self, group: Name, path: &str, request: Request) -> Response {
         if let Some(model_path) = path.strip_prefix("/model/") {
-            return Box::pin(self.models.serve(&group, model_path, request)).await;
+            return Box::pin(self.models.serve(&group, None, model_path, request)).await;
+        }
+        if let Some((id, model_path)) = path
+            .strip_prefix("/models/")
+            .and_then(|rest| rest.split_once('/'))
+        {
+            return Box::pin(self.models.serve(&group, Some(id), model_path, request)).await;
         }
         let Some((named_group, scope)) = mcp::route(path) else {
             return not_found();

@@ -56,7 +56,7 @@ pub fn decide(failure: &Failure, history: RetryHistory) -> Decision {
         return Decision::ReportToTerminal;
     }
     match failure {
-        Failure::OverBudget => Decision::WaitForBudget,
+        Failure::OverBudget(_) => Decision::WaitForBudget,
         Failure::NoSandbox(_) => wait_for_sandbox(history),
         Failure::Temporary(_) | Failure::SandboxBroke(_) => retry_or_give_up(history),
         Failure::Permanent(_) => give_up(history),
@@ -97,11 +97,13 @@ fn give_up(history: RetryHistory) -> Decision {
 #[cfg(test)]
 mod tests {
     use super::{Decision::*, *};
+    use crate::domain::failure::SpentBudget;
 
     #[test]
     fn each_failure_leads_to_its_decision() {
         let temporary = Failure::Temporary("overloaded".into());
         let permanent = Failure::Permanent("refused".into());
+        let over_budget = Failure::OverBudget(SpentBudget::Tokens);
         let broke = Failure::SandboxBroke("died");
         let no_sandbox = Failure::NoSandbox("no image".into());
         let after = |attempts| RetryHistory {
@@ -142,7 +144,7 @@ mod tests {
                 },
                 RetryAlone,
             ),
-            (&Failure::OverBudget, after(3), WaitForBudget),
+            (&over_budget, after(3), WaitForBudget),
             (&no_sandbox, after(3), wait(500, false)),
             (&no_sandbox, waited(2), wait(500, false)),
             (&no_sandbox, waited(8), wait(2000, true)),
@@ -179,7 +181,7 @@ mod tests {
                 ReportToTerminal,
             ),
             (
-                &Failure::OverBudget,
+                &over_budget,
                 RetryHistory {
                     attended: true,
                     ..after(0)

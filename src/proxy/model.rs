@@ -1,23 +1,21 @@
-//! The model proxy. It serves only inference by the group's own model, adds the key, and meters the
-//! call.
+//! The model proxy. It serves only inference by the models that the config gives the group, adds
+//! the key, and meters the call.
 
 use std::{
     collections::HashMap,
-    io,
     sync::{Arc, Mutex},
 };
 
-use bytes::{Bytes, BytesMut};
 use hyper::{
-    HeaderMap, Method, StatusCode,
+    Method, StatusCode,
     header::{CONTENT_TYPE, HeaderName},
     http::request::Parts,
 };
-use serde_json::json;
-use tokio::sync::OwnedSemaphorePermit;
+use serde_json::Map;
 use url::Url;
 
 use super::{
+    answer::{Call, error_response, only},
     bill::{Account, Bill},
     provider,
 };
@@ -26,24 +24,24 @@ use crate::{
         desired::{Desired, Group, Model},
         live::LiveConfig,
     },
-    domain::{audit::AuditKind, names::Name, redact, sync::lock},
+    domain::{audit::AuditKind, failure::SpentBudget, names::Name, sync::lock},
     http::{
-        body::{self, MAX_BODY},
+        body,
         quota::Quotas,
-        response::{HttpError, Response, streamed, whole, with_headers},
+        response::{HttpError, Response, with_headers},
         server::Request,
     },
     policy::{
         address::Network,
-        meter::{Meter, ResponseEnd},
+        meter::Meter,
         model_request::{self, Rules},
     },
     store::Store,
-    turn::{active::ActiveTurns, budget},
+    turn::{active::ActiveTurns, availability::Availability, budget},
     wire::REFUSAL_HEADER,
 };
 
-/// The only headers that pass from the sandbox to the provider, and back.
+/// The only headers that pass from the sandbox to the provider.
 const REQUEST_HEADERS: [&str; 5] = [
     "accept",
     "user-agent",
@@ -51,18 +49,12 @@ const REQUEST_HEADERS: [&str; 5] = [
     "anthropic-version",
     "anthropic-beta",
 ];
-const RESPONSE_HEADERS: [&str; 5] = [
-    "content-type",
-    "retry-after",
-    "retry-after-ms",
-    "x-should-retry",
-    "request-id",
-];
 
 pub struct ModelProxy {
     config: LiveConfig,
     store: Store,
     turns: Arc<ActiveTurns>,
+    availability: Arc<Availability>,
     quotas: Arc<Quotas>,
     /// By the model's address.
     clients: Mutex<HashMap<Url, reqwest::Client>>,
@@ -73,20 +65,28 @@ impl ModelProxy {
         config: LiveConfig,
         store: Store,
         turns: Arc<ActiveTurns>,
+        availability: Arc<Availability>,
         quotas: Arc<Quotas>,
     ) -> Self {
         Self {
             config,
             store,
             turns,
+            availability,
             quotas,
             clients: Mutex::default(),
         }
     }
 
-    /// `path` is relative to the model's address.
-    pub async fn serve(&self, group: &Name, path: &str, request: Request) -> Response {
-        self.forward(group, path, request)
+    /// `path` is relative to the address of the model `id`, which is by default the group's own.
+    pub async fn serve(
+        &self,
+        group: &Name,
+        id: Option<&str>,
+        path: &str,
+        request: Request,
+    ) -> Response {
+        self.forward(group, id, path, request)
             .await
             .unwrap_or_else(|refusal| {
                 self.store
@@ -106,6 +106,7 @@ impl ModelProxy {
     async fn forward(
         &self,
         name: &Name,
+        id: Option<&str>,
         path: &str,
         request: Request,
     ) -> Result<Response, HttpError> {
@@ -122,18 +123,26 @@ impl ModelProxy {
         let desired = self.config.get();
         let no_model = || forbidden("this group has no model");
         let group = desired.groups.get(name).ok_or_else(no_model)?;
-        let model = group.model.as_ref().ok_or_else(no_model)?;
+        let model = match id {
+            None => group.model.as_ref().ok_or_else(no_model)?,
+            Some(id) => self
+                .allowed_model(&desired, group, id)
+                .ok_or_else(|| forbidden("that is not one of this group's models"))?,
+        };
+        let only_counts = path.ends_with("count_tokens");
+        let no_extra = Map::new();
         let protocol = model_request::protocol(model.for_sandbox.api, path)
             .filter(|_| head.method == Method::POST);
         let rules = Rules {
             protocol: protocol.ok_or_else(|| forbidden("the model proxy serves only inference"))?,
             model: &model.for_sandbox,
             public_web: group.network == Network::Public,
+            extra: if only_counts { &no_extra } else { &model.extra },
         };
         let admitted = rules.admit(&body.bytes, &body.counts).map_err(forbidden)?;
-        match self.is_over_budget(&desired, group).await {
-            Ok(false) => {}
-            Ok(true) => return Err(forbidden("the group's token budget for today is spent")),
+        match self.spent_budget(&desired, group).await {
+            Ok(None) => {}
+            Ok(Some(budget)) => return Err(forbidden(budget)),
             Err(error) => {
                 return Ok(error_response(
                     StatusCode::SERVICE_UNAVAILABLE,
@@ -146,24 +155,58 @@ impl ModelProxy {
             .signed_request(model, path, &head)?
             .timeout(group.turn_timeout);
         let bytes = admitted.replacement.unwrap_or(body.bytes);
-        let meter = Meter::new(
-            bytes.len(),
+        let mut meter = Meter::new(
+            admitted.text_bytes,
             admitted
                 .max_output_tokens
-                .unwrap_or(model.for_sandbox.reserved_output_tokens()),
+                .unwrap_or(model.for_sandbox.context_tokens),
         );
+        if !admitted.streams {
+            meter = meter.unstreamed();
+        }
         let mut bill = Bill::new(self.account(&desired, name, model), meter);
-        if path.ends_with("count_tokens") {
+        if only_counts {
             bill.waive();
         }
-        Ok(send(upstream.body(bytes), bill, slot).await)
+        let call = Call {
+            model: model.clone(),
+            availability: self.availability.clone(),
+            bill,
+            // An answer that is not streamed is silent until it is whole.
+            max_silence: if admitted.streams {
+                model.silence_timeout
+            } else {
+                group.turn_timeout
+            },
+            _slot: slot,
+        };
+        Ok(call.send(upstream.body(bytes)).await)
     }
 
-    async fn is_over_budget(&self, desired: &Desired, group: &Arc<Group>) -> anyhow::Result<bool> {
+    /// A schedule's own model, and its fallbacks, may be asked only while that schedule runs.
+    fn allowed_model<'a>(
+        &self,
+        desired: &'a Desired,
+        group: &'a Group,
+        id: &str,
+    ) -> Option<&'a Arc<Model>> {
+        let turn = self.turns.of_group(&group.name);
+        let task = turn.as_ref().and_then(|turn| turn.task.as_deref());
+        let first = desired.model_for(group, task)?;
+        first
+            .with_fallbacks()
+            .find(|model| model.for_sandbox.id == id)
+    }
+
+    async fn spent_budget(
+        &self,
+        desired: &Desired,
+        group: &Arc<Group>,
+    ) -> anyhow::Result<Option<SpentBudget>> {
         let zone = desired.settings.zone.clone();
         let group = group.clone();
         self.store
-            .run(move |db| budget::is_spent(db, &zone, &group))
+            .run(move |db| budget::spent_today(db, &zone, &group))
             .await
     }
 
@@ -206,109 +249,6 @@ impl ModelProxy {
     }
 }
 
-/// Sends a request to the provider, and streams its answer back through the meter.
-async fn send(
-    request: reqwest::RequestBuilder,
-    mut bill: Bill,
-    slot: OwnedSemaphorePermit,
-) -> Response {
-    let upstream = match request.send().await {
-        Ok(upstream) => upstream,
-        Err(error) => {
-            if error.is_connect() {
-                bill.waive();
-            }
-            bill.settle(ResponseEnd::Broken);
-            let error = anyhow::Error::from(error.without_url());
-            return error_response(
-                StatusCode::BAD_GATEWAY,
-                &format!("cannot reach the model's server: {}", error.root_cause()),
-            );
-        }
-    };
-    let status = upstream.status();
-    if !status.is_success() {
-        bill.waive();
-    }
-    let headers = only(upstream.headers(), &RESPONSE_HEADERS);
-    let answer = Answer {
-        upstream,
-        unread: BytesMut::new(),
-        bill,
-        _slot: slot,
-    };
-    let chunks = futures::stream::try_unfold(Some(answer), async |answer| match answer {
-        Some(answer) => answer.next_lines().await.map(Some),
-        None => Ok(None),
-    });
-    let mut response = Response::new(streamed(chunks));
-    *response.status_mut() = status;
-    *response.headers_mut() = headers;
-    response
-}
-
-/// The provider's answer, on its way to the sandbox.
-struct Answer {
-    upstream: reqwest::Response,
-    /// The start of a line whose end has not come yet.
-    unread: BytesMut,
-    bill: Bill,
-    _slot: OwnedSemaphorePermit,
-}
-
-impl Answer {
-    /// Returns the next lines, and the rest of the answer if there is more. Only whole lines are
-    /// passed on, so that no count and no secret lies across two chunks.
-    async fn next_lines(mut self) -> io::Result<(Bytes, Option<Self>)> {
-        let read = self.read_lines().await;
-        let lines = read.inspect_err(|_| self.bill.settle(ResponseEnd::Broken))?;
-        let is_last = lines.is_none();
-        let lines = lines.unwrap_or_else(|| self.unread.split());
-        self.bill.meter.read(&lines);
-        // A provider may quote the key in an error.
-        let redacted = Bytes::from(redact::bytes(&lines).into_owned());
-        if is_last {
-            self.bill.settle(ResponseEnd::Complete);
-            return Ok((redacted, None));
-        }
-        Ok((redacted, Some(self)))
-    }
-
-    /// `None` at the end of the answer.
-    async fn read_lines(&mut self) -> io::Result<Option<BytesMut>> {
-        while let Some(chunk) = self
-            .upstream
-            .chunk()
-            .await
-            .map_err(|error| io::Error::other(error.without_url()))?
-        {
-            let chunk_start = self.unread.len();
-            self.unread.extend_from_slice(&chunk);
-            if let Some(newline) = memchr::memrchr(b'\n', &chunk) {
-                return Ok(Some(self.unread.split_to(chunk_start + newline + 1)));
-            }
-            if self.unread.len() > MAX_BODY {
-                return Err(io::Error::other("the model's answer is too large"));
-            }
-        }
-        Ok(None)
-    }
-}
-
 fn forbidden(message: impl ToString) -> HttpError {
     HttpError::new(StatusCode::FORBIDDEN, message)
-}
-
-/// An error in a shape that the clients of all three protocols can read.
-fn error_response(status: StatusCode, message: &str) -> Response {
-    let body = json!({"type": "error", "error": {"type": "nonnaclaw_error", "message": message}});
-    whole(status, "application/json", body.to_string())
-}
-
-fn only(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
-    let kept = headers
-        .iter()
-        .filter(|(name, _)| names.contains(&name.as_str()));
-    kept.map(|(name, value)| (name.clone(), value.clone()))
-        .collect()
 }

@@ -5,6 +5,7 @@
 
 pub mod audit;
 mod audit_buffer;
+mod calls;
 pub mod chats;
 pub mod conversations;
 mod db;

@@ -12,15 +12,22 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{journal::Journal, record::Recorder};
-use crate::domain::{
-    ids::TurnId,
-    names::{ChatId, Name},
-    sync::lock,
+use crate::{
+    domain::{
+        ids::TurnId,
+        names::{ChatId, Name},
+        sync::lock,
+    },
+    wire::LeftOutTool,
 };
 
 pub struct Turn {
     pub recorder: Arc<Recorder>,
+    /// The schedule that this is a run of.
+    pub task: Option<String>,
     pub journal: Mutex<Journal>,
+    /// The tools that the engine did not offer, because a server refuses them.
+    pub left_out: Mutex<Vec<LeftOutTool>>,
     pub deadline: Instant,
     /// Cancel this to stop the turn.
     pub stop: CancellationToken,
@@ -75,11 +82,12 @@ impl Turn {
     }
 }
 
-/// Each group's running turn, and why its last one failed.
+/// Each group's running turn, and what went wrong in its last one.
 #[derive(Default)]
 pub struct ActiveTurns {
     running: Mutex<HashMap<Name, Arc<Turn>>>,
     last_errors: Mutex<HashMap<Name, String>>,
+    left_out: Mutex<HashMap<Name, Vec<LeftOutTool>>>,
 }
 
 impl ActiveTurns {
@@ -99,6 +107,16 @@ impl ActiveTurns {
     /// Why the group's last turn failed, if it did.
     pub fn last_error(&self, group: &str) -> Option<String> {
         lock(&self.last_errors).get(group).cloned()
+    }
+
+    /// The tools that the group's last answered turn left out.
+    pub fn left_out(&self, group: &str) -> Vec<LeftOutTool> {
+        lock(&self.left_out).get(group).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn keep_left_out(&self, turn: &Turn) {
+        let tools = lock(&turn.left_out).clone();
+        lock(&self.left_out).insert(turn.group().clone(), tools);
     }
 
     pub(super) fn insert(&self, turn: Arc<Turn>) {

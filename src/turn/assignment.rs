@@ -82,7 +82,9 @@ impl Assignment {
                 store.clone(),
                 activity.clone(),
             )),
+            task: begun.batch.task().map(String::from),
             journal: Mutex::new(journal),
+            left_out: Mutex::default(),
             deadline: Instant::now() + group.turn_timeout,
             over: stop.child_token(),
             stop,
@@ -152,6 +154,6 @@ fn foregone_ending(
             return Ok(Some(Ending::Passed("its task was withdrawn")));
         }
     }
-    let is_over_budget = budget::is_spent(db, &desired.settings.zone, group)?;
-    Ok(is_over_budget.then_some(Ending::Failed(Failure::OverBudget)))
+    let spent = budget::spent_today(db, &desired.settings.zone, group)?;
+    Ok(spent.map(|budget| Ending::Failed(Failure::OverBudget(budget))))
 }

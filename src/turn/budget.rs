@@ -9,9 +9,9 @@ use crate::{
     store::{Db, usage::Usage},
 };
 
-/// Whether the group may ask no model until the next day in `zone`.
-pub fn is_spent(db: &Db, zone: &TimeZone, group: &Group) -> Result<bool> {
-    Ok(spent(&db.usage_today(zone, &group.name)?, group).is_some())
+/// The limit, if any, that keeps the group from asking a model until the next day in `zone`.
+pub fn spent_today(db: &Db, zone: &TimeZone, group: &Group) -> Result<Option<SpentBudget>> {
+    Ok(spent(&db.usage_today(zone, &group.name)?, group))
 }
 
 /// The limit that a day's usage has reached, if any. Calls with no price count only as tokens.

@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::value::RawValue;
 
-use super::{batch::Batch, budget};
+use super::{batch::Batch, budget, repeats};
 use crate::{
     config::desired::{Desired, Group},
     domain::{
         event::{TurnEnd, TurnOutcome},
         failure::Failure,
         redact,
-        text::{clip, without_internal},
+        text::clip,
         time::TimeExt,
     },
     policy::retry::{self, Decision, MAX_ATTEMPTS, RetryHistory},
@@ -100,7 +100,7 @@ impl Commit<'_> {
         }
         self.save_conversation(conversation)?;
         let mut end = TurnEnd::new(TurnOutcome::Answered);
-        let reply = without_internal(reply);
+        let reply = repeats::without_sent_texts(self.db, self.group, self.batch, reply)?;
         if self.post(&reply)? {
             end.reply = Some(reply);
         }
@@ -118,7 +118,7 @@ impl Commit<'_> {
             ..TurnEnd::new(TurnOutcome::Failed)
         };
         let before = self.batch.head().deferral;
-        let consequence = match retry::decide(failure, self.history()) {
+        let consequence = match retry::decide(&failure, self.history()) {
             Decision::ReportToTerminal => {
                 self.settle(Outcome::SetAside, Some(&error))?;
                 "the terminal was shown the error".into()
@@ -164,16 +164,14 @@ impl Commit<'_> {
     }
 
     /// An engine that the model proxy refused reports that like any other failure.
-    fn real_cause<'f>(&self, failure: &'f Failure) -> Result<&'f Failure> {
-        let is_engines = matches!(failure, Failure::Temporary(_) | Failure::Permanent(_));
-        let zone = &self.desired.settings.zone;
-        Ok(
-            if is_engines && budget::is_spent(self.db, zone, self.group)? {
-                &Failure::OverBudget
-            } else {
-                failure
-            },
-        )
+    fn real_cause(&self, failure: &Failure) -> Result<Failure> {
+        if matches!(failure, Failure::Temporary(_) | Failure::Permanent(_))
+            && let Some(spent) =
+                budget::spent_today(self.db, &self.desired.settings.zone, self.group)?
+        {
+            return Ok(Failure::OverBudget(spent));
+        }
+        Ok(failure.clone())
     }
 
     fn history(&self) -> RetryHistory {

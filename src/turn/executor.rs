@@ -6,8 +6,12 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{active::Steering, assignment::Assignment, commit::Ending, prompt, reports::ReportLog};
+use super::{
+    active::Steering, assignment::Assignment, availability::Availability, commit::Ending, prompt,
+    reports::ReportLog,
+};
 use crate::{
+    config::desired::Model,
     domain::{event::Event, failure::Failure, redact, text::clip},
     policy::address::Network,
     sandbox::{blueprint::Blueprint, pool::Pool, running::Sandbox},
@@ -30,6 +34,7 @@ const MAX_FAILURE_REASON: usize = 400;
 pub struct Executor {
     pool: Arc<Pool>,
     store: Store,
+    availability: Arc<Availability>,
 }
 
 /// One turn that has its sandbox.
@@ -37,11 +42,16 @@ struct Execution<'a> {
     assignment: Assignment,
     sandbox: &'a Sandbox,
     store: &'a Store,
+    availability: &'a Availability,
 }
 
 impl Executor {
-    pub fn new(pool: Arc<Pool>, store: Store) -> Self {
-        Self { pool, store }
+    pub fn new(pool: Arc<Pool>, store: Store, availability: Arc<Availability>) -> Self {
+        Self {
+            pool,
+            store,
+            availability,
+        }
     }
 
     pub async fn execute(self: Arc<Self>, assignment: Assignment) -> Ending {
@@ -63,11 +73,9 @@ impl Executor {
             assignment,
             sandbox: &sandbox,
             store: &self.store,
+            availability: &self.availability,
         };
-        let ending = execution
-            .run(&model.for_sandbox)
-            .await
-            .unwrap_or_else(|ending| ending);
+        let ending = execution.run(&model).await.unwrap_or_else(|ending| ending);
         if let Ending::Failed(failure) = &ending {
             if matches!(failure, Failure::SandboxBroke(_)) {
                 // The agent may still be at work.
@@ -84,7 +92,7 @@ impl Executor {
 
 impl Execution<'_> {
     /// An error is an ending that came early.
-    async fn run(&mut self, model: &wire::Model) -> Result<Ending, Ending> {
+    async fn run(&mut self, model: &Arc<Model>) -> Result<Ending, Ending> {
         let gate_output = match self.assignment.batch.head().message.body.gate.clone() {
             Some(command) => self.run_gate(command).await?,
             None => String::new(),
@@ -148,7 +156,7 @@ impl Execution<'_> {
         ))))
     }
 
-    fn start_order(&mut self, model: &wire::Model, gate_output: &str) -> wire::Turn {
+    fn start_order(&mut self, model: &Arc<Model>, gate_output: &str) -> wire::Turn {
         let conversation = self.assignment.conversation.take();
         let Assignment {
             desired,
@@ -170,14 +178,30 @@ impl Execution<'_> {
             self.store.clock().now(),
         );
         let time_left = turn.deadline.saturating_duration_since(Instant::now());
+        let first = desired.model_for(group, batch.task()).unwrap_or(model);
+        let for_sandbox = |model: &Arc<Model>| wire::Model {
+            web_search: model.for_sandbox.web_search && web == Web::Public,
+            ..model.for_sandbox.clone()
+        };
+        let has_tools = first
+            .with_fallbacks()
+            .chain([model])
+            .any(|model| model.for_sandbox.tools);
+        let mut system = prompt::system(desired, group, batch.chat(), has_tools);
+        for section in &mut system {
+            section.text = redact::text(&section.text).into();
+        }
         wire::Turn {
             group: group.name.to_string(),
             engine: group.engine,
-            model: wire::Model {
-                web_search: model.web_search && web == Web::Public,
-                ..model.clone()
-            },
-            system: redact::text(&prompt::system(desired, group, batch.chat())).into(),
+            model: for_sandbox(model),
+            models: self
+                .availability
+                .in_order(first)
+                .into_iter()
+                .map(for_sandbox)
+                .collect(),
+            system,
             prompt: redact::text(&(messages + &prompt::earlier_tries(interruption))).into(),
             images: prompt::images(batch),
             fresh: conversation
@@ -186,6 +210,7 @@ impl Execution<'_> {
             conversation: conversation
                 .and_then(|conversation| RawValue::from_string(conversation.json).ok()),
             isolated: batch.is_isolated(),
+            scheduled: batch.task().is_some(),
             web,
             max_steps: group.max_steps,
             timeout_ms: time_left.as_millis().try_into().unwrap_or(u64::MAX),
@@ -228,7 +253,7 @@ impl Execution<'_> {
         } = &mut self.assignment;
         let takes_steering = matches!(order, Order::Start(_));
         let mut reports = self.sandbox.reports().await;
-        let mut log = ReportLog::new(turn.recorder.clone(), self.store.clone());
+        let mut log = ReportLog::new(turn.clone(), self.store.clone());
         let mut unconfirmed: VecDeque<Steering> = VecDeque::new();
         let mut sent_cancel = false;
         self.sandbox.send(order).await;

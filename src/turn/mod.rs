@@ -8,6 +8,7 @@ pub mod active;
 pub mod activity;
 pub mod approvals;
 mod assignment;
+pub mod availability;
 mod batch;
 mod breaker;
 pub mod budget;
@@ -19,6 +20,7 @@ pub mod journal;
 mod prompt;
 pub mod queue;
 pub mod record;
+mod repeats;
 mod reports;
 pub mod reroute;
 #[cfg(test)]

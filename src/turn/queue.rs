@@ -197,6 +197,9 @@ impl Queue {
             tracing::warn!(group = %turn.group(), turn = %turn.id(), error, "the turn failed");
         }
         self.turns.set_last_error(turn.group(), error);
+        if end.outcome == TurnOutcome::Answered {
+            self.turns.keep_left_out(turn);
+        }
         let reason = end
             .reason
             .as_ref()

@@ -207,6 +207,19 @@ impl Recorder {
         lock(&self.counts).bytes += bytes;
     }
 
+    /// Shows the reply as far as it is written to whoever is watching. It is not stored.
+    pub fn show_draft(&self, draft: &str) {
+        let TurnIdentity {
+            id, group, chat, ..
+        } = &self.turn;
+        self.activity.publish(Activity::Draft {
+            id: id.clone(),
+            group: group.clone(),
+            chat: chat.clone(),
+            text: redact::text(draft).into(),
+        });
+    }
+
     fn publish(&self, event: TimedEvent) {
         let TurnIdentity {
             id, group, chat, ..

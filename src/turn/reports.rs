@@ -1,23 +1,29 @@
 //! Turns what an engine reports into events of the turn's record.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use super::record::Recorder;
+use super::active::Turn;
 use crate::{
     domain::{
         audit::AuditKind,
         event::{Call, Event, Place},
+        redact,
+        sync::lock,
         text::clip,
     },
     store::Store,
-    wire::Report,
+    wire::{LeftOutTool, MAX_REPORTED_TEXT, Report},
 };
 
 const MAX_TOOL_NAME: usize = 200;
+const MAX_LEFT_OUT: usize = 100;
+const MAX_REASON: usize = 400;
+const MIN_DRAFT_INTERVAL: Duration = Duration::from_millis(1);
 
 pub struct ReportLog {
-    recorder: Arc<Recorder>,
+    turn: Arc<Turn>,
     store: Store,
+    draft: String,
     /// The calls that have no result yet, by the engine's id for them.
     open_calls: HashMap<u32, OpenCall>,
 }
@@ -28,9 +34,10 @@ struct OpenCall {
 }
 
 impl ReportLog {
-    pub fn new(recorder: Arc<Recorder>, store: Store) -> Self {
+    pub fn new(turn: Arc<Turn>, store: Store) -> Self {
         Self {
-            recorder,
+            turn,
+            draft: String::new(),
             store,
             open_calls: HashMap::new(),
         }
@@ -38,8 +45,10 @@ impl ReportLog {
 
     /// It waits for the write, so a sandbox cannot report faster than the store can take it.
     pub async fn record(&mut self, report: Report) {
-        let has_room = self.recorder.admit_report();
+        let has_room = matches!(report, Report::Draft { .. }) || self.turn.recorder.admit_report();
         let event = match report {
+            Report::Draft { keep, text } => return self.show_draft(keep, &text).await,
+            Report::LeftOut(tool) => return self.keep_left_out(&tool),
             Report::Instructions { text } => Event::Instructions { text },
             Report::Text { text } => Event::Text { text },
             Report::Note { text } => Event::Note { text },
@@ -49,7 +58,7 @@ impl ReportLog {
                 arguments,
             } => {
                 let call = Call {
-                    number: self.recorder.number_sandbox_call(),
+                    number: self.turn.recorder.number_sandbox_call(),
                     tool: clip(&tool, MAX_TOOL_NAME),
                     arguments,
                     place: Place::Sandbox,
@@ -88,12 +97,32 @@ impl ReportLog {
             Report::Steered | Report::End(_) => return,
         };
         if has_room {
-            self.recorder.record(event).await;
+            self.turn.recorder.record(event).await;
+        }
+    }
+
+    async fn show_draft(&mut self, keep: usize, text: &str) {
+        let draft = &mut self.draft;
+        draft.truncate(draft.floor_char_boundary(keep));
+        let room = MAX_REPORTED_TEXT - draft.len();
+        *draft += &text[..text.floor_char_boundary(room)];
+        self.turn.recorder.show_draft(draft);
+        // An engine sends drafts far less often than this. A flood of them gains nothing.
+        tokio::time::sleep(MIN_DRAFT_INTERVAL).await;
+    }
+
+    fn keep_left_out(&self, tool: &LeftOutTool) {
+        let mut left_out = lock(&self.turn.left_out);
+        if left_out.len() < MAX_LEFT_OUT {
+            left_out.push(LeftOutTool {
+                tool: clip(&tool.tool, MAX_TOOL_NAME),
+                model: clip(&tool.model, MAX_TOOL_NAME),
+                reason: clip(&redact::text(&tool.reason), MAX_REASON),
+            });
         }
     }
 
     fn audit(&self, kind: AuditKind, tool: &str, detail: &str) {
-        self.store
-            .audit(&self.recorder.turn().group, kind, tool, detail);
+        self.store.audit(self.turn.group(), kind, tool, detail);
     }
 }

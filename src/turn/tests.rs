@@ -465,7 +465,7 @@ async fn a_long_text_keeps_both_ends_and_a_flood_of_events_is_bounded_and_counte
     let mut fixture = Fixture::new(GROUPS);
     let store = fixture.store.clone();
     fixture.start(move |assignment| {
-        let mut log = ReportLog::new(assignment.turn.recorder.clone(), store.clone());
+        let mut log = ReportLog::new(assignment.turn.clone(), store.clone());
         async move {
             let long = format!("start{}end", "x".repeat(MAX_TEXT));
             for count in 0..10_007 {

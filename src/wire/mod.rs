@@ -4,6 +4,9 @@
 //! lines: [`Order`]s go in, [`Report`]s come out. The host believes nothing in a report beyond
 //! what the group could say anyway.
 
+pub mod cause;
+pub mod fault;
+pub mod markup;
 mod model;
 pub mod paths;
 pub mod text;
@@ -25,6 +28,10 @@ pub const AGENT_LINK: &str = "agent";
 
 /// Set on a refusal by the model proxy that no retry can change, such as a spent budget.
 pub const REFUSAL_HEADER: &str = "x-nonnaclaw-refusal";
+
+/// The host tools that say something in a chat. After one of them, the model may well have nothing
+/// more to say.
+pub const SENDING_TOOLS: [&str; 2] = ["send_message", "send_file"];
 
 /// The longest text that the agent puts in a report, other than [`Report::End`]. It cuts a longer
 /// one with [`text::keep_ends`].
@@ -55,6 +62,8 @@ pub enum Report {
     Instructions { text: String },
     /// What the model wrote in one step, beside its calls or as its answer.
     Text { text: String },
+    /// The reply as far as it is written: the first `keep` bytes of the last draft, and then `text`.
+    Draft { keep: usize, text: String },
     /// The model has called a tool that the engine runs or refuses by itself. A call that goes to
     /// the host is not reported, since the host records it.
     Call {
@@ -74,6 +83,8 @@ pub enum Report {
     Steered,
     /// Something that the engine did by itself and that explains the turn, such as a compaction.
     Note { text: String },
+    /// A tool that the model is not offered, because its server refuses it.
+    LeftOut(LeftOutTool),
     /// The last report of a turn or a gate.
     End(End),
 }
@@ -82,7 +93,7 @@ pub enum Report {
 #[serde(rename_all = "snake_case")]
 pub enum End {
     Done {
-        /// The model's last words. Empty means that there is nothing to say.
+        /// All that the model wrote for the user. Empty means that there is nothing to say.
         reply: String,
         /// Things that the user should know, such as a cap that ended the turn.
         notices: Vec<String>,
@@ -105,9 +116,12 @@ pub struct Turn {
     /// The group's MCP endpoint is `/mcp/{group}`.
     pub group: String,
     pub engine: Engine,
+    /// The group's own model. The conversation is kept small enough for it.
     pub model: Model,
+    /// The models to ask, in this order, while each is unavailable. There is at least one.
+    pub models: Vec<Model>,
     /// The host's part of the system prompt. The engine adds the memory files.
-    pub system: String,
+    pub system: Vec<Section>,
     /// The new messages, already escaped and framed.
     pub prompt: String,
     /// Attached images, as paths inside the sandbox.
@@ -118,10 +132,35 @@ pub struct Turn {
     pub fresh: bool,
     /// The host will not keep this turn's conversation.
     pub isolated: bool,
+    /// This is a run of a schedule, so nobody waits for an answer.
+    pub scheduled: bool,
     pub web: Web,
     pub max_steps: u32,
     /// The engine ends the turn by itself in this time. Soon after, the host removes the sandbox.
     pub timeout_ms: u64,
+}
+
+/// A part of the system prompt that can change by itself.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Section {
+    pub name: String,
+    pub text: String,
+}
+
+impl Section {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            text: text.into(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LeftOutTool {
+    pub tool: String,
+    pub model: String,
+    pub reason: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! Keeps text within a size, by cutting out its middle.
+//! Shortens text, by cutting out its middle or what has been said before.
 
 use std::collections::VecDeque;
 
@@ -64,6 +64,36 @@ pub fn keep_ends(text: &str, max_bytes: usize) -> String {
     format!("{head}[… {cut_bytes} bytes cut …]{tail}")
 }
 
+/// `text` without its opening or closing lines, if those only repeat `said`. Blank lines and the
+/// spaces around a line do not count.
+pub fn without_lines(text: &str, said: &str) -> String {
+    let is_filled = |line: &&str| !line.trim().is_empty();
+    let said: Vec<_> = said.lines().filter(is_filled).map(str::trim).collect();
+    let lines: Vec<_> = text.lines().collect();
+    let filled: Vec<_> = (0..lines.len())
+        .filter(|index| is_filled(&lines[*index]))
+        .collect();
+    if said.is_empty() || filled.len() < said.len() {
+        return text.into();
+    }
+    let repeats = |indices: &[usize]| {
+        indices
+            .iter()
+            .map(|index| lines[*index].trim())
+            .eq(said.iter().copied())
+    };
+    let opening = &filled[..said.len()];
+    let closing = &filled[filled.len() - said.len()..];
+    let rest = if repeats(opening) {
+        &lines[opening[said.len() - 1] + 1..]
+    } else if repeats(closing) {
+        &lines[..closing[0]]
+    } else {
+        return text.into();
+    };
+    rest.join("\n").trim().into()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -75,6 +105,19 @@ mod tests {
             kept.push(part.as_bytes());
         }
         assert_eq!(kept.into_text(), "abc\n[… 4 bytes cut …]\nhij");
+    }
+
+    #[test]
+    fn only_whole_lines_at_either_end_count_as_a_repeat() {
+        for (text, rest) in [
+            ("Rye.\n\n Oats. ", ""),
+            ("Rye.\nOats.\n\nMore?", "More?"),
+            ("Sent:\nRye.\nOats.", "Sent:"),
+            ("Rye.\nOats. And corn.", "Rye.\nOats. And corn."),
+            ("```\nRye.\nOats.\n```", "```\nRye.\nOats.\n```"),
+        ] {
+            assert_eq!(without_lines(text, "Rye.\nOats."), rest);
+        }
     }
 
     #[test]

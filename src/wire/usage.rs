@@ -6,6 +6,9 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// How the names of counts end.
+const COUNT_WORDS: [&[u8]; 2] = [b"_tokens\"", b"eval_count\""];
+
 /// The tokens of one model call, or of several.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {
@@ -73,8 +76,7 @@ struct Nested {
 }
 
 impl ReportedUsage {
-    /// Reads a whole response or one event, from its text or from a parsed [`Value`].
-    pub fn read<'de>(json: impl serde::Deserializer<'de>) -> Self {
+    fn read<'de>(json: impl serde::Deserializer<'de>) -> Self {
         let Ok(carrier) = Carrier::deserialize(json) else {
             return Self::default();
         };
@@ -92,6 +94,16 @@ impl ReportedUsage {
         };
         reported.cached = reported.cached.or(count(&carrier.timings["cache_n"]));
         reported
+    }
+
+    /// Reads a whole response or one event from its text. Most events have no counts, and are not
+    /// parsed.
+    pub fn read_bytes(json: &[u8]) -> Self {
+        let has_word = |word: &&[u8]| memchr::memmem::find(json, word).is_some();
+        if !COUNT_WORDS.iter().any(has_word) {
+            return Self::default();
+        }
+        Self::read(&mut serde_json::Deserializer::from_slice(json))
     }
 
     fn from_usage(usage: &Value) -> Self {

@@ -53,7 +53,10 @@ fn the_record_of_a_night_run_tells_what_it_did_and_why_with_no_daemon_too() {
     });
     rig.write("state/groups/main/CLAUDE.md", "Pia bakes on Sundays.");
     rig.ok(&["tasks", "run", "night"]);
-    assert_eq!(rig.await_sent("home", 1), ["One is locked."]);
+    assert_eq!(
+        rig.await_sent("home", 1),
+        ["I will look first.\n\nOne is locked."]
+    );
 
     let listed = rig.json(&["turns"]);
     let expected = json!({
@@ -95,7 +98,8 @@ fn the_record_of_a_night_run_tells_what_it_did_and_why_with_no_daemon_too() {
         "Call 3 (bash) FAILED",
         "│ locked",
         "<internal>Try again.</internal>",
-        "queued as the reply\n          │ One is locked.\n",
+        "queued as the reply\n          │ I will look first.\n",
+        "│ One is locked.\n",
         "The turn ended: answered",
     ];
     assert_in_order(&story, &parts);

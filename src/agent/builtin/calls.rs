@@ -2,7 +2,8 @@
 //! the host, since the host records the others.
 
 use super::{
-    conversation::{Call, Conversation},
+    conversation::Conversation,
+    message::Call,
     tools::{Route, ToolOutput, Toolbox, call_host_tool},
 };
 use crate::agent::{engine::TurnContext, mcp::NotDelivered, reporter::Reporter};
@@ -81,6 +82,7 @@ impl<'a> CallRunner<'a> {
         max_bytes: usize,
         context: &mut TurnContext<'_>,
     ) -> anyhow::Result<ToolOutput> {
+        let call = &self.toolbox.resolve(call);
         if !call.arguments.is_object() {
             self.report_call(call, &mut context.reporter).await;
             return Ok(ToolOutput::failure("the arguments must be a JSON object"));

@@ -4,8 +4,15 @@ mod ask;
 mod calls;
 mod compact;
 mod conversation;
+mod diagnose;
+mod fit;
+mod learnt;
+mod message;
 mod model;
+mod picture;
+mod prefix;
 mod recovery;
+mod roster;
 mod state;
 mod steps;
 mod tools;
@@ -19,31 +26,37 @@ use super::{
 };
 use crate::wire::End;
 
-/// It keeps nothing between turns, since the host stores its whole conversation.
-pub struct Builtin;
+/// The host stores its conversation.
+#[derive(Default)]
+pub struct Builtin {
+    /// That of the last turn. Rewriting many schemas takes time.
+    toolbox: Option<Toolbox>,
+}
 
 impl Engine for Builtin {
     async fn run_turn(&mut self, context: &mut TurnContext<'_>) -> Result<End, Failure> {
         let turn = context.turn;
         let cancellation = context.cancellation;
-        let mut state = TurnState::resume(turn);
-
         let mut host_tools = Vec::new();
-        if state.has_tools() {
+        if turn.model.tools || turn.models.iter().any(|model| model.tools) {
             let listing = mcp::list_tools(context.gateway, &turn.group);
             let Some(listed) = cancellation.run_until_cancelled(listing).await else {
                 return Ok(End::Cancelled { conversation: None });
             };
             host_tools = listed?;
         }
-        let toolbox = Toolbox::new(turn.web, host_tools);
-        state.tool_tokens = toolbox.estimated_tokens();
-        state.add_prompt();
-        if !turn.model.images && !turn.images.is_empty() {
+        self.toolbox
+            .take_if(|toolbox| !toolbox.is_made_from(turn.web, &host_tools));
+        let toolbox = self
+            .toolbox
+            .get_or_insert_with(|| Toolbox::new(turn.web, host_tools));
+        let mut state = TurnState::resume(turn, toolbox);
+        state.add_prompt(&mut context.reporter).await;
+        if !state.model().images && !turn.images.is_empty() {
             context.reporter.note(image::NOT_SHOWN_NOTE).await;
         }
 
-        let mut steps = StepLoop::new(&mut state, &toolbox);
+        let mut steps = StepLoop::new(&mut state);
         let interruption =
             match run_interruptibly(cancellation, context.deadline, steps.run(context)).await {
                 Ok(finished) => finished?,
@@ -54,6 +67,8 @@ impl Engine for Builtin {
         }
 
         state.archive_removed(&mut context.reporter).await;
+        state.save_pictures(&mut context.reporter).await;
+        state.report_refused_tools(&mut context.reporter).await;
         let end = state
             .output
             .into_end(turn, &state.conversation, interruption)?;

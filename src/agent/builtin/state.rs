@@ -1,112 +1,139 @@
-//! What the built-in engine knows during one turn, and how much of it fits in a request.
+//! What the built-in engine knows during one turn.
 
 use std::mem;
 
-use super::conversation::{Content, Conversation, Message, estimate_tokens, stored_transcript};
-use crate::{
-    agent::{
-        archive,
-        engine::TurnOutput,
-        image,
-        prompt::{BYTES_PER_TOKEN, system_prompt},
-        reporter::Reporter,
-    },
-    wire::{Turn, text::keep_ends},
+use super::{
+    conversation::{Conversation, stored_transcript},
+    fit::{self, Shortened},
+    learnt::identity,
+    message::{Content, Message, hide_pictures, pictures, prompt_index},
+    model::Request,
+    picture::{self, Picture},
+    prefix::Prefix,
+    roster::Roster,
+    tools::Toolbox,
+    view,
 };
-
-/// However large the model's context is, the stored conversation stays far below the longest line
-/// that the link carries.
-const MAX_CONTEXT_TOKENS: usize = 700_000;
-
-const MIN_MESSAGE_TOKENS: usize = 256;
+use crate::{
+    agent::{archive, image, output::TurnOutput, prompt, reporter::Reporter},
+    wire::{LeftOutTool, MAX_LINE, Model, Turn, Web, text::keep_ends},
+};
 
 pub struct TurnState<'a> {
     pub turn: &'a Turn,
+    pub toolbox: &'a Toolbox,
     pub conversation: Conversation,
-    pub system_prompt: String,
-    /// The size of the tools' definitions in a request.
-    pub tool_tokens: usize,
-    /// False if the model takes no images, or has refused those of this turn.
-    pub shows_images: bool,
+    pub roster: Roster,
+    /// The group's model. Its context shrinks for this turn if its server finds a request too long.
+    pub own_model: Model,
+    /// The conversation is to be compacted, even if it seems to fit.
+    pub must_compact: bool,
     /// A transcript of what has been removed from the conversation. It is archived only once the
     /// model has accepted the rest, because a turn that fails leaves the stored conversation whole.
-    pub removed: String,
+    removed: String,
     pub output: TurnOutput,
 }
 
 impl<'a> TurnState<'a> {
     /// Continues the stored conversation if that is possible, and otherwise starts a new one.
-    pub fn resume(turn: &'a Turn) -> Self {
-        let mut resumed = None;
-        let mut removed = String::new();
-        if let Some(stored) = &turn.conversation {
-            if !turn.fresh {
-                resumed = Conversation::resume(stored, &turn.model);
-            }
-            if resumed.is_none() {
-                removed = stored_transcript(stored);
-            }
-        }
+    pub fn resume(turn: &'a Turn, toolbox: &'a Toolbox) -> Self {
+        let stored = turn.conversation.as_deref();
+        let resumed = stored.filter(|_| !turn.fresh).and_then(Conversation::parse);
+        let unusable = stored.filter(|_| resumed.is_none());
+        // Signed reasoning takes more bytes than its tokens suggest.
+        let is_huge = stored.is_some_and(|stored| stored.get().len() > MAX_LINE / 2);
         let mut state = Self {
             turn,
-            conversation: resumed.unwrap_or_else(|| Conversation::new(&turn.model)),
-            system_prompt: String::new(),
-            tool_tokens: 0,
-            shows_images: turn.model.images,
-            removed,
+            toolbox,
+            must_compact: is_huge && resumed.is_some(),
+            conversation: resumed.unwrap_or_else(Conversation::new),
+            roster: Roster::new(&turn.models),
+            own_model: turn.model.clone(),
+            removed: unusable.map(stored_transcript).unwrap_or_default(),
             output: TurnOutput::default(),
         };
-        state.build_system_prompt();
+        for learnt in state.conversation.models.values_mut() {
+            learnt.forget_if_old();
+        }
+        let messages = &mut state.conversation.messages;
+        if !turn.isolated {
+            picture::keep_only(pictures(messages));
+        }
+        let lost_pictures = hide_pictures(messages, |picture| picture.load().is_err());
+        if lost_pictures > 0 || state.conversation.prefix.briefing.sections.is_empty() {
+            state.renew_prefix();
+        }
         state
     }
 
-    pub fn has_tools(&self) -> bool {
-        self.turn.model.tools && !self.conversation.learnt.no_tools
+    /// The model that is being asked, as its server really serves it.
+    pub fn model(&self) -> Model {
+        let model = self.roster.current();
+        self.conversation.learnt(model).apply(model)
     }
 
-    pub fn build_system_prompt(&mut self) {
-        self.system_prompt = system_prompt(self.turn, self.has_tools());
+    /// The prefix that a new conversation would have now.
+    pub fn current_prefix(&self) -> Prefix {
+        let tools = self.toolbox.offered().to_vec();
+        Prefix::new(
+            prompt::sections(self.turn),
+            tools,
+            self.turn.web == Web::Public,
+        )
     }
 
-    /// The tokens of a request that are not in its messages.
-    pub fn overhead_tokens(&self) -> usize {
-        let tools = if self.has_tools() {
-            self.tool_tokens
-        } else {
-            0
-        };
-        estimate_tokens(&self.system_prompt) + estimate_tokens(&self.conversation.summary) + tools
+    pub fn renew_prefix(&mut self) {
+        self.conversation.renew(self.current_prefix());
     }
 
-    /// The tokens that a request may hold. A tenth is kept free, since sizes are estimates.
-    pub fn max_request_tokens(&self) -> usize {
-        let model = &self.turn.model;
-        let for_input = model
-            .context_tokens
-            .saturating_sub(model.reserved_output_tokens()) as usize;
-        for_input.min(MAX_CONTEXT_TOKENS) * 9 / 10
+    pub fn replace_conversation(&mut self, shortened: Shortened) {
+        self.removed += &shortened.removed;
+        self.conversation = shortened.conversation;
     }
 
-    /// The tokens that a request's messages may hold. However many tools there are, messages get
-    /// at least a quarter of the request.
-    pub fn max_message_tokens(&self) -> usize {
-        let max_request = self.max_request_tokens();
-        max_request
-            .saturating_sub(self.overhead_tokens())
-            .max(max_request / 4)
-            .max(MIN_MESSAGE_TOKENS)
+    /// The request that asks the current model to continue `conversation`.
+    pub fn request(&self, conversation: &Conversation) -> Request {
+        let model = self.model();
+        let is_smaller = model.context_tokens < self.own_model.context_tokens;
+        if is_smaller && !fit::fits(conversation, &model) {
+            return view::shortened_request(conversation, &model, &self.current_prefix());
+        }
+        view::request(conversation, &model)
     }
 
-    pub fn max_message_bytes(&self) -> usize {
-        self.max_message_tokens() * BYTES_PER_TOKEN
+    /// A request to the current model that is no part of the conversation.
+    pub fn side_request(&self, system: &str, text: &str) -> Request {
+        let model = self.model();
+        let message = Message::User(text.into());
+        Request {
+            max_output_tokens: Request::output_limit(&model, message.estimated_tokens()),
+            learnt: self.conversation.learnt(&model),
+            model,
+            system: system.into(),
+            tools: Vec::new(),
+            messages: vec![message],
+            view: None,
+        }
     }
 
-    /// Adds the turn's prompt to the conversation, with its images.
-    pub fn add_prompt(&mut self) {
+    /// Adds the turn's prompt to the conversation, with its images and what has changed.
+    pub async fn add_prompt(&mut self, reporter: &mut Reporter<'_>) {
         let mut text = self.fit_user_text(self.turn.prompt.clone());
         let images = image::read_attachments(&self.turn.images, &mut text);
-        let prompt = Message::User(Content { text, images });
-        self.conversation.messages.push(prompt);
+        let current = self.current_prefix();
+        let update = self.conversation.prefix.tell_changes(&current);
+        self.conversation.messages.push(Message::User(Content {
+            text,
+            images: images.into_iter().map(Picture::from).collect(),
+            update: update.clone(),
+        }));
+        if !update.is_empty() {
+            let note = format!(
+                "Told the model of changes:\n{}{}",
+                update.instructions, update.tools
+            );
+            reporter.note(&note).await;
+        }
     }
 
     pub fn add_steer(&mut self, text: String) {
@@ -114,10 +141,9 @@ impl<'a> TurnState<'a> {
         self.conversation.messages.push(Message::Steer(text.into()));
     }
 
-    /// If `text` would take more than three quarters of the room for messages, this archives it
-    /// and returns its two ends.
+    /// If `text` is too long, this archives it and returns its two ends.
     fn fit_user_text(&mut self, text: String) -> String {
-        let max_bytes = self.max_message_bytes() * 3 / 4;
+        let max_bytes = fit::max_user_bytes(&self.conversation, &self.own_model);
         if text.len() <= max_bytes {
             return text;
         }
@@ -145,35 +171,66 @@ impl<'a> TurnState<'a> {
 
     /// Tells the user what the model cannot do. Each thing is said once in a conversation.
     pub fn add_notices_of_limits(&mut self) {
-        let turn = self.turn;
-        let model_name = &turn.model.name;
+        let model = self.model();
+        let name = &model.name;
         // Each isolated turn is a new conversation, so a schedule would tell the owner again and
         // again what the owner has configured.
-        let owner_knows = turn.isolated && !turn.model.tools;
-        let lacks_tools = !self.has_tools() && !owner_knows;
-        let misses_images = !self.shows_images && !turn.images.is_empty();
-        let is_crowded = self.overhead_tokens() > self.max_request_tokens();
+        let owner_knows = self.turn.isolated && !self.roster.current().tools;
+        let lacks_tools = !model.tools && !owner_knows;
+        let messages = &self.conversation.messages;
+        let mut new_pictures = pictures(&messages[prompt_index(messages)..]);
+        let misses_images = new_pictures
+            .any(|picture| !model.images || picture.refused_by.contains(&identity(&model)));
+        let is_crowded = fit::is_crowded(&self.conversation, &self.own_model);
 
-        let learnt = &mut self.conversation.learnt;
+        let told = &mut self.conversation.told;
         let notices = &mut self.output.notices;
-        if lacks_tools && !learnt.told_no_tools {
-            learnt.told_no_tools = true;
+        if lacks_tools && !told.told_no_tools {
             notices.push(format!(
-                "The model {model_name} cannot use tools, so I can only chat."
+                "The model {name} cannot use tools, so I can only chat."
             ));
         }
-        if misses_images && !learnt.told_no_images {
-            learnt.told_no_images = true;
-            notices.push(format!(
-                "The model {model_name} cannot see images like this one."
-            ));
+        // If the tools come back and go again, the user is told again.
+        told.told_no_tools = lacks_tools;
+        if misses_images && !mem::replace(&mut told.told_no_images, true) {
+            notices.push(format!("The model {name} cannot see images like this one."));
         }
-        if is_crowded && !learnt.told_crowded {
-            learnt.told_crowded = true;
+        if is_crowded && !mem::replace(&mut told.told_crowded, true) {
             notices.push(
                 "Tools and memory fill the model's context. Raise context_tokens, or grant less."
                     .into(),
             );
+        }
+    }
+
+    /// Tells the host of each tool that the group has, and that one of its models is not offered.
+    pub async fn report_refused_tools(&self, reporter: &mut Reporter<'_>) {
+        for model in &self.turn.models {
+            for (name, reason) in self.conversation.learnt(model).refused_tools {
+                // One that has changed since is offered through `call_tool`.
+                if let Some(tool) = self.toolbox.host_name(&name)
+                    && !self.conversation.prefix.has_changed(&name)
+                {
+                    let tool = tool.into();
+                    let model = model.id.clone();
+                    reporter
+                        .left_out(LeftOutTool {
+                            tool,
+                            model,
+                            reason,
+                        })
+                        .await;
+                }
+            }
+        }
+    }
+
+    pub async fn save_pictures(&self, reporter: &mut Reporter<'_>) {
+        if !self.turn.isolated
+            && let Err(error) = pictures(&self.conversation.messages).try_for_each(Picture::save)
+        {
+            let note = format!("Could not keep the images for later turns: {error}");
+            reporter.note(&note).await;
         }
     }
 }

@@ -10,8 +10,9 @@ use super::{
     session::{GRACE_PERIOD, Session, user_content},
 };
 use crate::agent::{
-    engine::{Failure, Interruption, TurnContext, TurnOutput, run_interruptibly},
+    engine::{Failure, Interruption, TurnContext, run_interruptibly},
     json::string,
+    output::TurnOutput,
     reporter::Reporter,
 };
 
@@ -107,7 +108,7 @@ impl<'a> Exchange<'a> {
                 if !matches!(outcome, Outcome::Answered) {
                     return outcome;
                 }
-                self.output.add_answer(string(&event["result"]));
+                self.output.add(string(&event["result"]));
                 // If a steer came too late for this answer, Claude Code now goes on with it.
                 if self.waiting_messages.is_empty() {
                     return outcome;

@@ -10,7 +10,11 @@ use serde_json::json;
 
 use super::position::Position;
 use crate::{
-    agent::{gateway, mcp::Tool, prompt::system_prompt},
+    agent::{
+        gateway,
+        mcp::Tool,
+        prompt::{sections, system_prompt},
+    },
     wire::{Model, Turn, Web, paths},
 };
 
@@ -73,11 +77,11 @@ impl LaunchSettings {
     pub fn new(turn: &Turn, host_tools: Vec<Tool>) -> Self {
         Self {
             group: turn.group.clone(),
-            model: turn.model.clone(),
+            model: turn.models[0].clone(),
             web: turn.web,
             max_steps: turn.max_steps,
             isolated: turn.isolated,
-            system_prompt: system_prompt(turn, turn.model.tools),
+            system_prompt: system_prompt(&sections(turn), &turn.models[0]),
             host_tools,
             extensions: find_extension_files(),
         }
@@ -159,7 +163,10 @@ impl LaunchSettings {
         let tool_timeout = HOST_TOOL_TIMEOUT.as_millis().to_string();
         command
             .env(key_variable, "added-by-the-host")
-            .env("ANTHROPIC_BASE_URL", gateway::url("model"))
+            .env(
+                "ANTHROPIC_BASE_URL",
+                gateway::url(&format!("models/{}", model.id)),
+            )
             .envs(MODEL_VARIABLES.map(|name| (name, &model.name)))
             .envs(SWITCHES.map(|name| (name, "1")))
             .env(

@@ -23,9 +23,10 @@ use self::{
 use super::{
     archive,
     builtin::stored_transcript,
-    engine::{Engine, Failure, Interruption, TurnContext, TurnOutput},
+    engine::{Engine, Failure, Interruption, TurnContext},
     gateway::Gateway,
     image, mcp,
+    output::TurnOutput,
     reporter::Reporter,
 };
 use crate::wire::{End, Turn};
@@ -86,7 +87,7 @@ impl Engine for ClaudeCode {
             let position = session.position.clone();
             if !turn.isolated {
                 // We do not see what its compaction removes, so every turn is archived as it ends.
-                let this_turn = transcript(turn, &progress.steers, &output.reply);
+                let this_turn = transcript(turn, &progress.steers, &output.reply());
                 match archive::append(&format!("{other_engines_conversation}{this_turn}")) {
                     Ok(()) if other_engines_conversation.is_empty() => {}
                     Ok(()) => context.reporter.note(archive::ARCHIVED_NOTE).await,

@@ -30,7 +30,11 @@ use crate::{
     mcp::{BridgeState, CurrentSnapshot, Snapshot, service::ServiceState, services::Services},
     sandbox::{Runtime, pool::Pool},
     store::{Db, Store, chats::ChatSummary, usage::DailyUsage},
-    turn::{active::ActiveTurns, approvals::Approvals},
+    turn::{
+        active::ActiveTurns,
+        approvals::Approvals,
+        availability::{Availability, Outage},
+    },
 };
 
 /// The undeclared chats are picked from this many of the most recent chats.
@@ -45,6 +49,7 @@ pub struct StatusApi {
     pub runtime: Arc<Runtime>,
     pub pool: Arc<Pool>,
     pub turns: Arc<ActiveTurns>,
+    pub availability: Arc<Availability>,
     pub approvals: Arc<Approvals>,
     pub channels: Arc<Channels>,
     pub services: Arc<Services>,
@@ -97,6 +102,7 @@ impl StatusApi {
             ),
             skills,
             scopes: scopes(&snapshot),
+            unavailable_models: self.outages(&snapshot.desired),
             groups,
             queues: stored.queues,
             approvals: self.approvals.waiting(),
@@ -122,11 +128,22 @@ impl StatusApi {
             container: sandbox.map(|sandbox| sandbox.container().into()),
             waiting: stored.waiting.get(name).copied().unwrap_or(0),
             error: self.turns.last_error(name),
+            left_out_tools: self.turns.left_out(name),
             tokens_today: today.map_or(0, |usage| usage.input + usage.output),
             daily_tokens: group.daily_tokens,
             cost_today: today.map(|usage| usage.cost).unwrap_or_default(),
             daily_cost: group.daily_cost,
         }
+    }
+
+    fn outages(&self, desired: &Desired) -> BTreeMap<String, Outage> {
+        let outages = desired.models().filter_map(|model| {
+            Some((
+                model.for_sandbox.id.clone(),
+                self.availability.outage(model)?,
+            ))
+        });
+        outages.collect()
     }
 
     fn sandbox(&self, running: usize) -> SandboxStatus {

@@ -92,6 +92,8 @@ pub struct Meter {
     request_bytes: u64,
     /// The most output that the request asked for.
     max_output_tokens: u64,
+    /// The provider goes on to the end of its answer, even if the caller hangs up.
+    cannot_be_stopped: bool,
     reported: ReportedUsage,
     /// The events since the model began to write.
     events: u64,
@@ -108,11 +110,20 @@ impl Meter {
         Self {
             request_bytes: request_bytes as u64,
             max_output_tokens: max_output_tokens.into(),
+            cannot_be_stopped: false,
             reported: ReportedUsage::default(),
             events: 0,
             output_bytes: 0,
             document: Vec::new(),
             announced_end: None,
+        }
+    }
+
+    /// For a call whose answer is not streamed.
+    pub fn unstreamed(self) -> Self {
+        Self {
+            cannot_be_stopped: true,
+            ..self
         }
     }
 
@@ -144,7 +155,7 @@ impl Meter {
     fn read_event(&mut self, json: &[u8]) {
         let has_word = |word: &&[u8]| memmem::find(json, word).is_some();
         if self.events == 0 || WORDS_OF_INTEREST.iter().any(has_word) {
-            self.reported.merge(read_usage(json));
+            self.reported.merge(ReportedUsage::read_bytes(json));
             let head: EventHead = serde_json::from_slice(json).unwrap_or_default();
             self.announced_end = self.announced_end.or(head.end());
             if !head.is_output() {
@@ -161,7 +172,7 @@ impl Meter {
     pub fn total(&self, end: ResponseEnd, duration: Duration) -> Option<Reading> {
         let end = self.announced_end.unwrap_or(end);
         let mut reported = self.reported;
-        reported.merge(read_usage(&self.document));
+        reported.merge(ReportedUsage::read_bytes(&self.document));
         let is_unanswered = self.output_bytes == 0 && reported.tokens().total() == 0;
         if is_unanswered && end != ResponseEnd::Abandoned {
             return None;
@@ -195,13 +206,12 @@ impl Meter {
     }
 
     fn output_possible_in(&self, duration: Duration) -> u64 {
+        if self.cannot_be_stopped {
+            return self.max_output_tokens;
+        }
         let tokens = (duration + TIME_TO_STOP).as_secs_f64() * TOKENS_PER_SECOND;
         self.max_output_tokens.min(tokens as u64)
     }
-}
-
-fn read_usage(json: &[u8]) -> ReportedUsage {
-    ReportedUsage::read(&mut serde_json::Deserializer::from_slice(json))
 }
 
 #[cfg(test)]

@@ -89,3 +89,10 @@ fn hanging_up_between_the_last_events_name_and_its_counts_is_abandoning() {
     let lines = [DELTA, "event: response.completed"];
     assert_eq!(billed(&lines, Abandoned), Some((1000, 2500, true)));
 }
+
+#[test]
+fn an_abandoned_call_that_is_not_streamed_costs_its_whole_cap() {
+    let meter = Meter::new(4000, 128_000).unstreamed();
+    let reading = meter.total(ResponseEnd::Abandoned, Duration::ZERO).unwrap();
+    assert_eq!(reading.tokens.output, 128_000);
+}

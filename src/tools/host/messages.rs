@@ -20,12 +20,11 @@ use crate::{
         message::Outgoing,
         names::{ChatId, Name},
         state_dir::StateDir,
-        text::without_internal,
     },
     platform::files::{private_dir, private_file},
     sandbox::workspace::{Workspace, plain_name},
     store::{Db, Store, Topic, outbox::PieceStatus},
-    wire::paths,
+    wire::{markup::without_internal, paths},
 };
 
 /// An agent cannot queue more for a chat that has this many messages unsent.

@@ -129,12 +129,10 @@ fn an_oversized_conversation_is_archived_and_started_afresh_once() {
     has(&archive(&rig), "re: plum");
 
     // When starting afresh does not help, the conversation was not the cause, and stays.
-    let before = rig.model.requests().len();
     has(
         &rig.fails(&["chat", "-g", "main", "-m", "hopeless"]),
         "too long",
     );
-    assert_eq!(rig.model.requests().len(), before + 2);
     rig.ask("main", "fig");
     has(&history(&last(&rig)), "re: pear");
     lacks(&archive(&rig), "pear");
@@ -147,13 +145,19 @@ fn a_stale_conversation_is_archived_and_does_not_fail_every_turn() {
     stored(&rig, "replace(body, 'builtin/1', 'builtin/99')");
     assert_eq!(rig.ask("main", "pear"), "re: pear");
     lacks(&history(&last(&rig)), "plum");
+    has(&archive(&rig), "plum");
+}
 
-    rig.reconfigure(&format!("{}{MAIN}", APIS[1]));
-    assert_eq!(rig.ask("main", "fig"), "re: fig");
-    lacks(&history(&last(&rig)), "pear");
-    for text in ["plum", "re: pear"] {
-        has(&archive(&rig), text);
+#[test]
+fn a_conversation_goes_on_when_the_config_changes_its_api() {
+    let rig = Rig::start(MAIN);
+    rig.shell("main", "echo plum");
+    for api in APIS {
+        rig.reconfigure(&format!("{api}{MAIN}"));
+        assert_eq!(rig.ask("main", "fig"), "re: fig");
+        has(&history(&last(&rig)), "echo plum");
     }
+    assert_eq!(archive(&rig), "");
 }
 
 #[test]

@@ -14,10 +14,11 @@ use crate::harness::{Answer, Request, Rig, script::obey};
 pub const MAIN: &str = "[groups.main]\n";
 
 /// Config that makes the default model speak each API.
-const APIS: [&str; 3] = [
+const APIS: [&str; 4] = [
     "[models.default]\napi = 'anthropic'\n",
     "[models.default]\napi = 'openai'\nurl = '{model}/v1'\n",
     "[models.default]\napi = 'ollama'\ncontext_tokens = 32000\n",
+    "[models.default]\napi = 'openai-responses'\nurl = '{model}/v1'\n",
 ];
 
 /// A script that gives these answers first, and then obeys.
@@ -36,7 +37,8 @@ pub fn last(rig: &Rig) -> Request {
 
 /// All the messages of a request, as one text to search.
 pub fn history(request: &Request) -> String {
-    request.body["messages"].to_string()
+    let body = &request.body;
+    body.get("input").unwrap_or(&body["messages"]).to_string()
 }
 
 /// All that is under conversations/ in the group `main`.

@@ -1,4 +1,4 @@
-//! The three APIs, and what their servers get wrong.
+//! The four APIs, and what their servers get wrong.
 
 use std::time::{Duration, Instant};
 
@@ -110,15 +110,16 @@ fn a_model_that_refuses_tools_still_chats_and_the_user_is_told_once() {
 
 #[test]
 fn a_model_that_wants_max_completion_tokens_gets_it() {
-    let rig = Rig::scripted(&format!("{}{MAIN}", APIS[1]), |request| {
-        match request.body.get("max_tokens") {
+    let rig = Rig::scripted(
+        &format!("{}max_output_tokens = 8192\n{MAIN}", APIS[1]),
+        |request| match request.body.get("max_tokens") {
             Some(_) => Answer::error(
                 400,
                 "'max_tokens' is not supported with this model. Use 'max_completion_tokens'.",
             ),
             None => obey(request),
-        }
-    });
+        },
+    );
     assert_eq!(rig.ask("main", "one"), "re: one");
     assert_eq!(last(&rig).body["max_completion_tokens"], 8192);
 }

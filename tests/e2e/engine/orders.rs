@@ -1,6 +1,6 @@
 //! What the agent runs besides turns: gates and servers.
 
-use super::{MAIN, has, lacks, last};
+use super::{MAIN, has, history, lacks, last};
 use crate::harness::{HOME, Rig, script::obey, until};
 
 #[test]
@@ -30,5 +30,11 @@ fn a_server_runs_in_the_sandbox_and_ends_with_its_link() {
     has(&processes(), "python3");
     rig.reconfigure(&group);
     until("the server to end", || !processes().contains("python3"));
+    has(
+        &history(&last(&rig)),
+        "<tools-unavailable>inner__environment<",
+    );
+    rig.ask("main", "/new");
+    rig.ask("main", "hello");
     lacks(&last(&rig).tools().join(" "), "inner__");
 }

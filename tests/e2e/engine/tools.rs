@@ -147,6 +147,7 @@ fn memory_comes_from_the_group_the_global_folder_and_mounts_and_cannot_hang_a_tu
         "main",
         "echo Pia likes tea. > CLAUDE.md; echo We live in Rome. > ../global/CLAUDE.md",
     );
+    rig.ask("main", "/new");
     rig.ask("main", "one");
     let system = last(&rig).system();
     for memory in ["Pia likes tea.", "We live in Rome.", "Rye is best."] {
@@ -159,8 +160,9 @@ fn memory_comes_from_the_group_the_global_folder_and_mounts_and_cannot_hang_a_tu
     assert_eq!(last(&rig).system(), system, "a provider could not cache it");
 
     assert_eq!(rig.ask("main", "two"), "re: two");
-    assert!(last(&rig).system().len() < 50_000);
-    has(&last(&rig).system(), "Too long to show in full");
+    assert_eq!(last(&rig).system(), system);
+    assert!(last(&rig).prompt().len() < 50_000);
+    has(&last(&rig).prompt(), "Too long to show in full");
 }
 
 #[test]

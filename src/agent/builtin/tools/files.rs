@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::output::ToolOutput;
 use crate::{
     agent::{
-        builtin::conversation::Content,
+        builtin::message::Content,
         file,
         image::{self, Image},
     },
@@ -60,7 +60,8 @@ pub fn read(arguments: ReadArguments, max_bytes: usize) -> anyhow::Result<ToolOu
         let image = Image::read(&path).context("cannot show the image")?;
         return Ok(ToolOutput::success(Content {
             text: format!("The image {}", path.display()),
-            images: vec![image],
+            images: vec![image.into()],
+            ..Content::default()
         }));
     }
 

@@ -1,20 +1,15 @@
-//! The tools that the host serves. Their MCP names, schemas and results are fitted to what the
+//! The tools that the host serves. Their MCP names and results are fitted to what the
 //! model APIs accept.
 
-use serde_json::{Map, Value, json, value::to_raw_value};
+use serde_json::{Value, value::to_raw_value};
 
 use super::output::ToolOutput;
-use crate::agent::{
-    builtin::conversation::Content, gateway::Gateway, image::Image, json::items, mcp,
-};
+use crate::agent::{builtin::message::Content, gateway::Gateway, image::Image, json::items, mcp};
 
 const MAX_NAME_LENGTH: usize = 64;
 
 /// How much of a name is kept when a number is added to it.
 const NUMBERED_STEM_LENGTH: usize = 58;
-
-/// The keys that are removed from the top level of a schema.
-const UNSUPPORTED_KEYS: [&str; 6] = ["$schema", "oneOf", "anyOf", "allOf", "enum", "not"];
 
 /// A name that has only letters, digits, `_` and `-`, is short enough, and is not taken.
 pub fn name_for_model(host_name: &str, is_taken: impl Fn(&str) -> bool) -> String {
@@ -38,19 +33,6 @@ fn valid_name_character(character: char) -> char {
     } else {
         '_'
     }
-}
-
-/// The APIs want a plain object at the top level. They refuse the whole request if one tool has
-/// anything else there.
-pub fn schema_for_model(schema: Value) -> Value {
-    let mut schema = match schema {
-        Value::Object(fields) => fields,
-        _ => Map::new(),
-    };
-    schema.retain(|key, _| !UNSUPPORTED_KEYS.contains(&key.as_str()));
-    schema.insert("type".into(), "object".into());
-    schema.entry("properties").or_insert(json!({}));
-    schema.into()
 }
 
 pub async fn call_host_tool(
@@ -78,6 +60,7 @@ pub async fn call_host_tool(
         content: Content {
             text: texts.join("\n"),
             images,
+            ..Content::default()
         },
         failed: result["isError"] == true,
     })
@@ -94,7 +77,8 @@ fn read_block(block: &Value) -> Content {
     match Image::from_base64(base64) {
         Some(image) => Content {
             text: "[an image]".into(),
-            images: vec![image],
+            images: vec![image.into()],
+            ..Content::default()
         },
         None => format!("[data of type {} that cannot be shown]", fields["mimeType"]).into(),
     }
@@ -114,14 +98,6 @@ mod tests {
         assert_eq!(
             name_for_model(&"x".repeat(99), |name| name.len() == 64),
             format!("{}_2", "x".repeat(58))
-        );
-    }
-
-    #[test]
-    fn a_schema_becomes_a_plain_object() {
-        assert_eq!(
-            schema_for_model(json!({"anyOf": []})),
-            json!({"type": "object", "properties": {}})
         );
     }
 }

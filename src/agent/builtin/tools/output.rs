@@ -1,6 +1,6 @@
 //! What a tool gives the model.
 
-use crate::{agent::builtin::conversation::Content, wire::text::keep_ends};
+use crate::{agent::builtin::message::Content, wire::text::keep_ends};
 
 pub struct ToolOutput {
     pub content: Content,

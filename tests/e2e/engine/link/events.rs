@@ -28,7 +28,7 @@ fn a_turn_is_recorded_in_order_with_whole_arguments_and_results(engine: Engine) 
         Answer::text("Done."),
     ]);
     rig.write("state/groups/main/CLAUDE.md", "Pia likes tea.");
-    assert_eq!(rig.ask("main", "go"), "Done.");
+    assert_eq!(rig.ask("main", "go"), "Let me look.\n\nDone.");
 
     let events = newest_events(&rig);
     let mut types: Vec<_> = events.iter().map(|event| &event["type"]).collect();
@@ -161,7 +161,7 @@ fn a_search_by_the_provider_is_recorded_across_a_pause() {
     let finished = json!({"content": [found, text("A grain.")], "stop_reason": "end_turn"});
     let answers = vec![Answer::raw(200, paused), Answer::raw(200, finished)];
     let rig = Rig::scripted(&format!("{MAIN}network = 'public'"), answer_first(answers));
-    assert_eq!(rig.ask("main", "What is rye?"), "A grain.");
+    assert_eq!(rig.ask("main", "What is rye?"), "Let me see.\n\nA grain.");
 
     let events = newest_events(&rig);
     assert_eq!(texts(&events, "text"), ["Let me see.", "A grain."]);

@@ -1,7 +1,11 @@
 //! Which requests the model proxy lets through.
 
+mod refusal;
+mod responses;
+
 use serde_json::{Map, Value, json};
 
+pub use self::refusal::Refusal;
 use crate::{
     domain::{json::Counts, text::clip},
     wire::{Api, Model},
@@ -11,10 +15,17 @@ const OPENAI_KEYS: &str = "model messages tools tool_choice parallel_tool_calls 
     stream_options max_tokens max_completion_tokens temperature top_p stop seed frequency_penalty
     presence_penalty logit_bias logprobs top_logprobs response_format reasoning_effort verbosity
     user prompt_cache_key prompt_cache_retention";
-const OLLAMA_KEYS: &str = "model messages tools stream format options think";
+const OLLAMA_KEYS: &str = "model messages tools stream format options think truncate shift";
 
 /// Keys that make the provider connect to other servers.
 const OUTWARD_KEYS: [&str; 3] = ["mcp_servers", "container", "web_search_options"];
+
+/// Keys that name something that the provider has stored.
+const STORED_KEYS: [&str; 3] = ["file_id", "video_id", "buffer_id"];
+
+/// How an image starts: as a URL, or as the base64 of a PNG, a JPEG, a GIF or a WebP.
+const IMAGE_STARTS: [&str; 5] = ["data:image/", "iVBORw", "/9j/", "R0lGOD", "UklGR"];
+const IMAGE_AS_TEXT_BYTES: usize = 20_000;
 
 /// The starts of the types of tool that the caller runs. The provider runs all others.
 const CLIENT_TOOLS: [&str; 6] = [
@@ -43,7 +54,9 @@ pub fn protocol(api: Api, path: &str) -> Option<Api> {
         (Api::Anthropic | Api::Ollama, "v1/messages" | "v1/messages/count_tokens") => {
             Some(Api::Anthropic)
         }
-        (Api::Openai, "chat/completions") | (Api::Ollama, "api/chat") => Some(api),
+        (Api::Openai, "chat/completions")
+        | (Api::OpenaiResponses, "responses")
+        | (Api::Ollama, "api/chat") => Some(api),
         _ => None,
     }
 }
@@ -54,6 +67,8 @@ pub struct Rules<'a> {
     pub model: &'a Model,
     /// The group has the whole web anyway, so the provider may reach it too.
     pub public_web: bool,
+    /// The owner's own keys. They are merged into a request after it has been judged.
+    pub extra: &'a Map<String, Value>,
 }
 
 /// All that the proxy needs to know about a request that may pass.
@@ -63,30 +78,16 @@ pub struct AdmittedRequest {
     pub replacement: Option<Vec<u8>>,
     /// The most output that the request asks for.
     pub max_output_tokens: Option<u32>,
-}
-
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Refusal {
-    #[error("the body is not a JSON object: {0}")]
-    Malformed(String),
-    /// The provider might read the other of the two values.
-    #[error("the body repeats a key")]
-    RepeatedKey,
-    #[error("this group may use only the model `{0}`")]
-    OtherModel(String),
-    #[error("the key `{0}` is not allowed")]
-    UnknownKey(String),
-    #[error("{0} would make the provider reach the web, which needs `network = \"public\"`")]
-    NeedsWeb(String),
-    #[error("files stored at the provider are not this group's")]
-    StoredFile,
+    pub streams: bool,
+    /// The size of the request, with each image counted as a text of about as many tokens.
+    pub text_bytes: usize,
 }
 
 impl Rules<'_> {
     /// Judges a request. This is the only place where its body is parsed. `counts` is that of
     /// `body`.
     pub fn admit(&self, body: &[u8], counts: &Counts) -> Result<AdmittedRequest, Refusal> {
-        let request: Map<String, Value> =
+        let mut request: Map<String, Value> =
             serde_json::from_slice(body).map_err(|error| Refusal::Malformed(error.to_string()))?;
         if counts.keys != count_keys(&request) {
             return Err(Refusal::RepeatedKey);
@@ -96,11 +97,29 @@ impl Rules<'_> {
             self.check_top_level_key(key)?;
             self.inspect(key, value)?;
         }
-        let caps = ["max_tokens", "max_completion_tokens"]
+        if self.protocol == Api::OpenaiResponses {
+            responses::check(&request)?;
+        }
+
+        let streams = match request.get("stream") {
+            None | Some(Value::Null) => self.protocol == Api::Ollama,
+            Some(stream) => *stream != false,
+        };
+        let mut is_changed = !self.extra.is_empty();
+        merge(&mut request, self.extra);
+        if let Some((key, value)) = self.required_field(streams) {
+            is_changed |= request.get(key) != Some(&value);
+            request.insert(key.into(), value);
+        }
+        let caps = ["max_tokens", "max_completion_tokens", "max_output_tokens"]
             .map(|key| request.get(key)?.as_u64()?.try_into().ok());
         Ok(AdmittedRequest {
             max_output_tokens: caps.into_iter().flatten().max(),
-            replacement: self.with_usage_reported(request),
+            streams,
+            text_bytes: body
+                .len()
+                .saturating_sub(request.values().map(excess_of_images).sum()),
+            replacement: is_changed.then(|| Value::from(request).to_string().into()),
         })
     }
 
@@ -131,9 +150,8 @@ impl Rules<'_> {
                     .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
                 is_plain && !key.contains("fallback")
             }
-            Api::Openai | Api::OpenaiResponses => {
-                OPENAI_KEYS.split_whitespace().any(|known| known == key)
-            }
+            Api::Openai => OPENAI_KEYS.split_whitespace().any(|known| known == key),
+            Api::OpenaiResponses => responses::KEYS.split_whitespace().any(|known| known == key),
             Api::Ollama => OLLAMA_KEYS.split_whitespace().any(|known| known == key),
         };
         if is_allowed {
@@ -170,29 +188,38 @@ impl Rules<'_> {
         if key == "model" {
             self.check_model(Some(text))?;
         }
-        if matches!(parent, "file" | "input_audio") && starts_with_scheme(text) {
+        let holds_data = matches!(parent, "file" | "input_audio") || key == "file_data";
+        if holds_data && starts_with_scheme(text) {
             self.need_web("a URL")?;
         }
-        if key == "file_id" {
+        if STORED_KEYS.contains(&key.as_str()) {
             return Err(Refusal::StoredFile);
         }
         let holds_url = key == "url" && (parent == "source" || parent.ends_with("_url"));
         self.inspect(if holds_url { "source_url" } else { &key }, value)
     }
 
-    /// A stream in OpenAI's protocol reports its usage only if the request asks for that. Returns a
-    /// body that does, if this one does not.
-    fn with_usage_reported(&self, mut request: Map<String, Value>) -> Option<Vec<u8>> {
-        let streams = request.get("stream").is_some_and(|stream| *stream != false);
-        let options = json!({"include_usage": true});
-        if self.protocol != Api::Openai
-            || !streams
-            || request.get("stream_options") == Some(&options)
-        {
-            return None;
+    /// What a request must say, whatever the caller wrote.
+    fn required_field(&self, streams: bool) -> Option<(&'static str, Value)> {
+        match self.protocol {
+            // Such a stream reports its usage only if the request asks for that.
+            Api::Openai if streams => Some(("stream_options", json!({"include_usage": true}))),
+            // By default the provider would keep the conversation.
+            Api::OpenaiResponses => Some(("store", false.into())),
+            _ => None,
         }
-        request.insert("stream_options".into(), options);
-        Some(Value::from(request).to_string().into())
+    }
+}
+
+/// Tables are merged key by key. Any other value replaces what was there.
+pub fn merge(request: &mut Map<String, Value>, extra: &Map<String, Value>) {
+    for (key, value) in extra {
+        match (request.get_mut(key), value) {
+            (Some(Value::Object(table)), Value::Object(more)) => merge(table, more),
+            _ => {
+                request.insert(key.clone(), value.clone());
+            }
+        }
     }
 }
 
@@ -204,6 +231,20 @@ fn is_client_tool(tool_type: &str) -> bool {
 
 fn starts_with_scheme(text: &str) -> bool {
     text.chars().take(16).collect::<String>().contains("://")
+}
+
+/// By how many bytes the images in `value` are larger than [`IMAGE_AS_TEXT_BYTES`] each.
+fn excess_of_images(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(excess_of_images).sum(),
+        Value::Object(fields) => fields.values().map(excess_of_images).sum(),
+        Value::String(text) if is_image(text) => text.len().saturating_sub(IMAGE_AS_TEXT_BYTES),
+        _ => 0,
+    }
+}
+
+fn is_image(text: &str) -> bool {
+    IMAGE_STARTS.iter().any(|start| text.starts_with(start)) && !text.contains(' ')
 }
 
 /// The keys of an object, and of all objects inside it.
@@ -235,6 +276,7 @@ mod tests {
             protocol: api,
             model: &model,
             public_web: public,
+            extra: &Map::new(),
         };
         rules
             .admit(body.as_bytes(), &count_parts(body.as_bytes()))
@@ -257,6 +299,31 @@ mod tests {
             false,
             r#""messages":[{"content":[{"input":{"model":"a:\"b\\","image_url":"http://x"}}]}]"#
         ));
+    }
+
+    #[test]
+    fn responses_reach_nothing_that_is_stored_even_for_a_public_group() {
+        for rest in [
+            r#""store":true"#,
+            r#""previous_response_id":"resp_1""#,
+            r#""conversation":"conv_1""#,
+            r#""background":true"#,
+            r#""prompt":{"id":"pmpt_1"}"#,
+            r#""reasoning":{"mode":"pro"}"#,
+            r#""tools":[{"type":"file_search","vector_store_ids":["vs_1"]}]"#,
+            r#""tools":[{"type":"mcp","connector_id":"mail"}]"#,
+            r#""tools":[{"type":"function","Type":"file_search"}]"#,
+            r#""tool_choice":{"type":"file_search"}"#,
+            r#""input":[{"id":"msg_1"}]"#,
+            r#""input":[{"type":"item_reference","id":"msg_1"}]"#,
+            r#""input":[{"type":"reasoning","id":"rs_1","summary":[]}]"#,
+            r#""input":[{"type":"additional_tools","tools":[]}]"#,
+            r#""input":[{"role":"user","content":[{"file_id":"file_1"}]}]"#,
+        ] {
+            assert!(!passes(Api::OpenaiResponses, true, rest), "{rest}");
+        }
+        let own = r#""input":[{"role":"user","content":"hi"},{"type":"reasoning","encrypted_content":"x"}]"#;
+        assert!(passes(Api::OpenaiResponses, false, own));
     }
 
     #[test]
@@ -284,6 +351,19 @@ mod tests {
                 r#""messages":[{"content":[{"file":{"file_data":"https://x"}}]}]"#,
             ),
             (Api::Openai, r#""web_search_options":{}"#),
+            (Api::OpenaiResponses, r#""tools":[{"type":"web_search"}]"#),
+            (
+                Api::OpenaiResponses,
+                r#""input":[{"role":"user","content":[{"image_url":"http://x"}]}]"#,
+            ),
+            (
+                Api::OpenaiResponses,
+                r#""input":[{"type":"function_call_output","output":[{"file_url":"http://x"}]}]"#,
+            ),
+            (
+                Api::OpenaiResponses,
+                r#""input":[{"role":"user","content":[{"file_data":"https://x"}]}]"#,
+            ),
         ] {
             assert!(
                 !passes(api, false, rest) && passes(api, true, rest),

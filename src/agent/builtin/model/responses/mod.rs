@@ -1,0 +1,6 @@
+//! OpenAI's Responses API. Nothing is stored at the provider, so each request carries all.
+
+mod body;
+mod stream;
+
+pub use self::{body::Body, stream::Stream};
