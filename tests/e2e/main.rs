@@ -23,6 +23,7 @@ mod money;
 mod ollama;
 mod presets;
 mod properties;
+mod providers;
 mod real_servers;
 mod record;
 mod reload;

@@ -4,13 +4,20 @@ use std::sync::{Arc, atomic::AtomicBool};
 
 use serde_json::{Value, json};
 
+use super::{Frame, Request};
+
+pub type Quirk = fn(&mut Vec<Frame>, &Request);
+
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
-    pub(super) reasoning: Option<String>,
-    pub(super) signature: Option<String>,
-    pub(super) text: String,
-    pub(super) calls: Vec<(String, Value)>,
-    pub(super) usage: Usage,
+    pub reasoning: Option<String>,
+    /// What the server signs or encrypts its reasoning as, where the API has that.
+    pub signature: Option<String>,
+    pub text: String,
+    pub calls: Vec<(String, Value)>,
+    pub usage: Usage,
+    /// What one server does to the usual stream of its API, in order.
+    pub quirks: &'static [Quirk],
     pub(super) hit_output_limit: bool,
     pub(super) hold: Option<Hold>,
     pub(super) error_in_stream: Option<String>,
@@ -22,7 +29,7 @@ pub struct Answer {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Usage {
+pub struct Usage {
     /// This includes the cached tokens.
     pub input: u64,
     pub cached: u64,

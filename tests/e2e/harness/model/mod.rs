@@ -23,8 +23,9 @@ use tokio::sync::oneshot;
 
 use self::stream::Body;
 pub use self::{
-    answer::Answer,
+    answer::{Answer, Quirk},
     request::{Api, Request, items, text},
+    stream::{Frame, next_number},
 };
 
 type Script = dyn Fn(&Request) -> Answer + Send + Sync;
@@ -144,5 +145,9 @@ fn encode(answer: &Answer, request: &Request) -> Body {
         Api::Chat => chat::stream,
         Api::Ollama => ollama::stream,
     };
-    Body::stream(api, stream(answer, request))
+    let mut frames = stream(answer, request);
+    for quirk in answer.quirks {
+        quirk(&mut frames, request);
+    }
+    Body::stream(api, frames)
 }
