@@ -1,5 +1,6 @@
 //! What `chat` shows on a terminal.
 
+mod drafts;
 mod window;
 
 use self::window::Window;

@@ -79,6 +79,12 @@ impl Window {
         self.pty.write_all(keys.as_bytes()).unwrap();
     }
 
+    pub fn resize(&self, rows: u16, columns: u16) {
+        let mut output = self.output();
+        output.emulator.set_size(or(rows, 24), or(columns, 80));
+        set_size(&self.pty, rows, columns);
+    }
+
     /// The rows of the scrollback, and then those of the screen.
     pub fn text(&self) -> String {
         let mut screen = self.output().emulator.screen().clone();
