@@ -4,11 +4,16 @@ use std::collections::BTreeMap;
 
 use jiff::civil::Date;
 use serde::Deserialize;
+use url::Url;
 
 use super::types::Price;
 use crate::wire::Api;
 
 const DATA: &str = include_str!("catalogue.toml");
+
+/// Each request pays for the whole conversation. At a million tokens, one message would cost more
+/// than a dollar, and thirty would spend the default `daily_tokens`.
+const MAX_DEFAULT_CONTEXT: u32 = 272_000;
 
 /// Its `sources` and `read` are only for people.
 #[derive(Default, Deserialize)]
@@ -25,7 +30,9 @@ pub struct KnownModel {
     context: Option<u32>,
     surcharge_above: Option<u32>,
     pub output: Option<u32>,
-    pub price: Option<Price>,
+    pub images: Option<usize>,
+    price: Option<Price>,
+    priced_at: Option<String>,
     pub retirement: Option<Retirement>,
 }
 
@@ -37,9 +44,15 @@ pub struct Retirement {
 }
 
 impl KnownModel {
-    /// The largest context for which its `price` holds.
+    /// The largest context for which its `price` holds, up to [`MAX_DEFAULT_CONTEXT`].
     pub fn default_context(&self) -> Option<u32> {
-        self.surcharge_above.or(self.context)
+        let context = self.surcharge_above.or(self.context)?;
+        Some(context.min(MAX_DEFAULT_CONTEXT))
+    }
+
+    pub fn price_at(&self, url: &Url) -> Option<Price> {
+        let holds = self.priced_at.is_none() || self.priced_at.as_deref() == url.domain();
+        self.price.filter(|_| holds)
     }
 }
 

@@ -1,40 +1,12 @@
-//! Decides what a model server's reply to a probe means. Servers agree on few statuses, so some
-//! faults are known by their words.
+//! Decides what a model server's reply to a probe means.
 
+use hyper::HeaderMap;
 use serde_json::Value;
 
 use super::probe::Reply;
+use crate::wire::{cause::Cause, fault::Fault};
 
-/// Where servers put the text of an error, the most exact first.
-const MESSAGE_POINTERS: [&str; 6] = [
-    "/error/metadata/raw",
-    "/error/message",
-    "/0/error/message",
-    "/error",
-    "/message",
-    "/detail",
-];
-
-const BAD_KEY_WORDS: [&str; 3] = ["valid api key", "api key not valid", "invalid_api_key"];
 const BAD_TOKEN_WORDS: [&str; 3] = ["invalid", "expired", "revoked"];
-const NO_CREDIT_WORDS: [&str; 8] = [
-    "credit balance",
-    "credit_balance",
-    "no credits",
-    "credits are depleted",
-    "insufficient_quota",
-    "spend_limit",
-    "usage_limit",
-    "api usage limits",
-];
-const UNKNOWN_MODEL_WORDS: [&str; 6] = [
-    "model_not_found",
-    "model_decommissioned",
-    "invalid model",
-    "not a valid model",
-    "supported api model names",
-    "no endpoints found for",
-];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Diagnosis {
@@ -52,28 +24,29 @@ pub enum Diagnosis {
 
 pub fn of_request(reply: &Reply) -> Diagnosis {
     let json: Value = serde_json::from_str(&reply.body).unwrap_or_default();
-    let mut status = u64::from(reply.status.as_u16());
+    let mut status = reply.status.as_u16();
     if reply.status.is_success() && json.is_object() {
         if json["error"].is_null() {
             return Diagnosis::Good;
         }
         // OpenRouter sends an upstream's error under status 200.
-        status = json["error"]["code"].as_u64().unwrap_or(400);
+        let code = json["error"]["code"].as_u64();
+        status = code.and_then(|code| code.try_into().ok()).unwrap_or(400);
     }
-    let names_a_model = !json.is_null() && message(reply).to_lowercase().contains("model");
-    match status {
-        401 => Diagnosis::BadKey,
-        402 => Diagnosis::NoCredit,
-        400 | 403 if mentions(reply, &BAD_KEY_WORDS) => Diagnosis::BadKey,
-        400 | 403 | 429 if mentions(reply, &NO_CREDIT_WORDS) => Diagnosis::NoCredit,
-        400 | 403 | 404 if mentions(reply, &UNKNOWN_MODEL_WORDS) => Diagnosis::UnknownModel,
-        404 if names_a_model => Diagnosis::UnknownModel,
-        400 if mentions(reply, &["output limit was reached"]) => Diagnosis::Good,
-        400 if mentions(reply, &["greater than `thinking.budget_tokens`"]) => {
-            Diagnosis::Inconclusive
-        }
-        408 | 429 | 500.. => Diagnosis::Busy,
-        ..400 | 404 | 405 => Diagnosis::WrongAddress,
+    if mentions(reply, &["output limit was reached"]) {
+        return Diagnosis::Good;
+    }
+    if mentions(reply, &["greater than `thinking.budget_tokens`"]) {
+        return Diagnosis::Inconclusive;
+    }
+    let names_a_model = !json.is_null() && mentions(reply, &["model", "no endpoints"]);
+    match Fault::from_response(status, &HeaderMap::new(), &reply.body).cause {
+        Cause::BadKey => Diagnosis::BadKey,
+        Cause::NoCredit => Diagnosis::NoCredit,
+        Cause::UnknownModel if names_a_model => Diagnosis::UnknownModel,
+        Cause::UnknownModel => Diagnosis::WrongAddress,
+        _ if status < 400 => Diagnosis::WrongAddress,
+        cause if cause.is_temporary() => Diagnosis::Busy,
         _ => Diagnosis::Refused,
     }
 }
@@ -88,15 +61,6 @@ pub fn of_oauth_lookup(reply: &Reply) -> Diagnosis {
         diagnosis @ (Diagnosis::Good | Diagnosis::Busy) => diagnosis,
         _ => Diagnosis::Inconclusive,
     }
-}
-
-/// The text of the error, or else the whole body.
-pub fn message(reply: &Reply) -> String {
-    let json: Value = serde_json::from_str(&reply.body).unwrap_or_default();
-    let mut texts = MESSAGE_POINTERS
-        .iter()
-        .filter_map(|pointer| json.pointer(pointer)?.as_str());
-    texts.next().unwrap_or(reply.body.trim()).into()
 }
 
 fn mentions(reply: &Reply, words: &[&str]) -> bool {

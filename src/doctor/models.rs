@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
+use hyper::HeaderMap;
 use tokio::time::timeout;
 
 use super::{
@@ -19,7 +20,7 @@ use crate::{
         redact,
         text::{clip, one_line},
     },
-    wire::Api,
+    wire::{Api, fault::Fault},
 };
 
 /// It is longer than the time to connect, so that a server that is not there is told from a slow one.
@@ -144,7 +145,9 @@ fn fix_for_unknown_model(model: &Model) -> String {
 
 /// The status and the server's own words, on one line and without the key.
 fn quote(model: &Model, reply: &Reply) -> String {
-    let mut message = redact::text(&diagnosis::message(reply)).into_owned();
+    let body = redact::text(&reply.body);
+    let fault = Fault::from_response(reply.status.as_u16(), &HeaderMap::new(), &body);
+    let mut message = fault.servers_words().to_owned();
     // A key that is short or an ordinary word is not redacted elsewhere.
     if let Some(key) = model.key.as_ref().and_then(|key| key.expose().ok()) {
         message = message.replace(key, "[redacted]");

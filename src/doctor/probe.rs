@@ -5,7 +5,7 @@ use hyper::{Method, StatusCode};
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
-use crate::{config::desired::Model, proxy::provider, wire::Api};
+use crate::{config::desired::Model, policy::model_request::merge, proxy::provider, wire::Api};
 
 /// The least that Responses takes.
 const OUTPUT_TOKENS: u32 = 16;
@@ -66,8 +66,8 @@ fn body(model: &Model, limit_key: &str) -> Value {
             Api::Openai | Api::Ollama => body["reasoning_effort"] = json!(effort),
         }
     }
-    for (key, value) in &model.extra {
-        body[key] = value.clone();
+    if let Value::Object(fields) = &mut body {
+        merge(fields, &model.extra);
     }
     body
 }

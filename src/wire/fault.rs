@@ -18,13 +18,14 @@ pub const SILENCE: &str = "the model's server sent nothing for";
 const MAX_MESSAGE_BYTES: usize = 600;
 
 /// Where servers put the text of an error, the most exact first.
-const MESSAGE_POINTERS: [&str; 6] = [
+const MESSAGE_POINTERS: [&str; 7] = [
     "/error/metadata/raw",
     "/error/message",
     "/response/error/message",
     "/x_groq/error",
     "/error",
     "/message",
+    "/detail",
 ];
 
 #[derive(Debug, Clone)]
@@ -108,10 +109,14 @@ impl Fault {
         Self::new(Cause::of(status, &text), format!("{intro}: {message}"))
     }
 
+    /// The description, less our own introduction.
+    pub fn servers_words(&self) -> &str {
+        self.description.split_once(": ").unwrap_or_default().1
+    }
+
     /// The whole numbers in the server's own words, such as a limit that it names.
     pub fn numbers(&self) -> impl Iterator<Item = u32> {
-        let (_, message) = self.description.split_once(": ").unwrap_or_default();
-        message
+        self.servers_words()
             .split(|c: char| !c.is_alphanumeric() && !"-_".contains(c))
             .filter_map(|word| word.parse().ok())
     }

@@ -8,7 +8,7 @@ use super::{
     diagnose::{Finding, diagnose},
     fit,
     message::Message,
-    model::{self, Reply},
+    model::{self, Reply, Request, StopReason},
     recovery::{Recovery, Remedy},
     state::TurnState,
 };
@@ -33,6 +33,13 @@ pub async fn ask_model(
     // Each remedy is tried a limited number of times, and so is each model. So this loop ends.
     let reply = loop {
         let fault = match ask_once(state, context, &mut has_compacted).await {
+            Ok(reply) if reply.stop_reason == StopReason::Length && raise_output_limit(state) => {
+                context
+                    .reporter
+                    .note("Asking again with an output limit, because the server's own is too low.")
+                    .await;
+                continue;
+            }
             Ok(reply) => break reply,
             Err(fault) => fault,
         };
@@ -69,6 +76,16 @@ pub async fn ask_model(
             .has_unopened_reasoning = true;
     }
     Ok(reply)
+}
+
+/// Sets a limit if the request had none. Some servers have a default of a few thousand tokens.
+fn raise_output_limit(state: &mut TurnState<'_>) -> bool {
+    let model = state.model();
+    if Request::output_limit(&model, 0).is_some() {
+        return false;
+    }
+    state.conversation.learn(&model).max_output_tokens = Some(model.reserved_output_tokens());
+    true
 }
 
 async fn ask_once(

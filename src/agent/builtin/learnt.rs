@@ -69,6 +69,7 @@ impl Learnt {
             tools: model.tools && !self.no_tools,
             web_search: model.web_search && !self.no_search,
             images: model.images && !self.no_images,
+            max_images: self.max_images.or(model.max_images),
             effort,
             context_tokens: model.context_tokens.min(self.allowance.unwrap_or(u32::MAX)),
             max_output_tokens: output_limits.into_iter().flatten().min(),

@@ -44,7 +44,7 @@ pub fn request(conversation: &Conversation, model: &Model) -> Request {
 
     let author = identity(&model);
     let mut messages = conversation.messages.clone();
-    let pictures_past_limit = show_pictures(&mut messages, &model, &learnt);
+    let pictures_past_limit = show_pictures(&mut messages, &model);
     let mut view = Some(format!(
         "{} {} {} {} {pictures_past_limit}",
         system.len(),
@@ -104,12 +104,12 @@ fn offered_tools(prefix: &Prefix, model: &Model, learnt: &Learnt) -> Vec<Offered
 }
 
 /// Hides the pictures that the model does not take. Returns how many were only too many.
-fn show_pictures(messages: &mut [Message], model: &Model, learnt: &Learnt) -> usize {
+fn show_pictures(messages: &mut [Message], model: &Model) -> usize {
     let author = identity(model);
     hide_pictures(messages, |picture| {
         !model.images || picture.refused_by.contains(&author)
     });
-    let max_images = learnt.max_images.unwrap_or(usize::MAX);
+    let max_images = model.max_images.unwrap_or(usize::MAX);
     let mut excess = 0..pictures(messages).count().saturating_sub(max_images);
     hide_pictures(messages, |_| excess.next().is_some())
 }

@@ -91,7 +91,7 @@ fn resolve(
     Some(Model {
         key,
         fallbacks: Vec::new(),
-        price: price(keys, known),
+        price: price(keys, known, &url),
         extra,
         silence_timeout: keys
             .silence_timeout
@@ -105,6 +105,7 @@ fn resolve(
             max_output_tokens: keys.max_output_tokens.or(default_output_tokens),
             tools: keys.tools,
             images: keys.images,
+            max_images: known.and_then(|known| known.images),
             web_search: keys.web_search,
             oauth: keys.oauth_token.is_some(),
         },
@@ -133,8 +134,8 @@ fn context_tokens(keys: &types::Model, known: Option<&KnownModel>) -> u32 {
         .unwrap_or(default_context_tokens(keys.api))
 }
 
-fn price(keys: &types::Model, known: Option<&KnownModel>) -> Option<Price> {
-    let written = keys.price.or_else(|| known?.price)?;
+fn price(keys: &types::Model, known: Option<&KnownModel>, url: &Url) -> Option<Price> {
+    let written = keys.price.or_else(|| known?.price_at(url))?;
     let default_cache_write = if keys.price.is_some() && keys.api == Api::Anthropic {
         written.input * ANTHROPIC_CACHE_WRITE_FACTOR
     } else {

@@ -203,7 +203,9 @@ impl Rules<'_> {
     fn required_field(&self, streams: bool) -> Option<(&'static str, Value)> {
         match self.protocol {
             // Such a stream reports its usage only if the request asks for that.
-            Api::Openai if streams => Some(("stream_options", json!({"include_usage": true}))),
+            Api::Openai if streams && self.model.needs_stream_options() => {
+                Some(("stream_options", json!({"include_usage": true})))
+            }
             // By default the provider would keep the conversation.
             Api::OpenaiResponses => Some(("store", false.into())),
             _ => None,

@@ -60,7 +60,7 @@ fn every_model_in_the_docs_is_in_the_catalogue_with_no_retirement_date() {
 #[test]
 fn the_catalogue_gives_the_limits_that_the_config_leaves_out() {
     let cases = [
-        ("model = 'claude-sonnet-5-6'", 1_000_000, Some(128_000)),
+        ("model = 'claude-sonnet-5-6'", 272_000, Some(128_000)),
         (
             "model = 'claude-haiku-4-5-20251001', url = 'http://a.test'",
             200_000,
@@ -96,6 +96,14 @@ fn the_catalogue_gives_the_limits_that_the_config_leaves_out() {
 fn a_price_is_the_configs_or_else_the_catalogues_or_else_unknown() {
     let cases = [
         ("model = 'claude-sonnet-5-6'", Some([2.0, 0.1, 2.5, 10.0])),
+        (
+            "model = 'openai/gpt-oss-20b', api = 'openai', url = 'http://nas.test/v1'",
+            None,
+        ),
+        (
+            "model = 'openai/gpt-oss-20b', api = 'openai', url = 'https://api.groq.com/openai/v1'",
+            Some([0.075, 0.0375, 0.075, 0.3]),
+        ),
         ("model = 'deepseek-flash'", Some([0.3, 0.006, 0.3, 1.2])),
         (
             "model = 'claude-sonnet-5-6', price = { input = 4, output = 8 }",

@@ -1,9 +1,13 @@
 //! The built-in engine, and what both engines have in common, in real sandboxes.
 
 mod conversation;
+mod fallback;
 mod link;
 mod models;
 mod orders;
+mod prefix;
+mod refusals;
+mod replies;
 mod tools;
 
 use std::sync::Mutex;

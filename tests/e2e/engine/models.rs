@@ -138,7 +138,10 @@ fn broken_arguments_and_a_call_that_was_cut_off_are_not_run() {
         call("{\"command\": ", "tool_calls"),
         call("{\"command\": \"touch ran\"}", "length"),
     ];
-    let rig = Rig::scripted(&format!("{}{MAIN}", APIS[1]), answer_first(answers));
+    let rig = Rig::scripted(
+        &format!("{}max_output_tokens = 99\n{MAIN}", APIS[1]),
+        answer_first(answers),
+    );
     has(&rig.ask("main", "go"), "cut off");
     has(&last(&rig).results()[0], "must be a JSON object");
     assert_eq!(last(&rig).body["messages"][2]["reasoning_content"], "Hmm.");

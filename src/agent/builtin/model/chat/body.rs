@@ -162,7 +162,8 @@ impl<'a> Body<'a> {
                 }
             }
         }
-        let output_limit = if learnt.max_completion_tokens {
+        let is_openais = model.name.starts_with("gpt-") && !model.name.starts_with("gpt-oss");
+        let output_limit = if learnt.max_completion_tokens || is_openais {
             OutputLimit::MaxCompletionTokens
         } else {
             OutputLimit::MaxTokens
@@ -170,9 +171,11 @@ impl<'a> Body<'a> {
         Self {
             model: &model.name,
             stream: request.streams(),
-            stream_options: request.streams().then_some(StreamOptions {
-                include_usage: true,
-            }),
+            stream_options: (request.streams() && model.needs_stream_options()).then_some(
+                StreamOptions {
+                    include_usage: true,
+                },
+            ),
             output_limit: request.max_output_tokens.map(output_limit),
             reasoning_effort: model.effort,
             tools: request.tools.iter().map(Tool::from).collect(),

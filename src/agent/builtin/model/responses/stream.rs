@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     agent::builtin::{
-        message::{Answer, BoundParts, Call},
+        message::{BoundParts, Call},
         model::request::{Decoder, Reply, Search, StopReason},
     },
     wire::fault::Fault,
@@ -39,16 +39,19 @@ struct Incomplete {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Item {
     Message {
+        id: Option<String>,
         content: Vec<Part>,
         /// Says whether this is the answer, or a remark on the way to it.
         phase: Option<String>,
     },
     FunctionCall {
+        id: Option<String>,
         call_id: String,
         name: String,
         arguments: String,
     },
     Reasoning {
+        id: Option<String>,
         encrypted_content: Option<String>,
         summary: Option<Vec<Value>>,
     },
@@ -135,54 +138,34 @@ impl Decoder for Stream {
         self.stop_reason.is_some()
     }
 
-    /// Items go back without their ids, since an id would refer to something stored.
     fn into_reply(self, view: String) -> Result<Reply, Fault> {
         let mut reply = Reply {
             stop_reason: self.stop_reason.unwrap_or_default(),
             ..Reply::default()
         };
+        // Items with ids are taken back only all together, and reasoning only with what followed it.
+        let is_whole = !matches!(self.items.last(), Some(Item::Reasoning { .. }));
+        let parts: Option<Vec<_>> = self.items.iter().map(Item::to_input).collect();
+        reply.answer.bound = parts
+            .filter(|_| is_whole)
+            .map(|parts| BoundParts { view, parts });
+
         let mut texts = Vec::new();
-        let mut parts = Vec::new();
         for item in self.items {
             match item {
-                Item::Message { content, phase } => {
-                    let text: String = content.iter().map(Part::text).collect();
-                    if text.is_empty() {
-                        continue;
-                    }
-                    let mut message =
-                        json!({"type": "message", "role": "assistant", "content": text});
-                    if let Some(phase) = phase {
-                        message["phase"] = phase.into();
-                    }
-                    parts.push(message);
-                    texts.push(text);
-                }
+                Item::Message { content, .. } => texts.push(text_of(&content)),
                 Item::FunctionCall {
                     call_id,
                     name,
                     arguments,
-                } => {
-                    let call = Call {
-                        id: call_id,
-                        name,
-                        arguments: Call::parse_arguments(&arguments),
-                        signature: None,
-                    };
-                    let arguments = call.arguments_as_object().to_string();
-                    parts.push(json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}));
-                    reply.answer.calls.push(call);
-                }
-                Item::Reasoning {
-                    encrypted_content: Some(content),
-                    summary,
-                } => {
-                    let summary = summary.unwrap_or_default();
-                    parts.push(json!({"type": "reasoning", "summary": summary, "encrypted_content": content}));
-                }
+                    ..
+                } => reply.answer.calls.push(Call {
+                    id: call_id,
+                    name,
+                    arguments: Call::parse_arguments(&arguments),
+                    signature: None,
+                }),
                 Item::WebSearchCall { id, status, action } => {
-                    // The search does not go back, and reasoning is refused without what follows it.
-                    parts.pop_if(|part| part["type"] == "reasoning");
                     reply.searches.push(Search::Began {
                         id: id.clone(),
                         arguments: action.to_string(),
@@ -196,22 +179,63 @@ impl Decoder for Stream {
                 Item::Reasoning { .. } | Item::Other => {}
             }
         }
-        while parts.pop_if(|part| part["type"] == "reasoning").is_some() {}
-        reply.answer = Answer {
-            text: texts.join("\n\n"),
-            bound: Some(BoundParts { view, parts }),
-            ..reply.answer
-        };
+        texts.retain(|text| !text.is_empty());
+        reply.answer.text = texts.join("\n\n");
         Ok(reply)
     }
 }
 
-impl Part {
-    fn text(&self) -> &str {
-        match self {
-            Self::OutputText { text } => text,
-            Self::Refusal { refusal } => refusal,
-            Self::Other => "",
-        }
+impl Item {
+    /// The item as a later request gives it back. `None` if it could only be referred to, which
+    /// needs a provider that stores it.
+    fn to_input(&self) -> Option<Value> {
+        Some(match self {
+            Self::Message { id, content, phase } => {
+                let text =
+                    json!({"type": "output_text", "text": text_of(content), "annotations": []});
+                let mut message = json!({
+                    "type": "message",
+                    "id": id.as_ref()?,
+                    "role": "assistant",
+                    "status": "completed",
+                    "content": [text],
+                });
+                if let Some(phase) = phase {
+                    message["phase"] = phase.as_str().into();
+                }
+                message
+            }
+            Self::FunctionCall {
+                id,
+                call_id,
+                name,
+                arguments,
+            } => json!({
+                "type": "function_call",
+                "id": id.as_ref()?,
+                "call_id": call_id,
+                "name": name,
+                "arguments": Some(Call::parse_arguments(arguments)).filter(Value::is_object)?.to_string(),
+            }),
+            Self::Reasoning {
+                id,
+                encrypted_content,
+                summary,
+            } => json!({
+                "type": "reasoning",
+                "id": id.as_ref()?,
+                "summary": summary.as_deref().unwrap_or_default(),
+                "encrypted_content": encrypted_content.as_ref()?,
+            }),
+            Self::WebSearchCall { .. } | Self::Other => return None,
+        })
     }
+}
+
+fn text_of(content: &[Part]) -> String {
+    let texts = content.iter().filter_map(|part| match part {
+        Part::OutputText { text } | Part::Refusal { refusal: text } => Some(text.as_str()),
+        Part::Other => None,
+    });
+    texts.collect()
 }
