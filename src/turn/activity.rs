@@ -9,6 +9,7 @@ use crate::{
     domain::{
         ids::TurnId,
         names::{ChatId, Name},
+        redact,
         text::one_line,
     },
     store::turns::TimedEvent,
@@ -16,6 +17,9 @@ use crate::{
 
 /// A watcher that falls further behind than this misses some.
 const MAX_BACKLOG: usize = 256;
+
+/// Drafts are large and frequent, and only the newest of each turn matters.
+const MAX_DRAFT_BACKLOG: usize = 16;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,15 +30,14 @@ pub enum Activity {
         chat: ChatId,
         event: TimedEvent,
     },
-    /// A turn's reply as far as the model has written it. It replaces the turn's earlier drafts,
-    /// and may be shorter than they were. Only the reply itself is final.
-    Draft {
-        id: TurnId,
-        group: Name,
-        chat: ChatId,
-        text: String,
-    },
     Approval(ApprovalRequest),
+}
+
+/// A turn's reply as far as the model has written it. It replaces the turn's earlier drafts, and
+/// may be shorter than they were. Only the reply itself is final.
+pub struct Draft {
+    pub chat: ChatId,
+    pub text: String,
 }
 
 /// A call that waits for an admin.
@@ -62,21 +65,41 @@ impl ApprovalRequest {
 }
 
 #[derive(Clone)]
-pub struct ActivityFeed(broadcast::Sender<Arc<Activity>>);
+pub struct ActivityFeed {
+    activity: broadcast::Sender<Arc<Activity>>,
+    drafts: broadcast::Sender<Arc<Draft>>,
+}
 
 impl Default for ActivityFeed {
     fn default() -> Self {
-        Self(broadcast::Sender::new(MAX_BACKLOG))
+        Self {
+            activity: broadcast::Sender::new(MAX_BACKLOG),
+            drafts: broadcast::Sender::new(MAX_DRAFT_BACKLOG),
+        }
     }
 }
 
 impl ActivityFeed {
     pub fn subscribe(&self) -> broadcast::Receiver<Arc<Activity>> {
-        self.0.subscribe()
+        self.activity.subscribe()
     }
 
     pub fn publish(&self, activity: Activity) {
         // This fails only when nobody is watching.
-        let _ = self.0.send(Arc::new(activity));
+        let _ = self.activity.send(Arc::new(activity));
+    }
+
+    pub fn subscribe_to_drafts(&self) -> broadcast::Receiver<Arc<Draft>> {
+        self.drafts.subscribe()
+    }
+
+    /// The text is redacted.
+    pub fn publish_draft(&self, chat: &ChatId, text: &str) {
+        if self.drafts.receiver_count() > 0 {
+            let _ = self.drafts.send(Arc::new(Draft {
+                chat: chat.clone(),
+                text: redact::text(text).into(),
+            }));
+        }
     }
 }

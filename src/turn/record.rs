@@ -209,15 +209,7 @@ impl Recorder {
 
     /// Shows the reply as far as it is written to whoever is watching. It is not stored.
     pub fn show_draft(&self, draft: &str) {
-        let TurnIdentity {
-            id, group, chat, ..
-        } = &self.turn;
-        self.activity.publish(Activity::Draft {
-            id: id.clone(),
-            group: group.clone(),
-            chat: chat.clone(),
-            text: redact::text(draft).into(),
-        });
+        self.activity.publish_draft(&self.turn.chat, draft);
     }
 
     fn publish(&self, event: TimedEvent) {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use axum::{Json, Router, extract::State, response::Response, routing::get};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::OptionFuture, stream};
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
@@ -33,7 +33,7 @@ use crate::{
         inbox::{Body, Kind, Message},
     },
     turn::{
-        activity::{Activity, ActivityFeed},
+        activity::{Activity, ActivityFeed, Draft},
         approvals::Approvals,
     },
 };
@@ -67,7 +67,8 @@ struct Terminal {
     chat: ChatId,
     /// The chats whose replies it shows.
     shown_chats: Vec<ChatId>,
-    wants_drafts: bool,
+    /// Absent unless the terminal has asked for them.
+    drafts: Option<broadcast::Receiver<Arc<Draft>>>,
     received: mpsc::Receiver<MessageId>,
     /// The messages that have not been dealt with, oldest first.
     unanswered: VecDeque<MessageId>,
@@ -130,7 +131,7 @@ async fn open(
         group: group.clone(),
         chat: chat.clone(),
         shown_chats: groups_own_chat.into_iter().chain([chat.clone()]).collect(),
-        wants_drafts: options.drafts,
+        drafts: options.drafts.then(|| api.activity.subscribe_to_drafts()),
         received,
         unanswered: VecDeque::new(),
         activity: api.activity.subscribe(),
@@ -233,6 +234,9 @@ impl Terminal {
             // A turn's calls are shown before its reply.
             biased;
             activity = self.activity.recv() => return Some(self.read_activity(activity.ok())),
+            Some(draft) = OptionFuture::from(self.drafts.as_mut().map(|drafts| drafts.recv())) => {
+                return Some(Vec::from_iter(self.newest_draft(draft.ok())));
+            }
             Some(id) = self.received.recv() => self.unanswered.push_back(id),
             _ = self.inbox.changed() => {}
             _ = self.outbox.changed() => {}
@@ -245,24 +249,23 @@ impl Terminal {
         let news = self.read_store().await;
         // What a turn did while the store was being read must not come after its reply.
         let mut events = self.read_activity(None);
+        events.extend(self.newest_draft(None));
         events.extend(news);
         Some(events)
     }
 
-    /// The events for `first` and for all activity that waits. Only the newest draft is kept.
+    /// The events for `first` and for all activity that waits.
     fn read_activity(&mut self, first: Option<Arc<Activity>>) -> Vec<TerminalEvent> {
-        let waiting = (0..self.activity.len()).filter_map(|_| self.activity.try_recv().ok());
-        let mut events = Vec::new();
-        for activity in first.into_iter().chain(waiting) {
-            match &*activity {
-                Activity::Draft { chat, text, .. } if self.wants_drafts && *chat == self.chat => {
-                    events.retain(|event| !matches!(event, TerminalEvent::Draft(_)));
-                    events.push(TerminalEvent::Draft(text.clone()));
-                }
-                other => events.extend(event_for(&self.chat, other)),
-            }
-        }
-        events
+        let all = first.into_iter().chain(take_waiting(&mut self.activity));
+        all.filter_map(|activity| event_for(&self.chat, &activity))
+            .collect()
+    }
+
+    /// The newest draft for this terminal, of `first` and those that wait.
+    fn newest_draft(&mut self, first: Option<Arc<Draft>>) -> Option<TerminalEvent> {
+        let all = first.into_iter().chain(take_waiting(self.drafts.as_mut()?));
+        let newest = all.filter(|draft| draft.chat == self.chat).last()?;
+        Some(TerminalEvent::Draft(newest.text.clone()))
     }
 
     async fn read_store(&mut self) -> Vec<TerminalEvent> {
@@ -283,6 +286,10 @@ impl Terminal {
         self.unanswered.drain(..answered);
         events
     }
+}
+
+fn take_waiting<T: Clone>(receiver: &mut broadcast::Receiver<T>) -> impl Iterator<Item = T> {
+    (0..receiver.len()).filter_map(|_| receiver.try_recv().ok())
 }
 
 /// The replies that wait, and then the end of each message that has been dealt with, in order.
@@ -309,7 +316,6 @@ fn take_news(
 fn event_for(own_chat: &ChatId, activity: &Activity) -> Option<TerminalEvent> {
     match activity {
         Activity::Approval(request) => Some(TerminalEvent::Notice(request.text())),
-        Activity::Draft { .. } => None,
         Activity::Turn { chat, event, .. } => match &event.event {
             Event::Call(call) if chat == own_chat => Some(TerminalEvent::Tool {
                 name: clip(&call.tool, MAX_TOOL_NAME),
