@@ -13,7 +13,10 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
-use crate::harness::{BINARY, Rig, free_port, test_tool, until};
+use crate::{
+    harness::{BINARY, Rig, free_port, test_tool, until},
+    terminal::window::Window,
+};
 
 const DEADLINE: Duration = Duration::from_secs(120);
 
@@ -355,7 +358,7 @@ fn the_preset_and_a_scope_hold_a_group_to_one_model() {
 }
 
 #[test]
-fn a_real_ollama_lists_and_answers() {
+fn a_real_ollama_lists_answers_and_streams() {
     let home = tempfile::tempdir().unwrap();
     let host = format!("127.0.0.1:{}", free_port());
     let ollama = || {
@@ -391,4 +394,27 @@ fn a_real_ollama_lists_and_answers() {
         error.contains("absent") && error.contains("not found"),
         "{error}"
     );
+    assert_a_group_streams_from(&host);
+}
+
+fn assert_a_group_streams_from(host: &str) {
+    let model = format!(
+        "api = 'ollama'\nurl = 'http://{host}'\nmodel = 'small'\nmax_output_tokens = 60\nextra.options.temperature = 0"
+    );
+    let rig = Rig::start(&format!("[models.default]\n{model}\n[groups.main]"));
+    let mut window = Window::open(&rig, &["chat", "-m", "Tell me about Paris."], 24, 80);
+    assert!(window.finish());
+    let text = window.text();
+    assert!(
+        text.contains("Paris") && text.contains("cannot use tools"),
+        "{text}"
+    );
+
+    // After each draft that it draws, `chat` moves the cursor up again.
+    let cursor_up = regex::bytes::Regex::new(r"\x1b\[\d+A").unwrap();
+    let drafts = cursor_up.find_iter(&window.output().bytes).count();
+    assert!(drafts >= 2, "{drafts} drafts");
+    let turn = rig.json(&["turns"])[0]["id"].as_str().unwrap().to_owned();
+    let story = rig.ok(&["turns", "show", &turn]);
+    assert!(story.contains("small used"), "{story}");
 }

@@ -1,7 +1,7 @@
 //! What `chat` shows on a terminal.
 
 mod drafts;
-mod window;
+pub mod window;
 
 use self::window::Window;
 use crate::harness::*;
