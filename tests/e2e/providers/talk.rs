@@ -206,12 +206,13 @@ impl Talk {
         let reply = exchange(&self.rig);
 
         for server in [&self.first, &self.fallback] {
-            let refusals = server.state.refusals();
-            assert!(
-                refusals.is_empty(),
-                "turn {turn}: {} refused: {refusals:?}",
-                server.provider.model
-            );
+            // Later refusals can follow from what the engine did about the first.
+            if let Some(refusal) = server.state.refusals().first() {
+                panic!(
+                    "turn {turn}: {} refused: {refusal:?}",
+                    server.provider.model
+                );
+            }
         }
         assert_eq!(
             words(&reply),

@@ -64,6 +64,7 @@ pub struct Provider {
     pub think: fn(&mut Answer, &Request),
     /// A part of its own answers that a client has to send back for the model to keep its reasoning.
     pub sent_back: Option<&'static str>,
+    /// These shape only streams. An answer that is not streamed has its API's usual form.
     pub quirks: &'static [Quirk],
 }
 
