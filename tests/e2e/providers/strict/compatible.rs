@@ -51,7 +51,7 @@ const GROQ_MAX_IMAGES: usize = 3;
 /// Sources: the SDK (PyPI's groq 1.7), janhq/jan 8136, continuedev/continue 10218 and usestrix/strix 1088.
 pub const GROQ: Provider = Provider {
     base_path: "/openai/v1",
-    model: "qwen/qwen3.8-27b",
+    model: "qwen/qwen3.6-27b",
     bad_key: Some((401, "Invalid API Key")),
     rules: |request| groq_rules(request, 250_000),
     error_body: |refusal| {
