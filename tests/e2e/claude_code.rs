@@ -1,5 +1,8 @@
 //! `engine = "claude-code"`, with the real program and a scripted model.
 
+mod faults;
+mod replies;
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -8,7 +11,7 @@ use crate::{
     image::Site,
 };
 
-const SCOPE: &str =
+pub const SCOPE: &str =
     "[scopes.site]\nskill = 'tools'\ntools = ['issues']\npin = { owner = 'acme' }\n";
 
 /// A group `main` that uses Claude Code. `more` continues the group's table.
@@ -110,24 +113,55 @@ fn its_process_is_kept_between_turns_and_its_conversation_across_a_restart() {
 }
 
 #[test]
-fn changed_memory_instructions_and_tools_are_picked_up() {
+fn changes_are_told_in_a_message_and_the_system_prompt_is_renewed_by_new() {
     let rig = Rig::start(&config(SCOPE));
-    shell(&rig, "echo Pia likes tea. > CLAUDE.md");
-    rig.ask("main", "one");
-    assert_eq!(
-        last(&rig).body["system"]
-            .to_string()
-            .matches("Pia likes tea.")
-            .count(),
-        1
-    );
+    let process = process_id(&rig);
+    let system = last(&rig).body["system"].clone();
+    shell(&rig, "echo Pia likes $((6 + 1)) teas. > CLAUDE.md");
+    assert_eq!(process_id(&rig), process);
     rig.reconfigure(&config(&format!(
         "instructions = 'Be brief.'\nscopes = ['site']\n{SCOPE}"
     )));
     rig.ask("main", "two");
-    has(&last(&rig).system(), "Be brief.");
+    assert_eq!(last(&rig).body["system"], system);
+    has(&last(&rig).prompt(), "Be brief.");
     has(&last(&rig).tools().join(" "), "site__issues");
-    has(&history(&last(&rig)), "re: one");
+    assert_eq!(history(&last(&rig)).matches("7 teas").count(), 1);
+
+    rig.ask("main", "/new");
+    rig.ask("main", "three");
+    has(&last(&rig).system(), "7 teas");
+    lacks(&history(&last(&rig)), "7 teas");
+}
+
+#[test]
+fn a_position_that_was_stored_without_a_system_prompt_resumes() {
+    let rig = Rig::start(&config(""));
+    rig.ask("main", "plum");
+    rig.stop();
+    stored(&rig, "json_remove(body, '$.briefing', '$.needs_renewal')");
+    rig.write("state/groups/main/CLAUDE.md", "Pia likes tea.");
+    rig.run();
+    assert_eq!(rig.ask("main", "pear"), "re: pear");
+    has(&history(&last(&rig)), "re: plum");
+    has(&last(&rig).system(), "Pia likes tea.");
+    lacks(&history(&last(&rig)), "Pia likes tea.");
+}
+
+#[test]
+fn effort_and_an_output_limit_that_leaves_room_reach_the_model() {
+    let with = |keys: &str| config(&format!("[models.default]\neffort = 'low'\n{keys}"));
+    let rig = Rig::start(&with(""));
+    for (keys, limit) in [
+        ("context_tokens = 200000", 32_000),
+        ("context_tokens = 200000\nmax_output_tokens = 64000", 64_000),
+        ("context_tokens = 64000\nmax_output_tokens = 32000", 16_000),
+    ] {
+        rig.reconfigure(&with(keys));
+        rig.ask("main", "hello");
+        assert_eq!(last(&rig).body["max_tokens"], limit);
+        assert_eq!(last(&rig).body["output_config"]["effort"], "low");
+    }
 }
 
 #[test]
@@ -193,7 +227,7 @@ fn a_stale_conversation_is_recovered_and_a_failed_turn_leaves_nothing_in_it() {
 }
 
 #[test]
-fn a_conversation_that_it_has_compacted_resumes() {
+fn a_conversation_that_it_has_compacted_keeps_its_updates_and_resumes() {
     let rig = Rig::scripted(&config(""), |request| match request.prompt() {
         prompt if prompt.contains("<summary>") => {
             Answer::text("<summary>They spoke of fruit.</summary>")
@@ -201,12 +235,18 @@ fn a_conversation_that_it_has_compacted_resumes() {
         prompt if prompt.contains(">full<") => obey(request).usage(195_000, 1),
         _ => obey(request),
     });
-    for text in ["plum", "fig", "full", "pear"] {
+    rig.ask("main", "plum");
+    rig.write("state/groups/main/CLAUDE.md", "Pia likes tea.");
+    for text in ["fig", "full", "pear"] {
         rig.ask("main", text);
     }
+    lacks(&history(&last(&rig)), ">fig<");
+    has(&history(&last(&rig)), "Pia likes tea.");
+    lacks(&last(&rig).body["system"].to_string(), "Pia likes tea.");
     rig.stop();
     rig.run();
     assert_eq!(rig.ask("main", "date"), "re: date");
+    has(&last(&rig).body["system"].to_string(), "Pia likes tea.");
     for part in ["They spoke of fruit.", "re: pear"] {
         has(&history(&last(&rig)), part);
     }

@@ -1,5 +1,6 @@
 //! What `chat` shows on a terminal.
 
+mod claude_code;
 mod drafts;
 pub mod window;
 

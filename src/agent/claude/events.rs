@@ -4,18 +4,25 @@ use std::{collections::HashMap, mem};
 
 use serde_json::Value;
 
-use crate::agent::{
-    json::{items, string},
-    reporter::Reporter,
+use crate::{
+    agent::{
+        json::{items, string},
+        reporter::Reporter,
+    },
+    wire::markup::without_reasoning,
 };
 
 /// Claude Code's name for a tool of the host is this, followed by the tool's own name.
-const HOST_TOOL_PREFIX: &str = "mcp__nonnaclaw__";
+pub const HOST_TOOL_PREFIX: &str = "mcp__nonnaclaw__";
 
 /// Whether the event holds a part of an answer by the model.
 pub fn is_model_answer(event: &Value) -> bool {
     // Claude Code presents an API error as an answer too.
     event["type"] == "assistant" && event["message"]["model"] != "<synthetic>"
+}
+
+pub fn is_from_subagent(event: &Value) -> bool {
+    !event["parent_tool_use_id"].is_null()
 }
 
 /// Whether the event only repeats a message that we sent.
@@ -74,7 +81,10 @@ impl EventReporter {
     async fn report_answer(&mut self, content: &Value, reporter: &mut Reporter<'_>) {
         for block in items(content) {
             match string(&block["type"]) {
-                "text" => reporter.text(string(&block["text"])).await,
+                "text" => {
+                    let text = without_reasoning(string(&block["text"]));
+                    reporter.text(&text).await;
+                }
                 "tool_use" => self.report_call(block, reporter).await,
                 _ => {}
             }

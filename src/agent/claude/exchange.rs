@@ -5,39 +5,49 @@ use std::collections::{HashSet, VecDeque};
 use serde_json::Value;
 
 use super::{
-    events::{EventReporter, accepted_message_id, is_model_answer},
-    result::{Outcome, parse_outcome},
+    events::{EventReporter, accepted_message_id, is_from_subagent, is_model_answer},
+    reply::Reply,
+    result::{Error, Outcome, parse_outcome},
     session::{GRACE_PERIOD, Session, user_content},
 };
 use crate::agent::{
-    engine::{Failure, Interruption, TurnContext, run_interruptibly},
-    json::string,
-    output::TurnOutput,
+    engine::{Interruption, TurnContext, run_interruptibly},
+    output::DraftTimer,
     reporter::Reporter,
 };
 
-/// How far a turn has come.
+const CUT_OFF: &str = "The answer was cut off at the model's output limit.";
+
+/// How far a turn has come, in all of its processes.
 #[derive(Default)]
 pub struct Progress {
-    /// The prompt is a part of Claude Code's conversation.
-    pub prompt_accepted: bool,
     /// The texts that were taken from the steering queue.
     pub steers: Vec<String>,
+    /// How many of them have entered the conversation.
+    accepted_steers: usize,
+    pub has_compacted: bool,
     /// The ids of the model's answers, including those of subagents.
     steps: HashSet<String>,
 }
 
 impl Progress {
     pub fn has_done_anything(&self) -> bool {
-        !self.steps.is_empty() || !self.steers.is_empty()
+        !self.steps.is_empty() || self.accepted_steers > 0
     }
 }
 
 pub struct Exchange<'a> {
     session: &'a mut Session,
-    output: &'a mut TurnOutput,
+    reply: &'a mut Reply,
+    progress: &'a mut Progress,
     events: EventReporter,
-    progress: Progress,
+    draft_timer: DraftTimer,
+    /// The prompt is a part of Claude Code's conversation.
+    pub prompt_accepted: bool,
+    /// The place in `progress.steers` of the first one that this process has not been sent.
+    next_steer: usize,
+    /// The main agent's last answer, if that was an error.
+    api_error: Value,
     /// The ids of the messages that Claude Code has been sent and has not yet put in its
     /// conversation, oldest first. The prompt comes first, and all others are steers.
     waiting_messages: VecDeque<String>,
@@ -46,19 +56,19 @@ pub struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(session: &'a mut Session, output: &'a mut TurnOutput) -> Self {
+    pub fn new(session: &'a mut Session, reply: &'a mut Reply, progress: &'a mut Progress) -> Self {
         Self {
             session,
-            output,
+            reply,
+            next_steer: progress.accepted_steers,
+            progress,
             events: EventReporter::default(),
-            progress: Progress::default(),
+            draft_timer: DraftTimer::default(),
+            prompt_accepted: false,
+            api_error: Value::Null,
             waiting_messages: VecDeque::new(),
             is_working: false,
         }
-    }
-
-    pub fn into_progress(self) -> Progress {
-        self.progress
     }
 
     pub async fn run(&mut self, prompt: &[Value], context: &mut TurnContext<'_>) -> Outcome {
@@ -67,8 +77,14 @@ impl<'a> Exchange<'a> {
         let outcome = run_interruptibly(cancellation, context.deadline, self.follow(context))
             .await
             .unwrap_or_else(Outcome::Interrupted);
-        if matches!(outcome, Outcome::Interrupted(_)) {
+        if !matches!(outcome, Outcome::Answered) {
             self.stop(&mut context.reporter).await;
+            self.reply.break_off();
+        }
+        match outcome {
+            Outcome::CutOff => self.reply.output.notices.push(CUT_OFF.into()),
+            Outcome::Failed(_) => context.reporter.draft(self.reply.output.reply()).await,
+            Outcome::Answered | Outcome::Interrupted(_) => {}
         }
         outcome
     }
@@ -80,23 +96,28 @@ impl<'a> Exchange<'a> {
 
     async fn follow(&mut self, context: &mut TurnContext<'_>) -> Outcome {
         loop {
-            // Steers stay in our queue while Claude Code starts, since a start can fail and be
-            // tried again.
-            let accepts_steers = self.progress.prompt_accepted;
+            // Steers wait while Claude Code starts, since a start can fail and be tried again.
+            while self.prompt_accepted
+                && let Some(text) = self.progress.steers.get(self.next_steer)
+            {
+                self.send(&user_content(text, &[]));
+                self.next_steer += 1;
+            }
             let event = tokio::select! {
                 biased;
-                Some(text) = context.steering.recv(), if accepts_steers => {
-                    self.send(&user_content(&text, &[]));
+                Some(text) = context.steering.recv(), if self.prompt_accepted => {
                     self.progress.steers.push(text);
+                    continue;
+                }
+                () = self.draft_timer.wait() => {
+                    context.reporter.draft(self.reply.draft()).await;
                     continue;
                 }
                 event = self.session.next_event() => event,
             };
             let Some(event) = event else {
-                return Outcome::MaybeStale(Failure {
-                    reason: self.session.describe_exit().await,
-                    retry: true,
-                });
+                let reason = self.session.describe_exit().await;
+                return Outcome::Failed(Error::of_program(reason, self.prompt_accepted));
             };
             self.observe(&event, &mut context.reporter).await;
 
@@ -104,11 +125,11 @@ impl<'a> Exchange<'a> {
                 return Outcome::Interrupted(Interruption::OutOfSteps);
             }
             if event["type"] == "result" {
-                let outcome = parse_outcome(&event);
+                let outcome = parse_outcome(&event, &self.api_error, self.prompt_accepted);
                 if !matches!(outcome, Outcome::Answered) {
                     return outcome;
                 }
-                self.output.add(string(&event["result"]));
+                self.reply.end_answer(context.turn);
                 // If a steer came too late for this answer, Claude Code now goes on with it.
                 if self.waiting_messages.is_empty() {
                     return outcome;
@@ -124,7 +145,7 @@ impl<'a> Exchange<'a> {
         }
         if event["type"] == "system" && event["subtype"] == "init" {
             self.is_working = true;
-            if !self.progress.prompt_accepted {
+            if !self.prompt_accepted {
                 self.accept_oldest_message(reporter).await;
             }
         }
@@ -134,6 +155,23 @@ impl<'a> Exchange<'a> {
         if is_model_answer(event) {
             let id = event["message"]["id"].to_string();
             self.progress.steps.insert(id);
+        }
+        if event["type"] == "assistant" && !is_from_subagent(event) {
+            self.api_error = if is_model_answer(event) {
+                Value::Null
+            } else {
+                event.clone()
+            };
+        }
+        if event["subtype"] == "compact_boundary" && !is_from_subagent(event) {
+            self.progress.has_compacted = true;
+        }
+        self.reply.observe(event);
+        if event["message"]["content"][0]["type"] == "tool_use" {
+            // The text beside a call is shown before the call.
+            reporter.draft(self.reply.draft()).await;
+        } else if event["type"] == "stream_event" {
+            self.draft_timer.note_change();
         }
         self.events.report(event, reporter).await;
     }
@@ -148,10 +186,11 @@ impl<'a> Exchange<'a> {
     async fn accept_oldest_message(&mut self, reporter: &mut Reporter<'_>) {
         self.waiting_messages.pop_front();
         self.is_working = true;
-        if self.progress.prompt_accepted {
+        if self.prompt_accepted {
+            self.progress.accepted_steers += 1;
             reporter.steered().await;
         } else {
-            self.progress.prompt_accepted = true;
+            self.prompt_accepted = true;
         }
     }
 

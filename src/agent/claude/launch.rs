@@ -3,26 +3,23 @@
 use std::{
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use serde_json::json;
 
-use super::position::Position;
+use super::{conversation::Position, events::HOST_TOOL_PREFIX};
 use crate::{
-    agent::{
-        gateway,
-        mcp::Tool,
-        prompt::{sections, system_prompt},
-    },
-    wire::{Model, Turn, Web, paths},
+    agent::{gateway, mcp::Tool},
+    wire::{Effort, Model, Web, paths},
 };
 
 /// Its tools for scheduling and messaging are left out. They would compete with the host's, and
 /// what they set up would end with the sandbox.
 const OWN_TOOLS: &str = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,Skill,Write";
 
-/// The proxy serves only the group's model, so every name for a model has to mean that one.
+/// The proxy serves one model at each address, so every name for a model has to mean that one.
 const MODEL_VARIABLES: [&str; 6] = [
     "ANTHROPIC_DEFAULT_FABLE_MODEL",
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
@@ -46,6 +43,10 @@ const SWITCHES: [&str; 6] = [
 ];
 
 const MAX_RETRIES: u32 = 4;
+const MAX_RETRIES_BEFORE_FALLBACK: u32 = 1;
+
+/// Claude Code compacts early enough to keep its output limit free, but never more than this.
+const MAX_RESERVED_OUTPUT_TOKENS: u32 = 20_000;
 
 /// A call that waits for approval may take long, and the turn has its own time limit.
 const HOST_TOOL_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -57,37 +58,33 @@ const EXTENSION_PATTERNS: [&str; 2] = ["skills/*/SKILL.md", "agents/*.md"];
 /// same, which is why some fields are only compared.
 #[derive(PartialEq)]
 pub struct LaunchSettings {
-    group: String,
-    model: Model,
-    web: Web,
-    max_steps: u32,
-    isolated: bool,
+    pub group: String,
+    pub model: Model,
+    pub has_next_model: bool,
+    pub web: Web,
+    pub max_steps: u32,
+    pub isolated: bool,
+    pub is_saved: bool,
     pub system_prompt: String,
-    host_tools: Vec<Tool>,
-    extensions: Vec<ExtensionFile>,
+    pub host_tools: Arc<[Tool]>,
+    /// The names of the host's tools that the model is not offered.
+    pub refused_tools: Vec<String>,
+    pub extensions: Vec<ExtensionFile>,
 }
 
 #[derive(PartialEq)]
-struct ExtensionFile {
+pub struct ExtensionFile {
     path: PathBuf,
     modified: Option<SystemTime>,
 }
 
 impl LaunchSettings {
-    pub fn new(turn: &Turn, host_tools: Vec<Tool>) -> Self {
-        Self {
-            group: turn.group.clone(),
-            model: turn.models[0].clone(),
-            web: turn.web,
-            max_steps: turn.max_steps,
-            isolated: turn.isolated,
-            system_prompt: system_prompt(&sections(turn), &turn.models[0]),
-            host_tools,
-            extensions: find_extension_files(),
-        }
-    }
-
-    pub fn command(&self, system_prompt_file: &Path, resume_at: Option<&Position>) -> Command {
+    pub fn command(
+        &self,
+        system_prompt_file: &Path,
+        update_file: &Path,
+        position: &Position,
+    ) -> Command {
         let mut command = Command::new("claude");
         command
             .stdin(Stdio::piped())
@@ -98,12 +95,13 @@ impl LaunchSettings {
             "--verbose",
             "--input-format=stream-json",
             "--output-format=stream-json",
+            "--include-partial-messages",
             // The echo of a message shows that it has entered the conversation.
             "--replay-user-messages",
             // The sandbox and the host's scopes are the boundary, and nobody is there to be asked.
             "--dangerously-skip-permissions",
             "--strict-mcp-config",
-            // By default a resumed conversation keeps its first system prompt, with the old memory.
+            // We decide when the system prompt is renewed, and a fallback may need another one.
             "--system-prompt-snapshot=off",
         ]);
         command
@@ -111,12 +109,18 @@ impl LaunchSettings {
             .arg(system_prompt_file);
         command.arg(format!("--model={}", self.model.name));
         command.arg(format!("--max-turns={}", self.max_steps));
-        // The preflight asks Anthropic about each host, which the group's `network` may not allow.
-        command
-            .arg("--settings")
-            .arg(json!({"skipWebFetchPreflight": true}).to_string());
+        let tell_update =
+            json!({"type": "command", "command": format!("cat '{}'", update_file.display())});
+        let settings = json!({
+            // The preflight asks Anthropic about each host, which the group's `network` may not allow.
+            "skipWebFetchPreflight": true,
+            // The model reads what this hook prints, right after a compaction.
+            "hooks": {"SessionStart": [{"matcher": "compact", "hooks": [tell_update]}]},
+        });
+        command.arg(format!("--settings={settings}"));
         self.add_tool_arguments(&mut command);
-        self.add_session_arguments(&mut command, resume_at);
+        self.add_session_arguments(&mut command, position);
+        self.add_model_limits(&mut command);
         self.add_environment(&mut command);
         command
     }
@@ -138,19 +142,50 @@ impl LaunchSettings {
         let url = gateway::url(&format!("mcp/{}", self.group));
         let config = json!({"mcpServers": {"nonnaclaw": {"type": "http", "url": url}}});
         command.arg(format!("--mcp-config={config}"));
+        for tool in &self.refused_tools {
+            command.arg(format!("--disallowedTools={HOST_TOOL_PREFIX}{tool}"));
+        }
     }
 
-    fn add_session_arguments(&self, command: &mut Command, resume_at: Option<&Position>) {
-        if let Some(position) = resume_at {
+    fn add_session_arguments(&self, command: &mut Command, position: &Position) {
+        if position.has_begun() {
             command.arg(format!("--resume={}", position.session));
             // Naming the message leaves out whatever a failed turn has added after it.
             if let Some(message) = &position.last_message {
                 command.arg(format!("--resume-session-at={message}"));
             }
         }
-        if self.isolated {
+        if !self.is_saved {
             command.arg("--no-session-persistence");
         }
+    }
+
+    fn add_model_limits(&self, command: &mut Command) {
+        let context_tokens = self.model.context_tokens.to_string();
+        // The first holds for a model that Claude Code does not know, and the second for the others.
+        command.env("CLAUDE_CODE_MAX_CONTEXT_TOKENS", &context_tokens);
+        command.env("CLAUDE_CODE_AUTO_COMPACT_WINDOW", &context_tokens);
+        if let Some(limit) = output_limit(&self.model) {
+            command.env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", limit.to_string());
+        }
+        match self.model.effort {
+            // Claude Code has no effort below "low".
+            Some(Effort::None | Effort::Minimal) => {
+                command.arg("--effort=low").env("MAX_THINKING_TOKENS", "0");
+            }
+            Some(effort) => {
+                command.arg(format!("--effort={effort}"));
+            }
+            None => {}
+        }
+
+        let mut retries = MAX_RETRIES;
+        if self.has_next_model {
+            retries = MAX_RETRIES_BEFORE_FALLBACK;
+            // A request that is not streamed could stay silent for the rest of the turn.
+            command.env("CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK", "1");
+        }
+        command.env("CLAUDE_CODE_MAX_RETRIES", retries.to_string());
     }
 
     fn add_environment(&self, command: &mut Command) {
@@ -169,22 +204,23 @@ impl LaunchSettings {
             )
             .envs(MODEL_VARIABLES.map(|name| (name, &model.name)))
             .envs(SWITCHES.map(|name| (name, "1")))
-            .env(
-                "CLAUDE_CODE_MAX_CONTEXT_TOKENS",
-                model.context_tokens.to_string(),
-            )
-            .env(
-                "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
-                model.reserved_output_tokens().to_string(),
-            )
-            .env("CLAUDE_CODE_MAX_RETRIES", MAX_RETRIES.to_string())
             .env("ENABLE_TOOL_SEARCH", "false")
             .env("MCP_TOOL_TIMEOUT", &tool_timeout)
             .env("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", &tool_timeout);
     }
 }
 
-fn find_extension_files() -> Vec<ExtensionFile> {
+/// `None` leaves the limit to Claude Code. In a small context, a high limit would make it compact at
+/// every step.
+fn output_limit(model: &Model) -> Option<u32> {
+    let reserved = model.reserved_output_tokens();
+    if reserved < MAX_RESERVED_OUTPUT_TOKENS {
+        return Some(reserved);
+    }
+    model.max_output_tokens
+}
+
+pub fn find_extension_files() -> Vec<ExtensionFile> {
     let mut files = Vec::new();
     for pattern in EXTENSION_PATTERNS {
         let Ok(matches) = glob::glob(&format!("{}/.claude/{pattern}", paths::GROUP)) else {

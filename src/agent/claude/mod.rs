@@ -2,156 +2,159 @@
 //! between turns.
 //!
 //! Claude Code keeps and compacts the conversation itself, under `HOME`. The host stores only a
-//! position in it.
+//! position in it, and its system prompt.
 
+mod conversation;
 mod events;
 mod exchange;
 mod launch;
-mod position;
+mod recovery;
+mod refused_tools;
+mod reply;
 mod result;
 mod session;
-
-use serde_json::Value;
+mod state;
 
 use self::{
+    conversation::{Conversation, Position},
     exchange::Exchange,
     launch::LaunchSettings,
-    position::Position,
+    recovery::Recovery,
+    refused_tools::RefusedTools,
     result::Outcome,
-    session::{Session, user_content},
+    session::Session,
+    state::TurnState,
 };
 use super::{
     archive,
     builtin::stored_transcript,
-    engine::{Engine, Failure, Interruption, TurnContext},
-    gateway::Gateway,
-    image, mcp,
-    output::TurnOutput,
+    engine::{Engine, Failure, Interruption, TurnContext, run_interruptibly},
+    mcp,
     reporter::Reporter,
 };
-use crate::wire::{End, Turn};
-
-const STARTED_AFRESH: &str =
-    "Claude Code could not go on with our conversation, so I started afresh.";
+use crate::wire::End;
 
 #[derive(Default)]
 pub struct ClaudeCode {
     /// The process of the last turn that was not isolated.
     warm_session: Option<Session>,
+    refused_tools: RefusedTools,
 }
 
 impl Engine for ClaudeCode {
     async fn run_turn(&mut self, context: &mut TurnContext<'_>) -> Result<End, Failure> {
         let turn = context.turn;
-        let stored_position = turn.conversation.as_deref().and_then(Position::parse);
-        let other_engines_conversation = match (&turn.conversation, &stored_position) {
-            (Some(stored), None) => stored_transcript(stored),
-            _ => String::new(),
+        let listing = mcp::list_tools(context.gateway, &turn.group);
+        let Some(host_tools) = context.cancellation.run_until_cancelled(listing).await else {
+            return Ok(End::Cancelled { conversation: None });
         };
-        let mut resume_at =
-            stored_position.filter(|position| !turn.fresh && !position.session.is_empty());
-        let prompt = prompt_content(turn, &mut context.reporter).await;
-        let mut output = TurnOutput::default();
+        let mut state = TurnState::resume(turn, host_tools?)?;
+        state.report_changes(&mut context.reporter).await;
+        self.refused_tools.forget_changed(&state.host_tools);
 
-        loop {
-            let preparing = self.prepare_session(turn, context.gateway, resume_at.as_ref());
-            let Some(session) = context.cancellation.run_until_cancelled(preparing).await else {
-                return Ok(End::Cancelled { conversation: None });
-            };
-            let mut session = session?;
-            let system_prompt = &session.settings.system_prompt;
-            context.reporter.instructions(system_prompt).await;
-
-            let mut exchange = Exchange::new(&mut session, &mut output);
-            let outcome = exchange.run(&prompt, context).await;
-            let progress = exchange.into_progress();
-            let interruption = match outcome {
-                Outcome::Answered => None,
-                Outcome::Interrupted(Interruption::Cancelled) if !progress.prompt_accepted => {
-                    return Ok(End::Cancelled { conversation: None });
-                }
-                Outcome::Interrupted(interruption) => Some(interruption),
-                Outcome::Failed(failure) => return Err(failure),
-                Outcome::MaybeStale(failure) => {
-                    // It is safe to try again only if nothing would be done twice or be lost.
-                    if resume_at.is_none() || progress.has_done_anything() {
-                        return Err(failure);
-                    }
-                    let note = step_back(&mut resume_at, &mut output);
-                    let note = format!("{note} {}", failure.reason);
-                    context.reporter.note(&note).await;
-                    continue;
-                }
-            };
-
-            let position = session.position.clone();
-            if !turn.isolated {
-                // We do not see what its compaction removes, so every turn is archived as it ends.
-                let this_turn = transcript(turn, &progress.steers, &output.reply());
-                match archive::append(&format!("{other_engines_conversation}{this_turn}")) {
-                    Ok(()) if other_engines_conversation.is_empty() => {}
-                    Ok(()) => context.reporter.note(archive::ARCHIVED_NOTE).await,
-                    Err(error) => output.notices.push(error.to_string()),
-                }
-                self.warm_session = Some(session);
-            }
-            return Ok(output.into_end(turn, &position, interruption)?);
+        let ending = self.ask_until_answered(&mut state, context).await;
+        self.refused_tools.report(&mut context.reporter).await;
+        if turn.isolated {
+            state.delete_saved_sessions();
         }
+        let interruption = ending?;
+        if interruption == Some(Interruption::Cancelled) && !state.is_prompt_kept {
+            return Ok(End::Cancelled { conversation: None });
+        }
+        if interruption.is_some() {
+            state.note_interruption();
+        }
+        if !turn.isolated {
+            archive_turn(&mut state, &mut context.reporter).await;
+        }
+        let output = state.reply.output;
+        Ok(output.into_end(turn, &state.conversation, interruption)?)
     }
 }
 
 impl ClaudeCode {
+    /// Each remedy is tried a limited number of times, and so is each model. So the loop ends.
+    async fn ask_until_answered(
+        &mut self,
+        state: &mut TurnState<'_>,
+        context: &mut TurnContext<'_>,
+    ) -> Result<Option<Interruption>, Failure> {
+        let mut recovery = Recovery::default();
+        loop {
+            let settings = state.launch_settings(&self.refused_tools);
+            let preparing = self.prepare_session(settings, &state.conversation.position);
+            let Some(session) = context.cancellation.run_until_cancelled(preparing).await else {
+                return Ok(Some(Interruption::Cancelled));
+            };
+            let mut session = session?;
+            session.tell_after_compaction(&state.conversation.whole_update(&state.sections))?;
+            let system_prompt = &session.settings.system_prompt;
+            context.reporter.instructions(system_prompt).await;
+
+            let message = state.next_message(&mut context.reporter).await;
+            let mut exchange = Exchange::new(&mut session, &mut state.reply, &mut state.progress);
+            let outcome = exchange.run(&message, context).await;
+            let was_accepted = exchange.prompt_accepted;
+            state.note_session(&session);
+            let interruption = match outcome {
+                Outcome::Answered | Outcome::CutOff => None,
+                Outcome::Interrupted(interruption) => Some(interruption),
+                Outcome::Failed(error) => {
+                    if was_accepted && state.progress.has_done_anything() {
+                        state.keep_position(&session);
+                    }
+                    let refused_tools = &mut self.refused_tools;
+                    let recovering = recovery.apply(error, session, state, refused_tools);
+                    let cancellation = context.cancellation;
+                    match run_interruptibly(cancellation, context.deadline, recovering).await {
+                        Ok(note) => context.reporter.note(&note?).await,
+                        Err(interruption) => return Ok(Some(interruption)),
+                    }
+                    continue;
+                }
+            };
+            if was_accepted {
+                state.keep_position(&session);
+            }
+            if !state.turn.isolated {
+                self.warm_session = Some(session);
+            }
+            return Ok(interruption);
+        }
+    }
+
     /// The warm process if it fits, and otherwise a new one. An isolated turn leaves the warm one
     /// alone.
     async fn prepare_session(
         &mut self,
-        turn: &Turn,
-        gateway: &Gateway,
-        resume_at: Option<&Position>,
+        settings: LaunchSettings,
+        position: &Position,
     ) -> Result<Session, Failure> {
-        let host_tools = mcp::list_tools(gateway, &turn.group).await?;
-        let settings = LaunchSettings::new(turn, host_tools);
-        if !turn.isolated
+        if !settings.isolated
             && let Some(warm) = self.warm_session.take()
         {
-            if warm.is_ready() && warm.settings == settings && Some(&warm.position) == resume_at {
+            if warm.is_ready() && warm.settings == settings && warm.position == *position {
                 return Ok(warm);
             }
             warm.close().await;
         }
-        Session::start(settings, resume_at)
+        Session::start(settings, position)
     }
 }
 
-async fn prompt_content(turn: &Turn, reporter: &mut Reporter<'_>) -> Vec<Value> {
-    let mut text = turn.prompt.clone();
-    let mut images = Vec::new();
-    if turn.model.images {
-        images = image::read_attachments(&turn.images, &mut text);
-    } else if !turn.images.is_empty() {
-        reporter.note(image::NOT_SHOWN_NOTE).await;
-    }
-    user_content(&text, &images)
-}
-
-/// Gives up a part of a position that could not be resumed, and returns a note that says so.
-fn step_back(resume_at: &mut Option<Position>, output: &mut TurnOutput) -> &'static str {
-    // The last message may be all that is missing.
-    if let Some(position) = resume_at
-        && position.last_message.is_some()
-    {
-        position.last_message = None;
-        return "Trying again from the end of the saved conversation.";
-    }
-    *resume_at = None;
-    output.notices.push(STARTED_AFRESH.into());
-    "Trying again with a new conversation."
-}
-
-fn transcript(turn: &Turn, steers: &[String], reply: &str) -> String {
-    let mut text = String::new();
-    for said in [&turn.prompt].into_iter().chain(steers) {
+/// We do not see what Claude Code's compaction removes, so every turn is archived as it ends.
+async fn archive_turn(state: &mut TurnState<'_>, reporter: &mut Reporter<'_>) {
+    let stored = state.turn.conversation.as_deref();
+    let other_engines = stored.filter(|stored| Conversation::parse(stored).is_none());
+    let mut text = other_engines.map(stored_transcript).unwrap_or_default();
+    for said in std::iter::once(&state.turn.prompt).chain(&state.progress.steers) {
         text += &format!("## User\n{said}\n\n");
     }
-    text + &format!("## Assistant\n{reply}\n")
+    let output = &mut state.reply.output;
+    text += &format!("## Assistant\n{}\n", output.reply());
+    match archive::append(&text) {
+        Ok(()) if other_engines.is_none() => {}
+        Ok(()) => reporter.note(archive::ARCHIVED_NOTE).await,
+        Err(error) => output.notices.push(error.to_string()),
+    }
 }

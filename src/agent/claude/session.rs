@@ -1,6 +1,7 @@
 //! One running Claude Code process, which reads and writes its stream-json format.
 
 use std::{
+    fs,
     io::{ErrorKind, Write},
     time::Duration,
 };
@@ -16,11 +17,16 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use super::{events::is_echo, launch::LaunchSettings, position::Position};
+use super::{
+    conversation::Position,
+    events::{is_echo, is_from_subagent},
+    launch::LaunchSettings,
+};
 use crate::{
     agent::{
         engine::Failure,
         image::Image,
+        json::{items, string},
         process::{Child, ProcessGroups},
     },
     wire::text::HeadAndTail,
@@ -38,6 +44,8 @@ const NOT_INSTALLED: &str = "there is no `claude` on the sandbox's PATH: give th
 pub struct Session {
     pub settings: LaunchSettings,
     pub position: Position,
+    /// The tools that Claude Code offers the model, in the order of its requests.
+    pub offered_tools: Vec<String>,
     child: Child,
     was_killed: bool,
     stdin: ChildStdin,
@@ -48,16 +56,19 @@ pub struct Session {
     stderr_text: AbortOnDropHandle<String>,
     /// The file is deleted when this is dropped.
     _system_prompt_file: NamedTempFile,
+    update_file: NamedTempFile,
 }
 
 impl Session {
-    pub fn start(settings: LaunchSettings, resume_at: Option<&Position>) -> Result<Self, Failure> {
+    pub fn start(settings: LaunchSettings, position: &Position) -> Result<Self, Failure> {
         let mut system_prompt_file = NamedTempFile::new().context("cannot write to /tmp")?;
         system_prompt_file
             .write_all(settings.system_prompt.as_bytes())
             .context("cannot write to /tmp")?;
 
-        let mut command = settings.command(system_prompt_file.path(), resume_at);
+        let update_file = NamedTempFile::new().context("cannot write to /tmp")?;
+
+        let mut command = settings.command(system_prompt_file.path(), update_file.path(), position);
         let mut child = match Child::spawn(&mut command) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Err(Failure {
@@ -72,7 +83,8 @@ impl Session {
         let stderr = child.stderr.take().context("no pipes")?;
         Ok(Self {
             settings,
-            position: resume_at.cloned().unwrap_or_else(Position::start),
+            position: position.clone(),
+            offered_tools: Vec::new(),
             child,
             was_killed: false,
             stdin,
@@ -80,7 +92,13 @@ impl Session {
             stdout_lines: BufReader::new(stdout).split(b'\n'),
             stderr_text: AbortOnDropHandle::new(tokio::spawn(read_stderr(stderr))),
             _system_prompt_file: system_prompt_file,
+            update_file,
         })
+    }
+
+    /// Sets what the model is told after a compaction, which may remove the earlier updates.
+    pub fn tell_after_compaction(&self, update: &str) -> anyhow::Result<()> {
+        fs::write(self.update_file.path(), update).context("cannot write to /tmp")
     }
 
     /// Whether it can take another turn.
@@ -126,6 +144,10 @@ impl Session {
         };
         let event = serde_json::from_slice(&line).unwrap_or_default();
         self.update_position(&event);
+        if event["type"] == "system" && event["subtype"] == "init" {
+            let names = items(&event["tools"]).iter().map(string);
+            self.offered_tools = names.map(String::from).collect();
+        }
         Some(event)
     }
 
@@ -139,8 +161,7 @@ impl Session {
 
     fn update_position(&mut self, event: &Value) {
         let is_message = event["type"] == "assistant" || event["type"] == "user";
-        let is_from_subagent = !event["parent_tool_use_id"].is_null();
-        if is_message && !is_from_subagent && !is_echo(event) {
+        if is_message && !is_from_subagent(event) && !is_echo(event) {
             self.position.last_message = event["uuid"].as_str().map(String::from);
         }
         if let Some(session) = event["session_id"].as_str() {

@@ -1,5 +1,6 @@
 //! The built-in engine against servers that are as strict as the real providers.
 
+mod claude_code;
 mod conversation;
 mod recovery;
 mod refusals;
