@@ -7,6 +7,7 @@ use strum::Display;
 
 use crate::{
     config::{live::ConfigStatus, types::Runtime},
+    doctor::stranded::Stranded,
     domain::{
         money::Cost,
         names::{BridgeId, ChatId, Name},
@@ -31,6 +32,7 @@ pub struct Status {
     pub unavailable_models: BTreeMap<String, Outage>,
     pub groups: BTreeMap<Name, GroupStatus>,
     pub queues: QueueStatus,
+    pub stranded: Vec<Stranded>,
     pub approvals: Vec<ApprovalRequest>,
     pub undeclared_chats: Vec<ChatSummary>,
     pub usage: Vec<DailyUsage>,
@@ -111,6 +113,8 @@ pub struct GroupStatus {
     pub error: Option<String>,
     /// The tools that its last turn did not offer, because a model's server refuses them.
     pub left_out_tools: Vec<LeftOutTool>,
+    /// Why its files take too much room.
+    pub disk_error: Option<String>,
     pub tokens_today: u64,
     pub daily_tokens: u64,
     pub cost_today: Cost,

@@ -214,6 +214,11 @@ fn problems(status: &Status) -> Problems {
     }
     for (name, group) in &status.groups {
         problems.add(&format!("group {name}"), &group.error, None);
+        problems.add(
+            &format!("group {name}"),
+            &group.disk_error,
+            Some("remove some of its files, or raise its `disk`"),
+        );
         for left_out in &group.left_out_tools {
             problems.add(
                 &format!(
@@ -233,6 +238,9 @@ fn problems(status: &Status) -> Problems {
                 ),
             );
         }
+    }
+    for stranded in &status.stranded {
+        problems.add("left behind", [&stranded.what], Some(&stranded.fix));
     }
     for send in &queues.failing {
         problems.add(

@@ -15,7 +15,7 @@ use url::Url;
 
 use super::{
     secret::Secret,
-    types::{self, Inbound, Outbound},
+    types::{self, Alerts, Inbound, Outbound},
 };
 use crate::{
     domain::{
@@ -53,6 +53,7 @@ pub struct Desired {
 pub struct Settings {
     pub name: String,
     pub zone: TimeZone,
+    pub alerts: Alerts,
     pub state_dir: PathBuf,
     pub listen: Option<SocketAddr>,
     pub allowed_hosts: Vec<String>,
@@ -190,6 +191,8 @@ pub struct Group {
     pub mounts: Vec<Mount>,
     pub image: Option<String>,
     pub limits: Limits,
+    /// The most that its workspace and its `HOME` may hold together.
+    pub disk_bytes: u64,
     pub daily_tokens: u64,
     /// In dollars.
     pub daily_cost: Option<f64>,
@@ -325,6 +328,18 @@ impl Desired {
             channels: BTreeMap::new(),
             groups: BTreeMap::new(),
             schedules: BTreeMap::new(),
+        }
+    }
+
+    /// The chat that is told when something needs the owner's attention.
+    pub fn alerts_chat(&self) -> Option<&ChatId> {
+        match &self.settings.alerts {
+            Alerts::Chat(chat) => Some(chat),
+            Alerts::Default(false) => None,
+            Alerts::Default(true) => {
+                let mut admins = self.groups.values().filter(|group| group.admin);
+                admins.find_map(|group| group.chats.first())
+            }
         }
     }
 

@@ -7,6 +7,7 @@ pub mod live;
 pub mod models;
 mod probe;
 mod runtime;
+pub mod stranded;
 
 pub use self::{
     check::{Check, Level},

@@ -2,6 +2,7 @@
 
 pub mod cgroups;
 pub mod directory;
+pub mod disk;
 pub mod files;
 pub mod libraries;
 pub mod limits;

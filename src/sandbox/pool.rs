@@ -67,6 +67,11 @@ impl Pool {
         sandbox.is_alive().then(|| sandbox.clone())
     }
 
+    /// What is wrong with the size of the group's files, as a whole clause with no text of theirs.
+    pub fn disk_problem(&self, _group: &str) -> Option<String> {
+        None
+    }
+
     /// Takes a place in the pool. If the pool is full, the sandbox that has been idle longest ends.
     pub fn lease(&self, blueprint: Blueprint) -> Lease<'_> {
         lock(&self.state).leased.insert(blueprint.owner());

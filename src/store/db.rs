@@ -62,6 +62,27 @@ impl<'a> Db<'a> {
         Ok(self.connection.prepare_cached(sql)?.insert(params)?)
     }
 
+    /// As [`Self::all`], but a row that cannot be decoded is given to `unreadable` with the reason,
+    /// and left out. So one damaged row stops nothing else.
+    pub(super) fn all_readable<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl Fn(&Row) -> rusqlite::Result<T>,
+        unreadable: impl Fn(&Row, &str) -> Result<()>,
+    ) -> Result<Vec<T>> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let mut rows = statement.query(params)?;
+        let mut values = Vec::new();
+        while let Some(row) = rows.next()? {
+            match read(row) {
+                Ok(value) => values.push(value),
+                Err(error) => unreadable(row, &format!("its row cannot be read: {error}"))?,
+            }
+        }
+        Ok(values)
+    }
+
     pub(super) fn all<T>(
         &self,
         sql: &str,

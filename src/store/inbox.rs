@@ -148,11 +148,17 @@ fn read_row(row: &Row) -> rusqlite::Result<InboxRow> {
 
 impl Db<'_> {
     fn inbox_rows(&self, conditions: &str, values: impl rusqlite::Params) -> Result<Vec<InboxRow>> {
-        self.all(
-            &format!("SELECT {COLUMNS} FROM inbox WHERE {conditions}"),
-            values,
-            read_row,
-        )
+        let sql = format!("SELECT {COLUMNS} FROM inbox WHERE {conditions}");
+        self.all_readable(&sql, values, read_row, |row, error| {
+            self.wake(Topic::Inbox);
+            let sql = "UPDATE inbox SET handled = ?, outcome = 'set aside', error = ?
+                       WHERE id = ? AND handled IS NULL";
+            self.exec(
+                sql,
+                params![Millis(self.now()), error, row.get::<_, i64>(0)?],
+            )?;
+            Ok(())
+        })
     }
 
     pub fn receive(&self, kind: Kind, message: &Message) -> Result<MessageId> {

@@ -23,6 +23,7 @@ use crate::{
         desired::{Desired, Group},
         live::Reloader,
     },
+    doctor::stranded::{self, Stranded},
     domain::{
         names::{BridgeId, Name},
         owner::Owner,
@@ -58,6 +59,7 @@ pub struct StatusApi {
 /// The store's part of the status, read in one transaction.
 struct Stored {
     queues: QueueStatus,
+    stranded: Vec<Stranded>,
     waiting: HashMap<Name, u32>,
     usage_today: HashMap<Name, DailyUsage>,
     usage: Vec<DailyUsage>,
@@ -105,6 +107,7 @@ impl StatusApi {
             unavailable_models: self.outages(&snapshot.desired),
             groups,
             queues: stored.queues,
+            stranded: stored.stranded,
             approvals: self.approvals.waiting(),
             undeclared_chats: stored.undeclared_chats,
             usage: stored.usage,
@@ -129,6 +132,7 @@ impl StatusApi {
             waiting: stored.waiting.get(name).copied().unwrap_or(0),
             error: self.turns.last_error(name),
             left_out_tools: self.turns.left_out(name),
+            disk_error: self.pool.disk_problem(name),
             tokens_today: today.map_or(0, |usage| usage.input + usage.output),
             daily_tokens: group.daily_tokens,
             cost_today: today.map(|usage| usage.cost).unwrap_or_default(),
@@ -252,6 +256,7 @@ fn read_store(db: &Db, desired: &Desired) -> Result<Stored> {
                 replies: db.set_aside_replies()?,
             },
         },
+        stranded: stranded::find(db, desired)?,
         waiting,
         usage_today: of_today
             .map(|usage| (usage.group.clone(), usage.clone()))

@@ -161,6 +161,11 @@ fn check_simple_values(table: &[&str], settings: &GroupSettings, problems: &mut 
     if settings.image.as_deref().is_some_and(is_blank) {
         refuse("image", "name an image");
     }
+    if let Some(size) = &settings.disk
+        && parse_memory(size).is_none()
+    {
+        refuse("disk", "write a size from \"16m\", such as \"5g\"");
+    }
     if let Some(size) = &settings.memory
         && parse_memory(size).is_none()
     {

@@ -16,6 +16,7 @@ use crate::{
 };
 
 const DEFAULT_MEMORY_BYTES: u64 = 2 << 30;
+const DEFAULT_DISK_BYTES: u64 = 5 << 30;
 const DEFAULT_PIDS: u32 = 1024;
 const DEFAULT_DAILY_TOKENS: u64 = 20_000_000;
 const DEFAULT_MAX_STEPS: u32 = 50;
@@ -73,6 +74,11 @@ impl<'a> GroupBuilder<'a> {
                 cpus: settings.cpus,
                 pids: settings.pids.unwrap_or(DEFAULT_PIDS),
             },
+            disk_bytes: settings
+                .disk
+                .as_deref()
+                .and_then(parse_memory)
+                .unwrap_or(DEFAULT_DISK_BYTES),
             daily_tokens: settings.daily_tokens.unwrap_or(DEFAULT_DAILY_TOKENS),
             daily_cost: settings.daily_cost,
             max_steps: settings.max_steps.unwrap_or(DEFAULT_MAX_STEPS),
@@ -117,6 +123,7 @@ pub fn inherit(own: &GroupSettings, defaults: &GroupSettings) -> GroupSettings {
         network: own_or(&own.network, &defaults.network),
         mounts: own_or(&own.mounts, &defaults.mounts),
         image: own_or(&own.image, &defaults.image),
+        disk: own_or(&own.disk, &defaults.disk),
         memory: own_or(&own.memory, &defaults.memory),
         cpus: own_or(&own.cpus, &defaults.cpus),
         pids: own_or(&own.pids, &defaults.pids),

@@ -13,7 +13,7 @@ use crate::config::{
     lock,
     paths::{absolute, default_state_dir},
     problem::Problems,
-    types::Config,
+    types::{Alerts, Config},
 };
 
 const DEFAULT_LOCK_FILE: &str = "nonnaclaw.lock";
@@ -34,6 +34,11 @@ pub fn resolve(config: &Config, config_file: &Path, problems: &mut Problems) -> 
     Settings {
         name: config.assistant.name.clone(),
         zone: zone.unwrap_or_else(TimeZone::system),
+        alerts: config
+            .assistant
+            .alerts
+            .clone()
+            .unwrap_or(Alerts::Default(true)),
         state_dir: daemon.state_dir.clone().unwrap_or_else(default_state_dir),
         listen: daemon.listen,
         allowed_hosts: daemon.allowed_hosts.clone(),

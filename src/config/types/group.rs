@@ -70,6 +70,9 @@ pub struct GroupSettings {
     pub image: Option<String>,
     /// The sandbox's memory, such as "512m" or "2g". Default: "2g".
     pub memory: Option<String>,
+    /// The most that the group's workspace and its agent's HOME may hold together, such as "500m".
+    /// Default: "5g".
+    pub disk: Option<String>,
     /// The sandbox's share of CPU, in cores. Default: no limit.
     pub cpus: Option<f64>,
     /// The most processes and threads in the sandbox. Default: 1024.

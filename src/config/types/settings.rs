@@ -9,6 +9,7 @@ use super::scalar::Span;
 
 const SECONDS_PER_MINUTE: u64 = 60;
 const SECONDS_PER_DAY: u64 = 86_400;
+use crate::domain::names::ChatId;
 
 /// Who the assistant is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,6 +19,17 @@ pub struct Assistant {
     pub name: String,
     /// An IANA zone such as "Europe/Rome". Default: the system's.
     pub timezone: Option<String>,
+    /// The chat that is told when something needs the owner's attention, or false for none.
+    /// Default: the first chat of the first admin group that has one.
+    pub alerts: Option<Alerts>,
+}
+
+/// A chat as "skill:id", true for the default, or false for none.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Alerts {
+    Default(bool),
+    Chat(ChatId),
 }
 
 impl Default for Assistant {
@@ -25,6 +37,7 @@ impl Default for Assistant {
         Self {
             name: "Nonna".into(),
             timezone: None,
+            alerts: None,
         }
     }
 }
