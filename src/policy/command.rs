@@ -19,6 +19,7 @@ pub enum Command {
     New,
     Stop,
     Status,
+    Retry,
     Answer { code: String, approve: bool },
 }
 
@@ -71,6 +72,7 @@ fn parse_one_word(word: &str) -> Option<Command> {
         "/new" => Some(Command::New),
         "/stop" => Some(Command::Stop),
         "/status" => Some(Command::Status),
+        "/retry" => Some(Command::Retry),
         // A code by itself approves.
         code => parse_two_words("approve", code),
     }

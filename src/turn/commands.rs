@@ -88,6 +88,7 @@ impl Commands {
             }
             Command::Stop => self.stop(row).await.into(),
             Command::Status => self.status(desired, group).await,
+            Command::Retry => "Nothing has failed here.".into(),
             // The config lets only an admin group's listed and verified senders get this far.
             Command::Answer { code, approve } if group.admin || row.message.chat.is_terminal() => {
                 self.approvals
