@@ -18,6 +18,8 @@ use crate::{
 pub struct Group {
     /// False switches the group off. Its data stays.
     pub enable: bool,
+    /// The name that the group had before. All that is stored under that name moves to this one.
+    pub renamed_from: Option<Name>,
     /// The group may act for other groups, register new ones, approve calls and write the global
     /// memory. With `chats` it needs `senders`, and everyone else's text is dropped.
     pub admin: bool,
@@ -33,6 +35,7 @@ impl Default for Group {
     fn default() -> Self {
         Self {
             enable: true,
+            renamed_from: None,
             admin: false,
             chats: vec![],
             token: None,

@@ -24,6 +24,8 @@ use crate::{
 pub struct Skill {
     /// False switches the skill off.
     pub enable: bool,
+    /// The name that the skill had before. All that is stored under that name moves to this one.
+    pub renamed_from: Option<Name>,
     /// A preset ("builtin:NAME"), or a directory that holds skill.toml or skill.json. Its keys lie
     /// under the ones written here.
     pub from: Option<String>,
@@ -73,6 +75,7 @@ impl Default for Skill {
     fn default() -> Self {
         Self {
             enable: true,
+            renamed_from: None,
             from: None,
             description: None,
             command: None,
