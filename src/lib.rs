@@ -1,6 +1,7 @@
 //! A personal assistant that lives in your chats. `docs/architecture.md` is the map.
 
 pub mod agent;
+pub mod alert;
 pub mod api;
 pub mod channel;
 pub mod cli;

@@ -97,6 +97,7 @@ pub fn command([trigger, text]: [&str; 2]) {
         Command::New => "/new".into(),
         Command::Stop => "/stop".into(),
         Command::Status => "/status".into(),
+        Command::Retry => "/retry".into(),
         Command::Answer {
             code,
             approve: true,

@@ -4,7 +4,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{gateway::Gateway, job::SteeringQueue, reporter::Reporter};
-use crate::wire::{End, Turn};
+use crate::wire::{Blame, End, Turn};
 
 /// A program that runs turns. It lives as long as the sandbox, so it can keep things between them.
 pub trait Engine {
@@ -28,22 +28,21 @@ pub struct TurnContext<'a> {
 /// Why a turn has no outcome.
 pub struct Failure {
     pub reason: String,
-    /// False if the same turn would fail again.
-    pub retry: bool,
+    pub blame: Blame,
 }
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
         Self {
             reason: format!("{error:#}"),
-            retry: true,
+            blame: Blame::Unknown,
         }
     }
 }
 
 impl From<Failure> for End {
-    fn from(Failure { reason, retry }: Failure) -> Self {
-        Self::Failed { reason, retry }
+    fn from(Failure { reason, blame }: Failure) -> Self {
+        Self::Failed { reason, blame }
     }
 }
 

@@ -76,7 +76,7 @@ mod tests {
         let model = Model::default();
         let turn = json!({
             "group": "main", "engine": "builtin", "model": model, "models": [], "system": [],
-            "prompt": "", "scheduled": false,
+            "prompt": "", "scheduled": false, "in_outage": false,
             "images": [], "fresh": false, "isolated": false, "web": "none", "max_steps": 1,
             "timeout_ms": 1,
         });

@@ -6,14 +6,12 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep_until};
 
 use super::engine::Interruption;
-use crate::wire::{
-    End, Turn,
-    markup::{without_internal, without_reasoning},
-    text::without_lines,
-};
+use crate::wire::{End, Turn, markup::visible, text::without_lines};
 
 /// The notice for a turn whose model said nothing, though it was asked twice.
 pub const NO_ANSWER: &str = "The model gave no answer. Please ask again.";
+
+pub const ANSWER_CUT_OFF: &str = "The answer was cut off at the model's output limit.";
 
 /// Asks for an answer that did not come.
 pub const ANSWER_REMINDER: &str = "Your last answer was empty. Give your answer now, or write \
@@ -87,10 +85,6 @@ impl TurnOutput {
             conversation,
         })
     }
-}
-
-fn visible(text: &str) -> String {
-    without_internal(&without_reasoning(text))
 }
 
 /// Holds back a last word that could be the start of a tag, or of a secret that the host can redact

@@ -29,6 +29,7 @@ use crate::{
     platform::{limits::raise_file_limit, memory::release_memory, process::own_binary, systemd},
     schedule,
     store::Store,
+    turn::restore,
 };
 
 const MAX_QUEUED_RELOADS: usize = 16;
@@ -74,6 +75,10 @@ impl Daemon {
         let state_dir = StateDir::new(&desired.settings.state_dir);
         let claim = state_dir.claim()?;
         let store = Store::open(&state_dir.database(), clock)?;
+        if store.run(|db| db.begin_after_restore()).await? {
+            let detail = "what is from before now is set aside; see `nonnaclaw queue`";
+            store.audit("", AuditKind::Daemon, "restored from a backup", detail);
+        }
         let (request_sender, reload_requests) = mpsc::channel(MAX_QUEUED_RELOADS);
         let (status_sender, status) = watch::channel(status);
         let reloader = Reloader::new(request_sender, status);
@@ -137,6 +142,7 @@ impl Daemon {
             executor,
             commands,
             upkeep,
+            alerts,
             pool,
             runtime,
             channels,
@@ -149,6 +155,8 @@ impl Daemon {
         let mut background = JoinSet::new();
         background.spawn(commands.run());
         background.spawn(upkeep.run());
+        background.spawn(alerts.run());
+        background.spawn(restore::tell_chats(store.clone(), config.clone()));
         background.spawn(async move { pool.evict_idle_sandboxes().await });
         release_memory();
         tracing::info!(config = %follower.source.file.display(), "running");

@@ -11,6 +11,7 @@ use super::{
     upkeep::Upkeep,
 };
 use crate::{
+    alert::Alerts,
     api::routes::{
         self, config::ConfigApi, connect::ConnectApi, control::ControlApi, history::HistoryApi,
         metrics, status::StatusApi, terminal::TerminalApi,
@@ -42,6 +43,7 @@ pub struct Workers {
     pub executor: Arc<Executor>,
     pub commands: Commands,
     pub upkeep: Upkeep,
+    pub alerts: Alerts,
     pub pool: Arc<Pool>,
     pub runtime: Arc<Runtime>,
     pub channels: Arc<Channels>,
@@ -202,6 +204,13 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         }
         .routes(),
     ]);
+    let alerts = Alerts {
+        status: status.clone(),
+        store: store.clone(),
+        config: config.clone(),
+        availability: availability.clone(),
+        skills_changed: supervision.changed.subscribe(),
+    };
     let port = Port {
         config: config.clone(),
         mcp,
@@ -219,10 +228,12 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         store: store.clone(),
     });
     let workers = Workers {
+        alerts,
         queue: Queue {
             store: store.clone(),
             config: config.clone(),
             turns: turns.clone(),
+            availability: availability.clone(),
             activity,
         },
         executor: Arc::new(Executor::new(pool.clone(), store.clone(), availability)),

@@ -41,11 +41,13 @@ pub fn of_request(reply: &Reply) -> Diagnosis {
     }
     let names_a_model = !json.is_null() && mentions(reply, &["model", "no endpoints"]);
     match Fault::from_response(status, &HeaderMap::new(), &reply.body).cause {
+        // A firewall in front of the server answers with a page.
+        Cause::BadKey if status == 403 && json.is_null() => Diagnosis::Refused,
         Cause::BadKey => Diagnosis::BadKey,
         Cause::NoCredit => Diagnosis::NoCredit,
         Cause::UnknownModel if names_a_model => Diagnosis::UnknownModel,
         Cause::UnknownModel => Diagnosis::WrongAddress,
-        _ if status < 400 => Diagnosis::WrongAddress,
+        _ if status < 400 || mentions(reply, &["unexpected endpoint"]) => Diagnosis::WrongAddress,
         cause if cause.is_temporary() => Diagnosis::Busy,
         _ => Diagnosis::Refused,
     }
@@ -110,7 +112,8 @@ mod tests {
             WrongAddress 308 moved
             WrongAddress 404 <html>See our models</html>
             Refused 400 {"error":{"message":"top_k: Extra inputs are not permitted"}}
-            Refused 200 {"error":"Unexpected endpoint or method."}
+            WrongAddress 200 {"error":"Unexpected endpoint or method."}
+            Refused 403 <html>Access denied</html>
             Inconclusive 400 {"error":{"message":"`max_tokens` must be greater than `thinking.budget_tokens`"}}"#;
         assert_diagnoses(of_request, cases);
     }

@@ -12,6 +12,9 @@ pub enum Failure {
     /// The sandbox died during the turn, or can no longer be relied on.
     #[error("{0}")]
     SandboxBroke(&'static str),
+    /// No model of the turn answers, whatever it is asked.
+    #[error("{0}")]
+    ModelUnavailable(String),
     #[error("cannot start the sandbox: {0}")]
     NoSandbox(String),
     #[error("{0}")]

@@ -9,7 +9,7 @@ use crate::domain::failure::Failure;
 pub const MAX_ATTEMPTS: u32 = 4;
 
 const MAX_PAUSE: Duration = Duration::from_secs(60);
-const MIN_SANDBOX_PAUSE: Duration = Duration::from_millis(500);
+const MIN_PAUSE: Duration = Duration::from_millis(500);
 
 /// A container runtime that is only restarting is back within this time, and is not worth a notice.
 const RUNTIME_RESTART_TIME: Duration = Duration::from_secs(2);
@@ -25,10 +25,12 @@ pub struct RetryHistory {
     pub was_deferred: bool,
     /// Its chat has been told that it waits.
     pub chat_was_told: bool,
-    /// It shared the turn with other messages.
+    /// It shared the turn with other messages, or with context.
     pub in_batch: bool,
     /// It was typed at a terminal, where someone is waiting for the answer.
     pub attended: bool,
+    /// The proxy has seen each of its models fail, so their own back-off holds it back.
+    pub models_are_paused: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -38,7 +40,9 @@ pub enum Decision {
     /// Wait for the next day, or for a higher budget. This does not count against the message.
     WaitForBudget,
     /// Try again after a pause. This does not count against the message.
-    WaitForSandbox { pause: Duration, tell_chat: bool },
+    Wait { pause: Duration, tell_chat: bool },
+    /// Try again when a model is due to be asked. This does not count against the message.
+    WaitForModel,
     /// Try again after a pause, as one more attempt.
     Retry { pause: Duration },
     /// Give the oldest message its last try, alone. It may succeed then, or else it fails without
@@ -57,7 +61,8 @@ pub fn decide(failure: &Failure, history: RetryHistory) -> Decision {
     }
     match failure {
         Failure::OverBudget(_) => Decision::WaitForBudget,
-        Failure::NoSandbox(_) => wait_for_sandbox(history),
+        Failure::ModelUnavailable(_) if history.models_are_paused => Decision::WaitForModel,
+        Failure::ModelUnavailable(_) | Failure::NoSandbox(_) => wait(history),
         Failure::Temporary(_) | Failure::SandboxBroke(_) => retry_or_give_up(history),
         Failure::Permanent(_) => give_up(history),
     }
@@ -68,10 +73,10 @@ pub fn is_last_attempt(attempts: u32) -> bool {
     attempts + 1 >= MAX_ATTEMPTS
 }
 
-fn wait_for_sandbox(history: RetryHistory) -> Decision {
+fn wait(history: RetryHistory) -> Decision {
     let outage_lasts = history.was_deferred && history.waited > RUNTIME_RESTART_TIME;
-    Decision::WaitForSandbox {
-        pause: (history.waited / 4).clamp(MIN_SANDBOX_PAUSE, MAX_PAUSE),
+    Decision::Wait {
+        pause: (history.waited / 4).clamp(MIN_PAUSE, MAX_PAUSE),
         tell_chat: outage_lasts && !history.chat_was_told,
     }
 }
@@ -104,6 +109,7 @@ mod tests {
         let temporary = Failure::Temporary("overloaded".into());
         let permanent = Failure::Permanent("refused".into());
         let over_budget = Failure::OverBudget(SpentBudget::Tokens);
+        let no_model = Failure::ModelUnavailable("overloaded".into());
         let broke = Failure::SandboxBroke("died");
         let no_sandbox = Failure::NoSandbox("no image".into());
         let after = |attempts| RetryHistory {
@@ -118,7 +124,7 @@ mod tests {
         let retry = |millis| Retry {
             pause: Duration::from_millis(millis),
         };
-        let wait = |millis, tell_chat| WaitForSandbox {
+        let wait = |millis, tell_chat| Wait {
             pause: Duration::from_millis(millis),
             tell_chat,
         };
@@ -145,6 +151,15 @@ mod tests {
                 RetryAlone,
             ),
             (&over_budget, after(3), WaitForBudget),
+            (&no_model, after(3), wait(500, false)),
+            (
+                &no_model,
+                RetryHistory {
+                    models_are_paused: true,
+                    ..after(3)
+                },
+                WaitForModel,
+            ),
             (&no_sandbox, after(3), wait(500, false)),
             (&no_sandbox, waited(2), wait(500, false)),
             (&no_sandbox, waited(8), wait(2000, true)),

@@ -23,6 +23,7 @@ use crate::{
     config::{
         desired::{Desired, Group, Model},
         live::LiveConfig,
+        secret::Secret,
     },
     domain::{audit::AuditKind, failure::SpentBudget, names::Name, sync::lock},
     http::{
@@ -38,7 +39,7 @@ use crate::{
     },
     store::Store,
     turn::{active::ActiveTurns, availability::Availability, budget},
-    wire::REFUSAL_HEADER,
+    wire::{REFUSAL_HEADER, cause::Cause, fault::Fault},
 };
 
 /// The only headers that pass from the sandbox to the provider.
@@ -151,6 +152,11 @@ impl ModelProxy {
             }
         }
 
+        if let Some(Err(reason)) = model.key.as_ref().map(Secret::expose) {
+            self.availability
+                .note_fault(model, &Fault::new(Cause::BadKey, &reason));
+            return Ok(error_response(StatusCode::UNAUTHORIZED, &reason));
+        }
         let upstream = self
             .signed_request(model, path, &head)?
             .timeout(group.turn_timeout);

@@ -72,6 +72,13 @@ pub struct InboxRow {
     pub message: Message,
 }
 
+impl InboxRow {
+    /// It was typed at a terminal, where someone is waiting for the answer.
+    pub fn is_attended(&self) -> bool {
+        self.message.chat.is_terminal() && self.message.task.is_none()
+    }
+}
+
 /// How a row has fared in the turns that failed on it.
 #[derive(Debug, Clone, Copy)]
 pub struct Deferral {
@@ -179,7 +186,9 @@ impl Db<'_> {
             serde_json::to_string(&message.body)?,
             Millis(self.now()),
         ];
-        self.insert(sql, values).map(MessageId)
+        let id = MessageId(self.insert(sql, values)?);
+        self.hold_back_if_restored(id, message.time)?;
+        Ok(id)
     }
 
     /// The oldest row that waits for a turn in each chat, oldest first. A group with a waiting
@@ -280,6 +289,14 @@ impl Db<'_> {
             sql,
             params![not_before, deferral.attempts, deferral.chat_was_told, id.0],
         )?;
+        Ok(())
+    }
+
+    /// Keeps, for the owner to see, why a row still waits.
+    pub fn note_cause_of_wait(&self, id: MessageId, cause: &str) -> Result<()> {
+        let sql =
+            "UPDATE inbox SET error = ?1 WHERE id = ?2 AND handled IS NULL AND error IS NOT ?1";
+        self.exec(sql, params![cause, id.0])?;
         Ok(())
     }
 

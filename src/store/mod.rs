@@ -3,6 +3,7 @@
 //! One thread owns the connection. Each [`Store::run`] is one transaction, and its commit wakes
 //! whoever waits for the rows that it wrote.
 
+pub mod alerts;
 pub mod audit;
 mod audit_buffer;
 mod calls;
@@ -14,6 +15,7 @@ mod handle;
 pub mod inbox;
 pub mod original;
 pub mod outbox;
+mod restore;
 mod retention;
 pub mod state;
 pub mod tasks;

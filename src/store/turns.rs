@@ -229,16 +229,18 @@ impl Db<'_> {
                    FROM events JOIN turns ON turns.number = events.turn
                    WHERE turn IN (SELECT turn FROM turn_messages
                                   WHERE message IN (SELECT value FROM json_each(?)))
-                   AND (journal NOT NULL OR body ->> 'type' IN ('call', 'steer'))
+                   AND json_valid(body) AND (journal NOT NULL OR body ->> 'type' IN ('call', 'steer'))
                    ORDER BY events.id";
-        self.all(sql, [serde_json::to_string(messages)?], |row| {
+        let read = |row: &Row| {
             Ok(EarlierEvent {
                 turn: TurnKey(row.get(0)?),
                 group: parsed(row, 1)?,
                 event: decoded(row, 2)?,
                 mark: decoded(row, 3)?,
             })
-        })
+        };
+        // An event that cannot be read must not keep its messages from ever being answered.
+        self.all_readable(sql, [serde_json::to_string(messages)?], read, |_, _| Ok(()))
     }
 }
 

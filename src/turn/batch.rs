@@ -1,16 +1,22 @@
 //! The messages that one turn answers.
 
+use std::time::Duration;
+
 use anyhow::Result;
+use jiff::Timestamp;
 
 use crate::{
     config::desired::Group,
-    domain::{ids::MessageId, names::ChatId},
+    domain::{ids::MessageId, names::ChatId, time::TimeExt},
     policy::retry,
     store::{Db, inbox::InboxRow},
 };
 
 const MAX_MESSAGES: u32 = 200;
 const MAX_CONTEXT_MESSAGES: u32 = 50;
+
+/// A run of a schedule that starts later than this says so.
+const MAX_LATENESS: Duration = Duration::from_secs(30);
 
 /// About how many bytes the prompt needs for a message, besides its text.
 const FRAMING_BYTES: usize = 100;
@@ -20,6 +26,11 @@ pub struct Batch {
     pub rows: Vec<InboxRow>,
     /// What was said around them, oldest first.
     pub context: Vec<InboxRow>,
+    /// The newest context that a last try leaves out. If that try succeeds, the context is taken to
+    /// have made the others fail, and is never shown.
+    pub withheld: Option<InboxRow>,
+    /// When this run of a schedule was due, if it starts late.
+    pub missed_time: Option<Timestamp>,
 }
 
 /// How many more bytes of messages the prompt can take.
@@ -42,8 +53,12 @@ impl Batch {
         let mut batch = Self {
             rows: vec![head.clone()],
             context: Vec::new(),
+            withheld: None,
+            missed_time: None,
         };
         if head.message.task.is_some() {
+            let due = head.message.time;
+            batch.missed_time = (db.now().elapsed_since(due) > MAX_LATENESS).then_some(due);
             return Ok(batch);
         }
         // At three bytes a token, this lets new text fill about a third of the model's window.
@@ -55,11 +70,8 @@ impl Batch {
         );
         room.take(head);
         // A last try is made alone, so that a message which always fails takes no other with it.
-        let max_rows = if retry::is_last_attempt(head.deferral.attempts) {
-            1
-        } else {
-            MAX_MESSAGES
-        };
+        let is_alone = retry::is_last_attempt(head.deferral.attempts);
+        let max_rows = if is_alone { 1 } else { MAX_MESSAGES };
         let chat = &head.message.chat;
         let mut first_left_out = None;
         for row in db.waiting_messages(&group.name, chat, max_rows + 1)? {
@@ -74,6 +86,10 @@ impl Batch {
         }
         let newest_first =
             db.waiting_context(&group.name, chat, first_left_out, MAX_CONTEXT_MESSAGES)?;
+        if is_alone {
+            batch.withheld = newest_first.into_iter().next();
+            return Ok(batch);
+        }
         batch.context = newest_first
             .into_iter()
             .take_while(|row| room.take(row))

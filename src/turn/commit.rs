@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::value::RawValue;
 
-use super::{batch::Batch, budget, repeats};
+use super::{batch::Batch, budget, repeats, waiting::NO_MODEL_NOTICE};
 use crate::{
     config::desired::{Desired, Group},
     domain::{
-        event::{TurnEnd, TurnOutcome},
+        event::{Event, TurnEnd, TurnOutcome},
         failure::Failure,
         redact,
         text::clip,
@@ -56,6 +56,7 @@ pub struct Commit<'a> {
     pub batch: &'a Batch,
     /// The turn was told to start a new conversation.
     pub began_fresh: bool,
+    pub models_are_paused: bool,
 }
 
 impl Commit<'_> {
@@ -101,6 +102,7 @@ impl Commit<'_> {
         self.save_conversation(conversation)?;
         let mut end = TurnEnd::new(TurnOutcome::Answered);
         let reply = repeats::without_sent_texts(self.db, self.group, self.batch, reply)?;
+        let reply = self.with_late_mark(reply);
         if self.post(&reply)? {
             end.reply = Some(reply);
         }
@@ -108,6 +110,19 @@ impl Commit<'_> {
             self.notify(clip(notice, MAX_NOTICE_BYTES), &mut end)?;
         }
         Ok(end)
+    }
+
+    fn with_late_mark(&self, reply: String) -> String {
+        let Some(due) = self.batch.missed_time.filter(|_| !reply.is_empty()) else {
+            return reply;
+        };
+        let due = self
+            .desired
+            .settings
+            .zone
+            .to_datetime(due)
+            .strftime("%a %Y-%m-%d %H:%M");
+        format!("(Late: this was due on {due}.)\n{reply}")
     }
 
     fn failed(&self, failure: &Failure) -> Result<TurnEnd> {
@@ -127,9 +142,16 @@ impl Commit<'_> {
                 self.wait_for_budget(&mut end)?;
                 "its messages wait for the next day, or for a higher budget".into()
             }
-            Decision::WaitForSandbox { pause, tell_chat } => {
+            Decision::WaitForModel => "its messages wait for a model".into(),
+            Decision::Wait { pause, tell_chat } => {
                 if tell_chat {
-                    self.notify(NO_SANDBOX_NOTICE.into(), &mut end)?;
+                    let lacks_sandbox = matches!(failure, Failure::NoSandbox(_));
+                    let notice = if lacks_sandbox {
+                        NO_SANDBOX_NOTICE
+                    } else {
+                        NO_MODEL_NOTICE
+                    };
+                    self.notify(notice.into(), &mut end)?;
                 }
                 self.try_again(
                     pause,
@@ -159,15 +181,18 @@ impl Commit<'_> {
                 "its message was set aside".into()
             }
         };
+        self.db.note_cause_of_wait(self.batch.head().id, &error)?;
         end.consequence = Some(consequence);
         Ok(end)
     }
 
     /// An engine that the model proxy refused reports that like any other failure.
     fn real_cause(&self, failure: &Failure) -> Result<Failure> {
-        if matches!(failure, Failure::Temporary(_) | Failure::Permanent(_))
-            && let Some(spent) =
-                budget::spent_today(self.db, &self.desired.settings.zone, self.group)?
+        if matches!(
+            failure,
+            Failure::Temporary(_) | Failure::Permanent(_) | Failure::ModelUnavailable(_)
+        ) && let Some(spent) =
+            budget::spent_today(self.db, &self.desired.settings.zone, self.group)?
         {
             return Ok(Failure::OverBudget(spent));
         }
@@ -181,8 +206,9 @@ impl Commit<'_> {
             waited: self.db.now().elapsed_since(head.received),
             was_deferred: head.deferral.not_before.is_some(),
             chat_was_told: head.deferral.chat_was_told,
-            in_batch: self.batch.rows.len() > 1,
-            attended: self.batch.chat().is_terminal() && self.batch.task().is_none(),
+            in_batch: self.batch.rows.len() > 1 || !self.batch.context.is_empty(),
+            models_are_paused: self.models_are_paused,
+            attended: head.is_attended(),
         }
     }
 
@@ -231,10 +257,21 @@ impl Commit<'_> {
                 self.db.last_error_since(self.batch.chat(), head.received)?,
             ),
         };
+        let earlier_events = self.db.earlier_events(&[head.id])?;
+        let has_acted = earlier_events
+            .iter()
+            .any(|earlier| matches!(earlier.event, Event::Call(_)));
+        let caution = if has_acted {
+            " I had begun on it, so some of it may be done."
+        } else {
+            ""
+        };
         let is_news = last_error_told.as_deref() != Some(error);
         if self.settle(Outcome::SetAside, Some(error))? && is_news {
             self.notify(
-                format!("I could not {what}, and have set it aside: {error}"),
+                format!(
+                    "I could not {what}, and have set it aside.{caution} Send /retry to have me try again."
+                ),
                 end,
             )?;
         }
@@ -256,7 +293,7 @@ impl Commit<'_> {
 
     /// The conversation now holds the batch's context too, so that is marked as read.
     fn save_conversation(&self, conversation: &RawValue) -> Result<()> {
-        if let Some(newest) = self.batch.context.last() {
+        if let Some(newest) = self.batch.context.last().or(self.batch.withheld.as_ref()) {
             self.db.settle_context(newest)?;
         }
         if self.batch.is_isolated() {

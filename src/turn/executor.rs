@@ -16,7 +16,7 @@ use crate::{
     policy::address::Network,
     sandbox::{blueprint::Blueprint, pool::Pool, running::Sandbox},
     store::Store,
-    wire::{self, End, Order, Report, Web},
+    wire::{self, Blame, End, Order, Report, Web},
 };
 
 /// The engine ends a turn at its deadline by itself. A sandbox that has not done so this much later
@@ -57,7 +57,7 @@ impl Executor {
     pub async fn execute(self: Arc<Self>, assignment: Assignment) -> Ending {
         let Some(model) = assignment.group.model.clone() else {
             let reason = "this group has no model; add `[models.default]` to the config";
-            return Ending::Failed(Failure::Permanent(reason.into()));
+            return Ending::Failed(Failure::ModelUnavailable(reason.into()));
         };
         let lease = self.pool.lease(Blueprint::of_group(
             assignment.desired.clone(),
@@ -97,7 +97,7 @@ impl Execution<'_> {
             Some(command) => self.run_gate(command).await?,
             None => String::new(),
         };
-        let order = self.start_order(model, &gate_output);
+        let order = self.start_order(model, &gate_output)?;
         let prompt = Event::Prompt {
             text: order.prompt.clone(),
             images: order.images.clone(),
@@ -116,12 +116,13 @@ impl Execution<'_> {
                 notices,
                 conversation,
             }),
-            End::Failed { reason, retry } => {
+            End::Failed { reason, blame } => {
                 let reason = clip(&redact::text(&reason), MAX_FAILURE_REASON);
-                Ok(Ending::Failed(if retry {
-                    Failure::Temporary(reason)
-                } else {
-                    Failure::Permanent(reason)
+                Ok(Ending::Failed(match blame {
+                    Blame::Model => Failure::ModelUnavailable(reason),
+                    Blame::Sandbox => Failure::NoSandbox(reason),
+                    Blame::Messages => Failure::Permanent(reason),
+                    Blame::Unknown => Failure::Temporary(reason),
                 }))
             }
             End::Gate { .. } | End::Cancelled { .. } => Err(broke(OUT_OF_TURN)),
@@ -156,7 +157,7 @@ impl Execution<'_> {
         ))))
     }
 
-    fn start_order(&mut self, model: &Arc<Model>, gate_output: &str) -> wire::Turn {
+    fn start_order(&mut self, model: &Arc<Model>, gate_output: &str) -> Result<wire::Turn, Ending> {
         let conversation = self.assignment.conversation.take();
         let Assignment {
             desired,
@@ -179,6 +180,13 @@ impl Execution<'_> {
         );
         let time_left = turn.deadline.saturating_duration_since(Instant::now());
         let first = desired.model_for(group, batch.task()).unwrap_or(model);
+        let models = self.availability.in_order(first);
+        if models.is_empty() {
+            let error = self.availability.outage(first).map(|outage| outage.error);
+            return Err(Ending::Failed(Failure::ModelUnavailable(
+                error.unwrap_or_default(),
+            )));
+        }
         let for_sandbox = |model: &Arc<Model>| wire::Model {
             web_search: model.for_sandbox.web_search && web == Web::Public,
             ..model.for_sandbox.clone()
@@ -191,16 +199,12 @@ impl Execution<'_> {
         for section in &mut system {
             section.text = redact::text(&section.text).into();
         }
-        wire::Turn {
+        Ok(wire::Turn {
             group: group.name.to_string(),
             engine: group.engine,
             model: for_sandbox(model),
-            models: self
-                .availability
-                .in_order(first)
-                .into_iter()
-                .map(for_sandbox)
-                .collect(),
+            in_outage: self.availability.are_all_unavailable(first),
+            models: models.into_iter().map(for_sandbox).collect(),
             system,
             prompt: redact::text(&(messages + &prompt::earlier_tries(interruption))).into(),
             images: prompt::images(batch),
@@ -214,7 +218,7 @@ impl Execution<'_> {
             web,
             max_steps: group.max_steps,
             timeout_ms: time_left.as_millis().try_into().unwrap_or(u64::MAX),
-        }
+        })
     }
 
     /// Gives the agent an order, and follows it to its end. A stop is returned as an early ending.

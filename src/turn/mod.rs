@@ -23,5 +23,7 @@ pub mod record;
 mod repeats;
 mod reports;
 pub mod reroute;
+pub mod restore;
 #[cfg(test)]
 mod tests;
+mod waiting;

@@ -79,6 +79,12 @@ pub fn messages(batch: &Batch, gate_output: &str, zone: &TimeZone, now: Timestam
             .into_iter()
             .map(|row| element(row, zone)),
     );
+    if batch.missed_time.is_some() {
+        lines.push(
+            "<late>This run is late. Mind the time now; the chat is told when it was due.</late>"
+                .into(),
+        );
+    }
     if !gate_output.trim().is_empty() {
         lines.push(format!(
             "<gate-output>{}</gate-output>",

@@ -11,10 +11,12 @@ use super::{
     active::{ActiveTurns, Turn},
     activity::ActivityFeed,
     assignment::Assignment,
+    availability::{Availability, Outage},
     batch::Batch,
     breaker::{Admission, Breaker},
     commit::{Commit, Ending},
     interrupted::end_interrupted_turns,
+    waiting::Wait,
 };
 use crate::{
     config::{
@@ -37,6 +39,7 @@ pub struct Queue {
     pub store: Store,
     pub config: LiveConfig,
     pub turns: Arc<ActiveTurns>,
+    pub availability: Arc<Availability>,
     pub activity: ActivityFeed,
 }
 
@@ -78,14 +81,39 @@ impl Queue {
         let clock = self.store.clock();
         let mut inbox = self.store.watch(Topic::Inbox);
         let mut config = self.config.subscribe();
+        let mut recoveries = self.availability.watch_recoveries();
         loop {
             inbox.mark_unchanged();
             let mut wake_times = Vec::new();
             for head in self.store.run_with_retry(|db| db.inbox_heads()).await {
                 let desired = config.get();
-                let Some(group) = self.free_group_for(&head, &desired, state.running.len()) else {
+                let Some(group) = self.free_group_for(&head, &desired) else {
                     continue;
                 };
+                let model = desired
+                    .model_for(&group, head.message.task.as_deref())
+                    .cloned();
+                // Someone at a terminal would rather have the model asked now, and hear why it fails.
+                let outage = model
+                    .as_ref()
+                    .filter(|_| !head.is_attended())
+                    .and_then(|model| self.availability.obstacle(model));
+                if let Some(Outage {
+                    error, retry_at, ..
+                }) = outage
+                {
+                    let wait = Wait::ForModel {
+                        error,
+                        until: retry_at,
+                    };
+                    wake_times.push(retry_at);
+                    wake_times.extend(self.explain(wait, desired, head).await);
+                    continue;
+                }
+                if state.running.len() >= desired.settings.sandbox.max_running as usize {
+                    wake_times.extend(self.explain(Wait::ForSlot, desired, head).await);
+                    continue;
+                }
                 let breaker = state.breakers.entry(group.name.clone()).or_default();
                 let admission = match head.deferral.not_before {
                     Some(time) if time > clock.now() => Admission::WaitUntil(time),
@@ -101,6 +129,7 @@ impl Queue {
                             Assignment::begin(&self.store, &self.activity, desired, group, head)
                                 .await
                         {
+                            model.inspect(|model| self.availability.note_trial(model));
                             self.turns.insert(assignment.turn.clone());
                             state
                                 .running
@@ -112,28 +141,43 @@ impl Queue {
             tokio::select! {
                 Some(Ok(finished)) = state.running.join_next() => self.release(finished, state),
                 _ = inbox.changed() => {}
-                () = config.changed() => {}
+                _ = recoveries.changed() => {}
+                () = config.changed() => self.availability.end_pauses(),
                 () = clock.sleep_until(wake_times.into_iter().min()) => {}
             }
         }
     }
 
-    /// The group that is to answer `head`, if it can start a turn now.
-    fn free_group_for(
+    /// Returns when to call this again.
+    async fn explain(
         &self,
-        head: &InboxRow,
-        desired: &Desired,
-        running: usize,
-    ) -> Option<Arc<Group>> {
+        wait: Wait,
+        desired: Arc<Desired>,
+        head: InboxRow,
+    ) -> Option<Timestamp> {
+        if head.deferral.chat_was_told || head.message.chat.is_terminal() {
+            return None;
+        }
+        // Under load, many chats wait for a moment. That is not worth a write.
+        let notice_time = wait.notice_time(&head);
+        if matches!(wait, Wait::ForSlot) && notice_time > self.store.clock().now() {
+            return Some(notice_time);
+        }
+        // After a failure, the next change of anything tries again.
+        let explained = self.store.run(move |db| wait.explain(db, &desired, &head));
+        explained.await.ok().flatten()
+    }
+
+    /// The group that is to answer `head`, if it has no turn running.
+    fn free_group_for(&self, head: &InboxRow, desired: &Desired) -> Option<Arc<Group>> {
         let message = &head.message;
         // A message whose group or chat has left the config waits for it to come back.
         let group = desired.groups.get(&message.group)?;
         let is_ours = message.task.is_some() || group.speaks_in(&message.chat);
-        let is_full = running >= desired.settings.sandbox.max_running as usize;
         // A chat that has moved waits for its old group's turn, so that the journal is complete.
         let is_busy = self.turns.of_group(&group.name).is_some()
             || self.turns.in_chat(&message.chat).is_some();
-        (is_ours && !is_full && !is_busy).then(|| group.clone())
+        (is_ours && !is_busy).then(|| group.clone())
     }
 
     /// Runs a turn, and commits how it ended.
@@ -164,6 +208,11 @@ impl Queue {
             drop(over);
             let duration = began.elapsed();
             let ended_at = self.store.clock().now();
+            let desired = self.config.get();
+            let model = desired.model_for(&group, batch.task());
+            let models_are_paused =
+                model.is_some_and(|model| self.availability.are_all_unavailable(model));
+            drop(desired);
             let commit = {
                 let config = self.config.clone();
                 let batch = batch.clone();
@@ -174,6 +223,7 @@ impl Queue {
                         group: &group,
                         batch: &batch,
                         began_fresh,
+                        models_are_paused,
                     }
                     .run(&ending)
                 }

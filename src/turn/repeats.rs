@@ -8,7 +8,7 @@ use crate::{
     config::desired::Group,
     domain::names::{ChatId, Name},
     store::Db,
-    wire::{SENDING_TOOLS, markup::without_internal, text::without_lines},
+    wire::{SENDING_TOOLS, markup::visible, text::without_lines},
 };
 
 /// The arguments of `send_message` or `send_file`.
@@ -27,7 +27,7 @@ pub fn without_sent_texts(db: &Db, group: &Group, batch: &Batch, reply: &str) ->
             if let Ok(sending) = serde_json::from_str::<Sending>(&arguments)
                 && sending.reached(batch.chat(), group)
             {
-                reply = without_lines(&reply, &without_internal(&sending.text));
+                reply = without_lines(&reply, &visible(&sending.text));
             }
         }
     }

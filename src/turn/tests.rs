@@ -14,8 +14,8 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     active::ActiveTurns, activity::ActivityFeed, approvals::Approvals, assignment::Assignment,
-    commands::Commands, commit::Ending, journal::EarlierResult, queue::Queue, record::MAX_TEXT,
-    reports::ReportLog, reroute::reroute,
+    availability::Availability, commands::Commands, commit::Ending, journal::EarlierResult,
+    queue::Queue, record::MAX_TEXT, reports::ReportLog, reroute::reroute,
 };
 use crate::{
     config::{desired::Desired, live::LiveConfig, testing},
@@ -35,6 +35,8 @@ use crate::{
     },
     wire::{Report, usage::Tokens},
 };
+
+mod outages;
 
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
@@ -72,6 +74,7 @@ impl Fixture {
             store: store.clone(),
             config,
             turns: Arc::default(),
+            availability: Arc::new(Availability::new(store.clock())),
             activity: ActivityFeed::default(),
         };
         Self {
@@ -295,7 +298,7 @@ async fn a_failing_message_is_retried_at_growing_pauses_and_then_set_aside_alone
     assert_eq!(
         fixture.sent("one").await,
         [
-            "I could not answer that message, and have set it aside: overloaded",
+            "I could not answer that message, and have set it aside. Send /retry to have me try again.",
             "good"
         ]
     );

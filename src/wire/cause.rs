@@ -1,7 +1,10 @@
 //! Why a model's server gave no answer. Servers agree on neither statuses nor codes, so their
 //! messages are read too.
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Cause {
     /// The server is overloaded, limits our rate, cannot be reached, or broke off.
     Busy,

@@ -35,6 +35,9 @@ pub struct Fault {
     pub description: String,
     /// How long the server asked us to wait.
     pub retry_after: Duration,
+    /// The server failed at its work, and did not say that it is full or away. The cause can then
+    /// be the request.
+    pub may_be_the_request: bool,
 }
 
 impl Fault {
@@ -43,6 +46,7 @@ impl Fault {
             cause,
             description: description.into(),
             retry_after: Duration::ZERO,
+            may_be_the_request: matches!(cause, Cause::GarbledCall | Cause::Silent),
         }
     }
 
@@ -92,21 +96,22 @@ impl Fault {
         let message = keep_ends(message.trim(), MAX_MESSAGE_BYTES);
         let error = json.get("error").unwrap_or(json);
         if error["type"] == HOST_ERROR_TYPE {
-            let is_silence = message.starts_with(SILENCE);
-            return Self::new(
-                if is_silence {
-                    Cause::Silent
-                } else {
-                    Cause::Busy
-                },
-                message,
-            );
+            let cause = match status {
+                _ if message.starts_with(SILENCE) => Cause::Silent,
+                Some(401) => Cause::BadKey,
+                _ => Cause::Busy,
+            };
+            return Self::new(cause, message);
         }
         let text = format!(
             "{message} {} {}",
             error["code"], error["details"]["error_code"]
         );
-        Self::new(Cause::of(status, &text), format!("{intro}: {message}"))
+        let mut fault = Self::new(Cause::of(status, &text), format!("{intro}: {message}"));
+        fault.may_be_the_request |= fault.cause == Cause::Busy
+            && matches!(status, None | Some(500))
+            && !text.to_lowercase().contains("overload");
+        fault
     }
 
     /// The description, less our own introduction.
@@ -114,11 +119,24 @@ impl Fault {
         self.description.split_once(": ").unwrap_or_default().1
     }
 
-    /// The whole numbers in the server's own words, such as a limit that it names.
-    pub fn numbers(&self) -> impl Iterator<Item = u32> {
+    /// The place in the request of the tool that the error points to, as in `tools.12.input_schema`.
+    pub fn tool_index(&self) -> Option<usize> {
+        let words: Vec<_> = self.words().collect();
+        ["function_declarations", "tools"].iter().find_map(|list| {
+            let mut pairs = words.windows(2).filter(|pair| pair[0] == *list);
+            pairs.find_map(|pair| pair[1].parse().ok())
+        })
+    }
+
+    /// The names and numbers in the server's own words.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
         self.servers_words()
             .split(|c: char| !c.is_alphanumeric() && !"-_".contains(c))
-            .filter_map(|word| word.parse().ok())
+    }
+
+    /// The whole numbers in the server's own words, such as a limit that it names.
+    pub fn numbers(&self) -> impl Iterator<Item = u32> {
+        self.words().filter_map(|word| word.parse().ok())
     }
 }
 

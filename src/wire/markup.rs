@@ -43,6 +43,11 @@ struct Found<'a> {
     after: &'a str,
 }
 
+/// What the user is to see of a text.
+pub fn visible(text: &str) -> String {
+    without_internal(&without_reasoning(text))
+}
+
 /// Removes reasoning. A closing tag alone ends reasoning too, since many chat templates put the
 /// opening one in the prompt.
 pub fn without_reasoning(text: &str) -> String {
@@ -53,18 +58,19 @@ pub fn without_reasoning(text: &str) -> String {
         let [_, closing] = REASONING_TAGS[found.index / 2];
         let is_opening = found.index % 2 == 0;
         visible += found.before;
-        if !is_opening {
+        let tag = &rest[found.before.len()..rest.len() - found.after.len()];
+        if !is_opening && !is_inside_sentence(&found) {
             // Some models close their reasoning once more, after the answer.
             if !has_reasoned || !found.after.trim().is_empty() {
                 visible.clear();
             }
             rest = found.after;
-        } else if let Some(end) = find_plain(found.after, &[closing]) {
+        } else if is_opening && let Some(end) = find_plain(found.after, &[closing]) {
             rest = end.after;
-        } else if starts_a_line(&visible) {
+        } else if is_opening && starts_a_line(&visible) {
             rest = "";
         } else {
-            visible += &rest[found.before.len()..rest.len() - found.after.len()];
+            visible += tag;
             rest = found.after;
             continue;
         }
@@ -79,7 +85,8 @@ pub fn without_reasoning(text: &str) -> String {
 
 /// Whether a text's reasoning ends with a tag, and does not begin with one.
 pub fn has_unopened_reasoning(text: &str) -> bool {
-    find_tag(text, REASONING_TAGS.as_flattened()).is_some_and(|found| found.index % 2 == 1)
+    find_tag(text, REASONING_TAGS.as_flattened())
+        .is_some_and(|found| found.index % 2 == 1 && !is_inside_sentence(&found))
 }
 
 /// Removes `<internal>…</internal>`. An unclosed tag hides the rest.
@@ -113,6 +120,15 @@ fn after_reasoning_phrase(text: &str) -> &str {
         Some(answer.trim_start())
     });
     answer.unwrap_or(text)
+}
+
+/// Whether a tag stands between words, and the sentence goes on after it.
+fn is_inside_sentence(found: &Found) -> bool {
+    let word_before = found.before.strip_suffix(' ');
+    let after = found.after.strip_prefix(' ');
+    word_before.is_some_and(|before| before.ends_with(char::is_alphabetic))
+        && (after.is_some_and(|after| after.starts_with(char::is_lowercase))
+            || found.after.starts_with([',', '.']))
 }
 
 fn starts_a_line(before: &str) -> bool {
@@ -208,6 +224,7 @@ mod tests {
             "<think>a</think>Fo<THINK>b</THINK>ur.",
             "<think>a `</think>` b</think>Four.",
             "<think>a</think>Four.</think>",
+            "Two and two </think> Four.",
             "analysisThey ask.assistantfinalFour.",
         ] {
             assert_eq!(without_reasoning(text), "Four.", "{text}");
@@ -222,6 +239,7 @@ mod tests {
             "```xml\n<think>\n<internal>a</internal>\n</think>\n```\nMore.",
             "~~~\n</think> <internal>\n~~~",
             "It ends at \"</think>\", or \\<internal>.",
+            "Drop everything up to </think> and keep the rest.",
             "Some models write <think> first. More.",
             "Here's my thought process: buy rye. ◁ [é] ~ `",
         ] {

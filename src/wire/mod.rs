@@ -105,10 +105,29 @@ pub enum End {
         /// if the engine had not begun.
         conversation: Option<Box<RawValue>>,
     },
-    /// `retry` is false when the same turn would fail again.
-    Failed { reason: String, retry: bool },
+    Failed {
+        reason: String,
+        blame: Blame,
+    },
     /// `status` is absent when the gate was killed or could not start.
-    Gate { status: Option<i32>, output: String },
+    Gate {
+        status: Option<i32>,
+        output: String,
+    },
+}
+
+/// Whose fault it is that a turn has failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Blame {
+    /// No model answers, whatever it is asked.
+    Model,
+    /// The sandbox lacks something that every turn needs.
+    Sandbox,
+    /// The same messages would fail again.
+    Messages,
+    /// The same turn might succeed later.
+    Unknown,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -120,6 +139,8 @@ pub struct Turn {
     pub model: Model,
     /// The models to ask, in this order, while each is unavailable. There is at least one.
     pub models: Vec<Model>,
+    /// Each of those failed when it was last asked, so one try at each is enough.
+    pub in_outage: bool,
     /// The host's part of the system prompt. The engine adds the memory files.
     pub system: Vec<Section>,
     /// The new messages, already escaped and framed.

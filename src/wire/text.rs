@@ -64,9 +64,13 @@ pub fn keep_ends(text: &str, max_bytes: usize) -> String {
     format!("{head}[… {cut_bytes} bytes cut …]{tail}")
 }
 
-/// `text` without its opening or closing lines, if those only repeat `said`. Blank lines and the
+/// `text` without its opening sentences, or its opening or closing lines, if those only repeat `said`. Blank lines and the
 /// spaces around a line do not count.
 pub fn without_lines(text: &str, said: &str) -> String {
+    let said_sentences = Some(said.trim()).filter(|said| said.ends_with(['.', '!', '?']));
+    if let Some(rest) = said_sentences.and_then(|said| text.strip_prefix(said)?.strip_prefix(' ')) {
+        return rest.into();
+    }
     let is_filled = |line: &&str| !line.trim().is_empty();
     let said: Vec<_> = said.lines().filter(is_filled).map(str::trim).collect();
     let lines: Vec<_> = text.lines().collect();
@@ -108,12 +112,13 @@ mod tests {
     }
 
     #[test]
-    fn only_whole_lines_at_either_end_count_as_a_repeat() {
+    fn only_whole_lines_or_sentences_at_either_end_count_as_a_repeat() {
         for (text, rest) in [
             ("Rye.\n\n Oats. ", ""),
             ("Rye.\nOats.\n\nMore?", "More?"),
             ("Sent:\nRye.\nOats.", "Sent:"),
-            ("Rye.\nOats. And corn.", "Rye.\nOats. And corn."),
+            ("Rye.\nOats. And corn.", "And corn."),
+            ("Buy Rye.\nOats.", "Buy Rye.\nOats."),
             ("```\nRye.\nOats.\n```", "```\nRye.\nOats.\n```"),
         ] {
             assert_eq!(without_lines(text, "Rye.\nOats."), rest);

@@ -5,7 +5,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     compact,
-    diagnose::{Finding, diagnose},
+    diagnose::{Finding, diagnose, last_try},
     fit,
     message::Message,
     model::{self, Reply, Request, StopReason},
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     agent::engine::{Failure, TurnContext},
-    wire::fault::Fault,
+    wire::{Blame, cause::Cause, fault::Fault},
 };
 
 pub async fn ask_model(
@@ -59,11 +59,24 @@ pub async fn ask_model(
                     .note(&format!("Asking again {change}, because {fault}"))
                     .await;
             }
-            Finding::ModelFailed(fault) => wait_or_fall_back(fault, state, context).await?,
+            Finding::ModelFailed(fault) => {
+                let may_be_the_request = fault.may_be_the_request;
+                match wait_or_fall_back(fault, state, context).await {
+                    Ok(()) => {}
+                    Err(failure) if may_be_the_request => {
+                        break last_try(failure, state, context).await?;
+                    }
+                    Err(failure) => return Err(failure),
+                }
+            }
             Finding::Hopeless => {
                 return Err(Failure {
                     reason: fault.to_string(),
-                    retry: false,
+                    blame: if fault.cause == Cause::RefusedByHost {
+                        Blame::Unknown
+                    } else {
+                        Blame::Messages
+                    },
                 });
             }
         }

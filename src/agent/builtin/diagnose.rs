@@ -12,7 +12,10 @@ use super::{
     recovery::{STARTED_AFRESH, leave_out, refuse_new_pictures},
     state::TurnState,
 };
-use crate::{agent::engine::TurnContext, wire::fault::Fault};
+use crate::{
+    agent::engine::{Failure, TurnContext},
+    wire::{Blame, fault::Fault},
+};
 
 const PROBE: &str = "Say OK.";
 
@@ -49,9 +52,7 @@ pub async fn diagnose(
     if let Some(reply) = try_request(&original, context).await? {
         return Ok(Finding::Answered(reply));
     }
-    let mut probe = state.side_request(&original.system, PROBE);
-    probe.max_output_tokens = Some(PROBE_OUTPUT_TOKENS);
-    probe.model.web_search = original.model.web_search;
+    let mut probe = probe_like(&original, state);
     if accepts(&mut probe, &original.tools, context).await? {
         return examine_messages(state, context, &original, fault).await;
     }
@@ -80,6 +81,42 @@ pub async fn diagnose(
             },
         },
     )
+}
+
+/// Follows a server's failures that could have been caused by the request. If the server answers a
+/// short request and still not this one, the model is not to blame, and the messages must not wait
+/// for it for ever.
+pub async fn last_try(
+    failure: Failure,
+    state: &TurnState<'_>,
+    context: &mut TurnContext<'_>,
+) -> Result<Reply, Failure> {
+    let original = state.request(&state.conversation);
+    let mut probe = probe_like(&original, state);
+    if !accepts(&mut probe, &original.tools, context)
+        .await
+        .unwrap_or(false)
+    {
+        return Err(failure);
+    }
+    model::send(&original, context, None)
+        .await
+        .map_err(|fault| Failure {
+            blame: if fault.may_be_the_request {
+                Blame::Unknown
+            } else {
+                Blame::Model
+            },
+            ..failure
+        })
+}
+
+/// A short request with the same system prompt.
+fn probe_like(original: &Request, state: &TurnState<'_>) -> Request {
+    let mut probe = state.side_request(&original.system, PROBE);
+    probe.max_output_tokens = Some(PROBE_OUTPUT_TOKENS);
+    probe.model.web_search = original.model.web_search;
+    probe
 }
 
 /// The first tool that is refused, even alone.

@@ -4,6 +4,7 @@ use super::{
     fit::{self, Shortened},
     learnt::identity,
     message::{Message, pictures},
+    prefix::OfferedTool,
     state::TurnState,
 };
 use crate::wire::{cause::Cause, fault::Fault};
@@ -215,22 +216,11 @@ fn shorten(state: &mut TurnState<'_>, repeats: usize) -> Remedy {
 /// The tool that an error points to, by its name or by its place in the request.
 fn named_tool(state: &TurnState<'_>, fault: &Fault) -> Option<String> {
     let tools = state.request(&state.conversation).tools;
-    let text = &fault.description;
-    let words: Vec<_> = text
-        .split(|c: char| !c.is_alphanumeric() && !"-_".contains(c))
-        .collect();
-    let named: Vec<_> = tools
-        .iter()
-        .filter(|tool| words.contains(&&*tool.name))
-        .collect();
-    if let [tool] = named[..] {
+    let is_named = |tool: &&OfferedTool| fault.words().any(|word| word == tool.name);
+    if let [tool] = Vec::from_iter(tools.iter().filter(is_named))[..] {
         return Some(tool.name.clone());
     }
-    let index = ["function_declarations", "tools"].iter().find_map(|list| {
-        let mut pairs = words.windows(2).filter(|pair| pair[0] == *list);
-        pairs.find_map(|pair| pair[1].parse::<usize>().ok())
-    })?;
-    Some(tools.get(index)?.name.clone())
+    Some(tools.get(fault.tool_index()?)?.name.clone())
 }
 
 /// Returns the change in words.

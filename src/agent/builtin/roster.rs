@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::{
     agent::engine::Failure,
-    wire::{Model, cause::Cause, fault::Fault},
+    wire::{Blame, Model, cause::Cause, fault::Fault},
 };
 
 const MAX_RETRIES: u32 = 5;
@@ -19,7 +19,11 @@ const FAILURES_PER_SILENCE: u32 = 3;
 /// gets a second try first, if that can be made within this time.
 const QUICK_RETRY: Duration = Duration::from_secs(2);
 
+/// The host waits out a longer pause, so that it holds no sandbox and the chat is told.
+const MAX_WAIT: Duration = Duration::from_secs(10);
+
 pub struct Roster {
+    max_retries: u32,
     entries: Vec<Entry>,
     /// A model that has taken over keeps the rest of the turn.
     current: usize,
@@ -36,7 +40,7 @@ struct Entry {
 
 impl Roster {
     /// `models` must not be empty.
-    pub fn new(models: &[Model]) -> Self {
+    pub fn new(models: &[Model], in_outage: bool) -> Self {
         let now = Instant::now();
         let entry = |model: &Model| Entry {
             model: model.clone(),
@@ -47,6 +51,7 @@ impl Roster {
         Self {
             entries: models.iter().map(entry).collect(),
             current: 0,
+            max_retries: if in_outage { 0 } else { MAX_RETRIES },
         }
     }
 
@@ -68,6 +73,7 @@ impl Roster {
         let entry = &mut self.entries[self.current];
         entry.failures = 0;
         entry.last_fault = None;
+        self.max_retries = MAX_RETRIES;
     }
 
     /// Chooses the model to ask after the current one has failed, and returns when to ask it.
@@ -82,7 +88,8 @@ impl Roster {
             1
         };
         let can_retry = fault.cause.is_temporary()
-            && entry.failures <= MAX_RETRIES
+            && entry.failures <= self.max_retries
+            && delay <= MAX_WAIT
             && delay < deadline.saturating_duration_since(now);
         entry.ready_at = can_retry.then(|| now + delay);
         entry.last_fault = Some(fault);
@@ -99,12 +106,10 @@ impl Roster {
 
     fn failure(&self) -> Failure {
         let mut reasons = Vec::new();
-        let mut retry = false;
         for entry in &self.entries {
             let Some(fault) = &entry.last_fault else {
                 continue;
             };
-            retry |= fault.cause.is_temporary();
             reasons.push(match self.entries.len() {
                 1 => fault.to_string(),
                 _ => format!("{}: {fault}", entry.model.id),
@@ -112,7 +117,7 @@ impl Roster {
         }
         Failure {
             reason: reasons.join("; "),
-            retry,
+            blame: Blame::Model,
         }
     }
 }
@@ -127,7 +132,7 @@ mod tests {
             id: index.to_string(),
             ..Model::default()
         };
-        let mut roster = Roster::new(&Vec::from_iter((0..causes.len()).map(model)));
+        let mut roster = Roster::new(&Vec::from_iter((0..causes.len()).map(model)), false);
         let deadline = Instant::now() + Duration::from_secs(900);
         let mut asked = String::new();
         loop {

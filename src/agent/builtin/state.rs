@@ -19,6 +19,9 @@ use crate::{
     wire::{LeftOutTool, MAX_LINE, Model, Turn, Web, text::keep_ends},
 };
 
+const SAW_ONLY_THE_ENDS: &str =
+    "That was more than the model can read at once, so it saw the start and the end.";
+
 pub struct TurnState<'a> {
     pub turn: &'a Turn,
     pub toolbox: &'a Toolbox,
@@ -47,7 +50,7 @@ impl<'a> TurnState<'a> {
             toolbox,
             must_compact: is_huge && resumed.is_some(),
             conversation: resumed.unwrap_or_else(Conversation::new),
-            roster: Roster::new(&turn.models),
+            roster: Roster::new(&turn.models, turn.in_outage),
             own_model: turn.model.clone(),
             removed: unusable.map(stored_transcript).unwrap_or_default(),
             output: TurnOutput::default(),
@@ -151,10 +154,7 @@ impl<'a> TurnState<'a> {
         if let Err(error) = archive::append(&Message::User(text.into()).to_string()) {
             self.output.notices.push(error.to_string());
         }
-        self.output.notices.push(
-            "That was more than the model can read at once, so it saw the start and the end."
-                .into(),
-        );
+        self.output.notices.push(SAW_ONLY_THE_ENDS.into());
         shortened
     }
 
@@ -181,10 +181,22 @@ impl<'a> TurnState<'a> {
         let mut new_pictures = pictures(&messages[prompt_index(messages)..]);
         let misses_images = new_pictures
             .any(|picture| !model.images || picture.refused_by.contains(&identity(&model)));
+        let prompt = messages
+            .get(prompt_index(messages))
+            .map(Message::contents)
+            .unwrap_or_default();
+        let is_smaller = model.context_tokens < self.own_model.context_tokens;
+        let max_bytes = fit::max_user_bytes(&self.conversation, &model);
+        let is_cut = is_smaller
+            && prompt.iter().any(|content| content.text.len() > max_bytes)
+            && !fit::fits(&self.conversation, &model);
         let is_crowded = fit::is_crowded(&self.conversation, &self.own_model);
 
         let told = &mut self.conversation.told;
         let notices = &mut self.output.notices;
+        if is_cut && !notices.iter().any(|notice| notice == SAW_ONLY_THE_ENDS) {
+            notices.push(SAW_ONLY_THE_ENDS.into());
+        }
         if lacks_tools && !told.told_no_tools {
             notices.push(format!(
                 "The model {name} cannot use tools, so I can only chat."

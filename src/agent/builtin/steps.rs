@@ -11,7 +11,7 @@ use super::{
 use crate::{
     agent::{
         engine::{Failure, Interruption, TurnContext},
-        output::{ANSWER_REMINDER, NO_ANSWER},
+        output::{ANSWER_CUT_OFF, ANSWER_REMINDER, NO_ANSWER},
         reporter::{NOT_FINISHED, Reporter},
     },
     wire::SENDING_TOOLS,
@@ -155,7 +155,7 @@ impl<'a, 'turn> StepLoop<'a, 'turn> {
     fn add_answer_without_calls(&mut self, mut answer: Answer, stop_reason: StopReason) -> Next {
         let turn = self.state.turn;
         let notice = match stop_reason {
-            StopReason::Length => Some("The answer was cut off at the model's output limit."),
+            StopReason::Length => Some(ANSWER_CUT_OFF),
             StopReason::Declined => Some("The model declined to answer."),
             StopReason::Finished if !turn.scheduled && self.is_missing_answer(&answer) => {
                 Some(NO_ANSWER)

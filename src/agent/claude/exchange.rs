@@ -12,11 +12,9 @@ use super::{
 };
 use crate::agent::{
     engine::{Interruption, TurnContext, run_interruptibly},
-    output::DraftTimer,
+    output::{ANSWER_CUT_OFF, DraftTimer},
     reporter::Reporter,
 };
-
-const CUT_OFF: &str = "The answer was cut off at the model's output limit.";
 
 /// How far a turn has come, in all of its processes.
 #[derive(Default)]
@@ -82,7 +80,7 @@ impl<'a> Exchange<'a> {
             self.reply.break_off();
         }
         match outcome {
-            Outcome::CutOff => self.reply.output.notices.push(CUT_OFF.into()),
+            Outcome::CutOff => self.reply.output.notices.push(ANSWER_CUT_OFF.into()),
             Outcome::Failed(_) => context.reporter.draft(self.reply.output.reply()).await,
             Outcome::Answered | Outcome::Interrupted(_) => {}
         }

@@ -60,7 +60,8 @@ const EXTENSION_PATTERNS: [&str; 2] = ["skills/*/SKILL.md", "agents/*.md"];
 pub struct LaunchSettings {
     pub group: String,
     pub model: Model,
-    pub has_next_model: bool,
+    /// There is a fallback, or the model is known to be unavailable.
+    pub retries_little: bool,
     pub web: Web,
     pub max_steps: u32,
     pub isolated: bool,
@@ -180,7 +181,7 @@ impl LaunchSettings {
         }
 
         let mut retries = MAX_RETRIES;
-        if self.has_next_model {
+        if self.retries_little {
             retries = MAX_RETRIES_BEFORE_FALLBACK;
             // A request that is not streamed could stay silent for the rest of the turn.
             command.env("CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK", "1");

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     agent::engine::Failure,
-    wire::{cause::Cause, fault::Fault},
+    wire::{Blame, cause::Cause, fault::Fault},
 };
 
 const STARTED_AFRESH: &str =
@@ -27,8 +27,6 @@ const PROBE: &str = "Say OK.";
 pub struct Recovery {
     /// Why each model that was given up has failed.
     reasons: Vec<String>,
-    /// One of those models may answer soon.
-    may_pass: bool,
     /// The current model has answered a request without the conversation.
     has_passed_probe: bool,
 }
@@ -49,7 +47,12 @@ impl Recovery {
         };
         let is_work_lost = state.is_prompt_kept && !state.is_saved;
         if fault.cause == Cause::RefusedByHost || is_work_lost {
-            return Err(self.failure(&fault));
+            let blame = if fault.cause.is_outage() {
+                Blame::Model
+            } else {
+                Blame::Unknown
+            };
+            return Err(self.failure(&fault, blame));
         }
         let left_out = refused_tools.learn(&fault, &session);
         session.close().await;
@@ -58,7 +61,8 @@ impl Recovery {
                 "Asking again without the tool {tool}, because {fault}"
             ));
         }
-        if !may_lie_in_messages(fault.cause) {
+        let is_last_chance = fault.may_be_the_request && state.next_models.is_empty();
+        if !may_lie_in_messages(fault.cause) && !is_last_chance {
             return self.fall_back(state, &fault);
         }
 
@@ -69,20 +73,22 @@ impl Recovery {
             self.has_passed_probe = true;
             return Ok(format!("Asking again, because {fault}"));
         }
+        if is_last_chance {
+            return Err(self.failure(&fault, Blame::Unknown));
+        }
         // What a fallback refuses is not lost to the group's own model.
         if state.model.id != state.turn.model.id {
             return self.fall_back(state, &fault);
         }
-        start_afresh(state, self.failure(&fault))
+        start_afresh(state, self.failure(&fault, Blame::Messages))
     }
 
     fn fall_back(&mut self, state: &mut TurnState<'_>, fault: &Fault) -> Result<String, Failure> {
         let failed = &state.model.id;
         let Some(next) = state.next_models.pop_front() else {
-            return Err(self.failure(fault));
+            return Err(self.failure(fault, Blame::Model));
         };
         self.reasons.push(format!("{failed}: {fault}"));
-        self.may_pass |= fault.cause.is_temporary();
         self.has_passed_probe = false;
         state.model = next;
         Ok(format!(
@@ -91,15 +97,12 @@ impl Recovery {
         ))
     }
 
-    fn failure(&self, last_fault: &Fault) -> Failure {
+    fn failure(&self, last_fault: &Fault, blame: Blame) -> Failure {
         let mut reason = format!("Claude Code failed: {last_fault}");
         if !self.reasons.is_empty() {
             reason += &format!(" (after {})", self.reasons.join("; "));
         }
-        Failure {
-            reason,
-            retry: self.may_pass || last_fault.cause.is_temporary(),
-        }
+        Failure { reason, blame }
     }
 }
 

@@ -24,10 +24,7 @@ impl RefusedTools {
         if fault.cause != Cause::ToolSchema {
             return None;
         }
-        // The Messages API gives a path such as `tools.12.custom.input_schema`.
-        let (_, path) = fault.description.split_once("tools.")?;
-        let index: usize = path.split('.').next()?.parse().ok()?;
-        let offered = session.offered_tools.get(index)?;
+        let offered = session.offered_tools.get(fault.tool_index()?)?;
         let name = offered.strip_prefix(HOST_TOOL_PREFIX)?;
         let settings = &session.settings;
         let tool = settings.host_tools.iter().find(|tool| tool.name == name)?;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     agent::engine::{Failure, Interruption},
     wire::{
+        Blame,
         cause::Cause,
         fault::{Fault, HOST_ERROR_TYPE},
         text::keep_ends,
@@ -36,7 +37,7 @@ impl Error {
     pub fn of_program(reason: String, has_started: bool) -> Self {
         let failure = Failure {
             reason,
-            retry: true,
+            blame: Blame::Unknown,
         };
         if has_started {
             Self::Final(failure)
@@ -67,7 +68,7 @@ pub fn parse_outcome(result: &Value, api_error: &Value, has_started: bool) -> Ou
     Outcome::Failed(if result["stop_reason"] == "refusal" {
         Error::Final(Failure {
             reason,
-            retry: false,
+            blame: Blame::Messages,
         })
     } else if result["subtype"] == "error_during_execution" {
         Error::of_program(reason, has_started)

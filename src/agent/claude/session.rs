@@ -29,7 +29,7 @@ use crate::{
         json::{items, string},
         process::{Child, ProcessGroups},
     },
-    wire::text::HeadAndTail,
+    wire::{Blame, text::HeadAndTail},
 };
 
 /// How long Claude Code gets to stop by itself before it is killed.
@@ -73,7 +73,7 @@ impl Session {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Err(Failure {
                     reason: NOT_INSTALLED.into(),
-                    retry: false,
+                    blame: Blame::Sandbox,
                 });
             }
             spawned => spawned.context("cannot start Claude Code")?,

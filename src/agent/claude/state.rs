@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     agent::{briefing::with_update, engine::Failure, image, mcp::Tool, prompt, reporter::Reporter},
-    wire::{Api, Model, Section, Turn, paths},
+    wire::{Api, Blame, Model, Section, Turn, paths},
 };
 
 const GO_ON: &str = "A fault of the model's server interrupted you. Go on from where you were. Do \
@@ -49,7 +49,7 @@ impl<'a> TurnState<'a> {
         let mut models: VecDeque<_> = turn.models.iter().filter(speaks_messages).collect();
         let model = models.pop_front().ok_or_else(|| Failure {
             reason: "Claude Code needs an \"anthropic\" or \"ollama\" model".into(),
-            retry: false,
+            blame: Blame::Model,
         })?;
 
         let sections = prompt::sections(turn);
@@ -96,7 +96,7 @@ impl<'a> TurnState<'a> {
         LaunchSettings {
             group: self.turn.group.clone(),
             model: self.model.clone(),
-            has_next_model: !self.next_models.is_empty(),
+            retries_little: !self.next_models.is_empty() || self.turn.in_outage,
             web: self.turn.web,
             max_steps: self.turn.max_steps,
             isolated: self.turn.isolated,

@@ -77,7 +77,7 @@ impl StatusApi {
             .with_state(self)
     }
 
-    pub(super) async fn gather(&self) -> Result<Status> {
+    pub async fn gather(&self) -> Result<Status> {
         let desired = self.current.borrow().desired.clone();
         let stored = self.store.run(move |db| read_store(db, &desired)).await?;
         let snapshot = self.current.borrow();

@@ -62,8 +62,12 @@ impl AllowedArguments {
     /// The tool's schema with only what a caller can send.
     pub fn visible_schema(&self, root: &Value) -> Value {
         let is_free = |name: &String| matches!(self.0.get(name), Some(Argument::Free));
-        if root.is_object() && schema::declared_arguments(root).all(is_free) {
-            return root.clone();
+        if let Some(whole) = root.as_object()
+            && schema::declared_arguments(root).all(is_free)
+        {
+            let mut whole = whole.clone();
+            schema::close(&mut whole);
+            return whole.into();
         }
         let mut visible = self.visible_object_schema(root, &[root]);
         schema::drop_unused_definitions(&mut visible);

@@ -24,7 +24,7 @@ use crate::{
     platform::files::{private_dir, private_file},
     sandbox::workspace::{Workspace, plain_name},
     store::{Db, Store, Topic, outbox::PieceStatus},
-    wire::{markup::without_internal, paths},
+    wire::{markup::visible, paths},
 };
 
 /// An agent cannot queue more for a chat that has this many messages unsent.
@@ -47,9 +47,7 @@ pub async fn send_message(
     group: Option<Name>,
 ) -> Result<String> {
     let chat = context.target(chat, group)?.chat;
-    let message = context
-        .desired
-        .compose(&chat, &without_internal(text), None);
+    let message = context.desired.compose(&chat, &visible(text), None);
     let last_piece = context
         .store
         .run(move |db| post_within(db, &message, MAX_UNSENT))
@@ -89,10 +87,9 @@ pub async fn send_file(
         copy
     });
     let (folder, file) = copying.await??;
-    let message =
-        context
-            .desired
-            .compose_file(&chat, &without_internal(&caption), &file.to_string_lossy());
+    let message = context
+        .desired
+        .compose_file(&chat, &visible(&caption), &file.to_string_lossy());
     let posted = context.store.run(move |db| {
         let piece = post_within(db, &message, MAX_UNSENT_FOR_FILES)?;
         // From now on, the outbox removes the copy.

@@ -94,6 +94,10 @@ fn a_small_fallback_sees_the_newest_part_and_the_first_model_still_has_all() {
     assert_eq!(rig.ask("main", "plum"), "re: plum");
     assert!(last(&rig).body.to_string().len() < 8192 * 3);
     lacks(&history(&last(&rig)), "number-5 ");
+    has(
+        &rig.ask("main", &"word ".repeat(9000)),
+        "more than the model can read",
+    );
 
     *outage.lock().unwrap() = None;
     await_return(&rig);
@@ -101,6 +105,15 @@ fn a_small_fallback_sees_the_newest_part_and_the_first_model_still_has_all() {
         has(&history(&last(&rig)), part);
     }
     assert_eq!(archive(&rig), "");
+}
+
+#[test]
+fn a_key_that_is_missing_shows_in_status_and_the_fallback_answers() {
+    let rig = Rig::start(&format!(
+        "[models.default]\nkey.env = 'UNSET'\nfallback = ['spare']\n{SPARE}{MAIN}"
+    ));
+    has(&rig.ok(&["status"]), "the variable UNSET");
+    assert_eq!(rig.ask("main", "hello"), "re: hello");
 }
 
 #[test]
@@ -121,7 +134,7 @@ fn a_stream_that_goes_silent_times_out_and_is_asked_again() {
         let silent = || Answer::text("Never whole.").held(1, Arc::new(AtomicBool::new(false)));
         let rig = Rig::scripted(
             &format!("{api}silence_timeout = '1s'\n{MAIN}"),
-            answer_first(vec![silent(), silent(), silent()]),
+            answer_first(vec![silent(); 3]),
         );
         has(
             &rig.fails(&["chat", "-m", "one"]),

@@ -5,6 +5,7 @@ mod fallback;
 mod link;
 mod models;
 mod orders;
+mod outages;
 mod prefix;
 mod refusals;
 mod replies;

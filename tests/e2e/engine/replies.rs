@@ -144,3 +144,13 @@ fn an_answer_that_a_servers_own_low_limit_cut_off_is_asked_for_again() {
     }
     assert_eq!(rig.model.requests().len(), 3);
 }
+
+#[test]
+fn reasoning_stays_out_of_send_message_and_of_an_answer_that_was_cut_before_its_mark() {
+    let cut = || Answer::text("More thoughts, cut o").stop_reason_length();
+    let send = Answer::tool("send_message", json!({"text": "<think>Hm.</think>Hi."}));
+    let answers = vec![send, Answer::text("Thoughts</think>Four."), cut(), cut()];
+    let rig = Rig::scripted(MAIN, answer_first(answers));
+    assert_eq!(rig.ask("main", "one"), "Hi.\nFour.");
+    lacks(&rig.ask("main", "two"), "thoughts");
+}

@@ -83,7 +83,13 @@ async fn exchange<D: Decoder + Default>(
     let tokens = receive(http, request, &mut decoder, &mut context.reporter, output).await?;
     let mut reply = decoder.into_reply(request.view.clone().unwrap_or_default())?;
     reply.had_unopened_reasoning = has_unopened_reasoning(&reply.answer.text);
+    let is_cut_in_reasoning = reply.stop_reason == StopReason::Length
+        && request.learnt.has_unopened_reasoning
+        && !reply.had_unopened_reasoning;
     let answer = &mut reply.answer;
+    if is_cut_in_reasoning {
+        answer.text.clear();
+    }
     answer.text = without_reasoning(&answer.text);
     answer.author = identity(&request.model);
     answer.tokens = tokens.total().try_into().unwrap_or(usize::MAX);

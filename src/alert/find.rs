@@ -1,0 +1,251 @@
+//! Reads from the daemon's status what needs the owner's attention, and puts it in words.
+
+use std::{sync::Arc, time::Duration};
+
+use super::concern::{Concern, Findings};
+use crate::{
+    api::status::{ProcessState, SkillStatus, Status},
+    config::desired::{Desired, Model},
+    domain::{
+        text::{clip, one_line},
+        time::TimeExt,
+    },
+    platform::disk::MIN_FREE_BYTES,
+    store::inbox::SetAside,
+    turn::availability::{Availability, ModelState, Outage},
+    wire::cause::Cause,
+};
+
+/// How long something that often mends itself must last to be worth an alert.
+const PATIENCE: Duration = Duration::from_secs(30);
+const SEND_PATIENCE: Duration = Duration::from_mins(5);
+
+/// An editor may save a file in several steps.
+const RELOAD_PATIENCE: Duration = Duration::from_secs(2);
+
+/// A server that crashes soon after each start is still down.
+const SKILL_CALM: Duration = Duration::from_secs(10);
+
+const MAX_CONFIG_ERROR_BYTES: usize = 300;
+
+pub struct Facts<'a> {
+    pub desired: &'a Desired,
+    pub status: &'a Status,
+    pub availability: &'a Availability,
+    /// On the disk of the state directory, if that could be read.
+    pub free_bytes: Option<u64>,
+}
+
+pub fn find(facts: &Facts) -> Findings {
+    let mut findings = Findings::default();
+    for model in facts.desired.models() {
+        add_model(model, facts, &mut findings);
+    }
+    for (id, skill) in &facts.status.skills {
+        add_skill(id, skill, &mut findings);
+    }
+    add_groups(facts, &mut findings);
+    add_queues(facts.status, &mut findings);
+    add_daemon(facts, &mut findings);
+    findings
+}
+
+fn add_model(model: &Arc<Model>, facts: &Facts, findings: &mut Findings) {
+    let id = &model.for_sandbox.id;
+    let key = format!("model {id}");
+    let outage = match facts.availability.state(model) {
+        ModelState::AnsweredAt(_) => return,
+        ModelState::Unknown => {
+            findings.unknown.insert(key);
+            return;
+        }
+        ModelState::Unavailable(outage) => outage,
+    };
+    let stand_in = model.fallbacks.iter().find(|fallback| {
+        matches!(facts.availability.state(fallback), ModelState::AnsweredAt(time) if time >= outage.since)
+    });
+    let needs_owner = !outage.cause.is_temporary();
+    if !needs_owner && stand_in.is_none() && outage.retry_at.elapsed_since(outage.since) < PATIENCE
+    {
+        findings.unknown.insert(key);
+        return;
+    }
+    let meanwhile = match stand_in {
+        Some(fallback) => format!(
+            "The fallback `{}` answers meanwhile.",
+            fallback.for_sandbox.id
+        ),
+        None => "Messages and schedules that need it wait, and nothing is lost.".into(),
+    };
+    let concern = Concern {
+        level: needs_owner.into(),
+        ..Concern::new(
+            format!(
+                "The model `{id}` {} {meanwhile}",
+                cause_and_fix(model, &outage)
+            ),
+            format!("The model `{id}` answers again."),
+        )
+    };
+    // A model that is only a fallback elsewhere is listed there without its own fallbacks.
+    if stand_in.is_some() || !findings.present.contains_key(&key) {
+        findings.present.insert(key, concern);
+    }
+}
+
+fn cause_and_fix(model: &Model, outage: &Outage) -> String {
+    match (outage.cause, &model.key) {
+        (Cause::BadKey, Some(key)) => format!("cannot be used, because its key is refused or missing. Put a valid key in {}.", key.source),
+        (Cause::BadKey, None) => "cannot be used without a key. Give it a `key` in the config.".into(),
+        (Cause::NoCredit, _) => "cannot be used, because the account has no credit left or has reached its spending limit. Add credit at the provider.".into(),
+        (Cause::UnknownModel, _) => "is not known to its server. Correct its `model` or its `url`; `nonnaclaw doctor` says more.".into(),
+        _ => "is unavailable: its server is overloaded, limits our rate or cannot be reached. If that lasts, see `nonnaclaw doctor`.".into(),
+    }
+}
+
+fn add_skill(id: &str, skill: &SkillStatus, findings: &mut Findings) {
+    let key = format!("skill {id}");
+    let processes = || skill.server.iter().chain(skill.services.values());
+    if processes().any(|process| process.error.is_some()) {
+        let name = id.split('/').next().unwrap_or(id);
+        let text = format!(
+            "The skill `{id}` is down, and keeps being tried. `nonnaclaw status` and `nonnaclaw skill logs {name}` say why."
+        );
+        let concern = Concern {
+            patience: PATIENCE,
+            calm: SKILL_CALM,
+            ..Concern::new(text, format!("The skill `{id}` is no longer down."))
+        };
+        findings.present.insert(key, concern);
+    } else if processes().any(|process| process.state == ProcessState::Starting) {
+        findings.unknown.insert(key);
+    }
+}
+
+fn add_groups(facts: &Facts, findings: &mut Findings) {
+    for (name, group) in &facts.status.groups {
+        let spent = if group.tokens_today >= group.daily_tokens.max(1) {
+            Some("daily_tokens")
+        } else {
+            let cost = group.cost_today.known;
+            group
+                .daily_cost
+                .is_some_and(|limit| cost >= limit && cost > 0.0)
+                .then_some("daily_cost")
+        };
+        let model = facts
+            .desired
+            .groups
+            .get(name)
+            .and_then(|group| group.model.as_ref());
+        let waits_for_model =
+            model.is_some_and(|model| facts.availability.are_all_unavailable(model));
+        if let Some(limit) = spent {
+            let concern = Concern::new(
+                format!(
+                    "The group `{name}` has spent its budget for today. Its messages wait until midnight, or until you raise its `{limit}`."
+                ),
+                format!("The group `{name}` has a budget again."),
+            );
+            findings.present.insert(format!("budget {name}"), concern);
+        } else if group.error.is_some() && group.waiting > 0 && !waits_for_model {
+            let concern = Concern {
+                patience: PATIENCE,
+                ..Concern::new(
+                    format!(
+                        "The group `{name}` cannot answer, and its messages wait. `nonnaclaw status` says why."
+                    ),
+                    format!("The messages of the group `{name}` no longer wait."),
+                )
+            };
+            findings.present.insert(format!("group {name}"), concern);
+        }
+        if let Some(error) = &group.disk_error {
+            let concern = Concern::new(
+                format!(
+                    "The group `{name}` is short of room: {error}. Remove some of its files, or raise its `disk`."
+                ),
+                format!("The group `{name}` has room for its files again."),
+            );
+            findings.present.insert(format!("disk {name}"), concern);
+        }
+    }
+}
+
+fn add_queues(status: &Status, findings: &mut Findings) {
+    for send in &status.queues.failing {
+        let chat = one_line(&send.chat);
+        let concern = Concern {
+            patience: SEND_PATIENCE,
+            ..Concern::new(
+                format!("Replies to {chat} cannot be sent, and wait. `nonnaclaw status` says why."),
+                format!("Replies to {chat} no longer wait."),
+            )
+        };
+        findings.present.insert(format!("sending {chat}"), concern);
+    }
+    let set_aside = &status.queues.set_aside;
+    add_set_aside("message", &set_aside.messages, findings);
+    add_set_aside("reply", &set_aside.replies, findings);
+}
+
+fn add_set_aside(kind: &str, items: &[SetAside], findings: &mut Findings) {
+    // A terminal has shown the error to whoever typed the message.
+    let mut items = items.iter().filter(|item| !item.chat.is_terminal());
+    let Some(newest) = items.next() else { return };
+    let chat = one_line(&newest.chat);
+    let concern = Concern {
+        level: 0,
+        ..Concern::new(
+            format!(
+                "A {kind} in {chat} was set aside. `nonnaclaw queue` shows it and says why; `queue retry` brings it back, and `queue drop` removes it."
+            ),
+            format!("No {kind} is set aside any more."),
+        )
+    };
+    findings
+        .present
+        .insert(format!("set aside {kind}"), concern);
+}
+
+fn add_daemon(facts: &Facts, findings: &mut Findings) {
+    let Facts { status, .. } = facts;
+    if let Some(error) = &status.config.error {
+        // The later lines quote the config, which holds other groups' instructions.
+        let first_line = error
+            .lines()
+            .find(|line| line.starts_with("error"))
+            .or(error.lines().next());
+        let cause = one_line(&clip(
+            first_line.unwrap_or_default(),
+            MAX_CONFIG_ERROR_BYTES,
+        ));
+        let concern = Concern {
+            patience: RELOAD_PATIENCE,
+            ..Concern::new(
+                format!(
+                    "The changed config was refused, and the old one still runs ({cause}). `nonnaclaw check` shows the line and the fix."
+                ),
+                "The config is valid again, and runs.",
+            )
+        };
+        findings.present.insert("reload".into(), concern);
+    }
+    if facts.free_bytes.is_some_and(|free| free < MIN_FREE_BYTES) || status.store.error.is_some() {
+        let concern = Concern::new(
+            "The disk of the state directory is full, or cannot be written. Free some room, or I will soon be unable to take messages.",
+            "The disk of the state directory has room again.",
+        );
+        findings.present.insert("disk".into(), concern);
+    }
+    if !status.stranded.is_empty() {
+        let concern = Concern {
+            patience: PATIENCE,
+            ..Concern::new(
+                "The config no longer leads to some stored data, such as reminders. `nonnaclaw status` says which, and how to mend that.",
+                "No stored data is left behind any more.",
+            )
+        };
+        findings.present.insert("stranded".into(), concern);
+    }
+}

@@ -1,0 +1,146 @@
+//! Decides what to tell the owner: each concern once, its end once, and never a flood.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::concern::Findings;
+use crate::store::alerts::OpenAlert;
+
+/// A concern that comes and goes is told only this often within [`FLOOD_WINDOW`].
+const MAX_ALERTS_PER_CONCERN: usize = 3;
+const FLOOD_WINDOW: Duration = Duration::from_hours(1);
+
+const MAX_PARAGRAPHS: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct Ledger {
+    pub open: BTreeMap<String, OpenAlert>,
+    episodes: HashMap<String, Episode>,
+    told_at: HashMap<String, Vec<Instant>>,
+}
+
+#[derive(Clone)]
+struct Episode {
+    began: Instant,
+    /// It is over at this time, unless it is seen again.
+    ends: Instant,
+}
+
+impl Ledger {
+    pub fn new(open: BTreeMap<String, OpenAlert>) -> Self {
+        Self {
+            open,
+            ..Self::default()
+        }
+    }
+
+    /// Whether time alone can bring something to tell.
+    pub fn is_watching(&self) -> bool {
+        !self.open.is_empty() || !self.episodes.is_empty()
+    }
+
+    /// The one message for all that has changed, which then counts as told. It may be empty.
+    pub fn update(&mut self, findings: Findings, now: Instant) -> String {
+        let Findings { present, unknown } = findings;
+        let mut paragraphs = Vec::new();
+        let is_found = |key: &String| present.contains_key(key) || unknown.contains(key);
+        self.episodes
+            .retain(|key, episode| is_found(key) || episode.ends > now);
+        let is_over =
+            |key: &String, _: &mut OpenAlert| !is_found(key) && !self.episodes.contains_key(key);
+        paragraphs.extend(
+            self.open
+                .extract_if(.., is_over)
+                .map(|(_, alert)| alert.ending),
+        );
+        self.told_at.retain(|_, times| {
+            times.retain(|time| now - *time < FLOOD_WINDOW);
+            !times.is_empty()
+        });
+
+        for (key, concern) in present {
+            let new = Episode {
+                began: now,
+                ends: now,
+            };
+            let episode = self.episodes.entry(key.clone()).or_insert(new);
+            episode.ends = now + concern.calm;
+            let is_news = self
+                .open
+                .get(&key)
+                .is_none_or(|open| concern.level > open.level);
+            if !is_news || now - episode.began < concern.patience {
+                continue;
+            }
+            let told_at = self.told_at.entry(key.clone()).or_default();
+            if told_at.len() < MAX_ALERTS_PER_CONCERN {
+                told_at.push(now);
+                paragraphs.push(concern.text);
+                let alert = OpenAlert {
+                    level: concern.level,
+                    ending: concern.ending,
+                };
+                self.open.insert(key, alert);
+            }
+        }
+        if paragraphs.len() > MAX_PARAGRAPHS {
+            let more = paragraphs.split_off(MAX_PARAGRAPHS).len();
+            paragraphs.push(format!(
+                "There are {more} more changes. See `nonnaclaw status`."
+            ));
+        }
+        paragraphs.join("\n\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::alert::concern::Concern;
+
+    /// Each character is ten seconds: `x` present, `X` at a higher level, `?` unknown, `.` absent.
+    /// In the result, `D` is an alert and `U` its end.
+    fn told(history: &str, patience: u64, calm: u64) -> String {
+        let mut ledger = Ledger::default();
+        let start = Instant::now();
+        let mut told = String::new();
+        for (tick, state) in (0..).zip(history.chars()) {
+            let mut findings = Findings::default();
+            let concern = Concern {
+                level: (state == 'X').into(),
+                patience: Duration::from_secs(patience),
+                calm: Duration::from_secs(calm),
+                ..Concern::new("D", "U")
+            };
+            match state {
+                '.' => {}
+                '?' => findings.unknown.extend(["a".into()]),
+                _ => drop(findings.present.insert("a".into(), concern)),
+            }
+            let message = ledger.update(findings, start + Duration::from_secs(tick * 10));
+            told.push(message.chars().next().unwrap_or('-'));
+        }
+        told
+    }
+
+    #[test]
+    fn a_concern_is_told_once_when_it_has_lasted_and_once_when_it_is_over() {
+        assert_eq!(told("xxx?x..", 0, 0), "D----U-");
+        assert_eq!(told("xx.x?x?x.", 30, 0), "-------DU");
+        assert_eq!(told("x.x.x...", 30, 20), "----D-U-");
+        assert_eq!(told("xXXx.", 0, 0), "DD--U");
+    }
+
+    #[test]
+    fn a_concern_that_comes_and_goes_is_told_three_times_an_hour() {
+        let told = told(&"x.".repeat(360), 0, 0);
+        assert_eq!(
+            (told.matches('D').count(), told.matches('U').count()),
+            (6, 6)
+        );
+    }
+}
