@@ -9,6 +9,9 @@ pub enum Failure {
     /// The same turn would fail again.
     #[error("{0}")]
     Permanent(String),
+    /// A schedule's gate failed, and would do so again.
+    #[error("its gate failed with {0}")]
+    Gate(String),
     /// The sandbox died during the turn, or can no longer be relied on.
     #[error("{0}")]
     SandboxBroke(&'static str),

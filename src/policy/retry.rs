@@ -64,7 +64,7 @@ pub fn decide(failure: &Failure, history: RetryHistory) -> Decision {
         Failure::ModelUnavailable(_) if history.models_are_paused => Decision::WaitForModel,
         Failure::ModelUnavailable(_) | Failure::NoSandbox(_) => wait(history),
         Failure::Temporary(_) | Failure::SandboxBroke(_) => retry_or_give_up(history),
-        Failure::Permanent(_) => give_up(history),
+        Failure::Permanent(_) | Failure::Gate(_) => give_up(history),
     }
 }
 

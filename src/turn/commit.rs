@@ -177,7 +177,7 @@ impl Commit<'_> {
                 "its oldest message is tried once more, alone".into()
             }
             Decision::SetAside => {
-                self.set_aside(&error, &mut end)?;
+                self.set_aside(&failure, &mut end)?;
                 "its message was set aside".into()
             }
         };
@@ -245,7 +245,8 @@ impl Commit<'_> {
         ))
     }
 
-    fn set_aside(&self, error: &str, end: &mut TurnEnd) -> Result<()> {
+    fn set_aside(&self, failure: &Failure, end: &mut TurnEnd) -> Result<()> {
+        let error = &*failure.to_string();
         let head = self.batch.head();
         let (what, last_error_told) = match self.batch.task() {
             Some(task) => (
@@ -266,11 +267,17 @@ impl Commit<'_> {
         } else {
             ""
         };
+        // A provider's words are for the owner alone, but a gate is the schedule's own.
+        let cause = if matches!(failure, Failure::Gate(_)) {
+            format!(": {error}")
+        } else {
+            String::new()
+        };
         let is_news = last_error_told.as_deref() != Some(error);
         if self.settle(Outcome::SetAside, Some(error))? && is_news {
             self.notify(
                 format!(
-                    "I could not {what}, and have set it aside.{caution} Send /retry to have me try again."
+                    "I could not {what}, and have set it aside{cause}.{caution} Send /retry to have me try again."
                 ),
                 end,
             )?;

@@ -152,9 +152,7 @@ impl Execution<'_> {
             None => "no exit status".into(),
         };
         let output = clip(redact::text(&output).trim(), MAX_GATE_ERROR);
-        Err(Ending::Failed(Failure::Permanent(format!(
-            "its gate failed with {status}: {output}"
-        ))))
+        Err(Ending::Failed(Failure::Gate(format!("{status}: {output}"))))
     }
 
     fn start_order(&mut self, model: &Arc<Model>, gate_output: &str) -> Result<wire::Turn, Ending> {

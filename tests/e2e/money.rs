@@ -106,7 +106,7 @@ fn usage_is_summed_by_day_group_and_schedule_and_outlives_its_turns_and_the_daem
 
 #[test]
 fn an_unknown_price_is_never_shown_as_zero() {
-    let config = "daemon.listen = '127.0.0.1:{port}'\n[groups.a]\ndaily_cost = 5";
+    let config = "daemon.listen = '127.0.0.1:{port}'\n[groups.a]";
     let rig = Rig::start(config);
     rig.ask("a", "hello");
     assert_eq!(
@@ -115,7 +115,7 @@ fn an_unknown_price_is_never_shown_as_zero() {
     );
     assert_eq!(rig.json(&["turns"])[0].get("cost"), Some(&Value::Null));
 
-    rig.reconfigure(&format!("{PRICE}\n{config}"));
+    rig.reconfigure(&format!("{PRICE}\n{config}\ndaily_cost = 5"));
     rig.ask("a", "hello");
     assert!(row(&rig.ok(&["usage"]), "Total").ends_with("at least $0.0003"));
     assert_eq!(

@@ -73,7 +73,9 @@ fn after_downtime_a_schedule_catches_up_once_or_logs_its_skip() {
     rig.run();
     rig.await_sent("home", 1);
     rig.settle();
-    assert_eq!(rig.sent("home"), ["re: eager"]);
+    assert!(
+        matches!(&rig.sent("home")[..], [late] if late.starts_with("(Late: ") && late.ends_with("\nre: eager"))
+    );
     assert!(
         rig.audit("schedule")
             .iter()

@@ -203,7 +203,7 @@ fn a_message_that_always_fails_is_set_aside_with_a_notice_and_takes_no_other_alo
     let sent = rig.await_sent("home", 3);
     assert_eq!((&*sent[0], &*sent[2]), ("re: before", "re: after"));
     assert!(
-        sent[1].contains("set it aside") && sent[1].contains("not acceptable"),
+        sent[1].contains("set it aside") && !sent[1].contains("not acceptable"),
         "{sent:?}"
     );
     assert_eq!(

@@ -2,7 +2,17 @@ use serde_json::{Value, json};
 
 use super::PortableSchema;
 
-const ANY: &str = "JSON text of any value";
+fn any() -> Value {
+    let array = json!({"type": "array", "items": described("string", "JSON text of any value")});
+    let branches = ["string", "number", "boolean", "array", "object", "null"].map(|name| {
+        if name == "array" {
+            array.clone()
+        } else {
+            json!({"type": name})
+        }
+    });
+    json!({"anyOf": branches})
+}
 
 fn object(properties: Value) -> Value {
     json!({"type": "object", "properties": properties})
@@ -161,11 +171,8 @@ fn every_value_gets_one_type_or_a_branch_for_each() {
             json!({"properties": {"a": {"type": "null"}}}),
             object(json!({"a": {"type": "null"}})),
         ),
-        (json!(true), described("string", ANY)),
-        (
-            json!({"$ref": "https://example.com/other.json"}),
-            described("string", ANY),
-        ),
+        (json!(true), any()),
+        (json!({"$ref": "https://example.com/other.json"}), any()),
         (json!(false), Value::Null),
     ]);
 }
@@ -176,7 +183,7 @@ fn every_array_gets_one_schema_for_its_items() {
     assert_arguments([
         (
             json!({"type": "array"}),
-            json!({"type": "array", "items": described("string", ANY)}),
+            json!({"type": "array", "items": any()}),
         ),
         (
             json!({"type": "array", "prefixItems": pair, "maxItems": 2}),
@@ -261,18 +268,18 @@ fn names_that_a_provider_refuses_are_changed_and_restored() {
 }
 
 #[test]
-fn only_a_value_of_any_type_is_read_as_json_text() {
+fn a_string_stays_a_string_unless_it_is_in_a_list_that_stands_for_any_value() {
     let portable = PortableSchema::new(
         &json!({"properties": {"text": {"type": "string"}}, "required": ["value"]}),
     );
-    assert_eq!(
-        portable.schema["properties"]["value"],
-        described("string", ANY)
-    );
+    assert_eq!(portable.schema["properties"]["value"], any());
     for (written, expected) in [
-        (json!("[1]"), json!([1])),
-        (json!("\"1\""), json!("1")),
-        (json!("plain words"), json!("plain words")),
+        (json!("[1]"), json!("[1]")),
+        (json!("123"), json!("123")),
+        (
+            json!(["[1]", "\"1\"", "plain words", 2]),
+            json!([[1], "1", "plain words", 2]),
+        ),
         (json!({"a": "1"}), json!({"a": "1"})),
     ] {
         let restored = portable.restore_arguments(json!({"text": "[1]", "value": written}));

@@ -44,16 +44,9 @@ pub fn write_arguments(mut shape: Shape) -> (Value, Mapping) {
 fn write(mut shape: Shape) -> (Value, Mapping) {
     let mut mapping = Mapping::default();
     let types = shape.offered_types();
-    if types == ANY_TYPE || types == NO_TYPE {
-        // Some servers need a type for every value, and every array needs one for its items.
-        mapping.is_json_text = true;
-        let text = take(&mut shape.text);
-        let accepted = outline(&shape);
-        shape.text = text;
-        shape.note(format!("JSON text of {accepted} value"));
-        let mut schema = with_type("string");
-        write_description(&mut schema, &shape);
-        return (schema.into(), mapping);
+    let lists_parts = !shape.properties.is_empty() || shape.items.is_some();
+    if types == NO_TYPE || (types == ANY_TYPE && lists_parts) {
+        return write_json_text(shape);
     }
 
     let mut branches = Vec::new();
@@ -64,7 +57,19 @@ fn write(mut shape: Shape) -> (Value, Mapping) {
             STRING if !choices.is_empty() => {
                 branch.insert("enum".into(), take(&mut choices).into());
             }
-            ARRAY => write_items(&mut branch, &mut shape, &mut mapping),
+            ARRAY => {
+                let items = shape.items.take().map_or_else(Shape::any, |items| *items);
+                // Every array needs a schema for its items, so a value of any type would never end.
+                let (items, items_mapping) = if types == ANY_TYPE {
+                    write_json_text(items)
+                } else {
+                    write(items)
+                };
+                branch.insert("items".into(), items);
+                mapping.items =
+                    (items_mapping != Mapping::default()).then(|| Box::new(items_mapping));
+            }
+            OBJECT if types == ANY_TYPE => {}
             OBJECT => write_object(&mut branch, &mut shape, &mut mapping),
             _ => {}
         }
@@ -95,12 +100,19 @@ fn take_enum(shape: &mut Shape) -> Vec<Value> {
     Vec::new()
 }
 
-fn write_items(schema: &mut Keywords, shape: &mut Shape, mapping: &mut Mapping) {
-    let (items, items_mapping) = write(shape.items.take().map_or_else(Shape::any, |items| *items));
-    schema.insert("items".into(), items);
-    if items_mapping != Mapping::default() {
-        mapping.items = Some(Box::new(items_mapping));
-    }
+/// A string that holds the value as JSON, for what the portable form cannot describe.
+fn write_json_text(mut shape: Shape) -> (Value, Mapping) {
+    let text = take(&mut shape.text);
+    let accepted = outline(&shape);
+    shape.text = text;
+    shape.note(format!("JSON text of {accepted} value"));
+    let mut schema = with_type("string");
+    write_description(&mut schema, &shape);
+    let mapping = Mapping {
+        is_json_text: true,
+        ..Mapping::default()
+    };
+    (schema.into(), mapping)
 }
 
 fn write_object(schema: &mut Keywords, shape: &mut Shape, mapping: &mut Mapping) {

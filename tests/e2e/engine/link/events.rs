@@ -139,7 +139,10 @@ fn calls_that_were_not_run_are_recorded_and_reasoning_is_not() {
         Answer::raw(200, json!({"choices": [choice]}))
     };
     let answers = vec![answer("{\"text\": ", "tool_calls"), answer("{}", "length")];
-    let rig = Rig::scripted(&format!("{}{MAIN}", APIS[1]), answer_first(answers));
+    let rig = Rig::scripted(
+        &format!("{}max_output_tokens = 99\n{MAIN}", APIS[1]),
+        answer_first(answers),
+    );
     rig.ask("main", "go");
 
     let events = newest_events(&rig);

@@ -115,9 +115,9 @@ fn a_model_request_ends_and_the_stopped_turn_survives_a_restart(engine: Engine) 
 }
 
 #[test]
-fn a_stopped_conversation_is_whole_in_each_api() {
+fn a_stopped_conversation_is_whole_in_each_chat_api() {
     let engine = Engine::Builtin;
-    for api in &APIS[1..] {
+    for api in &APIS[1..3] {
         let calls = engine
             .run(HANG)
             .and_tool("bash", json!({"command": "true"}));
