@@ -7,6 +7,7 @@ use nonnaclaw::{
         model_request::{Refusal, Rules},
         scope::{Policy, Rule, declared_arguments},
     },
+    wire::json::repair,
     wire::{Api, Model},
 };
 use serde_json::{Value, json};
@@ -33,10 +34,13 @@ fn keys(value: &Value) -> usize {
 }
 
 pub fn counting(json: &[u8]) {
+    let repaired = repair(json);
+    assert_eq!(repair(repaired.as_bytes()), repaired);
     let counted = count_parts(json);
     let Ok(value) = serde_json::from_slice::<Value>(json) else {
         return;
     };
+    assert_eq!(repaired.as_bytes(), json, "valid JSON was changed");
     // serde_json drops a repeated key, so only what it wrote itself must agree exactly.
     assert_eq!(count_parts(value.to_string().as_bytes()).keys, keys(&value));
     assert!(

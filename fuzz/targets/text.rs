@@ -2,7 +2,10 @@
 
 use jiff::{Timestamp, tz::TimeZone};
 use nonnaclaw::{
-    domain::text::{clip, mentions},
+    domain::{
+        text::clip,
+        words::{mentions, simplify},
+    },
     policy::{
         address::{HostAccess, HostPattern, Network, parse_host},
         calendar::When,
@@ -108,8 +111,7 @@ pub fn command([trigger, text]: [&str; 2]) {
         } => format!("no {code}"),
     };
     assert!(
-        text.to_lowercase()
-            .contains(&plain.trim_start_matches("no ").to_lowercase()),
+        simplify(text).contains(&plain.trim_start_matches("no ").to_lowercase()),
         "{plain} was not typed"
     );
     assert_eq!(command::parse(&plain, None), Some(command));
@@ -156,12 +158,13 @@ pub fn helpers([max, word, text]: [&str; 3]) {
         );
     }
 
-    if !word.trim().is_empty() {
+    // Normalization can merge a character that is not ASCII with its neighbours.
+    if word.is_ascii() && !word.trim().is_empty() {
         assert!(
             mentions(&format!("{text} {word} {text}"), word),
             "a whole word was missed"
         );
-        assert!(!mentions(text, word) || text.to_lowercase().contains(&word.to_lowercase()));
+        assert!(!mentions(text, word) || simplify(text).contains(&simplify(word)));
         assert!(
             !mentions(&format!("{word}_"), word),
             "part of a word counts"

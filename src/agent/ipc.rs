@@ -27,7 +27,7 @@ use tokio::{
 };
 
 use super::{file, gateway::Gateway, mcp};
-use crate::wire::paths;
+use crate::wire::{json::repair, paths};
 
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 const MAX_CONCURRENT_REQUESTS: usize = 16;
@@ -170,7 +170,7 @@ async fn read_request(path: &Path) -> anyhow::Result<Request> {
     loop {
         ensure!(!path.is_symlink(), "it is a symlink");
         let bytes = file::read_whole(path, OFlags::NOFOLLOW, MAX_REQUEST_BYTES)?;
-        match serde_json::from_slice(&bytes) {
+        match serde_json::from_str(&repair(&bytes)) {
             Err(error) if error.is_eof() && rereads < MAX_REREADS => {
                 rereads += 1;
                 tokio::time::sleep(REREAD_DELAY).await;

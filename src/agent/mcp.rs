@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use super::gateway::Gateway;
-use crate::wire::text::keep_ends;
+use crate::wire::{json::repair, text::keep_ends};
 
 /// How much of an unexpected response an error quotes.
 const MAX_QUOTED_BODY: usize = 500;
@@ -87,7 +87,8 @@ async fn request<P: Serialize, R: DeserializeOwned>(
         sent => sent?,
     };
     let status = response.status();
-    let body = response.text().await?;
+    let body = response.bytes().await?;
+    let body = repair(&body);
 
     let error = match serde_json::from_str(&body) {
         Ok(RpcResponse {

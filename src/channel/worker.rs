@@ -11,9 +11,8 @@ use jaq_json::{Val, read};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    domain::{json::replace_lone_surrogates, text::clip},
-    platform::limits::limit_address_space,
-    policy::jq::Filter,
+    domain::text::clip, platform::limits::limit_address_space, policy::jq::Filter,
+    wire::json::repair,
 };
 
 const MAX_OUTPUTS: usize = 200_000;
@@ -135,7 +134,7 @@ fn decode(input: &Input) -> Result<Vec<Val>, String> {
     match input {
         Input::Text(text) => Ok(vec![text.clone().into()]),
         Input::JsonOrText(text) => {
-            let parsed = read::parse_single(&replace_lone_surrogates(text.as_bytes()));
+            let parsed = read::parse_single(repair(text.as_bytes()).as_bytes());
             Ok(vec![parsed.unwrap_or_else(|_| text.clone().into())])
         }
         Input::Json(text) => decode_json(text).map_err(|cause| unreadable("JSON", text, &cause)),
@@ -151,8 +150,8 @@ fn unreadable(format: &str, text: &str, cause: &str) -> String {
 fn decode_json(text: &str) -> Result<Vec<Val>, String> {
     const BYTE_ORDER_MARK: char = '\u{feff}';
 
-    let json = replace_lone_surrogates(text.trim_start_matches(BYTE_ORDER_MARK).as_bytes());
-    match read::parse_many(&json).collect::<Result<Vec<_>, _>>() {
+    let json = repair(text.trim_start_matches(BYTE_ORDER_MARK).as_bytes());
+    match read::parse_many(json.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(values) if values.is_empty() => Err("there is no value".into()),
         Ok(values) => Ok(values),
         Err(error) => Err(error.to_string()),

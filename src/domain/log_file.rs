@@ -8,13 +8,16 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use futures::StreamExt;
-use tokio::{io::AsyncRead, task::coop::consume_budget};
-use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
+use bytes::BytesMut;
+use tokio::{
+    io::{AsyncRead, AsyncReadExt},
+    task::coop::consume_budget,
+};
+use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 
 use super::{
     clock::Clock,
-    redact,
+    redact::LineRedactor,
     state_dir::StateDir,
     sync::lock,
     text::{clip, one_line},
@@ -26,6 +29,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 
 const MAX_LINE_BYTES: usize = 64 << 10;
 
+const READ_BYTES: usize = 16 << 10;
+
 /// How much of the last line an error message quotes.
 const MAX_QUOTED_BYTES: usize = 300;
 
@@ -35,6 +40,8 @@ pub struct LogFile {
     /// Names the process in each line.
     id: String,
     last_line: Arc<Mutex<String>>,
+    /// For the text that is given to [`Self::write`]. A stream that is followed has its own.
+    redactor: Arc<Mutex<LineRedactor>>,
 }
 
 impl LogFile {
@@ -45,16 +52,20 @@ impl LogFile {
             path: state_dir.log(skill),
             id: id.into(),
             last_line: Arc::default(),
+            redactor: Arc::default(),
         }
     }
 
-    /// Adds a line, without secrets or control characters. An empty line is left out.
-    pub fn write(&self, line: &[u8]) {
-        let redacted = redact::bytes(line);
-        let line = one_line(String::from_utf8_lossy(&redacted).trim_end());
-        if line.is_empty() {
-            return;
+    /// Adds lines, without secrets or control characters. Empty lines are left out.
+    pub fn write(&self, text: &[u8]) {
+        let lines = lock(&self.redactor).redact(&String::from_utf8_lossy(text));
+        for line in lines {
+            self.write_redacted(&line);
         }
+    }
+
+    fn write_redacted(&self, line: &str) {
+        let line = one_line(line.trim_end());
         // A full disk must not stop the skill.
         let _ = self.append(&line);
         *lock(&self.last_line) = line;
@@ -75,21 +86,23 @@ impl LogFile {
     }
 
     /// Copies a process's output here until it ends.
-    pub async fn follow(self, output: impl AsyncRead + Unpin) {
-        let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MAX_LINE_BYTES);
-        let mut lines = FramedRead::new(output, codec);
-        loop {
-            match lines.next().await {
-                Some(Ok(line)) => self.write(&line),
-                Some(Err(AnyDelimiterCodecError::MaxChunkLengthExceeded)) => {
-                    self.write(b"(an overlong line was left out)");
-                    // After an error the stream yields one `None`, and then goes on.
-                    lines.next().await;
-                }
-                Some(Err(AnyDelimiterCodecError::Io(_))) | None => return,
+    pub async fn follow(self, mut output: impl AsyncRead + Unpin) {
+        let mut codec =
+            AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MAX_LINE_BYTES);
+        let mut redactor = LineRedactor::default();
+        let mut buffer = BytesMut::new();
+        let mut has_ended = false;
+        while !has_ended {
+            buffer.reserve(READ_BYTES);
+            has_ended = !matches!(output.read_buf(&mut buffer).await, Ok(1..));
+            if has_ended {
+                buffer.extend_from_slice(b"\n");
             }
-            // A process that prints without pause must not keep other tasks from running.
-            consume_budget().await;
+            for line in redactor.redact(&take_whole_lines(&mut codec, &mut buffer)) {
+                self.write_redacted(&line);
+                // A process that prints without pause must not keep other tasks from running.
+                consume_budget().await;
+            }
         }
     }
 
@@ -102,5 +115,17 @@ impl LogFile {
         }
         let quoted = clip(&last_line, MAX_QUOTED_BYTES);
         format!("{cause}; its last line was: {quoted}")
+    }
+}
+
+fn take_whole_lines(codec: &mut AnyDelimiterCodec, buffer: &mut BytesMut) -> String {
+    let mut text = String::new();
+    loop {
+        match codec.decode(buffer) {
+            Ok(Some(line)) => text += &String::from_utf8_lossy(&line),
+            Ok(None) => return text,
+            Err(_) => text += "(an overlong line was left out)",
+        }
+        text.push('\n');
     }
 }

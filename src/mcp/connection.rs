@@ -20,7 +20,10 @@ use super::{
     protocol,
     request::{Request, RequestId},
 };
-use crate::domain::{log_file::LogFile, redact, sync::lock};
+use crate::{
+    domain::{log_file::LogFile, redact, sync::lock},
+    wire::json::repair,
+};
 
 /// How many bytes at each end of an unreadable message are searched for its id.
 pub const ID_SEARCH_SIZE: usize = 64;
@@ -143,6 +146,10 @@ impl Connection {
 
     /// Takes one message from the server. Whatever is not JSON-RPC goes to the skill's log.
     pub async fn receive(&self, line: Bytes) {
+        let line = match repair(&line) {
+            Cow::Owned(repaired) => Bytes::from(repaired),
+            Cow::Borrowed(_) => line,
+        };
         let (mut line, reason_if_unreadable) = match redact::bytes(&line) {
             Cow::Owned(redacted) => (Bytes::from(redacted), "its answer held a secret"),
             Cow::Borrowed(_) => (line, "its answer was not valid JSON"),
@@ -195,10 +202,10 @@ impl Connection {
                 }
             }
             // A log line belongs to no particular call, so no group may see it.
-            "notifications/message" => {
-                let data = parse_params(params)["data"].to_string();
-                self.log.write(data.as_bytes());
-            }
+            "notifications/message" => match &parse_params(params)["data"] {
+                Value::String(text) => self.log.write(text.as_bytes()),
+                data => self.log.write(data.to_string().as_bytes()),
+            },
             _ if method.ends_with("/list_changed") => self.lists_changed.notify_one(),
             _ => {}
         }

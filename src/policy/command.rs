@@ -1,6 +1,6 @@
 //! Messages that are for the host, not for an agent.
 
-use crate::domain::text::strip_prefix_ignoring_case;
+use crate::domain::words::simplify;
 
 const LETTERS: &[u8] = b"BCDFGHJKMNPQRSTVWXZ";
 const DIGITS: &[u8] = b"23456789";
@@ -12,7 +12,8 @@ const CODE_ALPHABETS: [&[u8]; 8] = [
 ];
 
 /// Punctuation and Markdown that is ignored around a word.
-const IGNORED_AROUND_WORD: [char; 7] = ['.', ',', ':', '!', '`', '*', '"'];
+const IGNORED_AROUND_WORD: [char; 12] =
+    ['.', ',', ':', '!', '`', '*', '"', '“', '”', '。', '、', '،'];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Command {
@@ -42,29 +43,29 @@ fn is_code(word: &str) -> bool {
 
 /// Reads a whole message as a command. It may start with the group's trigger.
 pub fn parse(text: &str, trigger: Option<&str>) -> Option<Command> {
+    let text = simplify(text);
     let text = text.trim();
-    let after_trigger = trigger.and_then(|trigger| strip_prefix_ignoring_case(text, trigger));
+    let after_trigger = trigger.and_then(|trigger| text.strip_prefix(&simplify(trigger)));
     let mut words = after_trigger
         .unwrap_or(text)
         .split_whitespace()
-        .map(normalize)
+        .map(bare_word)
         .filter(|word| !word.is_empty());
 
     let first = words.next()?;
     let Some(second) = words.next() else {
-        return parse_one_word(&first);
+        return parse_one_word(first);
     };
     if words.next().is_some() {
         return None;
     }
-    parse_two_words(&first, &second)
+    parse_two_words(first, second)
 }
 
-fn normalize(word: &str) -> String {
+fn bare_word(word: &str) -> &str {
     let word = word.trim_matches(IGNORED_AROUND_WORD);
     // Some services put `@` and a bot's name after a command.
-    let word = word.split_once('@').map_or(word, |(command, _)| command);
-    word.to_lowercase()
+    word.split_once('@').map_or(word, |(command, _)| command)
 }
 
 fn parse_one_word(word: &str) -> Option<Command> {
@@ -93,6 +94,26 @@ fn parse_two_words(verb: &str, code: &str) -> Option<Command> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_command_is_read_however_a_phone_writes_it() {
+        for text in [
+            "\u{200f}/stop\u{200e}",
+            "\u{2068}@Nonna\u{2069} /stop",
+            "\u{feff} @\u{2068}Nonna\u{2069}\u{a0}/st\u{200b}op",
+            "\u{202a}/stop\u{202c}",
+            "＠Ｎｏｎｎａ、／ｓｔｏｐ。",
+        ] {
+            assert_eq!(parse(text, Some("@Nonna")), Some(Command::Stop), "{text:?}");
+        }
+        for text in [
+            "ｎｏ\u{3000}ＫＱ７４ＭＺ２９",
+            "no\u{202f}\u{2066}KQ74\u{2060}MZ29\u{2069}",
+        ] {
+            assert_eq!(parse(text, None), parse("no KQ74MZ29", None), "{text:?}");
+        }
+        assert_eq!(parse("/Retry", None), Some(Command::Retry));
+    }
 
     #[test]
     fn only_a_whole_message_is_a_command() {

@@ -5,6 +5,7 @@
 use std::iter;
 
 use text_splitter::{ChunkConfig, ChunkSizer, MarkdownSplitter};
+use unicode_segmentation::UnicodeSegmentation;
 
 const FENCE: &str = "```";
 
@@ -117,16 +118,67 @@ fn chunks(text: &str, size: usize) -> impl Iterator<Item = &str> {
     let all_chunks = iter::from_fn(move || {
         let window = first_characters(rest, window_characters);
         let (start, first_chunk) = splitter.chunk_indices(window).next()?;
-        let (chunk, after) = rest.split_at(start + first_chunk.len());
+        let end = between_graphemes(window, start + first_chunk.len(), size);
+        let (chunk, after) = rest.split_at(end);
         rest = after;
         Some(chunk)
     });
     all_chunks.filter(|chunk| !chunk.trim().is_empty())
 }
 
+/// Moves the end of a chunk out of a grapheme. Markdown can see a boundary within one, as it does
+/// after the `*` of a keycap emoji. Only a grapheme that is larger than `size` is cut.
+fn between_graphemes(text: &str, end: usize, size: usize) -> usize {
+    let mut graphemes = text.grapheme_indices(true);
+    match graphemes.find(|(start, grapheme)| start + grapheme.len() > end) {
+        Some((0, first)) if Utf16.size(first) <= size => first.len(),
+        Some((0, _)) | None => end,
+        Some((start, _)) => start,
+    }
+}
+
 fn first_characters(text: &str, count: usize) -> &str {
     match text.char_indices().nth(count) {
         Some((end, _)) => &text[..end],
         None => text,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_grapheme_is_cut_and_no_piece_has_too_many_utf16_units() {
+        for part in [
+            "👩\u{200d}👩\u{200d}👧\u{200d}👦",
+            "🇮🇹🇫🇷🇯🇵",
+            "👍🏽",
+            "a*\u{fe0f}\u{20e3}b*\u{fe0f}\u{20e3}",
+            "`code`\u{301}",
+            "น้ำที่นี่",
+            "क्षत्रिय",
+            "𠮷",
+        ] {
+            let text = part.repeat(30);
+            let graphemes: Vec<_> = text.graphemes(true).collect();
+            for max in 11..40 {
+                let pieces = split(&text, None, max);
+                assert!(pieces.iter().all(|piece| Utf16.size(piece) <= max));
+                let sent: Vec<_> = pieces
+                    .iter()
+                    .flat_map(|piece| piece.graphemes(true))
+                    .collect();
+                assert_eq!(sent, graphemes, "in pieces of {max}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_grapheme_that_fits_in_no_piece_is_cut() {
+        let text = format!("a{}", "\u{301}".repeat(39));
+        let pieces = split(&text, None, 20);
+        assert_eq!(pieces.len(), 2);
+        assert_eq!(pieces.concat(), text);
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         ids::TurnId,
         names::{ChatId, Name},
         redact,
-        text::one_line,
+        text::exact_line,
     },
     store::turns::TimedEvent,
 };
@@ -54,9 +54,9 @@ impl ApprovalRequest {
     /// The question for the admin.
     pub fn text(&self) -> String {
         let Self { code, group, .. } = self;
-        let tool = one_line(&self.tool);
+        let tool = exact_line(&self.tool);
         // The arguments are in a code block, so that no markup in them can hide any part of them.
-        let arguments = one_line(&self.arguments).replace('`', "\\u0060");
+        let arguments = exact_line(&self.arguments).replace('`', "\\u0060");
         format!(
             "The group {group} wants to call {tool} with:\n```\n{arguments}\n```\nAnswer \
              \"approve {code}\" or \"deny {code}\"."

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Mutex};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::activity::{Activity, ActivityFeed, ApprovalRequest};
-use crate::domain::{sync::lock, text::one_line};
+use crate::domain::{sync::lock, text::exact_line};
 
 /// One group must not bury the admin in requests.
 const MAX_PER_GROUP: usize = 5;
@@ -82,7 +82,7 @@ impl Approvals {
         let verb = if approve { "Approved" } else { "Denied" };
         Ok(format!(
             "{verb} {} for {}.",
-            one_line(&pending.request.tool),
+            exact_line(&pending.request.tool),
             pending.request.group
         ))
     }

@@ -7,7 +7,7 @@ use hyper::HeaderMap;
 use jiff::{Timestamp, fmt::rfc2822};
 use serde_json::Value;
 
-use super::{REFUSAL_HEADER, cause::Cause, text::keep_ends};
+use super::{REFUSAL_HEADER, cause::Cause, json::repair, text::keep_ends};
 
 /// The type of the errors that the model proxy itself writes.
 pub const HOST_ERROR_TYPE: &str = "nonnaclaw_error";
@@ -52,7 +52,7 @@ impl Fault {
 
     /// Reads a response whose status is not a success.
     pub fn from_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
-        let json = serde_json::from_str(body).unwrap_or_default();
+        let json = serde_json::from_str(&repair(body.as_bytes())).unwrap_or_default();
         let intro = format!("the model's server answered {status}");
         let mut fault = Self::read(Some(status), &intro, &json, body);
         if headers.contains_key(REFUSAL_HEADER) {
@@ -67,7 +67,7 @@ impl Fault {
         if !event.contains(r#""error""#) {
             return None;
         }
-        let json: Value = serde_json::from_str(event).ok()?;
+        let json: Value = serde_json::from_str(&repair(event.as_bytes())).ok()?;
         let errors = [
             &json["error"],
             &json["response"]["error"],

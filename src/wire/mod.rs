@@ -6,6 +6,7 @@
 
 pub mod cause;
 pub mod fault;
+pub mod json;
 pub mod markup;
 mod model;
 pub mod paths;

@@ -20,6 +20,7 @@ mod ipc;
 mod layout;
 mod migration;
 mod money;
+mod odd_text;
 mod ollama;
 mod presets;
 mod properties;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::picture::Picture;
-use crate::agent::prompt::BYTES_PER_TOKEN;
+use crate::{agent::prompt::BYTES_PER_TOKEN, wire::json::repair};
 
 /// High estimates of what these things cost in a request, beside their text.
 const TOKENS_PER_IMAGE: usize = 1600;
@@ -126,7 +126,7 @@ impl Call {
         if written.trim().is_empty() {
             return Value::Object(Default::default());
         }
-        serde_json::from_str(written).unwrap_or_else(|_| written.into())
+        serde_json::from_str(&repair(written.as_bytes())).unwrap_or_else(|_| written.into())
     }
 
     /// The arguments as an API takes them back: an object, even if the model did not write one.

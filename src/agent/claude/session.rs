@@ -29,7 +29,7 @@ use crate::{
         json::{items, string},
         process::{Child, ProcessGroups},
     },
-    wire::{Blame, text::HeadAndTail},
+    wire::{Blame, json::repair, text::HeadAndTail},
 };
 
 /// How long Claude Code gets to stop by itself before it is killed.
@@ -142,7 +142,7 @@ impl Session {
                 line = self.stdout_lines.next_segment() => break line.ok()??,
             }
         };
-        let event = serde_json::from_slice(&line).unwrap_or_default();
+        let event = serde_json::from_str(&repair(&line)).unwrap_or_default();
         self.update_position(&event);
         if event["type"] == "system" && event["subtype"] == "init" {
             let names = items(&event["tools"]).iter().map(string);

@@ -12,7 +12,7 @@ use futures::StreamExt;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio::{io::AsyncWriteExt, sync::mpsc};
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::extract::QueryParams;
 use crate::{
@@ -82,9 +82,10 @@ async fn serve_lines(
     stream: Upgraded,
 ) -> anyhow::Result<()> {
     let (input, mut output) = tokio::io::split(TokioIo::new(stream));
-    let incoming = FramedRead::new(input, LinesCodec::new_with_max_length(MAX_LINE))
+    let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MAX_LINE);
+    let incoming = FramedRead::new(input, codec)
         .scan((), |(), line| ready(line.ok()))
-        .filter(|line| ready(!line.trim().is_empty()));
+        .filter(|line| ready(!line.trim_ascii().is_empty()));
     let (sender, mut outgoing) = mpsc::channel::<Bytes>(MAX_QUEUED_MESSAGES);
     let answer = async {
         mcp::serve_stream(server, caller, incoming, sender).await;

@@ -11,7 +11,10 @@ use axum::{
 use futures::{Stream, StreamExt};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::api::error::{ApiError, ApiResult};
+use crate::{
+    api::error::{ApiError, ApiResult},
+    wire::json::repair,
+};
 
 pub struct JsonBody<T>(pub T);
 pub struct QueryParams<T>(pub T);
@@ -24,7 +27,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
     async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
         let body = bytes::Bytes::from_request(request, state).await;
         let body = body.map_err(|rejection| ApiError::invalid(rejection.body_text()))?;
-        serde_json::from_slice(&body)
+        serde_json::from_str(&repair(&body))
             .map(Self)
             .map_err(|error| ApiError::invalid(format!("the body is not valid: {error}")))
     }

@@ -7,11 +7,7 @@ use super::{classify::Classified, echo::claim_echo};
 use crate::{
     channel::mapping::item::Item,
     config::desired::{Channel, Group},
-    domain::{
-        names::ChatId,
-        text::{clip, mentions},
-        time::TimeExt,
-    },
+    domain::{names::ChatId, text::clip, time::TimeExt, words::mentions},
     policy::command,
     store::{
         Db,

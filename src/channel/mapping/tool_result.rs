@@ -5,12 +5,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{
-    channel::worker::Input,
-    config::types::Format,
-    domain::{json::replace_lone_surrogates, text::clip},
-    mcp::RawJson,
-};
+use crate::{channel::worker::Input, config::types::Format, domain::text::clip, mcp::RawJson};
 
 /// How much of the result of a failed call an error quotes, in bytes.
 pub const MAX_QUOTED_FAILURE: usize = 300;
@@ -26,8 +21,7 @@ pub struct ToolResult {
 
 impl ToolResult {
     pub fn parse(result: &RawJson) -> Result<Self> {
-        serde_json::from_slice(&replace_lone_surrogates(&result.0))
-            .context("the server returned no tool result")
+        result.parse().context("the server returned no tool result")
     }
 
     /// Fails if the server says that the call did.

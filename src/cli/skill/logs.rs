@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, ErrorKind, Read},
+    io::{ErrorKind, Read},
     os::unix::fs::MetadataExt,
     path::Path,
     time::Duration,
@@ -33,11 +33,11 @@ pub struct Args {
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let path = global.state_dir().log(&args.name);
     // The rotated file holds the older lines. Just after a rotation, it is the only file.
-    let mut text = fs::read_to_string(path.with_extension("log.1")).unwrap_or_default();
+    let mut bytes = fs::read(path.with_extension("log.1")).unwrap_or_default();
     let mut file = open_if_exists(&path)?;
     if let Some(file) = &mut file {
-        file.read_to_string(&mut text)?;
-    } else if text.is_empty() && !args.follow {
+        file.read_to_end(&mut bytes)?;
+    } else if bytes.is_empty() && !args.follow {
         bail!(
             "`{}` has logged nothing: there is no {}",
             args.name,
@@ -45,6 +45,8 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         );
     }
 
+    // A full disk can leave half a character in the file.
+    let text = String::from_utf8_lossy(&bytes);
     let all_lines: Vec<_> = text.lines().collect();
     let last_lines = &all_lines[all_lines.len().saturating_sub(args.lines)..];
     if global.json {
@@ -75,7 +77,9 @@ async fn follow(path: &Path, mut file: Option<File>) -> Result<()> {
         // This is opened before the read, so that a rotated file is read to its end.
         let newest = File::open(path).ok();
         if let Some(file) = &mut file {
-            for line in io::read_to_string(file)?.lines() {
+            let mut added = Vec::new();
+            file.read_to_end(&mut added)?;
+            for line in String::from_utf8_lossy(&added).lines() {
                 output::line(line)?;
             }
         }

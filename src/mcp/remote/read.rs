@@ -1,6 +1,7 @@
 //! Reads a server's HTTP responses. Each is either one message or an event stream of messages.
 
 use std::{
+    borrow::Cow,
     io,
     pin::pin,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
@@ -8,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use http_body_util::{BodyExt, Limited};
 use memchr::memmem;
@@ -23,12 +24,13 @@ use tokio::time::sleep;
 
 use super::client::HttpClient;
 use crate::{
-    domain::text::clip,
+    domain::{redact, text::clip},
     mcp::{
         connection::Connection,
         lines::{MAX_MESSAGE_MIB, MAX_MESSAGE_SIZE},
         protocol::EVENT_STREAM,
     },
+    wire::json::{repair, utf8_lossy},
 };
 
 const DEFAULT_RESUME_DELAY: Duration = Duration::from_secs(1);
@@ -86,7 +88,10 @@ impl<'a> ResponseReader<'a> {
         };
         if !is_answer_to(&body, id) {
             let text = String::from_utf8_lossy(&body);
-            bail!("HTTP {status}: {}", clip(&text, MAX_QUOTED_BODY));
+            bail!(
+                "HTTP {status}: {}",
+                clip(&redact::text(&text), MAX_QUOTED_BODY)
+            );
         }
         self.deliver(body).await;
         Ok(())
@@ -120,12 +125,13 @@ impl<'a> ResponseReader<'a> {
         resume: &mut ResumePoint,
     ) -> Result<StreamEnd> {
         let bytes_since_last_event = AtomicUsize::new(0);
+        let mut unfinished = BytesMut::new();
         let chunks = stream.bytes_stream().map(|chunk| {
             let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
             if bytes_since_last_event.fetch_add(chunk.len(), Relaxed) >= MAX_MESSAGE_SIZE {
                 return Err(io::Error::other("an event is too large"));
             }
-            Ok(chunk)
+            Ok(as_valid_utf8(chunk, &mut unfinished))
         });
         let mut events = pin!(SseStream::from_bytes_stream(chunks));
         while let Some(event) = events.next().await {
@@ -170,6 +176,21 @@ pub fn is_event_stream(response: &Response) -> bool {
         && content_type.is_some_and(|value| value.as_bytes().starts_with(EVENT_STREAM.as_bytes()))
 }
 
+/// Replaces invalid UTF-8, at which the parser of events would give up the whole stream. What may
+/// be the start of a character is kept in `unfinished` for the next chunk.
+fn as_valid_utf8(chunk: Bytes, unfinished: &mut BytesMut) -> Bytes {
+    if unfinished.is_empty() && matches!(utf8_lossy(&chunk), Cow::Borrowed(_)) {
+        return chunk;
+    }
+    let chunk_start = unfinished.len();
+    unfinished.extend_from_slice(&chunk);
+    let Some(last_ascii) = chunk.iter().rposition(u8::is_ascii) else {
+        return Bytes::new();
+    };
+    let finished = unfinished.split_to(chunk_start + last_ascii + 1);
+    utf8_lossy(&finished).into_owned().into()
+}
+
 fn is_answer_to(message: &[u8], id: &Value) -> bool {
     #[derive(Default, Deserialize)]
     struct Envelope {
@@ -185,10 +206,26 @@ fn is_answer_to(message: &[u8], id: &Value) -> bool {
 fn negotiated_version(message: &[u8]) -> Option<HeaderValue> {
     // This search spares nearly every other message from being parsed.
     memmem::find(message, br#""protocolVersion""#)?;
-    let message: Value = serde_json::from_slice(message).ok()?;
+    let message: Value = serde_json::from_str(&repair(message)).ok()?;
     // rmcp sends `initialize`, and only its requests have numbers as ids.
     if !message["id"].is_number() {
         return None;
     }
     message["result"]["protocolVersion"].as_str()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_invalid_utf8_is_replaced_wherever_the_chunks_end() {
+        let sent = ["data: 😀é".as_bytes(), b"\xf0\x9f\n\n"].concat();
+        for size in 1..=sent.len() {
+            let mut unfinished = BytesMut::new();
+            let chunks = sent.chunks(size).map(Bytes::copy_from_slice);
+            let read = chunks.flat_map(|chunk| as_valid_utf8(chunk, &mut unfinished));
+            assert_eq!(read.collect::<Vec<_>>(), "data: 😀é\u{fffd}\n\n".as_bytes());
+        }
+    }
 }

@@ -10,7 +10,7 @@ use super::{
     message::{Message, Params},
     response,
 };
-use crate::{domain::text::clip, mcp::rpc};
+use crate::{domain::text::clip, mcp::rpc, wire::json::repair};
 
 /// The size limit for an id and for a progress token. We repeat them in every response and
 /// notification.
@@ -47,10 +47,11 @@ impl Messages {
 
 /// Parses a message or a batch. If `body` is neither, the error is the response to send.
 pub fn parse(body: &[u8]) -> Result<Messages, Bytes> {
+    let json = repair(body);
     let parsed = if is_batch(body) {
-        serde_json::from_slice(body).map(Messages::Batch)
+        serde_json::from_str(&json).map(Messages::Batch)
     } else {
-        serde_json::from_slice(body).map(Messages::Single)
+        serde_json::from_str(&json).map(Messages::Single)
     };
     let messages = parsed.map_err(|error| {
         let code = if error.is_data() {

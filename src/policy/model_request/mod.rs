@@ -3,12 +3,14 @@
 mod refusal;
 mod responses;
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value, json};
 
 pub use self::refusal::Refusal;
 use crate::{
     domain::{json::Counts, text::clip},
-    wire::{Api, Model},
+    wire::{Api, Model, json::repair},
 };
 
 const OPENAI_KEYS: &str = "model messages tools tool_choice parallel_tool_calls stream
@@ -87,8 +89,9 @@ impl Rules<'_> {
     /// Judges a request. This is the only place where its body is parsed. `counts` is that of
     /// `body`.
     pub fn admit(&self, body: &[u8], counts: &Counts) -> Result<AdmittedRequest, Refusal> {
+        let json = repair(body);
         let mut request: Map<String, Value> =
-            serde_json::from_slice(body).map_err(|error| Refusal::Malformed(error.to_string()))?;
+            serde_json::from_str(&json).map_err(|error| Refusal::Malformed(error.to_string()))?;
         if counts.keys != count_keys(&request) {
             return Err(Refusal::RepeatedKey);
         }
@@ -105,7 +108,7 @@ impl Rules<'_> {
             None | Some(Value::Null) => self.protocol == Api::Ollama,
             Some(stream) => *stream != false,
         };
-        let mut is_changed = !self.extra.is_empty();
+        let mut is_changed = !self.extra.is_empty() || matches!(json, Cow::Owned(_));
         merge(&mut request, self.extra);
         if let Some((key, value)) = self.required_field(streams) {
             is_changed |= request.get(key) != Some(&value);

@@ -6,6 +6,7 @@ mod ollama;
 mod receive;
 mod request;
 mod responses;
+mod split_characters;
 
 use reqwest::RequestBuilder;
 

@@ -7,7 +7,10 @@ use reqwest::RequestBuilder;
 use tokio::io::AsyncBufReadExt;
 use tokio_util::io::StreamReader;
 
-use super::request::{Decoder, Request};
+use super::{
+    request::{Decoder, Request},
+    split_characters::CharacterJoiner,
+};
 use crate::{
     agent::{
         output::{DraftTimer, TurnOutput},
@@ -17,6 +20,7 @@ use crate::{
         Api,
         cause::Cause,
         fault::Fault,
+        json::repair,
         markup::has_unopened_reasoning,
         text::keep_ends,
         usage::{ReportedUsage, Tokens},
@@ -48,6 +52,7 @@ pub async fn receive(
         StreamReader::new(response.bytes_stream().map_err(io::Error::other)).split(b'\n');
     let mut usage = ReportedUsage::default();
     let mut document = String::new();
+    let mut joiner = CharacterJoiner::default();
     let mut timer = DraftTimer::default();
     loop {
         let line = tokio::select! {
@@ -72,13 +77,18 @@ pub async fn receive(
             continue;
         };
         if event.trim_start().starts_with('{') {
-            check(event, &mut usage)?;
-            decoder.read_event(event).map_err(|_| unreadable(event))?;
+            for event in joiner.push(event) {
+                read_event(&event, decoder, &mut usage)?;
+            }
             timer.note_change();
         }
     }
+    if let Some(event) = joiner.finish() {
+        read_event(&event, decoder, &mut usage)?;
+    }
 
     if !decoder.is_finished() && !document.is_empty() {
+        let document = repair(document.as_bytes());
         check(&document, &mut usage)?;
         decoder
             .read_whole(&document)
@@ -88,6 +98,15 @@ pub async fn receive(
         return Err(broke_off());
     }
     Ok(usage.tokens())
+}
+
+fn read_event(
+    event: &str,
+    decoder: &mut impl Decoder,
+    usage: &mut ReportedUsage,
+) -> Result<(), Fault> {
+    check(event, usage)?;
+    decoder.read_event(event).map_err(|_| unreadable(event))
 }
 
 /// Whether a line is blank, a comment, or a field of an event other than its data.

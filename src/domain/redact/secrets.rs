@@ -1,4 +1,4 @@
-//! Removes the config's secrets from whatever a server or a person says.
+//! Knows how the config's secrets may be spelt, and removes those that are whole.
 //!
 //! The list of secrets belongs to the whole process, because logging needs it too. It keeps old
 //! secrets, because one that was replaced in the config may still be valid.
@@ -13,10 +13,10 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use serde_json::Value;
 use url::form_urlencoded;
 
-const REPLACEMENT: &str = "[redacted]";
+pub const REPLACEMENT: &str = "[redacted]";
 
 /// Anything shorter would also be found in ordinary text.
-const MIN_SECRET_BYTES: usize = 6;
+pub const MIN_SECRET_BYTES: usize = 6;
 
 /// A word of a secret that is this long is a secret by itself, like the token after "Bearer".
 const MIN_WORD_BYTES: usize = 16;
@@ -47,6 +47,11 @@ pub fn learn<'a>(secrets: impl Iterator<Item = &'a str>, public: &str) {
             .ok();
         *known = Secrets { spellings, finder };
     }
+}
+
+pub fn with_spellings<T>(read: impl FnOnce(&BTreeSet<String>) -> T) -> T {
+    let known = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    read(&known.spellings)
 }
 
 pub fn bytes(input: &[u8]) -> Cow<'_, [u8]> {
