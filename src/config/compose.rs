@@ -1,15 +1,23 @@
 //! Turns the assistant's text into messages that a chat's channel accepts.
 
+use std::path::Path;
+
 use super::desired::Desired;
 use crate::{
     domain::{message::Outgoing, names::ChatId, redact, text::clip},
-    policy::split::split,
+    policy::{jq::sends_caption, split::split},
 };
 
 /// The longest reply in bytes, before it is split.
 const MAX_REPLY: usize = 256 << 10;
 
 const MAX_CAPTION_CHARS: usize = 1000;
+
+pub struct OutgoingFile {
+    /// A caption that the file cannot carry, because of the mapping or its length. It goes first.
+    pub caption: Option<Outgoing>,
+    pub file: Outgoing,
+}
 
 impl Desired {
     /// Redacts `text`, and splits it into as many pieces as the chat needs. `reply` is JSON for
@@ -27,21 +35,36 @@ impl Desired {
         }
     }
 
-    /// A message that carries the file at `path`, with a caption that is cut to one piece.
-    pub fn compose_file(&self, chat: &ChatId, caption: &str, path: &str) -> Outgoing {
+    /// The messages that carry the file at `path` and its caption.
+    pub fn compose_file(&self, chat: &ChatId, caption: &str, path: &Path) -> OutgoingFile {
         let prefix = self.prefix_for(chat);
-        let pieces = split(
-            &clip(caption, 4 * MAX_CAPTION_CHARS),
-            prefix,
-            MAX_CAPTION_CHARS,
-        );
-        let caption = pieces.into_iter().next().or(prefix.map(Into::into));
-        Outgoing {
-            chat: chat.clone(),
-            pieces: vec![caption.unwrap_or_default()],
-            reply: None,
-            file: Some(path.into()),
+        let redacted = clip(&redact::text(caption), MAX_REPLY);
+        let mut pieces = split(&redacted, prefix, MAX_CAPTION_CHARS);
+        let takes_caption = self.takes_caption(chat);
+        let is_apart = !pieces.is_empty() && (!takes_caption || pieces.len() > 1);
+        let text = if !takes_caption {
+            // A service lists such a file under its name, so that is what its echo says.
+            path.file_name().map(|name| name.to_string_lossy().into())
+        } else if is_apart {
+            None
+        } else {
+            pieces.pop()
+        };
+        OutgoingFile {
+            caption: is_apart.then(|| self.compose(chat, caption, None)),
+            file: Outgoing {
+                chat: chat.clone(),
+                pieces: vec![text.or(prefix.map(Into::into)).unwrap_or_default()],
+                reply: None,
+                file: Some(path.to_string_lossy().into()),
+            },
         }
+    }
+
+    fn takes_caption(&self, chat: &ChatId) -> bool {
+        let channel = self.channels.get(chat.skill());
+        let call = channel.and_then(|channel| channel.outbound.as_ref()?.file.as_ref());
+        call.is_some_and(|call| sends_caption(&call.args))
     }
 
     fn prefix_for(&self, chat: &ChatId) -> Option<&str> {

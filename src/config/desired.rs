@@ -86,6 +86,7 @@ pub struct Process {
     /// `skills/NAME` in the state directory; `scopes/NAME` for a scope's own server.
     pub home: PathBuf,
     pub log_stdout: bool,
+    pub fatal_lines: Vec<types::FatalLine>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

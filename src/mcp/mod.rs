@@ -8,6 +8,7 @@
 mod bridge;
 mod call;
 mod connection;
+pub mod fatal_lines;
 mod grants_cache;
 mod handshake;
 mod lines;

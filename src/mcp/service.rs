@@ -3,10 +3,11 @@
 use std::{process::Stdio, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
-use tokio::{sync::watch, task::JoinSet, time::timeout};
+use tokio::{io, sync::watch, task::JoinSet, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
+    fatal_lines::FatalLineWatch,
     process,
     restart::{self, Restartable, RunOutcome},
     restart_policy::{NewCalls, Readiness},
@@ -89,7 +90,7 @@ struct ServiceSupervisor {
 
 impl ServiceSupervisor {
     fn spawn(&self) -> Result<Child> {
-        let stdout = if self.process.log_stdout {
+        let stdout = if self.process.log_stdout || !self.process.fatal_lines.is_empty() {
             Stdio::piped()
         } else {
             Stdio::null()
@@ -108,16 +109,24 @@ impl ServiceSupervisor {
         self.state
             .send_replace(ServiceState::Running(child.process.id()));
         let mut log_tasks = JoinSet::new();
+        let watch = FatalLineWatch::default();
         if let Some(stdout) = child.process.stdout.take() {
-            log_tasks.spawn(self.log.clone().follow(stdout));
+            let mut stdout = watch.inspect(stdout, &self.process.fatal_lines)?;
+            if self.process.log_stdout {
+                log_tasks.spawn(self.log.clone().follow(stdout));
+            } else {
+                log_tasks.spawn(async move { drop(io::copy(&mut stdout, &mut io::sink()).await) });
+            }
         }
         if let Some(stderr) = child.process.stderr.take() {
             log_tasks.spawn(self.log.clone().follow(stderr));
         }
-        let exit = stop.run_until_cancelled(child.process.wait()).await;
+        let running = watch.seen.run_until_cancelled(child.process.wait());
+        let exit = stop.run_until_cancelled(running).await;
         child.stop().await;
         let _ = timeout(LAST_OUTPUT_WAIT, log_tasks.join_all()).await;
-        match exit {
+        watch.ensure_none_seen()?;
+        match exit.flatten() {
             Some(status) => bail!("it exited ({})", status?),
             None => Ok(()),
         }

@@ -26,6 +26,14 @@ pub mod vars {
     pub const SEND_FILE: &[&str] = &[
         "$vars", "$chat", "$text", "$reply", "$path", "$name", "$mime",
     ];
+    /// `outbound.upload.args`
+    pub const UPLOAD: &[&str] = &[
+        "$vars", "$chat", "$text", "$reply", "$path", "$name", "$mime", "$data",
+    ];
+    /// `outbound.upload.send.*`
+    pub const SEND_UPLOADED: &[&str] = &[
+        "$vars", "$chat", "$text", "$reply", "$path", "$name", "$mime", "$upload",
+    ];
 }
 
 /// Functions of jq that jaq leaves out.
@@ -84,13 +92,23 @@ impl Filter {
 
 /// Whether a valid `inbound.args` reads `$chat`, so that each chat is polled on its own.
 pub fn polls_each_chat(args: &str) -> bool {
-    if !args.contains("$chat") {
+    reads(args, "$chat", vars::POLL)
+}
+
+/// Whether a valid `outbound.file.args` reads `$text`, so that a file carries its caption.
+pub fn sends_caption(args: &str) -> bool {
+    reads(args, "$text", vars::SEND_FILE)
+}
+
+/// Whether `code`, which compiles with the variables `offered`, reads `variable`.
+fn reads(code: &str, variable: &str, offered: &[&str]) -> bool {
+    if !code.contains(variable) {
         return false;
     }
     // The word may be in a string or a comment. It is read only if the filter needs it to compile.
-    let mut other_vars = vars::POLL.to_vec();
-    other_vars.retain(|name| *name != "$chat");
-    Filter::compile(args, &other_vars).is_err()
+    let mut other_vars = offered.to_vec();
+    other_vars.retain(|name| *name != variable);
+    Filter::compile(code, &other_vars).is_err()
 }
 
 fn describe_load_error(error: load::Error<&str>) -> Vec<String> {

@@ -12,3 +12,4 @@ pub mod sample;
 pub mod send;
 pub mod server;
 mod tool_result;
+mod upload;

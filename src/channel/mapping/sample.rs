@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{client::ChannelClient, jq::JqFilter};
-use crate::{domain::names::ChatId, policy::jq::vars};
+use crate::{config::types::Upload, domain::names::ChatId, policy::jq::vars};
 
 /// Made-up JSON for `$text`, `$reply`, `$path`, `$name` and `$mime`.
 const SAMPLE_SEND_VALUES: [&str; 5] = [
@@ -67,6 +67,10 @@ pub async fn sample_calls(client: &ChannelClient, now: Timestamp) -> Vec<SampleC
         if let Some(file) = &outbound.file {
             let arguments = send_arguments(client, &chat, &file.args).await;
             calls.push(SampleCall::new("outbound.file", &file.tool, arguments));
+        }
+        if let Some(Upload { tool, send, .. }) = &outbound.upload {
+            calls.push(SampleCall::new("outbound.upload", tool, None));
+            calls.push(SampleCall::new("outbound.upload.send", &send.tool, None));
         }
     }
     calls

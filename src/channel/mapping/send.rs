@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use regex::Regex;
 use serde_json::Value;
 
-use super::client::ChannelClient;
+use super::{client::ChannelClient, upload::send_uploaded};
 use crate::{
     config::types::{Call, Outbound},
     domain::names::ChatId,
@@ -40,6 +40,9 @@ pub async fn send(client: &ChannelClient, chat: &ChatId, content: Content<'_>) -
     let mime = mime_guess::from_path(file).first_or_octet_stream();
     let mime = to_json(Some(mime.as_ref()));
     let values = [&text, reply, &path, &name, &mime];
+    if send_uploaded(client, chat, file, &values).await? {
+        return Ok(());
+    }
     let vars = client.vars(vars::SEND_FILE, Some(chat), &values);
     client.perform("outbound.file", call, &vars).await
 }

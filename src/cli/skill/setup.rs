@@ -1,15 +1,16 @@
 //! `nonnaclaw skill setup`.
 
-use std::env;
+use std::{env, process::Stdio};
 
 use anyhow::{Context, Result, ensure};
+use tokio::io;
 
 use super::lookup::find_skill;
 use crate::{
     cli::{global::Global, output},
     config::desired::Process,
     domain::{names::Name, text::one_line},
-    mcp::process,
+    mcp::{fatal_lines::FatalLineWatch, process},
 };
 
 pub async fn run(name: &Name, global: &Global) -> Result<()> {
@@ -23,11 +24,23 @@ pub async fn run(name: &Name, global: &Global) -> Result<()> {
     if let Some(terminal_type) = env::var_os("TERM") {
         command.env("TERM", terminal_type);
     }
+    if !setup.fatal_lines.is_empty() {
+        command.stdout(Stdio::piped());
+    }
     let program = one_line(&setup.command);
-    let status = command
-        .status()
-        .await
+    let mut child = command
+        .kill_on_drop(true)
+        .spawn()
         .with_context(|| format!("cannot run `{program}`"))?;
+    if let Some(stdout) = child.stdout.take() {
+        let watch = FatalLineWatch::default();
+        let mut stdout = watch.inspect(stdout, &setup.fatal_lines)?;
+        let mut terminal = io::stdout();
+        let shown = io::copy(&mut stdout, &mut terminal);
+        watch.seen.run_until_cancelled(shown).await.transpose()?;
+        watch.ensure_none_seen()?;
+    }
+    let status = child.wait().await?;
     ensure!(status.success(), "`{program}` failed ({status})");
     Ok(())
 }

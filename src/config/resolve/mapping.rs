@@ -44,6 +44,13 @@ pub fn check_mappings(
         filter_cache,
         problems,
     };
+    for (name, line) in &skill.fatal_lines {
+        let table = &["fatal_lines", name];
+        checker.check_regex(table, "pattern", &line.pattern);
+        if is_blank(&line.advice) {
+            checker.report_missing(table, "advice", "\"THE CAUSE AND THE FIX\"");
+        }
+    }
     if let Some(inbound) = &skill.inbound {
         checker.check_inbound(inbound);
     }
@@ -109,6 +116,16 @@ impl Checker<'_> {
         }
         if let Some(Call { tool, args, ok }) = &outbound.file {
             self.check_call(&["outbound", "file"], tool, args, ok, vars::SEND_FILE);
+        }
+        if let Some(upload) = &outbound.upload {
+            let table = &["outbound", "upload"];
+            self.check_call(table, &upload.tool, &upload.args, &None, vars::UPLOAD);
+            let Call { tool, args, ok } = &upload.send;
+            let table = &["outbound", "upload", "send"];
+            self.check_call(table, tool, args, ok, vars::SEND_UPLOADED);
+            if outbound.file.is_none() {
+                self.report_missing(&["outbound", "file"], "tool", "\"TOOL\"");
+            }
         }
     }
 

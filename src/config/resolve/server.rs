@@ -87,6 +87,7 @@ impl<'a> ServerBuilder<'a> {
             cwd,
             home: home.into(),
             log_stdout: program.log_stdout,
+            fatal_lines: skill.fatal_lines.values().cloned().collect(),
         }
     }
 

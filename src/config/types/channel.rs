@@ -146,8 +146,11 @@ pub struct Outbound {
     /// Other send tools, for chats of another kind. The first route by name that fits is used.
     pub routes: BTreeMap<Name, Route>,
     /// The call behind `send_file`. Its filters also have `$path`, `$name` and `$mime` of a copy
-    /// under outgoing/ in the skill's HOME; `$text` is the caption.
+    /// under outgoing/ in the skill's HOME; `$text` is the caption. If `args` does not read
+    /// `$text`, the caption is sent first, as a message of its own.
     pub file: Option<Call>,
+    /// For files that take two calls, such as photos. The others go through `file`.
+    pub upload: Option<Upload>,
 }
 
 impl Default for Outbound {
@@ -161,6 +164,7 @@ impl Default for Outbound {
             style: None,
             routes: BTreeMap::new(),
             file: None,
+            upload: None,
         }
     }
 }
@@ -170,7 +174,39 @@ impl Outbound {
     pub fn tools(&self) -> impl Iterator<Item = &String> {
         let route_tools = self.routes.values().map(|route| &route.tool);
         let file_tool = self.file.iter().map(|call| &call.tool);
-        iter::once(&self.tool).chain(route_tools).chain(file_tool)
+        let upload_tool = self.upload.iter().map(|upload| &upload.send.tool);
+        iter::once(&self.tool)
+            .chain(route_tools)
+            .chain(file_tool)
+            .chain(upload_tool)
+    }
+}
+
+/// A call that stores a file with the service, and one that posts it to the chat. Their filters
+/// have the variables of `outbound.file`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Upload {
+    /// The tool that stores the file. Required.
+    pub tool: String,
+    /// Filter: its arguments. `$data` is the file in base64. Yield nothing to send the file
+    /// through `outbound.file`. Required.
+    pub args: String,
+    /// A larger file goes through `outbound.file`.
+    pub max_bytes: u32,
+    /// The call that posts it. `$upload` is the first call's reply, parsed where that is JSON.
+    /// Required.
+    pub send: Call,
+}
+
+impl Default for Upload {
+    fn default() -> Self {
+        Self {
+            tool: String::new(),
+            args: String::new(),
+            max_bytes: 8 << 20,
+            send: Call::default(),
+        }
     }
 }
 

@@ -58,6 +58,8 @@ pub struct Skill {
     pub services: BTreeMap<Name, Helper>,
     /// A log-in step that `nonnaclaw skill setup` runs in the terminal.
     pub setup: Option<Helper>,
+    /// Lines on the standard output of a service or of `setup` after which it cannot work.
+    pub fatal_lines: BTreeMap<Name, FatalLine>,
     /// The ceiling: if present, no scope reaches a tool that is not listed here.
     pub tools: Option<BTreeMap<String, Ceiling>>,
     /// Values that the jq filters read as `$vars`. A manifest leaves one empty to require it.
@@ -91,6 +93,7 @@ impl Default for Skill {
             start_timeout: Span::secs(60),
             services: BTreeMap::new(),
             setup: None,
+            fatal_lines: BTreeMap::new(),
             tools: None,
             vars: Map::new(),
             shared_account: false,
@@ -140,6 +143,16 @@ impl Default for Helper {
             log_stdout: true,
         }
     }
+}
+
+/// A line after which a program is stopped as failed. A service is then started again.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct FatalLine {
+    /// A regular expression for the line. Required.
+    pub pattern: String,
+    /// The cause and the fix, which `status` and `skill setup` show. Required.
+    pub advice: String,
 }
 
 /// A named slice of one skill: which tools, with which arguments pinned.

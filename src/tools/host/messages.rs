@@ -89,9 +89,15 @@ pub async fn send_file(
     let (folder, file) = copying.await??;
     let message = context
         .desired
-        .compose_file(&chat, &visible(&caption), &file.to_string_lossy());
+        .compose_file(&chat, &visible(&caption), &file);
     let posted = context.store.run(move |db| {
-        let piece = post_within(db, &message, MAX_UNSENT_FOR_FILES)?;
+        ensure_room(db, &chat, MAX_UNSENT_FOR_FILES)?;
+        if let Some(caption) = &message.caption {
+            db.post(caption)?;
+        }
+        let piece = db
+            .post(&message.file)?
+            .context("there is no file to send")?;
         // From now on, the outbox removes the copy.
         let _ = folder.keep();
         Ok(piece)
@@ -126,12 +132,17 @@ fn copy_out(workspace: &Path, path: &str, outgoing: &Path) -> Result<(TempDir, P
 
 /// Queues a message unless its chat has `max_unsent` waiting, and returns the id of its last piece.
 fn post_within(db: &Db, message: &Outgoing, max_unsent: u32) -> Result<i64> {
-    let unsent = db.outbox_depth(Some(&message.chat))?;
+    ensure_room(db, &message.chat, max_unsent)?;
+    db.post(message)?.context("there is no text to send")
+}
+
+fn ensure_room(db: &Db, chat: &ChatId, max_unsent: u32) -> Result<()> {
+    let unsent = db.outbox_depth(Some(chat))?;
     ensure!(
         unsent < max_unsent,
         "refused: {max_unsent} messages are already waiting to be sent to that chat"
     );
-    db.post(message)?.context("there is no text to send")
+    Ok(())
 }
 
 /// Waits for the first try at sending a piece, so that the agent hears what really happened.

@@ -1,0 +1,60 @@
+//! Sends a file in two calls, through a mapping's `outbound.upload`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
+
+use super::{client::ChannelClient, jq::JqFilter};
+use crate::{config::types::Upload, domain::names::ChatId, policy::jq::vars};
+
+/// Uploads the file and posts it. Returns false if the chat got nothing, and the file should go
+/// through `outbound.file`. `values` is the JSON of the variables that both tables have.
+pub(super) async fn send_uploaded(
+    client: &ChannelClient,
+    chat: &ChatId,
+    file: &Path,
+    values: &[&str],
+) -> Result<bool> {
+    let outbound = client.channel.outbound.as_ref();
+    let Some(upload) = outbound.and_then(|outbound| outbound.upload.as_ref()) else {
+        return Ok(false);
+    };
+    let Some(reply) = upload_file(client, upload, chat, file, values).await? else {
+        return Ok(false);
+    };
+    let values = [values, &[&reply]].concat();
+    let vars = client.vars(vars::SEND_UPLOADED, Some(chat), &values);
+    let table = "outbound.upload.send";
+    client.perform(table, &upload.send, &vars).await?;
+    Ok(true)
+}
+
+/// Returns the server's reply as JSON, or `None` if the mapping does not upload this file.
+async fn upload_file(
+    client: &ChannelClient,
+    upload: &Upload,
+    chat: &ChatId,
+    file: &Path,
+    values: &[&str],
+) -> Result<Option<String>> {
+    if tokio::fs::metadata(file).await?.len() > upload.max_bytes.into() {
+        return Ok(None);
+    }
+    let bytes = tokio::fs::read(file).await?;
+    let data = Value::from(BASE64_STANDARD.encode(bytes)).to_string();
+    let values = [values, &[&data]].concat();
+    let vars = client.vars(vars::UPLOAD, Some(chat), &values);
+    let args = JqFilter {
+        key: "outbound.upload.args",
+        code: &upload.args,
+    };
+    let Some(arguments) = client.jq.arguments(args, &vars).await? else {
+        return Ok(None);
+    };
+    let result = client.call(&upload.tool, &arguments).await?;
+    let text = result.first_text().unwrap_or_default();
+    let reply = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
+    Ok(Some(reply.to_string()))
+}
