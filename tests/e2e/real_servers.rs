@@ -159,11 +159,25 @@ fn a_person_in_a_real_matrix_room_is_answered_once_with_a_shell_and_a_pinned_too
     said(&mut synapse, 2);
     send_a_file(&rig);
     said(&mut synapse, 3);
-    synapse.ask(json!({"say": "@Nonna bye"}));
-    assert_eq!(
-        said(&mut synapse, 4),
-        json!([COOKED, "re: @Nonna wine?", "list.txt", "re: @Nonna bye"])
-    );
+    // The largest file that the server uploads as a photo.
+    rig.write("state/groups/main/cat.png", vec![7; 5 << 20]);
+    let photo = json!({"path": "cat.png", "caption": "Our cat"});
+    rig.mcp("main").call("send_file", photo).unwrap();
+    said(&mut synapse, 5);
+    synapse.ask(json!({"say": "@Nonna bye", "file": "x", "copies": (5 << 20) + 1}));
+    let all = said(&mut synapse, 6);
+    let [earlier @ .., last] = &all.as_array().unwrap()[..] else {
+        panic!("no messages")
+    };
+    let expected = [
+        COOKED,
+        "re: @Nonna wine?",
+        "m.file: list.txt",
+        "Our cat",
+        "m.image: cat.png",
+    ];
+    assert_eq!(earlier, expected);
+    assert!(last.as_str().unwrap().contains("up to 5 MiB"), "{last}");
     assert!(
         !rig.model
             .requests()

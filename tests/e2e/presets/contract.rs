@@ -51,11 +51,11 @@ fn keeps_the_contract(preset: Preset, can: &[Can]) {
     );
     if can.contains(&SendFiles) {
         service.write("state/groups/main/list.txt", "eggs");
-        service
-            .mcp("main")
-            .call("send_file", json!({"path": "/workspace/group/list.txt"}))
-            .unwrap();
-        assert_eq!(service.await_sent(answers + 1)[answers]["file"], "eggs");
+        let file = json!({"path": "/workspace/group/list.txt", "caption": "To buy"});
+        service.mcp("main").call("send_file", file).unwrap();
+        let sent = &service.settle()[answers..];
+        assert_eq!(sent[0]["text"], "To buy");
+        assert_eq!(sent[sent.len() - 1]["file"], "eggs");
     }
 
     assert!(

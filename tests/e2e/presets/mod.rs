@@ -2,7 +2,9 @@
 
 mod ceilings;
 mod contract;
+mod limits;
 mod quirks;
+mod slack;
 
 use std::{cell::Cell, fs::File, io::Write, ops::Deref};
 
@@ -103,6 +105,12 @@ const GITHUB: Preset = Preset {
     keys: "env.GITHUB_PERSONAL_ACCESS_TOKEN.env = 'TOKEN'",
     ..TELEGRAM
 };
+
+fn texts(sent: &[Value]) -> Vec<&str> {
+    sent.iter()
+        .map(|sent| sent["text"].as_str().unwrap())
+        .collect()
+}
 
 /// A rig whose skill `it` is a preset with its stand-in as the server.
 pub struct Service {

@@ -6,12 +6,6 @@ use serde_json::json;
 use super::*;
 use crate::harness::signal;
 
-fn texts(sent: &[Value]) -> Vec<&str> {
-    sent.iter()
-        .map(|sent| sent["text"].as_str().unwrap())
-        .collect()
-}
-
 #[test]
 fn the_owner_is_answered_in_a_self_chat_and_the_assistant_is_not() {
     let own = Preset {
@@ -106,6 +100,7 @@ fn a_mention_by_user_id_is_the_trigger() {
     for (preset, mention) in [
         (SLACK, "<@U0NONNA>"),
         (SLACK, "@Nonna"),
+        (SLACK, "Nonna"),
         (DISCORD, "<@900000000000000009>"),
     ] {
         let service = Service::with_group(preset, "", "").started();

@@ -1,4 +1,6 @@
-"""signal-mcp: local times with no offset, and one send tool for people and another for groups."""
+"""signal-mcp 1.43.3: local times with no offset, and one send tool for people and another for groups."""
+
+import re
 
 from standin import Failure, messages, polls_fail, saved, send, serve, tool, utc
 
@@ -34,9 +36,13 @@ def get_conversation(recipient, since=None, limit: int = 50, offset: int = 0):
 
 @tool
 def send_message(message, recipient=None, username=None):
-    if not recipient.startswith("+") or recipient.endswith("="):
-        raise Failure("not a phone number")
-    return {"status": "sent", "timestamp": send(recipient, message, ME)}
+    if bool(recipient) == bool(username):
+        raise Failure("give a recipient or a username")
+    if recipient and not re.fullmatch(r"\+[1-9]\d{6,14}", recipient):
+        raise Failure("not an E.164 number")
+    if username and not re.fullmatch(r"[A-Za-z_]\w{2,31}\.\d{2,9}|https://signal\.me/#eu/.*", username):
+        raise Failure("not a username")
+    return {"status": "sent", "timestamp": send(recipient or username, message, ME)}
 
 
 @tool

@@ -1,12 +1,25 @@
-"""korotovsky/slack-mcp-server: CSV, a limit that is a string, and text with its punctuation stripped."""
+"""korotovsky/slack-mcp-server 1.3.0: CSV, a limit that is a string, and text in Slack's own markup.
+
+A message's `text` is what Slack stores, and its `file` is one name or a list of names.
+"""
 
 import csv
 import io
+import json
 import re
+from base64 import b64encode
 
-from standin import FILE_BYTES, Failure, messages, polls_fail, send, serve, tool, utc
+from standin import FILE_BYTES, Failure, messages, polls_fail, send, serve, text, tool, utc
 
-HEADER = "MsgID,UserID,UserName,RealName,Channel,ThreadTs,Text,Time,Reactions,BotName,FileCount,AttachmentIDs,HasMedia,Cursor"
+HEADER = (
+    "MsgID,UserID,UserName,RealName,Channel,ThreadTs,Text,Time,Permalink,Reactions,BotName,"
+    "FileCount,AttachmentIDs,HasMedia,Cursor"
+)
+
+
+def files(m):
+    names = [m["file"]] if isinstance(m["file"], str) else m["file"] or []
+    return {f"F{m['id']}X{index}": name for index, name in enumerate(names)}
 
 
 def row(m):
@@ -15,9 +28,10 @@ def row(m):
         "UserID": m["sender"],
         "RealName": m["name"],
         "Channel": m["chat"],
-        "Text": re.sub(r"[^\w\s.,\-:/?=&%]", "", m["text"]).strip(),
+        "Text": re.sub(r"[ \t]+", " ", re.sub(r"<(https?://[^>|]+)\|([^>]+)>", r"\1 - \2", m["text"])).strip(),
         "Time": f"{utc(m):%Y-%m-%dT%H:%M:%SZ}",
-        "AttachmentIDs": f"F{m['id']}" if m["file"] else "",
+        "FileCount": len(files(m)),
+        "AttachmentIDs": ", ".join(f"{file_id} ({name})" for file_id, name in files(m).items()),
     }
 
 
@@ -39,15 +53,31 @@ def conversations_history(channel_id, limit="1d", cursor="", include_activity_me
 
 
 @tool
-def conversations_add_message(channel_id, text, thread_ts=None, content_type="text/markdown"):
-    send(channel_id, text, "U0NONNA")
-    return f"Successfully posted message to channel {channel_id}"
+def conversations_add_message(channel_id, text, thread_ts=None, content_type="text/markdown", blocks=None):
+    if blocks:
+        [shown] = [block["text"]["text"] for block in json.loads(blocks)]
+        if len(shown) > 3000:
+            raise Failure("invalid_blocks")
+    elif content_type == "text/markdown":
+        shown = re.sub(r"<https?://[^>]+>|(?<!\n)\n(?!\n)", "", text)
+    else:
+        shown = text
+    number = send(channel_id, shown, "U0NONNA")
+    return f"Successfully posted message to channel {channel_id} (ts={number})"
 
 
 @tool
 def attachment_get_data(file_id):
-    name = next(m["file"] for m in messages() if f"F{m['id']}" == file_id)
-    return {"file_id": file_id, "filename": name, "encoding": "none", "content": FILE_BYTES.decode()}
+    name = next((files(m)[file_id] for m in messages() if file_id in files(m)), None)
+    if name is None:
+        raise Failure("file_not_found")
+    about = {"file_id": file_id, "filename": name, "size": len(FILE_BYTES)}
+    encoded = b64encode(FILE_BYTES).decode()
+    if name.endswith(".png"):
+        return text(about), {"type": "image", "data": encoded, "mimeType": "image/png"}
+    if name.endswith(".txt"):
+        return about | {"encoding": "none", "content": FILE_BYTES.decode()}
+    return about | {"encoding": "base64", "content": encoded}
 
 
 @tool

@@ -1,8 +1,14 @@
-"""agent-telegram-mcp: arguments under `params`, and an offset that discards earlier updates."""
+"""agent-telegram-mcp 0.1.2: arguments under `params`, and an offset that discards earlier updates.
 
+Like the server, it takes DEBUG from its variables or else from a `.env` file, and then logs its token.
+"""
+
+import os
+import sys
+import textwrap
 from base64 import b64encode
 
-from standin import FILE_BYTES, Refused, append, messages, polls_fail, rows, send, serve, tool
+from standin import DIR, FILE_BYTES, Refused, append, messages, polls_fail, rows, send, serve, tool
 
 
 def updates(offset: int = None, limit: int = 20, allowed_updates: list = None): ...
@@ -10,6 +16,15 @@ def message(chat_id, text, parse_mode=None, reply_to_message_id: int = None, dis
 def document(chat_id, document, caption=None, parse_mode=None): ...
 def download(file_id, save_path=None): ...
 def forward(chat_id, from_chat_id, message_id: int): ...
+
+
+def log_request(method):
+    dotenv = DIR / ".env"
+    from_file = dotenv.read_text().strip().removeprefix("DEBUG=") if dotenv.exists() else ""
+    if os.environ.get("DEBUG", from_file).lower() in ("1", "true", "yes"):
+        url = f"https://api.telegram.org/bot{os.environ['TELEGRAM_BOT_TOKEN']}/{method}"
+        lines = textwrap.indent(textwrap.fill(url, 35), " " * 29)
+        print(f"INFO     HTTP Request: POST\n{lines}", file=sys.stderr, flush=True)
 
 
 def update(m):
@@ -36,6 +51,7 @@ def deliver(chat, text, path=None):
 
 @tool
 def telegram_get_updates(params: updates):
+    log_request("getUpdates")
     if polls_fail():
         return {"error": "Conflict: terminated by other getUpdates request"}
     gone = rows("confirmed.jsonl")

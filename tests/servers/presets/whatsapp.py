@@ -5,12 +5,11 @@ With --bridge it is the helper process. While the file needs-bridge exists, it s
 
 import fcntl
 import os
-import signal
 import sys
 from datetime import timedelta, timezone
 
 from standin import DIR, serve, text, tool
-from whatsapp_common import deliver, select
+from whatsapp_common import deliver, run_bridge, select
 
 ME = "15550100001"
 
@@ -78,7 +77,6 @@ def send_file(recipient, media_path, caption=""):
 if "--bridge" in sys.argv:
     with open(DIR / "bridge.lock", "a") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
-        print("[2026-03-01 10:00:00] ← 15550100003: a stranger's message", flush=True)
         print("Connected to WhatsApp", file=sys.stderr, flush=True)
-        signal.pause()
+        run_bridge()
 serve()

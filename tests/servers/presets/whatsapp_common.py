@@ -1,8 +1,9 @@
-"""The query and tools that both WhatsApp servers have."""
+"""The query, tools and bridge log that both WhatsApp servers have."""
 
+import signal
 from datetime import datetime
 
-from standin import Refused, messages, saved, send, tool
+from standin import DIR, Refused, messages, saved, send, tool
 
 
 def select(zone, after, chat_jid, limit, page, newest_first=True):
@@ -12,6 +13,15 @@ def select(zone, after, chat_jid, limit, page, newest_first=True):
     ]
     found = [m for m in found if not after or str(m["at"]) > str(datetime.fromisoformat(after))]
     return (found[::-1] if newest_first else found)[page * limit :][:limit]
+
+
+def run_bridge():
+    """Prints a stranger's message. If the file outdated exists, WhatsApp refuses the bridge, which runs on."""
+    refusal = " [Client ERROR] Client outdated (405) connect failure (client version: 2.3000.1)"
+    print(f"[2026-03-01 10:00:00] ← 15550100003: a stranger's message\n10:00:00.000{refusal}", flush=True)
+    if (DIR / "outdated").exists():
+        print(f"10:00:01.000\033[31m{refusal}\033[0m", flush=True)
+    signal.pause()
 
 
 def deliver(*arguments, **keywords):

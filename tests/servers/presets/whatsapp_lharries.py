@@ -1,7 +1,9 @@
 """lharries/whatsapp-mcp: messages as lines of prose, with no ids and no escaping."""
 
+import sys
+
 from standin import polls_fail, serve, tool
-from whatsapp_common import deliver, select
+from whatsapp_common import deliver, run_bridge, select
 
 
 def line(m):
@@ -38,4 +40,6 @@ def send_file(recipient, media_path):
     return deliver(recipient, "", path=media_path)
 
 
+if "--bridge" in sys.argv:
+    run_bridge()
 serve("2024-11-05")

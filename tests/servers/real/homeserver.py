@@ -1,7 +1,7 @@
 """Runs Synapse on loopback, with Pia and Nonna in one room. Needs the `synapse` environment.
 
-Requests: {"say": TEXT, "file": CONTENT?} posts as Pia. {} only looks.
-Each is answered with the bodies of Nonna's messages.
+Requests: {"say": TEXT, "file": CONTENT?, "copies": N?} posts as Pia. {} only looks.
+Each is answered with the bodies of Nonna's messages. A body that is not text starts with its kind.
 """
 
 import json
@@ -49,6 +49,10 @@ def register(name):
     return api(None, "POST", "register", {"username": name, "password": "made up", "auth": {"type": "m.login.dummy"}})
 
 
+def describe(content):
+    return f"{content['msgtype']}: {content['body']}".removeprefix("m.text: ")
+
+
 with tempfile.TemporaryDirectory() as home:
     Path(home, "config.yaml").write_text(json.dumps(CONFIG))
     Path(home, "signing.key").write_text("ed25519 a_test " + "A" * 43)
@@ -62,9 +66,11 @@ with tempfile.TemporaryDirectory() as home:
             if "say" in request:
                 content = {"msgtype": "m.text", "body": request["say"]}
                 if "file" in request:
-                    stored = api(pia, "POST", "upload", request["file"].encode(), "media")
+                    data = request["file"].encode() * request.get("copies", 1)
+                    stored = api(pia, "POST", "upload", data, "media")
+                    content["info"] = {"size": len(data)}
                     content |= {"msgtype": "m.file", "filename": "recipe.txt", "url": stored["content_uri"]}
                 api(pia, "PUT", f"rooms/{room}/send/m.room.message/{uuid.uuid4()}", content)
             events = api(pia, "GET", f"rooms/{room}/messages?dir=f&limit=200")["chunk"]
             said = [e for e in events if e["type"] == "m.room.message" and e["sender"] == nonna["user_id"]]
-            answer([event["content"]["body"] for event in said])
+            answer([describe(event["content"]) for event in said])
