@@ -108,7 +108,8 @@ pub fn start_up(rig: &Rig) -> f64 {
 /// Writes in a chat. Returns the time from the poll result that holds the message to the model's request.
 pub fn poll_to_model(rig: &Rig, room: &str) -> f64 {
     let before = rig.sent(room).len();
-    rig.say(room, "pia", STAMP);
+    // One sender who always answered at once would be taken for a bot.
+    rig.say(room, &format!("p{before}"), STAMP);
     let reply = &rig.await_sent(room, before + 1)[before];
     reply
         .parse::<f64>()

@@ -9,11 +9,17 @@ use tokio::{
     sync::mpsc,
 };
 
-use super::connection::{Connection, ID_SEARCH_SIZE};
+use super::{
+    connection::{Connection, ID_SEARCH_SIZE},
+    inline_files::without_largest,
+};
 
 /// The size limit for one message from a server, on any transport.
 pub const MAX_MESSAGE_MIB: usize = 64;
 pub const MAX_MESSAGE_SIZE: usize = MAX_MESSAGE_MIB << 20;
+
+/// A message over the limit is shortened to this size, which leaves room for the rest of it.
+const SHORTENED_SIZE: usize = MAX_MESSAGE_SIZE / 2;
 
 /// How many bytes we aim to read or write with one system call.
 const CHUNK_SIZE: usize = 64 << 10;
@@ -70,6 +76,8 @@ async fn read_lines(
     let mut search_from = 0;
     // The line that is being read passed the limit, and its middle was thrown away.
     let mut line_was_cut = false;
+    // It passed the limit, and files were taken out of it.
+    let mut line_lost_files = false;
     loop {
         if buffer.capacity() - buffer.len() < MIN_FREE_SPACE {
             buffer.reserve(CHUNK_SIZE.max(buffer.len()));
@@ -78,11 +86,14 @@ async fn read_lines(
             return Ok(());
         }
         while let Some(newline) = memchr(b'\n', &buffer[search_from..]) {
-            let line = buffer.split_to(search_from + newline + 1).freeze();
+            let mut line = buffer.split_to(search_from + newline + 1).freeze();
             search_from = 0;
             if line.len() > CHUNK_SIZE {
                 // Move the rest to a new buffer, so that the large one is freed with the line.
                 buffer = BytesMut::from(&buffer[..]);
+            }
+            if std::mem::take(&mut line_lost_files) || line.len() > MAX_MESSAGE_SIZE {
+                line = without_largest(&line, MAX_MESSAGE_SIZE).freeze();
             }
             if line_was_cut || line.len() > MAX_MESSAGE_SIZE {
                 line_was_cut = false;
@@ -93,8 +104,12 @@ async fn read_lines(
             }
         }
         if buffer.len() > MAX_MESSAGE_SIZE {
-            buffer = keep_both_ends(&buffer);
-            line_was_cut = true;
+            buffer = without_largest(&buffer, SHORTENED_SIZE);
+            line_lost_files = true;
+            if buffer.len() > SHORTENED_SIZE {
+                buffer = keep_both_ends(&buffer);
+                line_was_cut = true;
+            }
         }
         search_from = buffer.len();
     }

@@ -11,6 +11,7 @@ mod connection;
 pub mod fatal_lines;
 mod grants_cache;
 mod handshake;
+mod inline_files;
 mod lines;
 mod pending;
 pub mod process;

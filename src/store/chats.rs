@@ -42,6 +42,14 @@ pub struct FeedPosition {
     pub newest: Option<Timestamp>,
 }
 
+/// The messages that wait for a turn in one chat.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Backlog {
+    pub count: u32,
+    /// When the last of them was received.
+    pub newest: Timestamp,
+}
+
 /// Whether the server still has to be told that a message was received.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Ack {
@@ -50,7 +58,7 @@ pub enum Ack {
 }
 
 /// The SQL condition that selects the chats of the feed `?1`.
-fn chats_of_feed(feed: &str) -> &'static str {
+pub(super) fn chats_of_feed(feed: &str) -> &'static str {
     let is_one_chat = feed.contains(':');
     if is_one_chat {
         "chat = ?1"
@@ -60,14 +68,22 @@ fn chats_of_feed(feed: &str) -> &'static str {
     }
 }
 
-fn read_chat_state(row: &Row) -> rusqlite::Result<ChatState> {
-    let recent_digests: Option<Vec<String>> = decoded(row, 3)?;
+/// A column that cannot be decoded gets the value that lets no history through.
+fn read_chat_state(row: &Row, now: Timestamp) -> rusqlite::Result<ChatState> {
+    let recent_digests: rusqlite::Result<Option<Vec<String>>> = decoded(row, 3);
+    let declared_at = optional_time(row, 0).unwrap_or(Some(now));
     Ok(ChatState {
-        declared_at: optional_time(row, 0)?,
+        declared_at,
         past_history: row.get(1)?,
-        pruned_to: time(row, 2)?,
-        recent_digests: recent_digests.unwrap_or_default(),
+        pruned_to: time(row, 2).unwrap_or(declared_at.unwrap_or(now)),
+        recent_digests: recent_digests.ok().flatten().unwrap_or_default(),
     })
+}
+
+/// Leaves out a row that cannot be decoded.
+fn skip_unreadable(_: &Row, error: &str) -> Result<()> {
+    tracing::warn!(error, "a chat or a feed's position was left out");
+    Ok(())
 }
 
 fn read_summary(row: &Row) -> rusqlite::Result<ChatSummary> {
@@ -90,8 +106,8 @@ impl Db<'_> {
     /// Makes these, and only these, the declared chats.
     pub fn declare_chats(&self, chats: &HashSet<&ChatId>) -> Result<()> {
         let sql = "SELECT chat FROM chats WHERE declared_at NOT NULL";
-        let declared: HashSet<ChatId> =
-            HashSet::from_iter(self.all(sql, [], |row| parsed(row, 0))?);
+        let declared = self.all_readable(sql, [], |row| parsed(row, 0), skip_unreadable)?;
+        let declared: HashSet<ChatId> = HashSet::from_iter(declared);
         for chat in &declared {
             if !chats.contains(chat) {
                 self.undeclare_chat(chat)?;
@@ -116,12 +132,15 @@ impl Db<'_> {
         let sql = "UPDATE chats SET declared_at = NULL, primed = 0, reply = NULL WHERE chat = ?";
         self.exec(sql, [&**chat])?;
         self.exec("DELETE FROM feeds WHERE feed = ?", [&**chat])?;
+        self.exec("DELETE FROM incomplete WHERE chat = ?", [&**chat])?;
         Ok(())
     }
 
     pub fn chat_state(&self, chat: &ChatId) -> Result<ChatState> {
-        let sql = "SELECT declared_at, primed, pruned_to, recent FROM chats WHERE chat = ?";
-        let state = self.first(sql, [&**chat], read_chat_state)?;
+        let sql = "SELECT declared_at, primed,
+                       max(pruned_to, iif(declared_at <= declared_by, declared_at, 0)), recent
+                   FROM chats LEFT JOIN unread_history WHERE chat = ?";
+        let state = self.first(sql, [&**chat], |row| read_chat_state(row, self.now()))?;
         Ok(state.unwrap_or_default())
     }
 
@@ -129,7 +148,7 @@ impl Db<'_> {
     pub fn list_chats(&self, limit: u32) -> Result<Vec<ChatSummary>> {
         let sql = "SELECT chat, name, declared_at NOT NULL, last_at FROM chats
                    ORDER BY last_at DESC LIMIT ?";
-        self.all(sql, [limit], read_summary)
+        self.all_readable(sql, [limit], read_summary, skip_unreadable)
     }
 
     /// Records that a chat exists, and had a message at `time`. `reply` is the JSON for `$reply`,
@@ -171,13 +190,52 @@ impl Db<'_> {
     pub fn feed_declared_at(&self, feed: &str) -> Result<Option<Timestamp>> {
         let chats = chats_of_feed(feed);
         let sql = format!("SELECT min(declared_at) FROM chats WHERE {chats}");
-        let declared_at: Option<Millis> = self.value(&sql, [feed])?;
-        Ok(declared_at.map(|millis| millis.0))
+        let read = |row: &Row| optional_time(row, 0);
+        let mut times = self.all_readable(&sql, [feed], read, skip_unreadable)?;
+        Ok(times.pop().flatten())
+    }
+
+    /// Sets to `time` those times of a feed and its chats that lie in the future. They were written
+    /// while the clock was ahead.
+    pub fn correct_future_times(&self, feed: &str, time: Timestamp) -> Result<()> {
+        let chats = chats_of_feed(feed);
+        // Polls from a time in the future did not list the chat's history, so `seen` lacks it.
+        let declared = format!(
+            "UPDATE chats SET declared_at = ?2, pruned_to = iif(primed, ?2, pruned_to)
+             WHERE {chats} AND declared_at > ?3"
+        );
+        let pruned = format!("UPDATE chats SET pruned_to = ?2 WHERE {chats} AND pruned_to > ?3");
+        let active = format!("UPDATE chats SET last_at = ?2 WHERE {chats} AND last_at > ?3");
+        let position = "UPDATE feeds SET newest = ?2 WHERE feed = ?1 AND newest > ?3";
+        for sql in [&declared, &pruned, &active, position] {
+            self.exec(sql, params![feed, Millis(time), Millis(self.now())])?;
+        }
+        Ok(())
     }
 
     pub fn feed_position(&self, feed: &str) -> Result<FeedPosition> {
         let sql = "SELECT cursor, newest FROM feeds WHERE feed = ?";
-        Ok(self.first(sql, [feed], read_position)?.unwrap_or_default())
+        let mut positions = self.all_readable(sql, [feed], read_position, skip_unreadable)?;
+        Ok(positions.pop().unwrap_or_default())
+    }
+
+    pub fn backlog(&self, group: &str, chat: &str) -> Result<Backlog> {
+        let sql = "SELECT count(*), coalesce(max(received), 0) FROM inbox
+                   WHERE handled IS NULL AND kind = 'turn' AND grp = ? AND chat = ?
+                   AND task IS NULL";
+        let read = |row: &Row| {
+            Ok(Backlog {
+                count: row.get(0)?,
+                newest: time(row, 1).unwrap_or_default(),
+            })
+        };
+        Ok(self.first(sql, [group, chat], read)?.unwrap_or_default())
+    }
+
+    /// Lets a test damage rows.
+    #[cfg(test)]
+    pub fn execute_for_test(&self, sql: &str) -> Result<usize> {
+        self.exec(sql, [])
     }
 
     pub fn set_feed_position(&self, feed: &str, position: &FeedPosition) -> Result<()> {

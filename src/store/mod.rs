@@ -13,6 +13,7 @@ mod db;
 mod file;
 mod handle;
 pub mod inbox;
+pub mod incomplete;
 pub mod original;
 pub mod outbox;
 mod restore;

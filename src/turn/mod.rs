@@ -14,6 +14,7 @@ mod breaker;
 pub mod budget;
 pub mod commands;
 mod commit;
+mod exchange;
 pub mod executor;
 mod interrupted;
 pub mod journal;

@@ -115,6 +115,11 @@ impl Queue {
                     continue;
                 }
                 let breaker = state.breakers.entry(group.name.clone()).or_default();
+                if breaker.is_holding(&head) {
+                    let (name, chat) = (group.name.clone(), head.message.chat.clone());
+                    let read = move |db: &Db| db.backlog(&name, &chat);
+                    breaker.note_backlog(&head, self.store.run_with_retry(read).await);
+                }
                 let admission = match head.deferral.not_before {
                     Some(time) if time > clock.now() => Admission::WaitUntil(time),
                     _ => breaker.admit(&head, clock.now()),

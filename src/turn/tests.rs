@@ -117,12 +117,16 @@ impl Fixture {
     }
 
     async fn say(&self, room: &str, text: &str) {
+        self.say_as("pia", room, text).await;
+    }
+
+    async fn say_as(&self, sender: &str, room: &str, text: &str) {
         let chat = ChatId::new("chat", room);
         let message = Message {
             group: self.config.borrow().group_of(&chat).unwrap().name.clone(),
             chat,
             task: None,
-            sender: "pia".into(),
+            sender: sender.into(),
             time: self.store.clock().now(),
             body: Body {
                 text: text.into(),
@@ -355,7 +359,9 @@ async fn turns_past_sixty_a_minute_wait_and_none_is_dropped() {
     let mut fixture = Fixture::new(GROUPS);
     fixture.start(async |assignment| answer(texts(&assignment)));
     for number in 1..=61 {
-        fixture.say("one", &number.to_string()).await;
+        // One sender who always answered at once would be taken for a bot.
+        let text = number.to_string();
+        fixture.say_as(&format!("p{number}"), "one", &text).await;
         sleep(Duration::from_millis(10)).await;
     }
     assert_eq!(fixture.sent("one").await.len(), 60);

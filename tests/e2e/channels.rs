@@ -271,6 +271,43 @@ fn an_attachment_is_copied_to_where_the_prompt_says_and_no_other_host_file_is() 
 }
 
 #[test]
+fn an_inline_file_that_is_too_large_costs_only_that_file() {
+    const BASE64_OF_49_MIB: usize = (49 << 20) / 3 * 4;
+
+    let rig = Rig::start(HOME);
+    let file = json!({"name": "film", "data": "A".repeat(BASE64_OF_49_MIB)});
+    rig.post(&[
+        with(message("look"), json!({"files": [file]})),
+        message("hello"),
+    ]);
+    until("both messages", || answered(&rig).len() == 2);
+    assert!(answered(&rig)[0].contains("[an attachment could not be fetched]"));
+    assert_eq!(answered(&rig)[1], "hello");
+}
+
+#[test]
+fn another_bot_gets_at_most_ten_replies_and_a_stream_of_messages_gets_all() {
+    let rig = Rig::start(&inbound("every = '50ms'"));
+    for count in 1..=8 {
+        rig.say("home", "bot", &format!("pong {count}"));
+        rig.await_sent("home", count);
+    }
+    rig.say("home", "bot", "pong 9");
+    rig.settle();
+    assert_eq!(answered(&rig).len(), 7);
+    assert!(rig.sent("home")[7].contains("does not seem to end"));
+
+    for count in 0..200 {
+        rig.say("home", "pia", &format!("quick {count}"));
+        std::thread::sleep(std::time::Duration::from_millis(30));
+    }
+    until("the last of the stream", || {
+        answered(&rig).contains(&"quick 199".to_owned())
+    });
+    assert_eq!(answered(&rig).len(), 207);
+}
+
+#[test]
 fn a_failed_send_is_retried_in_order_across_a_restart_and_shown_in_status() {
     let rig = Rig::start(HOME);
     rig.write("chat/fail", "");

@@ -251,7 +251,8 @@ fn the_breaker_defers_turns_past_sixty_a_minute_and_drops_nothing() {
     let began = Instant::now();
     let mut expected = Vec::new();
     for count in 1..=60 {
-        rig.say("home", "bot", &format!("message {count}"));
+        // One sender who always answered at once would be taken for a bot.
+        rig.say("home", &format!("p{count}"), &format!("message {count}"));
         rig.await_sent("home", count);
         expected.push(format!("re: message {count}"));
     }

@@ -19,7 +19,8 @@ use crate::{
 };
 
 /// Clocks differ, so only a message from this long before its chat was declared is surely history.
-const MAX_CLOCK_SKEW: Duration = Duration::from_mins(2);
+/// A feed reads the history after that time when it starts, so that it is known.
+pub const MAX_CLOCK_SKEW: Duration = Duration::from_mins(2);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Class {
@@ -33,6 +34,7 @@ pub enum Class {
 }
 
 /// A message with its class.
+#[derive(Clone)]
 pub struct Classified {
     pub item: Item,
     pub chat: ChatId,
@@ -40,8 +42,6 @@ pub struct Classified {
     /// recognised by its place among the chat's recent digests.
     pub key: Option<String>,
     pub class: Class,
-    /// The paths of its files in the sandbox, once they have been fetched.
-    pub attachments: Vec<String>,
 }
 
 impl Classified {
@@ -90,7 +90,6 @@ fn classify_in(db: &Db, items: &[Item], context: &PollContext) -> Result<Classif
             chat: chat.clone(),
             key,
             class,
-            attachments: Vec::new(),
         });
     }
     let recent_digests = recognise_by_place(&mut messages, &chats, context.repeats);

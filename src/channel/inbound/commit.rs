@@ -6,16 +6,16 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{
-    admit::{admit, record_activity},
+    admit::{Fate, admit, may_admit, needs_detail, record_activity, screen},
     classify::{Class, Classified, ClassifiedPage},
+    passed_over::Reason,
 };
 use crate::{
-    config::desired::Desired,
-    domain::names::{ChatId, Name},
+    config::desired::{Channel, Desired, Group},
     store::{
         Db,
         chats::{Ack, FeedPosition},
-        inbox::Kind,
+        incomplete::IncompleteMessage,
     },
 };
 
@@ -26,78 +26,90 @@ pub struct Commit {
     /// still has its history to come.
     pub history_ended_at: Option<Timestamp>,
     pub batch: Arc<ClassifiedPage>,
-    /// When the last poll before this one began.
-    pub last_polled_at: Option<Timestamp>,
-}
-
-/// What the audit trail says about a message that was put into the inbox.
-pub struct Admitted {
-    pub group: Name,
-    pub chat: ChatId,
-    pub detail: String,
 }
 
 impl Commit {
-    pub fn write(&self, db: &Db, desired: &Desired) -> Result<Vec<Admitted>> {
+    /// Returns the fate of each message of the batch.
+    pub fn write(&self, db: &Db, desired: &Desired) -> Result<Vec<Fate>> {
         db.set_feed_position(&self.feed_key, &self.position)?;
+        let mut fates = Vec::new();
+        for message in &self.batch.messages {
+            fates.push(write_message(db, desired, message)?);
+        }
         if let Some(time) = self.history_ended_at {
             db.mark_past_history(&self.feed_key, time)?;
-        }
-        let mut admitted = Vec::new();
-        for message in &self.batch.messages {
-            if !message.is_known() {
-                admitted.extend(self.write_message(db, desired, message)?);
-            }
         }
         for (chat, digests) in &self.batch.recent_digests {
             db.set_recent_digests(chat, digests)?;
         }
-        Ok(admitted)
+        Ok(fates)
     }
+}
 
-    /// Marks a message as seen, and puts it into the inbox if it is new and its group takes it.
-    fn write_message(
-        &self,
-        db: &Db,
-        desired: &Desired,
-        message: &Classified,
-    ) -> Result<Option<Admitted>> {
-        let chat = &message.chat;
-        let Some(channel) = desired.channels.get(chat.skill()) else {
-            return Ok(None);
+/// Marks a message as seen, and stores it if it is new and its group takes it.
+fn write_message(db: &Db, desired: &Desired, message: &Classified) -> Result<Fate> {
+    let chat = &message.chat;
+    let channel = desired.channels.get(chat.skill());
+    let Some(channel) = channel.filter(|_| !message.is_known()) else {
+        return Ok(Fate::Ignored);
+    };
+    // While a reload changes how a skill is polled, two feeds may hold the same message.
+    if let Some(key) = &message.key
+        && db.seen(chat, key)?.is_some()
+    {
+        return Ok(Fate::Ignored);
+    }
+    let group = match message.class {
+        Class::New => desired.group_of(chat),
+        _ => None,
+    };
+    let fate = match group {
+        Some(group) => write_new(db, channel, group, message)?,
+        None => pass_over(db, message)?,
+    };
+    if let Some(key) = &message.key {
+        let inbound = channel.inbound.as_ref();
+        let is_wanted = group.is_some() || inbound.is_some_and(|inbound| inbound.ack_ignored);
+        let ack = if is_wanted && fate != Fate::Incomplete {
+            Ack::Due
+        } else {
+            Ack::NotDue
         };
-        let group = match message.class {
-            Class::New => desired.group_of(chat),
-            _ => None,
-        };
-        if let Some(key) = &message.key {
-            // While a reload changes how a skill is polled, two feeds may hold the same message.
-            if db.seen(chat, key)?.is_some() {
-                return Ok(None);
-            }
-            let inbound = channel.inbound.as_ref();
-            let ack = if group.is_some() || inbound.is_some_and(|inbound| inbound.ack_ignored) {
-                Ack::Due
-            } else {
-                Ack::NotDue
-            };
-            db.mark_seen(chat, key, message.item.time, ack)?;
+        db.mark_seen(chat, key, message.item.time, ack)?;
+    }
+    Ok(fate)
+}
+
+fn write_new(db: &Db, channel: &Channel, group: &Group, message: &Classified) -> Result<Fate> {
+    let Classified { item, chat, .. } = message;
+    if !needs_detail(channel, item) {
+        // An echo does not wait behind other messages, since the outbox may be waiting for it.
+        if let Some(fate) = screen(db, channel, group, message, &[])? {
+            return Ok(fate);
         }
-
-        let Some(group) = group else {
-            record_activity(db, message, None)?;
-            return Ok(None);
-        };
-        let role = match admit(db, channel, group, message, self.last_polled_at)? {
-            Some(Kind::Turn) => "starts a turn",
-            Some(Kind::Context) => "kept as context",
-            Some(Kind::Command) => "a command",
-            None => return Ok(None),
-        };
-        Ok(Some(Admitted {
-            group: group.name.clone(),
-            chat: chat.clone(),
-            detail: format!("from {}: {role}", message.item.sender()),
-        }))
+        let must_wait = may_admit(channel, group, chat, item)
+            && (!item.files().is_empty() || db.has_incomplete(chat)?);
+        if !must_wait {
+            return admit(db, channel, group, message, &[]);
+        }
     }
+    db.add_incomplete(&IncompleteMessage {
+        chat: chat.clone(),
+        key: message.key.clone(),
+        item: item.json(),
+    })?;
+    Ok(Fate::Incomplete)
+}
+
+fn pass_over(db: &Db, message: &Classified) -> Result<Fate> {
+    record_activity(db, message, None)?;
+    if message.class != Class::History {
+        return Ok(Fate::Ignored);
+    }
+    let is_unexpected = message.item.time.is_some() && db.chat_state(&message.chat)?.past_history;
+    Ok(Fate::PassedOver(if is_unexpected {
+        Reason::DatedAsHistory
+    } else {
+        Reason::History
+    }))
 }

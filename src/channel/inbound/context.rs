@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::overlap::Overlap;
+
 /// A poll that takes this long is waiting for news, not working.
 pub const HELD_AFTER: Duration = Duration::from_secs(1);
 
@@ -19,8 +21,8 @@ pub struct PollContext {
     pub order: Order,
     /// When this poll began.
     pub started_at: Timestamp,
-    /// When the last poll that worked began. A new message with no time was written after that.
-    pub last_polled_at: Option<Timestamp>,
+    /// Present if moving `$since` forward is the only way to get the next page.
+    pub overlap: Option<Overlap>,
 }
 
 impl PollContext {
@@ -32,7 +34,16 @@ impl PollContext {
             repeats: Repeats::Never,
             order: Order::Unknown,
             started_at: now,
-            last_polled_at: Some(now),
+            overlap: None,
+        }
+    }
+
+    /// The context of items that were found by looking back.
+    pub fn of_look_back(now: Timestamp) -> Self {
+        Self {
+            delivery: Delivery::Immediate,
+            repeats: Repeats::Possible,
+            ..Self::of_push(now)
         }
     }
 }

@@ -1,79 +1,166 @@
 //! Recognises the assistant's own messages when a poll lists them.
+//!
+//! Only our own clock is used, since a server may give an echo any time. The less it is known that
+//! a person wrote a message, the less like a reply it has to be.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::{
+    likeness::{Letters, is_same_text},
+    look_back::MAX_LATENESS,
+};
 use crate::{
     domain::{names::ChatId, time::TimeExt},
-    store::Db,
+    store::{
+        Db,
+        outbox::{PieceStatus, UnechoedPiece},
+    },
 };
 
-/// How long after a send its echo may be dated.
+/// How long after a send its echo is expected.
 const ECHO_WINDOW: Duration = Duration::from_mins(10);
 
-/// How long before a send its echo may be dated, since clocks differ.
-const MAX_EARLY_ECHO: Duration = Duration::from_mins(1);
+/// A message is compared with at most this many of the latest pieces that are older than that.
+const MAX_OLD_PIECES: usize = 20;
 
-/// The characters of markup, which services add, drop or escape.
-const MARKUP: &str = "*_~`\\";
+/// Nobody writes this many of our letters by chance.
+const DISTINCTIVE_LETTERS: usize = 20;
 
-/// Returns whether `text`, which was written at some time within `written`, is the echo of a piece
-/// that was sent to the chat. Each piece has one echo. It proves that the piece arrived, even if
-/// its send reported a failure.
-pub fn claim_echo(
-    db: &Db,
-    chat: &ChatId,
-    text: &str,
-    written: RangeInclusive<Timestamp>,
-) -> Result<bool> {
-    let tried = written.start().minus(ECHO_WINDOW)..=written.end().plus(MAX_EARLY_ECHO);
-    for piece in db.unechoed_pieces(chat, tried)? {
-        if is_echo(text, &piece.text) {
+/// With fewer letters, a part of a reply is as likely to be an answer to it.
+const MIN_PART_LETTERS: usize = 8;
+
+/// What is known about who wrote a message.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Author {
+    /// `own` or the prefix says so.
+    Assistant,
+    /// A sender who has not been answered in this chat, as is true of the assistant.
+    NeverAnswered,
+    /// Its sender does not tell the assistant from a person.
+    Unnamed,
+    /// A sender who has been answered in this chat.
+    Answered,
+    /// `own` is false. A mapping can be wrong about that.
+    MarkedAsOther,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Echo {
+    Certain,
+    /// A person may have written it, so it must not be dropped.
+    Possible,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Age {
+    Recent,
+    Old,
+}
+
+/// Whether `text` is the echo of a piece that was sent to the chat. A piece has one whole echo.
+/// That proves that it arrived, even if its send reported a failure.
+pub fn find_echo(db: &Db, chat: &ChatId, text: &str, author: Author) -> Result<Option<Echo>> {
+    let letters = Letters::of(text);
+    let is_distinctive = letters.count() >= DISTINCTIVE_LETTERS;
+    if author == Author::MarkedAsOther && !is_distinctive {
+        return Ok(None);
+    }
+    let message = Received {
+        text,
+        letters,
+        author,
+    };
+    let window_start = db.now().minus(ECHO_WINDOW);
+    let recent = db.unechoed_pieces(chat, window_start..=Timestamp::MAX)?;
+    if let Some(echo) = message.find_among(db, &recent, Age::Recent)? {
+        return Ok(Some(echo));
+    }
+    if author == Author::MarkedAsOther || (author == Author::Answered && !is_distinctive) {
+        return Ok(None);
+    }
+    let old = db.unechoed_pieces(chat, db.now().minus(MAX_LATENESS)..=window_start)?;
+    message.find_among(
+        db,
+        &old[old.len().saturating_sub(MAX_OLD_PIECES)..],
+        Age::Old,
+    )
+}
+
+struct Received<'a> {
+    text: &'a str,
+    letters: Letters,
+    author: Author,
+}
+
+impl Received<'_> {
+    fn find_among(&self, db: &Db, pieces: &[UnechoedPiece], age: Age) -> Result<Option<Echo>> {
+        let is_person = matches!(self.author, Author::Answered | Author::MarkedAsOther);
+        if let Some(piece) = pieces
+            .iter()
+            .find(|piece| is_same_text(self.text, &piece.text))
+        {
             db.mark_piece_echoed(piece.id)?;
-            return Ok(true);
+            let is_certain = age == Age::Recent && !is_person;
+            return Ok(Some(if is_certain {
+                Echo::Certain
+            } else {
+                Echo::Possible
+            }));
+        }
+        if self.author == Author::MarkedAsOther {
+            return Ok(None);
+        }
+        let mut echo = None;
+        for piece in pieces {
+            let sent = Letters::of(&piece.text);
+            if self.is_altered_copy(piece, &sent, age) {
+                // A chance likeness must not stop a reply from being sent again.
+                if sent.count() >= DISTINCTIVE_LETTERS
+                    || db.piece_status(piece.id)? == PieceStatus::Sent
+                {
+                    self.claim_if_whole(db, piece, &sent)?;
+                }
+                return Ok(Some(Echo::Possible));
+            }
+            if self.is_part_of(&sent, age) {
+                echo = Some(Echo::Possible);
+            }
+        }
+        Ok(echo)
+    }
+
+    /// A message that is shorter than the piece may be followed by the rest of it.
+    fn claim_if_whole(&self, db: &Db, piece: &UnechoedPiece, sent: &Letters) -> Result<()> {
+        if self.author == Author::Assistant || self.letters.count() >= sent.count() {
+            db.mark_piece_echoed(piece.id)?;
+        }
+        Ok(())
+    }
+
+    /// Whether this is the piece, rewritten or with something added.
+    fn is_altered_copy(&self, piece: &UnechoedPiece, sent: &Letters, age: Age) -> bool {
+        let is_distinctive = sent.count() >= DISTINCTIVE_LETTERS;
+        match self.author {
+            // A person who quotes a reply adds words of their own.
+            Author::Answered | Author::MarkedAsOther => {
+                is_distinctive && sent.are_found_in(&self.letters) && self.is_part_of(sent, age)
+            }
+            Author::Unnamed if age == Age::Old && !is_distinctive => false,
+            _ if sent.count() == 0 => !piece.text.is_empty() && self.text.contains(&piece.text),
+            _ => sent.are_found_in(&self.letters),
         }
     }
-    Ok(false)
-}
 
-/// Services drop punctuation and change markup, but they do not change a "?" into a "!".
-fn is_echo(received: &str, sent: &str) -> bool {
-    let received = without_markup(received);
-    let sent = without_markup(sent);
-    if received == sent {
-        return true;
-    }
-    let letters = letters_and_digits(&received);
-    !letters.is_empty() && letters == letters_and_digits(&sent) && is_subsequence(&received, &sent)
-}
-
-/// Also removes white space.
-fn without_markup(text: &str) -> String {
-    text.replace(|c: char| c.is_whitespace() || MARKUP.contains(c), "")
-}
-
-fn letters_and_digits(text: &str) -> String {
-    text.replace(|c: char| !c.is_alphanumeric(), "")
-}
-
-/// Whether `part` can be made by removing characters from `whole`.
-fn is_subsequence(part: &str, whole: &str) -> bool {
-    let mut rest = whole.chars();
-    part.chars().all(|wanted| rest.any(|c| c == wanted))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_echo;
-
-    #[test]
-    fn an_echo_may_lose_punctuation_but_an_answer_is_no_echo() {
-        assert!(is_echo("Dont forget, Pia", "*Don't* forget, @Pia!"));
-        assert!(is_echo("👍", "👍 "));
-        assert!(!is_echo("Pizza!", "Pizza?"));
-        assert!(!is_echo("👍", "👍👎"));
-        assert!(!is_echo("Pizza", "Pizza, or not?"));
+    /// Whether this is what is left of a piece that was cut or split.
+    fn is_part_of(&self, sent: &Letters, age: Age) -> bool {
+        let min_letters = match (self.author, age) {
+            (Author::NeverAnswered, Age::Recent) => 1,
+            (Author::NeverAnswered, Age::Old) | (Author::Unnamed, Age::Recent) => MIN_PART_LETTERS,
+            _ => DISTINCTIVE_LETTERS,
+        };
+        self.letters.count() >= min_letters && self.letters.are_found_in(sent)
     }
 }

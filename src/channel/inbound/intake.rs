@@ -1,43 +1,72 @@
-//! Takes mapped items into the store. It classifies them, completes the new ones, commits them
-//! together with the feed's position, and only then acknowledges them.
+//! Takes mapped items into the store. It classifies them, commits them together with the feed's
+//! position, and only then acknowledges them.
 
-use std::sync::Arc;
+use std::{
+    mem,
+    sync::{Arc, Mutex},
+};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use tokio::{sync::Notify, time::Instant};
 
 use super::{
-    admit::may_admit,
-    classify::{Class, Classified, ClassifiedPage, classify},
+    admit::Fate,
+    classify::{Class, Classified, classify},
     commit::Commit,
     context::{Phase, PollContext},
+    passed_over::{PassedOver, Reason},
     position::{newest_cursor, newest_time, oldest_first},
     summary::{PollOutcome, PollSummary},
 };
 use crate::{
     channel::{
-        mapping::{attachment::attach, client::ChannelClient, item::Item, lookup::add_detail},
+        feed::Feed,
+        mapping::{client::ChannelClient, item::Item},
         source::ClientSource,
     },
-    domain::audit::AuditKind,
+    domain::{audit::AuditKind, sync::lock, time::TimeExt},
     policy::jq::vars,
     store::{
         Store,
         chats::{Ack, FeedPosition},
+        inbox::Kind,
     },
 };
 
-#[derive(Clone, Copy)]
+/// The most problems that are kept for the next report of the feed's status.
+const MAX_LATER_PROBLEMS: usize = 10;
+
 pub struct Intake<'a> {
-    pub feed_key: &'a str,
+    pub feed: &'a Feed,
     pub source: &'a Arc<dyn ClientSource>,
     pub store: &'a Store,
+    pub passed_over: PassedOver,
+    /// Tells `completion` that there is a message for it.
+    pub incomplete_added: Notify,
+    /// What has gone wrong outside an ordinary poll.
+    later_problems: Mutex<Vec<String>>,
+    last_clock_reading: Mutex<Option<ClockReading>>,
 }
 
-/// A part of a message that could not be fetched.
-struct MissingPart {
-    what: &'static str,
-    error: anyhow::Error,
+struct ClockReading {
+    time: Timestamp,
+    taken: Instant,
 }
 
-impl Intake<'_> {
+impl<'a> Intake<'a> {
+    pub fn new(feed: &'a Feed, source: &'a Arc<dyn ClientSource>, store: &'a Store) -> Self {
+        Self {
+            feed,
+            source,
+            store,
+            passed_over: PassedOver::default(),
+            incomplete_added: Notify::new(),
+            later_problems: Mutex::default(),
+            last_clock_reading: Mutex::default(),
+        }
+    }
+
     /// `items` are in the server's order, from old to new. `previous` is the position before them.
     pub async fn take(
         &self,
@@ -46,160 +75,138 @@ impl Intake<'_> {
         context: PollContext,
         previous: FeedPosition,
     ) -> PollOutcome {
+        // The clock may have been set back while the server held the poll.
+        self.correct_future_times().await;
+        let now = self.store.clock().now();
         let items = oldest_first(items);
-        let cursor = newest_cursor(&items).or(previous.cursor.as_deref());
+        let cursor = newest_cursor(&items, now).or(previous.cursor.as_deref());
         let cursor = cursor.map(String::from);
-        let mut batch = classify(self.store, items, context).await;
+        let batch = Arc::new(classify(self.store, items, context).await);
         let summary = PollSummary::of(&batch.messages, cursor != previous.cursor, &context);
+        let newest = newest_time(&batch.messages, context.started_at).max(previous.newest);
         let position = FeedPosition {
             cursor,
-            newest: newest_time(&batch.messages, context.started_at).max(previous.newest),
+            newest: newest.min(Some(now)),
         };
 
-        let mut problems = Vec::new();
-        for message in &mut batch.messages {
-            if message.class == Class::New {
-                self.complete(client, message, &mut problems).await;
-            }
-        }
-
-        let batch = Arc::new(batch);
         let reading_history = context.phase != Phase::Live;
-        let mut stored = 0;
-        if summary.known < summary.listed || reading_history || position != previous {
+        let fates = if summary.known < summary.listed || reading_history || position != previous {
             let history_ends = reading_history && summary.caught_up;
             let commit = Commit {
-                feed_key: self.feed_key.to_owned(),
+                feed_key: self.feed.key.clone(),
                 position,
                 history_ended_at: history_ends.then_some(context.started_at),
                 batch: batch.clone(),
-                last_polled_at: context.last_polled_at,
             };
-            stored = self.commit(commit).await;
+            let source = self.source.clone();
+            // The config is read inside the transaction. Otherwise a reload could reroute the inbox
+            // after the config was read, and before these rows are written.
+            self.store
+                .run_with_retry(move |db| commit.write(db, &source.desired()))
+                .await
+        } else {
+            vec![Fate::Ignored; batch.messages.len()]
+        };
+        for (message, fate) in batch.messages.iter().zip(&fates) {
+            self.report(message, *fate);
         }
-        if !reading_history {
-            self.audit_unexpected_history(&batch);
+
+        let mut problems = Vec::new();
+        for (message, fate) in batch.messages.iter().zip(&fates) {
+            // A server may delete what is acknowledged, so an incomplete message must wait.
+            if *fate != Fate::Incomplete
+                && let Err(error) = self.acknowledge(client, message).await
+            {
+                problems.push(format!("{error:#}"));
+            }
         }
-        self.acknowledge(client, &batch, &mut problems).await;
         PollOutcome {
             summary,
-            stored,
+            stored: fates.iter().filter(|fate| fate.is_kept()).count(),
             problems,
         }
     }
 
-    /// Fetches a message's body and files. If one cannot be had, the message is still delivered,
-    /// and says what is missing.
-    async fn complete(
-        &self,
-        client: &ChannelClient,
-        message: &mut Classified,
-        problems: &mut Vec<String>,
-    ) {
-        let chat = &message.chat;
-        let item = &mut message.item;
-        let Some(group) = self.source.desired().group_of(chat).cloned() else {
-            return;
+    /// At the start, and whenever the clock has been set back, corrects the stored times that lie
+    /// in the future.
+    pub async fn correct_future_times(&self) {
+        let now = self.store.clock().now();
+        let reading = ClockReading {
+            time: now,
+            taken: Instant::now(),
         };
-        let mut missing = Vec::new();
-
-        // On a shared account, only the text shows whether an `own` message is the assistant's.
-        let is_surely_ours = item.own() == Some(true) && client.channel.prefix.is_none();
-        if !is_surely_ours && let Err(error) = add_detail(client, chat, item).await {
-            let what = "the rest of this message";
-            missing.push(MissingPart { what, error });
-        }
-        let files = item.files();
-        if !files.is_empty() && may_admit(&client.channel, &group, chat, item) {
-            for file in files {
-                match attach(client, &group.name, chat, item, file).await {
-                    Ok(path) => message.attachments.push(path),
-                    Err(error) => {
-                        let what = "an attachment";
-                        missing.push(MissingPart { what, error });
-                    }
-                }
-            }
-        }
-
-        for MissingPart { what, error } in missing {
-            problems.push(format!("{what} in {chat} could not be fetched: {error:#}"));
-            let detail = format!("{what} could not be fetched: {error:#}");
-            self.store
-                .audit(&group.name, AuditKind::Error, chat, &detail);
-            item.append_line(&format!("[{what} could not be fetched]"));
-        }
-    }
-
-    /// Returns how many messages were put into the inbox.
-    async fn commit(&self, commit: Commit) -> usize {
-        let source = self.source.clone();
-        // The config is read inside the transaction. Otherwise a reload could reroute the inbox
-        // after the config was read, and before these rows are written.
-        let admitted = self
-            .store
-            .run_with_retry(move |db| commit.write(db, &source.desired()))
+        let last_reading = lock(&self.last_clock_reading).replace(reading);
+        let time = match last_reading {
+            None => now,
+            // A message that came since the last reading is still to be read.
+            Some(last) if now < last.time => now.minus(last.taken.elapsed()),
+            Some(_) => return,
+        };
+        let feed = self.feed.key.clone();
+        self.store
+            .run_with_retry(move |db| db.correct_future_times(&feed, time))
             .await;
-        for entry in &admitted {
-            self.store
-                .audit(&entry.group, AuditKind::Message, &entry.chat, &entry.detail);
-        }
-        admitted.len()
     }
 
-    /// Reports it if a live feed's newest message was taken for history. That is what happens when
-    /// a server's clock or zone is wrong, so it must not be silent.
-    fn audit_unexpected_history(&self, batch: &ClassifiedPage) {
-        if let Some(newest) = batch.messages.last()
-            && newest.class == Class::History
-            && let Some(time) = newest.item.time
-        {
-            let detail = format!("a message was taken for history: it is dated {time}");
-            self.store
-                .audit("", AuditKind::Error, &newest.chat, &detail);
-        }
+    pub fn add_later_problems(&self, problems: impl IntoIterator<Item = String>) {
+        let mut kept = lock(&self.later_problems);
+        kept.extend(problems);
+        kept.truncate(MAX_LATER_PROBLEMS);
     }
 
-    async fn acknowledge(
-        &self,
-        client: &ChannelClient,
-        batch: &ClassifiedPage,
-        problems: &mut Vec<String>,
-    ) {
-        let Some(inbound) = &client.channel.inbound else {
-            return;
+    pub fn take_later_problems(&self) -> Vec<String> {
+        mem::take(&mut lock(&self.later_problems))
+    }
+
+    /// Tells the audit trail, or `completion`, what has been done with a message.
+    pub fn report(&self, message: &Classified, fate: Fate) {
+        let role = match fate {
+            Fate::Ignored => return,
+            Fate::Incomplete => return self.incomplete_added.notify_one(),
+            Fate::PassedOver(reason) => return self.count_passed_over(message, reason),
+            Fate::Stored(Kind::Turn) => "starts a turn",
+            Fate::Stored(Kind::Context) => "kept as context",
+            Fate::Stored(Kind::Command) => "a command",
+            Fate::PossibleEcho => "kept as context, since it may be the echo of a reply",
         };
-        let Some(call) = &inbound.ack else {
-            return;
-        };
-        for message in &batch.messages {
-            let is_due = match message.class {
-                Class::New => true,
-                Class::Known(ack) => ack == Ack::Due,
-                Class::History | Class::Undeclared => inbound.ack_ignored,
-            };
-            if !is_due {
-                continue;
-            }
-            let vars = client.vars(vars::MESSAGE, Some(&message.chat), &[&message.item.json()]);
-            match client.perform("inbound.ack", call, &vars).await {
-                Ok(()) => self.record_acknowledgement(message),
-                Err(error) => problems.push(format!("{error:#}")),
-            }
+        let desired = self.source.desired();
+        let group = desired.group_of(&message.chat);
+        let group_name = group.map_or("", |group| &group.name);
+        let detail = format!("from {}: {role}", message.item.sender());
+        self.store
+            .audit(group_name, AuditKind::Message, &message.chat, &detail);
+    }
+
+    fn count_passed_over(&self, message: &Classified, reason: Reason) {
+        if let Some(group) = self.source.desired().group_of(&message.chat) {
+            self.passed_over.count(&group.name, &message.chat, reason);
         }
     }
 
-    fn record_acknowledgement(&self, message: &Classified) {
-        let Some(key) = message.key.clone() else {
-            return;
+    /// Calls `inbound.ack` for a message, if there is such a call and it is due.
+    pub async fn acknowledge(&self, client: &ChannelClient, message: &Classified) -> Result<()> {
+        let inbound = client.inbound()?;
+        let is_due = match message.class {
+            Class::New => true,
+            Class::Known(ack) => ack == Ack::Due,
+            Class::History | Class::Undeclared => inbound.ack_ignored,
         };
-        let chat = message.chat.clone();
-        let time = message.item.time;
-        let write = self
-            .store
-            .run(move |db| db.mark_seen(&chat, &key, time, Ack::NotDue));
-        // The write is queued, and is not awaited. If it is lost, the message is only acknowledged
-        // once more.
-        drop(write);
+        let Some(call) = inbound.ack.as_ref().filter(|_| is_due) else {
+            return Ok(());
+        };
+        let vars = client.vars(vars::MESSAGE, Some(&message.chat), &[&message.item.json()]);
+        client.perform("inbound.ack", call, &vars).await?;
+
+        if let Some(key) = message.key.clone() {
+            let chat = message.chat.clone();
+            let time = message.item.time;
+            let write = self
+                .store
+                .run(move |db| db.mark_seen(&chat, &key, time, Ack::NotDue));
+            // The write is queued, and is not awaited. If it is lost, the message is only
+            // acknowledged once more.
+            drop(write);
+        }
+        Ok(())
     }
 }

@@ -1,21 +1,11 @@
 //! What a poller has learned about its server since the config last changed.
 
-use jiff::{SignedDuration, Timestamp};
-
 use super::{
     context::{Order, Phase, Repeats},
+    overlap::Overlap,
     summary::PollSummary,
 };
 use crate::config::types::Inbound;
-
-/// How far `$since` lies before the newest message. The first is the usual one. The others are
-/// tried in turn while known messages fill the page, to get past them.
-const OVERLAPS: [SignedDuration; 4] = [
-    SignedDuration::from_secs(5),
-    SignedDuration::from_secs(1),
-    SignedDuration::ZERO,
-    SignedDuration::from_secs(-1),
-];
 
 #[derive(Default)]
 pub struct Knowledge {
@@ -29,7 +19,7 @@ impl Knowledge {
     pub fn learn(&mut self, poll: &PollSummary) {
         self.phase = next_phase(self.phase, poll);
         self.listing = next_listing(self.listing, poll);
-        self.overlap.learn(poll);
+        self.overlap.learn(poll.listed, poll.known);
         if poll.order == Order::Reliable {
             self.order = Order::Reliable;
         }
@@ -91,36 +81,6 @@ fn next_listing(listing: Listing, poll: &PollSummary) -> Listing {
     }
 }
 
-/// Chooses `$since`. It lies before the newest message, so that one which is stored late is found.
-#[derive(Default)]
-pub struct Overlap {
-    /// An index into [`OVERLAPS`].
-    step: usize,
-    /// The most messages that one poll has listed, which may be the size of the server's page.
-    largest_page: usize,
-}
-
-impl Overlap {
-    pub fn since(&self, newest: Timestamp) -> Timestamp {
-        newest.checked_sub(OVERLAPS[self.step]).unwrap_or(newest)
-    }
-
-    /// Goes back to the widest overlap.
-    pub fn reset(&mut self) {
-        self.step = 0;
-    }
-
-    fn learn(&mut self, poll: &PollSummary) {
-        self.largest_page = self.largest_page.max(poll.listed);
-        let page_is_full_of_known = poll.known == self.largest_page && poll.known > 1;
-        if page_is_full_of_known {
-            self.step = (self.step + 1) % OVERLAPS.len();
-        } else {
-            self.reset();
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -146,25 +106,6 @@ mod tests {
         for (poll, expected) in steps {
             listing = next_listing(listing, &poll);
             assert_eq!(listing, expected, "{poll:?}");
-        }
-    }
-
-    #[test]
-    fn the_overlap_shrinks_only_while_known_messages_fill_the_page() {
-        let newest = Timestamp::from_second(100).unwrap();
-        let steps = [
-            (poll(3, 0), 95),
-            (poll(3, 3), 99),
-            (poll(3, 3), 100),
-            (poll(3, 3), 101),
-            (poll(3, 3), 95),
-            (poll(3, 3), 99),
-            (poll(2, 2), 95),
-        ];
-        let mut overlap = Overlap::default();
-        for (poll, expected) in steps {
-            overlap.learn(&poll);
-            assert_eq!(overlap.since(newest).as_second(), expected);
         }
     }
 }

@@ -4,18 +4,20 @@
 //! times, and hold polls open, so the poller learns what it needs from the replies. One poll is:
 //!
 //! 1. `poller` asks from the stored position. A result that is the same as the last needs no work.
-//! 2. `paging` follows `inbound.older` until a page holds a known message.
+//! 2. `paging` follows `inbound.older` until a page reaches back to a known message.
 //! 3. `classify` finds each message to be known, history, in an undeclared chat, or new.
-//! 4. `intake` fetches the details and files of the new ones. `commit` stores them and the new
-//!    position in one transaction, where `admit` drops echoes and decides what starts a turn.
-//!    Only then are they acknowledged. Pushed messages start at step 3.
+//! 4. `commit` stores the new ones and the new position in one transaction, where `echo` finds the
+//!    assistant's own and `admit` decides what starts a turn. Only then are they acknowledged. One
+//!    with a body or files to fetch is left to `completion`. Pushed messages start at step 3.
 //! 5. `knowledge` is updated from the poll's `summary`, and `pause` says when `reader` polls again.
+//!
+//! Now and then, `look_back` adds a page of earlier messages, to find those that came late.
 //!
 //! A feed has two phases. The store remembers for each chat that it is past its history, so what
 //! arrives during a restart is still new.
 //!
 //! ```text
-//!                        the cursor rests, a new message comes, or a poll was held
+//!                        the position rests, a new message comes, or a poll was held
 //! start --> ReadingHistory ------------------------------------------------------> Live
 //!                 ^------------------------- the config changes ---------------------'
 //! ```
@@ -44,11 +46,16 @@
 mod admit;
 mod classify;
 mod commit;
+mod completion;
 mod context;
 mod echo;
 mod intake;
 mod knowledge;
+mod likeness;
+mod look_back;
+mod overlap;
 mod paging;
+mod passed_over;
 mod pause;
 mod poller;
 mod position;

@@ -18,7 +18,7 @@ use crate::{
     store::Store,
 };
 
-const MAX_PAGES: usize = 1000;
+pub const MAX_PAGES: usize = 1000;
 
 /// How many pages in a row may hold no message.
 const MAX_EMPTY_PAGES: u32 = 5;
@@ -29,7 +29,7 @@ const MAX_LOOK_BACK: Duration = Duration::from_mins(2);
 /// Where a poll starts from.
 #[derive(Clone, Copy)]
 pub enum Start {
-    /// The feed has never been read. This is when its first chat was declared.
+    /// The feed has never been read. No message before this time can be new.
     FirstPoll(Timestamp),
     /// The time of the newest message that the feed has had.
     After(Timestamp),
@@ -103,11 +103,16 @@ impl Pager<'_> {
 fn needs_older_page(messages: &[Classified], start: Start, empty_pages: u32) -> bool {
     let is_new = |message: &Classified| message.class == Class::New;
     match start {
-        // A first poll does not page through history.
-        Start::FirstPoll(_) => !messages.is_empty() && messages.iter().all(is_new),
+        // A first poll reads only the history that could later be taken for new.
+        Start::FirstPoll(earliest) => {
+            let could_be_new = |message: &Classified| {
+                is_new(message) || (!message.is_known() && message.item.time >= Some(earliest))
+            };
+            !messages.is_empty() && messages.iter().all(could_be_new)
+        }
         // A page may hold nothing but joins and reactions, with messages behind it.
         Start::After(_) if messages.is_empty() => empty_pages <= MAX_EMPTY_PAGES,
-        Start::After(_) if messages.iter().any(Classified::is_known) => false,
+        Start::After(_) if reaches_known(messages) => false,
         Start::After(newest) => {
             let limit = newest.minus(MAX_LOOK_BACK);
             let is_recent =
@@ -115,4 +120,13 @@ fn needs_older_page(messages: &[Classified], start: Start, empty_pages: u32) -> 
             messages.iter().any(is_new) || messages.iter().any(is_recent)
         }
     }
+}
+
+/// Whether a page reaches back to what has been read. A known message that is dated after an unseen
+/// one does not show that, since a server that sorts by time lists it among the news.
+fn reaches_known(messages: &[Classified]) -> bool {
+    let unseen = messages.iter().filter(|message| !message.is_known());
+    let oldest_unseen = unseen.filter_map(|message| message.item.time).min();
+    let mut known = messages.iter().filter(|message| message.is_known());
+    known.any(|message| oldest_unseen.is_none() || message.item.time <= oldest_unseen)
 }

@@ -8,9 +8,11 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::{
+    classify::MAX_CLOCK_SKEW,
     context::{Delivery, HELD_AFTER, Phase, PollContext},
     intake::Intake,
     knowledge::Knowledge,
+    look_back::{Gap, LookBack, end_of_gap},
     paging::{Pager, Pages, Start},
     summary::{PollOutcome, PollSummary},
 };
@@ -19,6 +21,7 @@ use crate::{
         feed::Feed,
         mapping::{
             client::ChannelClient,
+            item::Item,
             page::{Page, PageReader},
         },
         source::ClientSource,
@@ -50,29 +53,35 @@ struct CachedPoll {
 pub struct Poller<'a> {
     feed: &'a Feed,
     source: &'a dyn ClientSource,
-    intake: Intake<'a>,
+    intake: &'a Intake<'a>,
     store: &'a Store,
     knowledge: Knowledge,
     cached: Option<CachedPoll>,
     /// When the last poll that worked began.
     last_polled_at: Option<Timestamp>,
+    /// The time of the oldest message on the first page of the last poll.
+    oldest_listed: Option<Timestamp>,
+    /// Where the last poll may have missed a message. Absent after a failure.
+    gap: Option<Gap>,
+    /// When the first of the feed's chats was declared, once that has been read.
+    declared_at: Option<Timestamp>,
+    look_back: Option<LookBack>,
 }
 
 impl<'a> Poller<'a> {
-    pub fn new(
-        feed: &'a Feed,
-        source: &'a dyn ClientSource,
-        intake: Intake<'a>,
-        store: &'a Store,
-    ) -> Self {
+    pub fn new(intake: &'a Intake<'a>) -> Self {
         Self {
-            feed,
-            source,
+            feed: intake.feed,
+            source: &**intake.source,
             intake,
-            store,
+            store: intake.store,
             knowledge: Knowledge::default(),
             cached: None,
             last_polled_at: None,
+            oldest_listed: None,
+            gap: None,
+            declared_at: None,
+            look_back: None,
         }
     }
 
@@ -84,17 +93,77 @@ impl<'a> Poller<'a> {
     pub fn reset(&mut self) {
         self.knowledge = Knowledge::default();
         self.cached = None;
+        self.gap = None;
+        self.declared_at = None;
     }
 
-    /// Makes one poll with all its pages, and stores what is new. Returns `None` if the poll was
-    /// abandoned because of a reload or a stop.
+    /// Makes one poll, and stores what is new. Returns `None` if the poll was abandoned because of
+    /// a reload or a stop.
     pub async fn poll(&mut self, client: &ChannelClient) -> Result<Option<PollOutcome>> {
+        self.intake.correct_future_times().await;
+        // These are read before the ordinary poll and taken after it, so that they cannot overtake
+        // any of its messages.
+        let earlier_items = self.look_back(client).await;
+        let mut problems = self.intake.take_later_problems();
+        if !problems.is_empty() {
+            // An acknowledgement may have to be repeated.
+            self.cached = None;
+        }
+        let Some(mut outcome) = self.poll_latest(client).await? else {
+            return Ok(None);
+        };
+        if !earlier_items.is_empty() {
+            let key = self.feed.key.clone();
+            let position = self.store.run(move |db| db.feed_position(&key)).await?;
+            let context = PollContext::of_look_back(self.store.clock().now());
+            let late = self
+                .intake
+                .take(client, earlier_items, context, position)
+                .await;
+            outcome.stored += late.stored;
+            problems.extend(late.problems);
+        }
+        outcome.problems.append(&mut problems);
+        Ok(Some(outcome))
+    }
+
+    /// Reads one page of earlier messages, if one is due. A failure does not fail the poll.
+    async fn look_back(&mut self, client: &ChannelClient) -> Vec<Item> {
+        let (Some(gap), Some(look_back)) = (self.gap.take(), &mut self.look_back) else {
+            return Vec::new();
+        };
+        let chat = self.feed.chat.as_ref();
+        let now = self.store.clock().now();
+        let read = look_back.read_page(PageReader { client, chat }, gap, now);
+        match self.feed.stop.run_until_cancelled(read).await {
+            Some(Ok(items)) => items,
+            Some(Err(error)) => {
+                let problem = format!("looking for late messages failed: {error:#}");
+                self.intake.add_later_problems([problem]);
+                Vec::new()
+            }
+            None => Vec::new(),
+        }
+    }
+
+    /// Reads from the feed's position, with all the pages that hold news.
+    async fn poll_latest(&mut self, client: &ChannelClient) -> Result<Option<PollOutcome>> {
         let inbound = client.inbound()?;
         let clock = self.store.clock();
         let chat = self.feed.chat.as_ref();
 
         let key = self.feed.key.clone();
-        let (cursor, start) = self.store.run(move |db| read_start(db, &key)).await?;
+        // A time in the future has been corrected in the store since it was read.
+        let declared_at = self.declared_at.filter(|time| *time <= clock.now());
+        let read = move |db: &Db| read_start(db, &key, declared_at);
+        let Stored {
+            cursor,
+            start,
+            declared_at,
+        } = self.store.run(read).await?;
+        self.declared_at = Some(declared_at);
+        self.look_back
+            .get_or_insert_with(|| LookBack::new(start.time()));
         if self.was_interrupted(inbound, clock.now()) {
             self.knowledge.overlap.reset();
         }
@@ -108,12 +177,13 @@ impl<'a> Poller<'a> {
             return Ok(None);
         };
         if let Some(outcome) = self.cached_outcome(&arguments, &result) {
-            self.learn(&outcome.summary, started_at);
+            self.learn(inbound, &outcome.summary, start, started_at);
             return Ok(Some(outcome));
         }
 
         let reader = PageReader { client, chat };
         let page = reader.read_result(&arguments, &result).await?;
+        self.oldest_listed = page.items.iter().filter_map(|item| item.time).min();
         let context = self.context(inbound, &page, started_at);
         let pager = Pager {
             reader,
@@ -135,7 +205,7 @@ impl<'a> Poller<'a> {
             newest: Some(start.time()),
         };
         let mut outcome = self.intake.take(client, items, context, position).await;
-        self.learn(&outcome.summary, started_at);
+        self.learn(inbound, &outcome.summary, start, started_at);
 
         let is_cacheable = self.phase() == Phase::Live
             && outcome.problems.is_empty()
@@ -176,19 +246,33 @@ impl<'a> Poller<'a> {
         } else {
             Delivery::Immediate
         };
+        let pages_by_time = inbound.asks_by_time() && inbound.older.is_none();
         PollContext {
             phase: self.phase(),
             delivery,
             repeats: self.knowledge.repeats(inbound),
             order: self.knowledge.order(inbound),
             started_at,
-            last_polled_at: self.last_polled_at,
+            overlap: pages_by_time.then_some(self.knowledge.overlap),
         }
     }
 
-    fn learn(&mut self, summary: &PollSummary, started_at: Timestamp) {
+    fn learn(
+        &mut self,
+        inbound: &Inbound,
+        summary: &PollSummary,
+        start: Start,
+        started_at: Timestamp,
+    ) {
         self.knowledge.learn(summary);
         self.last_polled_at = Some(started_at);
+        if let Some(declared_at) = self.declared_at
+            && self.phase() == Phase::Live
+        {
+            let from = declared_at.minus(MAX_CLOCK_SKEW);
+            let to = end_of_gap(inbound, start.time(), self.oldest_listed);
+            self.gap = to.map(|to| Gap { from, to });
+        }
     }
 
     /// Returns `None` if the poll was abandoned. A poll that consumes messages never is.
@@ -236,12 +320,24 @@ impl<'a> Poller<'a> {
     }
 }
 
-/// The feed's cursor, and the time from which it is to be read.
-fn read_start(db: &Db, feed: &str) -> Result<(Option<String>, Start)> {
+/// What the store says about where a feed is to be read.
+struct Stored {
+    cursor: Option<String>,
+    start: Start,
+    declared_at: Timestamp,
+}
+
+/// `declared_at` is read from the store unless it is given.
+fn read_start(db: &Db, feed: &str, declared_at: Option<Timestamp>) -> Result<Stored> {
     let position = db.feed_position(feed)?;
-    let start = match position.newest {
-        Some(newest) => Start::After(newest),
-        None => Start::FirstPoll(db.feed_declared_at(feed)?.unwrap_or(db.now())),
+    let declared_at = match declared_at {
+        Some(time) => time,
+        None => db.feed_declared_at(feed)?.unwrap_or(db.now()),
     };
-    Ok((position.cursor, start))
+    let first_poll = Start::FirstPoll(declared_at.minus(MAX_CLOCK_SKEW));
+    Ok(Stored {
+        cursor: position.cursor,
+        start: position.newest.map_or(first_poll, Start::After),
+        declared_at,
+    })
 }

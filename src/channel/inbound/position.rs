@@ -20,8 +20,10 @@ pub fn oldest_first(items: Vec<Item>) -> Vec<Item> {
 
 /// The cursor after `items`, which are oldest first. If all cursors are whole numbers, it is the
 /// highest: a counter need not follow time, as when an edit of an old message is a new update.
-pub fn newest_cursor(items: &[Item]) -> Option<&str> {
-    let mut cursors = items.iter().filter_map(Item::cursor);
+/// A cursor that is a time in the future is ignored, since it would hide all that follows.
+pub fn newest_cursor(items: &[Item], now: Timestamp) -> Option<&str> {
+    let is_usable = |item: &&Item| item.time <= Some(now) || !item.cursor_is_time();
+    let mut cursors = items.iter().filter(is_usable).filter_map(Item::cursor);
     if cursors.clone().all(|cursor| as_number(cursor).is_some()) {
         cursors.max_by_key(|&cursor| (as_number(cursor), cursor))
     } else {

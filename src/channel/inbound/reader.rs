@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::{
+    completion,
     context::{Phase, PollContext},
     intake::Intake,
     pause::{self, MIN_PAUSE},
@@ -36,13 +37,19 @@ pub struct FeedReader {
 impl FeedReader {
     /// Runs until the feed is stopped, or its channel no longer reads.
     pub async fn run(self) {
+        let intake = Intake::new(&self.feed, &self.source, &self.store);
+        tokio::select! {
+            biased;
+            () = self.read(&intake) => {}
+            () = completion::run(&intake) => {}
+            () = intake.passed_over.write_regularly(&self.store) => {}
+        }
+        intake.passed_over.write(&self.store);
+    }
+
+    async fn read(&self, intake: &Intake<'_>) {
         let feed = &*self.feed;
-        let intake = Intake {
-            feed_key: &feed.key,
-            source: &self.source,
-            store: &self.store,
-        };
-        let mut poller = Poller::new(feed, &*self.source, intake, &self.store);
+        let mut poller = Poller::new(intake);
         let mut config_version = 0;
         let mut failures = 0;
         while !feed.stop.is_cancelled() {
@@ -90,7 +97,7 @@ impl FeedReader {
     }
 
     /// Stores pushed messages until the server is replaced or the feed is stopped.
-    async fn listen(&self, pushes: Pushes, intake: Intake<'_>) {
+    async fn listen(&self, pushes: Pushes, intake: &Intake<'_>) {
         self.feed.status.send_modify(|status| status.ready = true);
         let mut pushes = pushes.lock().await;
         loop {
@@ -116,7 +123,7 @@ impl FeedReader {
         &self,
         client: &ChannelClient,
         notifications: &[RawJson],
-        intake: Intake<'_>,
+        intake: &Intake<'_>,
     ) {
         let mut items = Vec::new();
         let mut problems = Vec::new();
@@ -133,6 +140,7 @@ impl FeedReader {
         let position = FeedPosition::default();
         let mut outcome = intake.take(client, items, context, position).await;
         outcome.problems.extend(problems);
+        outcome.problems.extend(intake.take_later_problems());
         self.report_success(outcome, self.now(), true);
     }
 
@@ -178,7 +186,9 @@ impl FeedReader {
 
     /// The time since a message was last received or sent.
     fn silence(&self) -> Option<Duration> {
-        Some(self.now().elapsed_since(self.feed.last_activity()?))
+        let now = self.now();
+        let last_activity = self.feed.last_activity().filter(|time| *time <= now)?;
+        Some(now.elapsed_since(last_activity))
     }
 
     fn now(&self) -> Timestamp {

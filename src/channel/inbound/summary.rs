@@ -35,7 +35,7 @@ pub struct PollSummary {
 /// What came of one poll, or of one batch of pushes.
 pub struct PollOutcome {
     pub summary: PollSummary,
-    /// How many messages were put into the inbox.
+    /// How many messages were taken for their groups.
     pub stored: usize,
     pub problems: Vec<String>,
 }
@@ -53,9 +53,15 @@ impl PollSummary {
         } else {
             Cursor::MovedPastUnseen
         };
-        // History that comes a page at a time is over when the cursor rests, or something new
+        let has_times = messages.iter().any(|message| message.item.time.is_some());
+        let since_hides_history = context.phase != Phase::Live
+            && has_times
+            && context
+                .overlap
+                .is_some_and(|overlap| overlap.may_hide_more(listed, known));
+        // History that comes a page at a time is over when the position rests, or something new
         // comes.
-        let caught_up = !may_be_inside_history(cursor, context.phase)
+        let caught_up = !(since_hides_history || may_be_inside_history(cursor, context.phase))
             || context.delivery != Delivery::Immediate
             || messages.iter().any(|message| message.class == Class::New);
         Self {

@@ -48,7 +48,7 @@ pub async fn attach(
 fn open_content(file: &Value, channel: &Channel, settings: &Settings) -> Result<Box<dyn Read>> {
     if let Some(data) = file["data"].as_str() {
         let bytes = BASE64_STANDARD.decode(data);
-        let bytes = bytes.context("its `data` is not base64")?;
+        let bytes = bytes.context("its `data` is not base64, or was too large to read")?;
         return Ok(Box::new(Cursor::new(bytes)));
     }
     let path = file["path"]

@@ -125,6 +125,13 @@ impl Item {
         self.raw("cursor")
     }
 
+    /// Whether the cursor is the message's time, in the same form or in milliseconds.
+    pub fn cursor_is_time(&self) -> bool {
+        let millis = self.time.map(|time| time.as_millisecond().to_string());
+        let cursor = self.string("cursor");
+        cursor.is_some() && (cursor == self.string("time") || cursor == millis)
+    }
+
     /// Whether the account itself sent the message. `None` only if the mapping yields no `own`.
     pub fn own(&self) -> Option<bool> {
         if !self.fields.contains_key("own") {

@@ -160,11 +160,28 @@ impl Harness {
             .unwrap()
     }
 
+    /// Changes rows, and returns how many.
+    pub async fn execute(&self, sql: &str) -> usize {
+        let sql = sql.to_owned();
+        let changed = self.store.run(move |db| db.execute_for_test(&sql));
+        changed.await.unwrap()
+    }
+
+    /// How many messages wait for a turn in chat `a`.
+    pub async fn turns(&self) -> u32 {
+        let backlog = self.store.run(|db| db.backlog("family", "chat:a"));
+        backlog.await.unwrap().count
+    }
+
     /// The details of the errors in the audit trail.
     pub async fn audited_errors(&self) -> Vec<String> {
+        self.audited(AuditKind::Error).await
+    }
+
+    pub async fn audited(&self, kind: AuditKind) -> Vec<String> {
         self.store.flush_audit().await;
         let filter = AuditFilter {
-            kind: Some(AuditKind::Error),
+            kind: Some(kind),
             ..AuditFilter::default()
         };
         let entries = self.store.run(move |db| db.audit_trail(&filter)).await;
@@ -198,6 +215,7 @@ fn config(mapping: &str, chats: &[&str]) -> Arc<Desired> {
         [groups.family]
         model = 'default'
         chats = {chats:?}
+        trigger = false
 
         [skills.chat]
         command = 'unused'

@@ -6,7 +6,7 @@ use super::{
 };
 
 /// A channel that polls every four seconds. `more` is TOML with further keys of `inbound`.
-async fn polling(args: &str, messages: &str, more: &str) -> Harness {
+pub async fn polling(args: &str, messages: &str, more: &str) -> Harness {
     let mapping = format!(
         "{OUTBOUND}
         [skills.chat.inbound]
@@ -20,7 +20,7 @@ async fn polling(args: &str, messages: &str, more: &str) -> Harness {
 }
 
 /// The arguments that list the latest page of all chats.
-const LATEST: &str = "{latest: true}";
+pub const LATEST: &str = "{latest: true}";
 
 /// The filter for a server that gives neither ids nor times.
 const TEXT_ONLY: &str = ".[] | {chat, text}";
@@ -29,7 +29,7 @@ const WITH_CURSOR: &str = ".[] | {id, chat, text, cursor: .id}";
 const OLDER: &str = "older = '.[0] // empty | {before: .id}'";
 
 /// Writes the numbers from 1 to `count` in chat `a`, and returns those texts.
-fn write_numbers(channel: &Harness, count: usize) -> Vec<String> {
+pub fn write_numbers(channel: &Harness, count: usize) -> Vec<String> {
     let texts: Vec<_> = (1..=count).map(|number| number.to_string()).collect();
     for text in &texts {
         channel.server.write("a", text);
@@ -164,7 +164,7 @@ async fn a_reload_has_a_feed_for_all_chats_polled_at_once() {
 async fn paging_reads_a_burst_and_stops_at_a_known_message() {
     let channel = polling(LATEST, ".[]", OLDER).await;
     for _ in 0..10 {
-        channel.server.write_dated("a", "old", at(-60));
+        channel.server.write_dated("a", "old", at(-600));
     }
     channel.run_until(1.0).await;
     assert_eq!(channel.server.times_of("list"), [0], "history is not paged");
@@ -215,14 +215,65 @@ async fn a_message_dated_in_the_future_does_not_hide_later_ones() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_live_feed_reports_a_message_that_it_takes_for_history() {
+async fn what_a_live_feed_takes_for_history_is_counted_once_a_minute() {
     let channel = polling(LATEST, ".[]", "").await;
-    channel.run_until(1.0).await;
-    channel.server.write_dated("a", "wrong zone", at(-3600));
-    channel.run_until(20.0).await;
+    for second in 1..=5 {
+        channel.run_until(f64::from(second) * 5.0).await;
+        channel.server.write_dated("a", "wrong zone", at(-3600));
+    }
+    channel.run_until(200.0).await;
 
     assert!(channel.inbox().await.is_empty());
-    let report = format!("a message was taken for history: it is dated {}", at(-3600));
+    let mut reports = channel.audited_errors().await;
+    reports.sort();
+    assert_eq!(reports.len(), 2);
+    assert!(reports[0].starts_with("passed over 1 message: taken for history"));
+    assert!(reports[1].starts_with("passed over 4 messages: taken for history"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn times_from_a_clock_that_was_a_year_ahead_deafen_no_chat() {
+    let mut channel = polling("{since: $since}", ".[]", "").await;
+    channel.server.write_dated("a", "history", at(-100));
+    channel.stop().await;
+    let future = at(365 * 86_400).as_millisecond();
+    let chats =
+        format!("UPDATE chats SET primed = 1, declared_at = {future}, pruned_to = {future}");
+    channel.execute(&chats).await;
+    channel
+        .execute(&format!(
+            "REPLACE INTO feeds VALUES ('chat', NULL, {future})"
+        ))
+        .await;
+
+    channel.start_again().await;
+    channel.run_until(2.0).await;
+    channel.server.write("a", "hello");
+    channel.run_until(30.0).await;
+    assert_eq!(channel.inbox().await, ["hello"]);
+    let in_future = format!("DELETE FROM feeds WHERE newest >= {future}");
+    assert_eq!(channel.execute(&in_future).await, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn rows_that_cannot_be_decoded_stop_nothing() {
+    let mut channel = polling(LATEST, ".[]", "").await;
+    channel.run_until(1.0).await;
+    channel.stop().await;
+    for damage in [
+        "UPDATE chats SET recent = '{'",
+        "UPDATE feeds SET newest = -1e18",
+        "INSERT INTO chats (chat, declared_at) VALUES ('no colon', 1)",
+        "INSERT INTO incomplete (chat, item) VALUES ('chat:a', '{')",
+    ] {
+        channel.execute(damage).await;
+    }
+    channel.start_again().await;
+    channel.server.write("a", "hello");
+    channel.run_until(10.0).await;
+
+    assert_eq!(channel.inbox().await, ["hello"]);
+    let report = "passed over 1 message: damaged in the store";
     assert_eq!(channel.audited_errors().await, [report]);
 }
 

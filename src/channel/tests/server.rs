@@ -1,6 +1,6 @@
 //! A chat service in memory.
 //!
-//! Its tools are `list`, `send` and `ack`. All arguments of `list` are optional:
+//! Its tools are `list`, `send`, `ack` and `download`. All arguments of `list` are optional:
 //!
 //! | Argument | Meaning |
 //! |---|---|
@@ -8,6 +8,7 @@
 //! | `since` | Only messages from this epoch second on. |
 //! | `after`, `before` | Only messages with a higher or a lower id. |
 //! | `latest` | List the last page of those, not the first. |
+//! | `page` | List this page, counted from the last. |
 //! | `wait` | Hold the call until there is a message to list. |
 
 use std::{
@@ -35,12 +36,15 @@ use crate::{
 
 pub const PAGE_SIZE: usize = 3;
 
+/// A download takes this long, and returns no file.
+const DOWNLOAD_TIME: Duration = Duration::from_secs(40);
+
 #[derive(Serialize)]
 pub struct Message {
     id: i64,
     chat: String,
-    text: String,
-    time: i64,
+    pub text: String,
+    pub time: i64,
     own: bool,
 }
 
@@ -68,6 +72,8 @@ pub struct State {
     pub failing_tool: Option<&'static str>,
     /// By chat.
     pub send_faults: HashMap<&'static str, SendFault>,
+    /// `list` sorts by time, and not by arrival.
+    pub sorts_by_time: bool,
     last_id: i64,
     calls: Vec<Call>,
 }
@@ -156,7 +162,14 @@ impl FakeServer {
                 && message.id < bound("before", i64::MAX)
         };
         let state = self.state();
-        let wanted: Vec<_> = state.messages.iter().filter(is_wanted).collect();
+        let mut wanted: Vec<_> = state.messages.iter().filter(is_wanted).collect();
+        if state.sorts_by_time {
+            wanted.sort_by_key(|message| message.time);
+        }
+        if let Some(number) = arguments["page"].as_u64() {
+            let page = wanted.rchunks(PAGE_SIZE).nth(number.try_into().unwrap());
+            wanted = page.unwrap_or_default().to_vec();
+        }
         let skipped = if arguments["latest"] == true {
             wanted.len().saturating_sub(PAGE_SIZE)
         } else {
@@ -227,6 +240,10 @@ impl ChatServer for FakeServer {
             let reply = match tool {
                 "list" => self.list(&arguments).await,
                 "send" => self.send(&arguments).await?.into(),
+                "download" => {
+                    tokio::time::sleep(DOWNLOAD_TIME).await;
+                    Value::Null
+                }
                 _ => Value::Null,
             };
             let result = json!({"content": [{"type": "text", "text": reply.to_string()}]});

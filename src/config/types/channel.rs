@@ -83,6 +83,15 @@ impl Default for Inbound {
 }
 
 impl Inbound {
+    /// Whether a poll asks for messages by their time, and not from a cursor.
+    pub fn asks_by_time(&self) -> bool {
+        self.args.contains("$since") && !self.asks_by_cursor()
+    }
+
+    pub fn asks_by_cursor(&self) -> bool {
+        self.args.contains("$cursor")
+    }
+
     pub fn senders_are_verified(&self) -> bool {
         self.verified_senders.unwrap_or(self.format != Format::Text)
     }

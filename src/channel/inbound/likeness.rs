@@ -1,0 +1,82 @@
+//! Compares a received text with one that was sent.
+
+use std::collections::HashSet;
+
+/// The characters of markup, which services add, drop or escape.
+const MARKUP: &str = "*_~`\\";
+
+/// Two texts share a passage if they have this many letters and digits in a row in common.
+const PASSAGE_LENGTH: usize = 6;
+
+/// A text is found in another if this percentage of it lies in shared passages.
+const MIN_SHARED_PERCENT: usize = 70;
+
+/// The letters and digits of a text, in lower case.
+pub struct Letters(Vec<char>);
+
+impl Letters {
+    pub fn of(text: &str) -> Self {
+        Self(letters_and_digits(text).to_lowercase().chars().collect())
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether most of these letters are also in `other`.
+    pub fn are_found_in(&self, other: &Self) -> bool {
+        let length = self.count().min(PASSAGE_LENGTH);
+        if length == 0 {
+            return false;
+        }
+        let passages: HashSet<&[char]> = other.0.windows(length).collect();
+        let mut is_shared = vec![false; self.count()];
+        for (start, passage) in self.0.windows(length).enumerate() {
+            if passages.contains(passage) {
+                is_shared[start..start + length].fill(true);
+            }
+        }
+        let shared = is_shared.into_iter().filter(|is_shared| *is_shared).count();
+        100 * shared >= MIN_SHARED_PERCENT * self.count()
+    }
+}
+
+/// Services drop punctuation and change markup, but they do not change a "?" into a "!".
+pub fn is_same_text(received: &str, sent: &str) -> bool {
+    let received = without_markup(received);
+    let sent = without_markup(sent);
+    if received == sent {
+        return true;
+    }
+    let letters = letters_and_digits(&received);
+    !letters.is_empty() && letters == letters_and_digits(&sent) && is_subsequence(&received, &sent)
+}
+
+/// Also removes white space.
+fn without_markup(text: &str) -> String {
+    text.replace(|c: char| c.is_whitespace() || MARKUP.contains(c), "")
+}
+
+fn letters_and_digits(text: &str) -> String {
+    text.replace(|c: char| !c.is_alphanumeric(), "")
+}
+
+/// Whether `part` can be made by removing characters from `whole`.
+fn is_subsequence(part: &str, whole: &str) -> bool {
+    let mut rest = whole.chars();
+    part.chars().all(|wanted| rest.any(|c| c == wanted))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_same_text;
+
+    #[test]
+    fn an_echo_may_lose_punctuation_but_an_answer_is_no_echo() {
+        assert!(is_same_text("Dont forget, Pia", "*Don't* forget, @Pia!"));
+        assert!(is_same_text("👍", "👍 "));
+        assert!(!is_same_text("Pizza!", "Pizza?"));
+        assert!(!is_same_text("👍", "👍👎"));
+        assert!(!is_same_text("Pizza", "Pizza, or not?"));
+    }
+}

@@ -1,0 +1,100 @@
+//! Counts the messages that are not answered, and writes the counts to the audit trail.
+
+use std::{collections::BTreeMap, mem, sync::Mutex, time::Duration};
+
+use tokio::{sync::Notify, time::sleep};
+
+use crate::{
+    domain::{
+        audit::AuditKind,
+        names::{ChatId, Name},
+        sync::lock,
+    },
+    store::Store,
+};
+
+/// The counts are written at most this often.
+const WRITE_INTERVAL: Duration = Duration::from_mins(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    /// It was there when its chat was declared.
+    History,
+    /// It turned up later, with an old date. That also happens when a clock or a zone is wrong.
+    DatedAsHistory,
+    Echo,
+    UnlistedSender,
+    Unreadable,
+}
+
+impl Reason {
+    fn audit_kind(self) -> AuditKind {
+        match self {
+            Self::History | Self::Echo | Self::UnlistedSender => AuditKind::Message,
+            Self::DatedAsHistory | Self::Unreadable => AuditKind::Error,
+        }
+    }
+
+    fn description(self) -> &'static str {
+        match self {
+            Self::History => "from before the chat was declared",
+            Self::DatedAsHistory => {
+                "taken for history; if that is wrong, check the server's clock and zone"
+            }
+            Self::Echo => "the same text as a reply, so taken for its echo",
+            Self::UnlistedSender => "from a sender who is not in `senders`",
+            Self::Unreadable => "damaged in the store",
+        }
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Subject {
+    group: Name,
+    chat: ChatId,
+    reason: Reason,
+}
+
+#[derive(Default)]
+pub struct PassedOver {
+    counts: Mutex<BTreeMap<Subject, u64>>,
+    counted: Notify,
+}
+
+impl PassedOver {
+    pub fn count(&self, group: &Name, chat: &ChatId, reason: Reason) {
+        let subject = Subject {
+            group: group.clone(),
+            chat: chat.clone(),
+            reason,
+        };
+        *lock(&self.counts).entry(subject).or_default() += 1;
+        self.counted.notify_one();
+    }
+
+    /// Writes the first counts at once, and gathers those that follow. Never returns.
+    pub async fn write_regularly(&self, store: &Store) {
+        loop {
+            self.counted.notified().await;
+            self.write(store);
+            sleep(WRITE_INTERVAL).await;
+        }
+    }
+
+    pub fn write(&self, store: &Store) {
+        let counts = mem::take(&mut *lock(&self.counts));
+        for (
+            Subject {
+                group,
+                chat,
+                reason,
+            },
+            count,
+        ) in counts
+        {
+            let noun = if count == 1 { "message" } else { "messages" };
+            let detail = format!("passed over {count} {noun}: {}", reason.description());
+            store.audit(&group, reason.audit_kind(), &chat, &detail);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+use super::{
+    harness::Harness,
+    polling::{LATEST, polling},
+};
+use crate::domain::audit::AuditKind;
+
+const REPLY: &str = "The **train** to Turin leaves at 9 & takes two hours. Shall I book it?";
+
+const NO_SENDER: &str = ".[] | del(.own)";
+const SENDER: &str = r#".[] | .sender = (if .own then "me" else "pia" end) | del(.own)"#;
+
+/// Sends `reply` to a service that does not list it as it is.
+async fn after_sending(messages: &str, reply: &str) -> Harness {
+    let channel = polling(LATEST, messages, "").await;
+    channel.run_until(1.0).await;
+    channel.post("a", reply).await;
+    channel.run_until(1.1).await;
+    channel.server.state().messages.clear();
+    channel
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_echo_is_dropped_and_counted_whatever_its_time() {
+    for skew in [-90, 3600] {
+        let channel = polling(LATEST, NO_SENDER, "").await;
+        channel.run_until(1.0).await;
+        channel.post("a", "hello").await;
+        channel.run_until(1.1).await;
+        channel.server.state().messages[0].time += skew;
+        channel.run_until(10.0).await;
+
+        assert!(channel.inbox().await.is_empty());
+        let report = "passed over 1 message: the same text as a reply, so taken for its echo";
+        assert_eq!(channel.audited(AuditKind::Message).await, [report]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_altered_echo_starts_no_turn_even_a_day_later() {
+    let decorated = format!("[bot] {REPLY}\n-- Sent through the example.org gateway");
+    let echoes: [&[&str]; 5] = [
+        &[REPLY],
+        &[&decorated],
+        &["<p>The <b>train</b> to Turin leaves at 9 &amp; takes two hours. Shall I book it?</p>"],
+        &["THE TRAIN TO TURIN LEAVES AT…"],
+        &[
+            "(1/2) The train to Turin leaves at 9 &",
+            "(2/2) takes two hours. Shall I book it?",
+        ],
+    ];
+    for messages in [NO_SENDER, SENDER] {
+        for parts in echoes {
+            for age in [0, 86_400_000] {
+                let channel = after_sending(messages, REPLY).await;
+                channel
+                    .execute(&format!("UPDATE outbox SET tried = tried - {age}"))
+                    .await;
+                for part in parts {
+                    channel.server.write("a", part);
+                }
+                channel.server.write("a", "Yes, book it");
+                channel.run_until(10.0).await;
+
+                assert_eq!(channel.turns().await, 1, "{messages}, {parts:?}, {age}");
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_echo_starts_no_turn_even_if_own_is_wrong() {
+    let channel = after_sending(".[]", REPLY).await;
+    channel.server.write("a", REPLY);
+    channel.run_until(10.0).await;
+
+    assert_eq!(channel.turns().await, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_person_who_repeats_a_reply_is_kept_as_context_and_then_answered() {
+    let channel = after_sending(SENDER, "Pizza or pasta?").await;
+    let answered = "INSERT INTO inbox (grp, chat, kind, sender, time, body, received, handled, outcome)
+                    VALUES ('family', 'chat:a', 'turn', 'pia', 0, '{\"text\": \"\"}', 0, 0, 'answered')";
+    channel.execute(answered).await;
+    for text in ["Pizza", "Pizza or pasta?", "Pizza or pasta?"] {
+        channel.server.write("a", text);
+    }
+    channel.run_until(10.0).await;
+
+    assert_eq!(channel.inbox().await.len(), 4);
+    assert_eq!(channel.turns().await, 2);
+    let report = "from pia: kept as context, since it may be the echo of a reply".to_owned();
+    assert!(channel.audited(AuditKind::Message).await.contains(&report));
+}
