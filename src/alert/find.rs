@@ -11,7 +11,7 @@ use crate::{
         time::TimeExt,
     },
     platform::disk::MIN_FREE_BYTES,
-    store::inbox::SetAside,
+    store::queue::SetAside,
     turn::availability::{Availability, ModelState, Outage},
     wire::cause::Cause,
 };

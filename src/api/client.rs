@@ -22,8 +22,8 @@ use super::{
     routes::history::HistoryApi,
     status::Status,
     types::{
-        ApprovalAnswer, Assistant, Connect, OpenTerminal, TaskAction, TerminalEvent,
-        TerminalMessage, TurnDetail, Unregister, check_message,
+        ApprovalAnswer, Assistant, Connect, OpenTerminal, QueueChange, QueueSelection, TaskAction,
+        TerminalEvent, TerminalMessage, TurnDetail, Unregister, check_message,
     },
 };
 use crate::{
@@ -36,6 +36,7 @@ use crate::{
     store::{
         Store,
         audit::AuditFilter,
+        queue::Item,
         turns::{TurnFilter, TurnSummary},
         usage::{DailyUsage, UsageQuery, UsageReport},
     },
@@ -74,7 +75,7 @@ impl Client {
         }
     }
 
-    /// A client for the log, turns, usage and tasks of a store that no daemon is running on.
+    /// A client for the log, turns, usage, tasks and queue of a store that no daemon is running on.
     pub fn without_daemon(store: Store) -> Self {
         Self(Server::Local(
             HistoryApi {
@@ -149,6 +150,18 @@ impl Client {
 
     pub async fn act_on_task(&self, action: &TaskAction) -> Result<()> {
         self.post(paths::TASKS, action).await
+    }
+
+    pub async fn queue(&self) -> Result<Vec<Item>> {
+        self.get(paths::QUEUE, NO_QUERY).await?.json().await
+    }
+
+    pub async fn retry(&self, selection: &QueueSelection) -> Result<QueueChange> {
+        self.post(paths::QUEUE_RETRY, selection).await
+    }
+
+    pub async fn discard(&self, selection: &QueueSelection) -> Result<QueueChange> {
+        self.post(paths::QUEUE_DROP, selection).await
     }
 
     pub async fn approvals(&self) -> Result<Vec<ApprovalRequest>> {

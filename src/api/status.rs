@@ -12,7 +12,11 @@ use crate::{
         money::Cost,
         names::{BridgeId, ChatId, Name},
     },
-    store::{chats::ChatSummary, inbox::SetAside, usage::DailyUsage},
+    store::{
+        chats::ChatSummary,
+        queue::{ItemId, SetAside},
+        usage::DailyUsage,
+    },
     turn::{activity::ApprovalRequest, availability::Outage},
     wire::LeftOutTool,
 };
@@ -109,7 +113,7 @@ pub struct GroupStatus {
     pub container: Option<String>,
     /// How many messages have not been answered, those of a running turn included.
     pub waiting: u32,
-    /// Why its last turn failed.
+    /// Why its last turn failed, while the messages of a failed turn still wait.
     pub error: Option<String>,
     /// The tools that its last turn did not offer, because a model's server refuses them.
     pub left_out_tools: Vec<LeftOutTool>,
@@ -142,6 +146,7 @@ pub struct QueueStatus {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FailingSend {
+    pub id: ItemId,
     pub chat: ChatId,
     pub attempts: u32,
     pub error: String,

@@ -10,6 +10,7 @@ use crate::{
     schedule::Action,
     store::{
         inbox::MAX_TEXT,
+        queue::ItemId,
         turns::{TimedEvent, TurnSummary},
     },
 };
@@ -51,6 +52,26 @@ pub struct TaskAction {
     pub action: Action,
 }
 
+/// Exactly one of the two is given.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct QueueSelection {
+    pub ids: Vec<ItemId>,
+    pub all: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct QueueChange {
+    pub changed: Vec<ItemId>,
+    pub unchanged: Vec<UnchangedItem>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct UnchangedItem {
+    pub id: ItemId,
+    pub reason: String,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ApprovalAnswer {
@@ -82,6 +103,9 @@ pub struct OpenTerminal {
     /// Whether the terminal gets [`TerminalEvent::Draft`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drafts: bool,
+    /// Whether the terminal gets [`TerminalEvent::Missed`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub missed: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -112,6 +136,8 @@ pub enum TerminalEvent {
     /// and `Done` withdraw it.
     Draft(String),
     Say(String),
+    /// A reply to an earlier terminal of this group, which closed before the reply came.
+    Missed(String),
     /// A request for approval.
     Notice(String),
     /// The oldest message that was still open has been dealt with.

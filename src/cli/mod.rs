@@ -11,6 +11,7 @@ mod import;
 mod log;
 mod logging;
 mod output;
+mod queue;
 mod reload;
 mod run;
 mod skill;
@@ -50,6 +51,8 @@ enum Command {
     Chat(chat::Args),
     /// Show how the daemon is doing
     Status,
+    /// List what waits or was set aside, or retry or drop it
+    Queue(queue::Args),
     /// Show the audit trail
     Log(log::Args),
     /// List turns, or show what happened in one
@@ -119,6 +122,7 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Run(args) => run::run(args, global).await?,
         Command::Chat(args) => chat::run(args, global).await?,
         Command::Status => status::run(global).await?,
+        Command::Queue(args) => queue::run(args, global).await?,
         Command::Log(args) => log::run(args, global).await?,
         Command::Turns(args) => turns::run(args, global).await?,
         Command::Usage(args) => usage::run(args, global).await?,

@@ -3,9 +3,13 @@
 use anyhow::Result;
 
 use super::{global::Global, output};
-use crate::api::status::{ProcessStatus, Status};
+use crate::{
+    api::status::{FailingSend, ProcessStatus, QueueStatus, Status},
+    store::queue::SetAside,
+};
 
 const SEE_DOCTOR: &str = "see `nonnaclaw doctor`";
+const CORRECT_CONFIG: &str = "correct the config, and test it with `nonnaclaw check`";
 
 /// A skill's server, or one of its services.
 struct Process<'a> {
@@ -144,18 +148,13 @@ struct Problems(Vec<String>);
 
 impl Problems {
     /// Adds one problem for each cause that is not empty.
-    fn add(
-        &mut self,
-        subject: &str,
-        causes: impl IntoIterator<Item: AsRef<str>>,
-        fix: Option<&str>,
-    ) {
-        let fix = fix.map_or_else(String::new, |fix| format!("\n  fix: {fix}"));
+    fn add(&mut self, subject: &str, causes: impl IntoIterator<Item: AsRef<str>>, fix: &str) {
         for cause in causes
             .into_iter()
             .filter(|cause| !cause.as_ref().is_empty())
         {
-            self.0.push(format!("! {subject}: {}{fix}", cause.as_ref()));
+            self.0
+                .push(format!("! {subject}: {}\n  fix: {fix}", cause.as_ref()));
         }
     }
 }
@@ -168,23 +167,23 @@ fn problems(status: &Status) -> Problems {
         ..
     } = status;
     let mut problems = Problems::default();
-    problems.add("the last reload was refused", &config.error, None);
+    problems.add("the last reload was refused", &config.error, CORRECT_CONFIG);
     problems.add(
         "changed, but waiting for a restart",
         [config.needs_restart.join(", ")],
-        None,
+        "restart the daemon",
     );
-    problems.add("config", &config.warnings, None);
+    problems.add("config", &config.warnings, CORRECT_CONFIG);
     problems.add(
         "the store",
         &status.store.error,
-        Some("free some disk space, or see `nonnaclaw doctor`"),
+        "free some disk space, or see `nonnaclaw doctor`",
     );
-    problems.add("the container runtime", &sandbox.error, Some(SEE_DOCTOR));
+    problems.add("the container runtime", &sandbox.error, SEE_DOCTOR);
     problems.add(
         "limits that the runtime cannot enforce",
         [sandbox.unenforced.join(", ")],
-        Some(SEE_DOCTOR),
+        SEE_DOCTOR,
     );
     for Process {
         name,
@@ -194,30 +193,37 @@ fn problems(status: &Status) -> Problems {
     } in processes(status)
     {
         let fix = format!("see `nonnaclaw skill logs {skill}` and `nonnaclaw skill try {skill}`");
-        problems.add(&format!("skill {name}"), &status.error, Some(&fix));
+        problems.add(&format!("skill {name}"), &status.error, &fix);
     }
     for (name, scope) in &status.scopes {
-        problems.add(&format!("scope {name}"), &scope.problems, None);
+        let fix = format!(
+            "compare the scope with `nonnaclaw skill try {}`; if its tools have changed, review them and run `nonnaclaw lock`",
+            scope.skill
+        );
+        problems.add(&format!("scope {name}"), &scope.problems, &fix);
         let subject = format!("scope {name} withholds tools that take none of its pins");
         problems.add(
             &subject,
             [scope.withheld_as_unpinned.join(", ")],
-            Some("name them in `tools` to grant them"),
+            "name them in `tools` to grant them",
         );
     }
     for (name, outage) in &status.unavailable_models {
         problems.add(
             &format!("the model {name} is unavailable"),
             [&outage.error],
-            Some(SEE_DOCTOR),
+            SEE_DOCTOR,
         );
     }
     for (name, group) in &status.groups {
-        problems.add(&format!("group {name}"), &group.error, None);
+        let fix = format!(
+            "its messages are tried again; see `nonnaclaw turns -g {name}` and `nonnaclaw doctor`"
+        );
+        problems.add(&format!("group {name}"), &group.error, &fix);
         problems.add(
             &format!("group {name}"),
             &group.disk_error,
-            Some("remove some of its files, or raise its `disk`"),
+            "remove some of its files, or raise its `disk`",
         );
         for left_out in &group.left_out_tools {
             problems.add(
@@ -226,42 +232,43 @@ fn problems(status: &Status) -> Problems {
                     left_out.tool, left_out.model
                 ),
                 [&left_out.reason],
-                Some("take the tool out of its scope, or report its schema to the server's makers"),
+                "take the tool out of its scope, or report its schema to the server's makers",
             );
         }
         if group.daily_cost.is_some() && group.cost_today.exact().is_none() {
             problems.add(
                 &format!("group {name}"),
                 ["`daily_cost` does not count today's calls to a model with no price"],
-                Some(
-                    "set `price` on each model that `nonnaclaw usage --by model` shows as unknown",
-                ),
+                "set `price` on each model that `nonnaclaw usage --by model` shows as unknown",
             );
         }
     }
     for stranded in &status.stranded {
-        problems.add("left behind", [&stranded.what], Some(&stranded.fix));
+        problems.add("left behind", [&stranded.what], &stranded.fix);
     }
-    for send in &queues.failing {
-        problems.add(
-            &format!("sending fails in {}", send.chat),
-            [&send.error],
-            None,
-        );
-    }
-    for message in &queues.set_aside.messages {
-        problems.add(
-            &format!("a message was set aside in {}", message.chat),
-            [&message.error],
-            None,
-        );
-    }
-    for reply in &queues.set_aside.replies {
-        problems.add(
-            &format!("a reply was set aside in {}", reply.chat),
-            [&reply.error],
-            None,
-        );
-    }
+    add_queue_problems(&mut problems, queues);
     problems
+}
+
+fn add_queue_problems(problems: &mut Problems, queues: &QueueStatus) {
+    for FailingSend {
+        id, chat, error, ..
+    } in &queues.failing
+    {
+        let fix = format!(
+            "it is tried again; see `nonnaclaw skill logs {}`, or give up with `nonnaclaw queue drop {id}`",
+            chat.skill()
+        );
+        problems.add(&format!("sending fails in {chat}"), [error], &fix);
+    }
+    let set_aside = &queues.set_aside;
+    for (what, items) in [
+        ("message", &set_aside.messages),
+        ("reply", &set_aside.replies),
+    ] {
+        for SetAside { id, chat, error } in items {
+            let fix = format!("`nonnaclaw queue retry {id}`, or `nonnaclaw queue drop {id}`");
+            problems.add(&format!("a {what} was set aside in {chat}"), [error], &fix);
+        }
+    }
 }

@@ -97,9 +97,10 @@ impl Upkeep {
         self.store
             .prune(Cutoffs::new(now, desired.settings.retention))
             .await?;
+        let unsent = self.store.run(|db| db.unsent_files()).await?;
         let pruned = tokio::task::spawn_blocking(move || {
             prune_attachments(&desired);
-            prune_outgoing_files(&desired)
+            prune_outgoing_files(&desired, &unsent)
         });
         Ok(pruned.await??)
     }

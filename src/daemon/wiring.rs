@@ -14,7 +14,7 @@ use crate::{
     alert::Alerts,
     api::routes::{
         self, config::ConfigApi, connect::ConnectApi, control::ControlApi, history::HistoryApi,
-        metrics, status::StatusApi, terminal::TerminalApi,
+        metrics, queue::QueueApi, status::StatusApi, terminal::TerminalApi,
     },
     channel::registry::Channels,
     config::{
@@ -185,6 +185,12 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         status.clone().routes(),
         control.routes(),
         terminal.routes(),
+        QueueApi {
+            availability: availability.clone(),
+            store: store.clone(),
+            config: config.clone(),
+        }
+        .routes(),
         HistoryApi {
             store: store.clone(),
             has_daemon: true,

@@ -22,7 +22,7 @@ pub fn random_id() -> String {
 }
 
 /// The id of a row in the inbox. Ids rise with time, and are never used again.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MessageId(pub i64);
 
 /// The id of a turn, in hex. Where a person names a turn, it may be only the start of one.

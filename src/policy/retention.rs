@@ -17,7 +17,7 @@ pub const UNDECLARED_CHATS: u32 = 5000;
 /// A reply that was sent is needed for this long, to recognise its echo.
 const SENT_REPLY_MARGIN: Duration = Duration::from_secs(10 * 60);
 
-/// A reply that was not sent is still tried for this long.
+/// A reply that no terminal has shown is kept for this much longer.
 const UNSENT_REPLY_MARGIN: Duration = Duration::from_secs(24 * 3600);
 
 const USAGE_MARGIN: Duration = Duration::from_secs(365 * 24 * 3600);

@@ -111,13 +111,6 @@ pub struct Handled {
     pub error: Option<String>,
 }
 
-/// A message or a reply that was given up on.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct SetAside {
-    pub chat: ChatId,
-    pub error: String,
-}
-
 /// Picks all rows of one sender that wait in one chat.
 pub struct WaitingSender {
     pub group: Name,
@@ -398,33 +391,10 @@ impl Db<'_> {
         Ok(depths.into_iter().collect())
     }
 
-    /// The latest messages that were given up on.
-    pub fn set_aside_messages(&self) -> Result<Vec<SetAside>> {
-        self.set_aside_in("inbox")
-    }
-
-    /// The latest replies that were given up on.
-    pub fn set_aside_replies(&self) -> Result<Vec<SetAside>> {
-        self.set_aside_in("outbox")
-    }
-
     /// The text of every message that was put into the inbox, oldest first.
     #[cfg(test)]
     pub fn received_texts(&self) -> Result<Vec<String>> {
         let sql = "SELECT json_extract(body, '$.text') FROM inbox ORDER BY id";
         self.all(sql, [], |row| row.get(0))
-    }
-
-    fn set_aside_in(&self, table: &str) -> Result<Vec<SetAside>> {
-        let sql = format!(
-            "SELECT chat, coalesce(error, '') FROM {table} WHERE outcome = 'set aside'
-             ORDER BY id DESC LIMIT 20"
-        );
-        self.all(&sql, [], |row| {
-            Ok(SetAside {
-                chat: parsed(row, 0)?,
-                error: row.get(1)?,
-            })
-        })
     }
 }

@@ -16,6 +16,7 @@ pub mod inbox;
 pub mod incomplete;
 pub mod original;
 pub mod outbox;
+pub mod queue;
 mod restore;
 mod retention;
 pub mod state;

@@ -42,6 +42,12 @@ pub struct UnechoedPiece {
     pub text: String,
 }
 
+/// A notice about a piece that keeps failing.
+pub struct Notice {
+    /// JSON for `$reply`: that of the chat's last message.
+    pub reply: Option<String>,
+}
+
 fn read_piece(row: &Row) -> rusqlite::Result<Piece> {
     let file: Option<String> = row.get(4)?;
     Ok(Piece {
@@ -65,6 +71,10 @@ fn read_piece_status(row: &Row) -> rusqlite::Result<PieceStatus> {
         (Some(_), Some(error)) => PieceStatus::SetAside(error),
         (Some(_), None) => PieceStatus::Sent,
     })
+}
+
+fn valid_time(milliseconds: i64) -> Option<Timestamp> {
+    Timestamp::from_millisecond(milliseconds).ok()
 }
 
 impl Db<'_> {
@@ -95,13 +105,40 @@ impl Db<'_> {
                        GROUP BY chat
                    )
                    ORDER BY id";
-        self.all(sql, [skill], read_piece)
+        self.readable_pieces(sql, [skill], read_piece)
+    }
+
+    /// Sets aside the rows that cannot be read. The first column must be the id.
+    fn readable_pieces<T>(
+        &self,
+        sql: &str,
+        values: impl rusqlite::Params,
+        read: impl Fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        self.all_readable(sql, values, read, |row, error| {
+            self.set_piece_aside(row.get(0)?, error)
+        })
+    }
+
+    /// The chats that start with `prefix`, and for which pieces wait, by their oldest piece.
+    pub fn chats_with_pieces(&self, prefix: &str) -> Result<Vec<ChatId>> {
+        let sql = "SELECT min(id), chat FROM outbox
+                   WHERE outcome IS NULL AND chat > ?1 AND chat < ?1 || char(1114111)
+                   GROUP BY chat ORDER BY 1";
+        self.readable_pieces(sql, [prefix], |row| parsed(row, 1))
+    }
+
+    /// The files of the pieces that wait, or that were set aside and may be retried.
+    pub fn unsent_files(&self) -> Result<Vec<PathBuf>> {
+        let sql = "SELECT id, file FROM outbox
+                   WHERE file NOT NULL AND outcome IS NOT 'sent' AND NOT dropped";
+        self.readable_pieces(sql, [], |row| Ok(row.get::<_, String>(1)?.into()))
     }
 
     /// Returns the texts that wait for a terminal, and marks them as sent.
     pub fn take_pieces(&self, chat: &ChatId) -> Result<Vec<String>> {
-        let sql = "SELECT text FROM outbox WHERE outcome IS NULL AND chat = ? ORDER BY id";
-        let texts = self.all(sql, [&**chat], |row| row.get(0))?;
+        let sql = "SELECT id, text FROM outbox WHERE outcome IS NULL AND chat = ? ORDER BY id";
+        let texts = self.readable_pieces(sql, [&**chat], |row| row.get(1))?;
         let sql =
             "UPDATE outbox SET outcome = 'sent', echoed = 1 WHERE outcome IS NULL AND chat = ?";
         self.exec(sql, [&**chat])?;
@@ -126,9 +163,35 @@ impl Db<'_> {
     /// Records an attempt before it is made. Returns false if the piece no longer waits, as when
     /// its echo has shown that an earlier attempt arrived.
     pub fn begin_send(&self, id: i64) -> Result<bool> {
-        let sql =
-            "UPDATE outbox SET attempts = attempts + 1, tried = ? WHERE id = ? AND outcome IS NULL";
+        let sql = "UPDATE outbox SET attempts = attempts + 1, tried = ?, sending = 1
+                   WHERE id = ? AND outcome IS NULL";
         Ok(self.exec(sql, params![Millis(self.now()), id])? > 0)
+    }
+
+    /// Records a notice about a piece before it is tried, so that its echo is recognised. It takes
+    /// the place of any earlier one. `None` if the piece no longer waits.
+    pub fn begin_notice(&self, piece: i64, text: &str) -> Result<Option<Notice>> {
+        let sql = "INSERT OR REPLACE INTO outbox
+                       (notice_for, chat, text, reply, created, tried, attempts, outcome)
+                   SELECT id, chat, ?2, (SELECT reply FROM chats WHERE chat = piece.chat),
+                          ?3, ?3, 1, 'sent'
+                   FROM outbox AS piece WHERE id = ?1 AND outcome IS NULL
+                   RETURNING reply";
+        let values = params![piece, text, Millis(self.now())];
+        self.first(sql, values, |row| Ok(Notice { reply: row.get(0)? }))
+    }
+
+    /// When a notice about a piece was last tried.
+    pub fn last_notice(&self, piece: i64) -> Result<Option<Timestamp>> {
+        let sql = "SELECT tried FROM outbox WHERE notice_for = ?";
+        Ok(self.value(sql, [piece])?.and_then(valid_time))
+    }
+
+    /// When the last try was made at any piece of a chat that is now set aside.
+    pub fn last_piece_set_aside(&self, chat: &ChatId) -> Result<Option<Timestamp>> {
+        let sql = "SELECT max(tried) FROM outbox
+                   WHERE outcome = 'set aside' AND NOT dropped AND chat = ?";
+        Ok(self.value(sql, [&**chat])?.and_then(valid_time))
     }
 
     pub fn mark_piece_sent(&self, id: i64) -> Result<()> {
@@ -142,15 +205,16 @@ impl Db<'_> {
     /// Makes a piece wait until `not_before`, and its chat with it.
     pub fn postpone_piece(&self, id: i64, error: &str, not_before: Timestamp) -> Result<()> {
         self.wake(Topic::Outbox);
-        let sql = "UPDATE outbox SET error = ?, not_before = ? WHERE id = ? AND outcome IS NULL";
+        let sql = "UPDATE outbox SET error = ?, not_before = ?, sending = 0
+                   WHERE id = ? AND outcome IS NULL";
         self.exec(sql, params![error, Millis(not_before), id])?;
         Ok(())
     }
 
     pub fn set_piece_aside(&self, id: i64, error: &str) -> Result<()> {
         self.wake(Topic::Outbox);
-        let sql =
-            "UPDATE outbox SET outcome = 'set aside', error = ? WHERE id = ? AND outcome IS NULL";
+        let sql = "UPDATE outbox SET outcome = 'set aside', error = ?, sending = 0
+                   WHERE id = ? AND outcome IS NULL";
         self.exec(sql, params![error, id])?;
         Ok(())
     }
@@ -172,7 +236,7 @@ impl Db<'_> {
         let sql = "SELECT id, text FROM outbox
                    WHERE NOT echoed AND chat = ? AND tried >= ? AND tried <= ? ORDER BY id";
         let values = params![&**chat, Millis(*tried.start()), Millis(*tried.end())];
-        self.all(sql, values, |row| {
+        self.readable_pieces(sql, values, |row| {
             Ok(UnechoedPiece {
                 id: row.get(0)?,
                 text: row.get(1)?,

@@ -18,26 +18,31 @@ use crate::policy::retention::{
 const OLD_AUDIT_ENTRIES: &str = "DELETE FROM audit WHERE id IN (
     SELECT id FROM (SELECT id, at FROM audit ORDER BY id LIMIT 5000) WHERE at < ?1)";
 
-/// A message that waits for a turn stays.
+/// A message that waits for a turn stays. So does one that was set aside, unless a terminal has
+/// shown why.
 const OLD_MESSAGES: &str = "DELETE FROM inbox WHERE id IN (
     SELECT id FROM inbox WHERE received < ?1 AND (handled NOT NULL OR kind != 'turn')
+    AND (outcome IS NOT 'set aside' OR shown)
     AND id < coalesce((SELECT id FROM inbox WHERE received >= ?1 ORDER BY id LIMIT 1), 1 << 62)
     LIMIT 5000)";
 
-/// A turn stays while any of its messages waits, since its events are that message's journal.
+/// A turn stays while any of its messages waits or is set aside, since its events are that
+/// message's journal.
 const OLD_TURNS: &str = "DELETE FROM turns WHERE number IN (
     SELECT number FROM turns WHERE started < ?1 AND ended NOT NULL AND NOT EXISTS (
         SELECT 1 FROM turn_messages JOIN inbox ON inbox.id = message
-        WHERE turn = number AND handled IS NULL
+        WHERE turn = number AND (handled IS NULL OR inbox.outcome = 'set aside')
     ) LIMIT 100)";
 
 const OLD_SENT_REPLIES: &str = "DELETE FROM outbox WHERE id IN (
-    SELECT id FROM outbox WHERE created < ?1 AND outcome NOT NULL
+    SELECT id FROM outbox WHERE created < ?1 AND (outcome = 'sent' OR dropped)
     AND id < coalesce((SELECT id FROM outbox WHERE created >= ?1 ORDER BY id LIMIT 1), 1 << 62)
     LIMIT 5000)";
 
+/// Only those for a terminal that nobody opens. A reply for a chat waits without limit.
 const OLD_UNSENT_REPLIES: &str = "DELETE FROM outbox WHERE id IN (
-    SELECT id FROM outbox WHERE outcome IS NULL AND created < ?1 LIMIT 5000)";
+    SELECT id FROM outbox WHERE outcome IS NULL AND chat GLOB 'terminal:*' AND created < ?1
+    LIMIT 5000)";
 
 const OLD_FINISHED_TASKS: &str =
     "DELETE FROM tasks WHERE NOT declared AND next IS NULL AND start < ?1

@@ -180,6 +180,7 @@ impl Availability {
                 outage.trial_until = outage.last_failure;
             }
         }
+        self.recovered.send_replace(());
     }
 
     pub fn note_answer(&self, model: &Arc<Model>) {

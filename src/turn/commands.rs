@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{active::ActiveTurns, approvals::Approvals, budget};
+use super::{active::ActiveTurns, approvals::Approvals, budget, requeue};
 use crate::{
     config::{
         desired::{Desired, Group},
@@ -88,7 +88,7 @@ impl Commands {
             }
             Command::Stop => self.stop(row).await.into(),
             Command::Status => self.status(desired, group).await,
-            Command::Retry => "Nothing has failed here.".into(),
+            Command::Retry => self.retry(row).await,
             // The config lets only an admin group's listed and verified senders get this far.
             Command::Answer { code, approve } if group.admin || row.message.chat.is_terminal() => {
                 self.approvals
@@ -99,6 +99,14 @@ impl Commands {
                 "Only an admin chat can answer a request for approval.".into()
             }
         }
+    }
+
+    async fn retry(&self, command: &InboxRow) -> String {
+        let chat = command.message.chat.clone();
+        let config = self.config.clone();
+        self.store
+            .run_with_retry(move |db| requeue::retry_chat(db, &config.get(), &chat))
+            .await
     }
 
     async fn status(&self, desired: &Desired, group: &Group) -> String {

@@ -23,6 +23,7 @@ pub mod queue;
 pub mod record;
 mod repeats;
 mod reports;
+pub mod requeue;
 pub mod reroute;
 pub mod restore;
 #[cfg(test)]

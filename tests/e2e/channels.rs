@@ -331,23 +331,6 @@ fn a_failed_send_is_retried_in_order_across_a_restart_and_shown_in_status() {
 }
 
 #[test]
-fn a_reply_that_fails_for_a_day_is_set_aside_and_the_chat_goes_on() {
-    let rig = Rig::start(HOME);
-    rig.write("chat/fail", "");
-    rig.say("home", "pia", "one");
-    rig.await_status("the failure", |status| {
-        !status["queues"]["failing"][0].is_null()
-    });
-    rig.sql("UPDATE outbox SET created = created - 86400001");
-    rig.await_status("the end of it", |status| {
-        !status["queues"]["set_aside"]["replies"][0].is_null()
-    });
-    rig.remove("chat/fail");
-    rig.say("home", "pia", "two");
-    assert_eq!(rig.await_sent("home", 1), ["re: two"]);
-}
-
-#[test]
 fn an_unclear_send_whose_echo_shows_is_not_sent_twice() {
     let rig = Rig::start(&format!(
         "{HOME}[skills.chat]\ntimeout = '1s'\ninbound.every = '200ms'"

@@ -25,6 +25,7 @@ mod ollama;
 mod presets;
 mod properties;
 mod providers;
+mod queue;
 mod real_servers;
 mod record;
 mod reload;

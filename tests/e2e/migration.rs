@@ -72,11 +72,14 @@ fn the_move_to_format_2_changes_no_row_outside_the_journal_and_usage() {
         let journalled = rig.count("SELECT count(*) FROM journal");
         Store::open(&rig.path("state/nonnaclaw.db"), Clock::System).unwrap();
         assert_eq!(rig.count("PRAGMA user_version"), 2);
-        assert_eq!(
-            tables.map(|table| all_rows(&rig, table)),
-            before,
-            "{fixture}"
-        );
+        for (table, old_rows) in tables.iter().zip(before) {
+            let mut rows = all_rows(&rig, table);
+            // Columns that format 2 adds come last.
+            for (row, old_row) in rows.iter_mut().zip(&old_rows) {
+                row.truncate(old_row.len());
+            }
+            assert_eq!(rows, old_rows, "{fixture}: {table}");
+        }
         assert_eq!(
             rig.count("SELECT count(*) FROM events WHERE body ->> 'type' = 'call'"),
             journalled

@@ -3,6 +3,7 @@
 messages.jsonl  what has been said; a test appends to it
 sent.jsonl      what the assistant has posted
 fail            while it exists, a post fails without isError
+refuse          a post that holds this file's text fails in the same way
 swallow         the next post arrives, but is never answered
 hang            while it exists, nothing is answered
 garble          while it exists, a read returns prose
@@ -52,9 +53,16 @@ def read(room=None, limit=50, before=None, after=None, since=None, wait=0):
     return text(json.dumps({"events": page, "next": page[-1]["seq"] if len(found) > limit else None}))
 
 
+def is_refused(body):
+    if not os.path.exists("refuse"):
+        return False
+    with open("refuse") as file:
+        return file.read() in body
+
+
 @server.tool("room", "body", "thread", "path")
 def post(room, body, thread=None, path=None):
-    if os.path.exists("fail"):
+    if os.path.exists("fail") or is_refused(body):
         append("failed.jsonl", {"room": room, "body": body})
         return text(json.dumps({"success": False, "error": "the service is down"}))
     sent = {"room": room, "body": body, "thread": thread, "path": path}

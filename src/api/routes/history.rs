@@ -1,4 +1,4 @@
-//! What can be read from the store alone: the audit trail, usage, turns and tasks.
+//! What can be read from the store alone: the audit trail, usage, turns, tasks and the queue.
 
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use crate::{
     store::{
         Db, Store, Topic,
         audit::AuditFilter,
+        queue::Item,
         turns::{TurnFilter, TurnKey, TurnSummary},
         usage::{DailyUsage, UsageQuery, UsageReport},
     },
@@ -44,6 +45,7 @@ impl HistoryApi {
             .route(paths::TURNS, get(turns))
             .route(paths::TURN, get(turn))
             .route(paths::TASKS, get(tasks))
+            .route(paths::QUEUE, get(queue))
             .with_state(self)
     }
 
@@ -130,6 +132,10 @@ async fn tasks(
             .run(move |db| schedule::list(db, &query))
             .await?,
     ))
+}
+
+async fn queue(State(history): State<HistoryApi>) -> ApiResult<Json<Vec<Item>>> {
+    Ok(Json(history.store.run(|db| db.queue_items()).await?))
 }
 
 async fn turns(

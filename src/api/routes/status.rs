@@ -1,7 +1,7 @@
 //! Gathers the [`Status`].
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -30,7 +30,7 @@ use crate::{
     },
     mcp::{BridgeState, CurrentSnapshot, Snapshot, service::ServiceState, services::Services},
     sandbox::{Runtime, pool::Pool},
-    store::{Db, Store, chats::ChatSummary, usage::DailyUsage},
+    store::{Db, Store, chats::ChatSummary, queue::ItemId, usage::DailyUsage},
     turn::{
         active::ActiveTurns,
         approvals::Approvals,
@@ -61,6 +61,7 @@ struct Stored {
     queues: QueueStatus,
     stranded: Vec<Stranded>,
     waiting: HashMap<Name, u32>,
+    groups_with_failed_messages: HashSet<String>,
     usage_today: HashMap<Name, DailyUsage>,
     usage: Vec<DailyUsage>,
     undeclared_chats: Vec<ChatSummary>,
@@ -123,6 +124,7 @@ impl StatusApi {
             (None, None) => GroupState::Idle,
         };
         let today = stored.usage_today.get(name);
+        let is_failing = stored.groups_with_failed_messages.contains(&**name);
         GroupStatus {
             state,
             admin: group.admin,
@@ -130,7 +132,7 @@ impl StatusApi {
             chats: group.chats.clone(),
             container: sandbox.map(|sandbox| sandbox.container().into()),
             waiting: stored.waiting.get(name).copied().unwrap_or(0),
-            error: self.turns.last_error(name),
+            error: self.turns.last_error(name).filter(|_| is_failing),
             left_out_tools: self.turns.left_out(name),
             disk_error: self.pool.disk_problem(name),
             tokens_today: today.map_or(0, |usage| usage.input + usage.output),
@@ -233,6 +235,7 @@ fn read_store(db: &Db, desired: &Desired) -> Result<Stored> {
         for head in db.outbox_heads(skill)? {
             if let Some(error) = head.error {
                 failing.push(FailingSend {
+                    id: ItemId::Reply(head.id),
                     chat: head.chat,
                     attempts: head.attempts,
                     error,
@@ -258,6 +261,7 @@ fn read_store(db: &Db, desired: &Desired) -> Result<Stored> {
         },
         stranded: stranded::find(db, desired)?,
         waiting,
+        groups_with_failed_messages: db.groups_with_failed_messages()?,
         usage_today: of_today
             .map(|usage| (usage.group.clone(), usage.clone()))
             .collect(),

@@ -49,8 +49,10 @@ pub struct TerminalApi {
     activity: ActivityFeed,
     /// Has a token for each terminal that is open.
     tracker: TaskTracker,
-    open: Mutex<HashMap<ChatId, TerminalInput>>,
+    open: OpenTerminals,
 }
+
+type OpenTerminals = Arc<Mutex<HashMap<ChatId, TerminalInput>>>;
 
 /// Where the messages for an open terminal go.
 #[derive(Clone)]
@@ -68,6 +70,8 @@ struct Terminal {
     /// The chats whose replies it shows.
     shown_chats: Vec<ChatId>,
     /// Absent unless the terminal has asked for them.
+    missed: Option<MissedReplies>,
+    /// Absent unless the terminal has asked for them.
     drafts: Option<broadcast::Receiver<Arc<Draft>>>,
     received: mpsc::Receiver<MessageId>,
     /// The messages that have not been dealt with, oldest first.
@@ -77,6 +81,37 @@ struct Terminal {
     outbox: watch::Receiver<()>,
     group_is_gone: bool,
     _token: TaskTrackerToken,
+}
+
+/// Finds the replies to a group's terminals that have closed.
+#[derive(Clone)]
+struct MissedReplies {
+    /// What the chat of each of the group's terminals starts with.
+    prefix: ChatId,
+    open: OpenTerminals,
+    interactive: bool,
+}
+
+impl MissedReplies {
+    /// A script may leave without reading on once its messages are answered, so it gets these only
+    /// while it `awaits_answer`.
+    fn take(&self, db: &Db, awaits_answer: bool) -> anyhow::Result<Vec<TerminalEvent>> {
+        let mut events = Vec::new();
+        if !self.interactive && !awaits_answer {
+            return Ok(events);
+        }
+        for chat in db.chats_with_pieces(&self.prefix)? {
+            let input = lock(&self.open).get(&chat).cloned();
+            if input.is_none_or(|input| input.received.is_closed()) {
+                events.extend(
+                    db.take_pieces(&chat)?
+                        .into_iter()
+                        .map(TerminalEvent::Missed),
+                );
+            }
+        }
+        Ok(events)
+    }
 }
 
 impl TerminalApi {
@@ -94,7 +129,7 @@ impl TerminalApi {
             approvals,
             activity,
             tracker,
-            open: Mutex::default(),
+            open: Arc::default(),
         }
     }
 
@@ -131,6 +166,11 @@ async fn open(
         group: group.clone(),
         chat: chat.clone(),
         shown_chats: groups_own_chat.into_iter().chain([chat.clone()]).collect(),
+        missed: options.missed.then(|| MissedReplies {
+            prefix: ChatId::new(TERMINAL, &format!("{group}/")),
+            open: api.open.clone(),
+            interactive: options.interactive,
+        }),
         drafts: options.drafts.then(|| api.activity.subscribe_to_drafts()),
         received,
         unanswered: VecDeque::new(),
@@ -273,10 +313,11 @@ impl Terminal {
         self.outbox.mark_unchanged();
         let chats = self.shown_chats.clone();
         let unanswered = self.unanswered.clone();
+        let missed = self.missed.clone();
         // After a failure the rows are still there, and the next change has them read again.
         let events = self
             .store
-            .run(move |db| take_news(db, &chats, &unanswered))
+            .run(move |db| take_news(db, missed.as_ref(), &chats, &unanswered))
             .await
             .unwrap_or_default();
         let answered = events
@@ -295,10 +336,14 @@ fn take_waiting<T: Clone>(receiver: &mut broadcast::Receiver<T>) -> impl Iterato
 /// The replies that wait, and then the end of each message that has been dealt with, in order.
 fn take_news(
     db: &Db,
+    missed: Option<&MissedReplies>,
     chats: &[ChatId],
     unanswered: &VecDeque<MessageId>,
 ) -> anyhow::Result<Vec<TerminalEvent>> {
     let mut events = Vec::new();
+    if let Some(missed) = missed {
+        events = missed.take(db, !unanswered.is_empty())?;
+    }
     for chat in chats {
         events.extend(db.take_pieces(chat)?.into_iter().map(TerminalEvent::Say));
     }
@@ -306,6 +351,9 @@ fn take_news(
         let Some(handled) = db.handled(*id)? else {
             break;
         };
+        if handled.error.is_some() {
+            db.mark_shown(*id)?;
+        }
         events.push(TerminalEvent::Done {
             error: handled.error,
         });

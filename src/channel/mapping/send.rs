@@ -21,10 +21,14 @@ pub struct Content<'a> {
     pub file: Option<&'a Path>,
 }
 
+pub fn outbound(client: &ChannelClient) -> Result<&Outbound> {
+    let outbound = client.channel.outbound.as_ref();
+    outbound.context("the skill has no `outbound`")
+}
+
 /// Makes one try.
 pub async fn send(client: &ChannelClient, chat: &ChatId, content: Content<'_>) -> Result<()> {
-    let outbound = client.channel.outbound.as_ref();
-    let outbound = outbound.context("the skill has no `outbound`")?;
+    let outbound = outbound(client)?;
     let text = to_json(Some(content.text));
     let reply = content.reply.unwrap_or("null");
 

@@ -1,5 +1,6 @@
 //! Sends what is in the outbox, in order within each chat. Nothing else retries a send.
 
+mod delivery;
 mod echo_check;
 mod retry;
 mod sender;

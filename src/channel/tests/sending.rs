@@ -22,8 +22,29 @@ async fn sending_and_reading() -> Harness {
     channel
 }
 
-fn fail_sends(channel: &Harness, chat: &'static str, fault: SendFault) {
-    channel.server.state().send_faults.insert(chat, fault);
+fn fail_sends(channel: &Harness, chat_or_text: &'static str, fault: SendFault) {
+    channel
+        .server
+        .state()
+        .send_faults
+        .insert(chat_or_text, fault);
+}
+
+/// What has arrived in the chat `a`, with each notice as that one word.
+fn delivered(channel: &Harness) -> Vec<String> {
+    let shorten = |text: String| {
+        if text.contains("/retry") {
+            "notice".into()
+        } else {
+            text
+        }
+    };
+    channel
+        .server
+        .delivered("a")
+        .into_iter()
+        .map(shorten)
+        .collect()
 }
 
 fn accept_sends(channel: &Harness) {
@@ -51,10 +72,10 @@ async fn the_pause_doubles_and_the_same_error_is_reported_once() {
     let channel = sending_only().await;
     fail_sends(&channel, "a", SendFault::Refused);
     let piece = channel.post("a", "hello").await;
-    channel.run_until(20.0).await;
+    channel.run_until(15.0).await;
 
     let tries = channel.server.times_of("send");
-    assert_eq!(tries, [0, 500, 1_500, 3_500, 7_500, 15_500]);
+    assert_eq!(tries, [0, 500, 1_500, 3_500, 7_500]);
     assert_eq!(
         channel.piece_status(piece).await,
         PieceStatus::Waiting(Some("refused".into()))
@@ -148,38 +169,93 @@ async fn a_send_cancels_one_message_with_its_text_and_only_for_ten_minutes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_piece_is_set_aside_after_a_day_and_its_chat_goes_on() {
-    let channel = sending_only().await;
-    fail_sends(&channel, "a", SendFault::Refused);
-    let first = channel.post("a", "one").await;
-    channel.run_until(DAY - 1.0).await;
-    assert!(matches!(
-        channel.piece_status(first).await,
-        PieceStatus::Waiting(_)
-    ));
+async fn a_piece_that_always_fails_is_set_aside_and_the_rest_arrive_within_a_minute() {
+    for (fault, error) in [
+        (SendFault::Refused, "refused"),
+        (SendFault::TimesOut, "timed out"),
+    ] {
+        let channel = sending_and_reading().await;
+        fail_sends(&channel, "bad", fault);
+        let bad = channel.post("a", "bad").await;
+        channel.post("a", "two").await;
+        channel.post("a", "three").await;
+        channel.run_until(60.0).await;
 
-    channel.post("a", "two").await;
-    channel.run_until(DAY + 301.0).await;
-    assert_eq!(
-        channel.piece_status(first).await,
-        PieceStatus::SetAside("refused".into())
-    );
-
-    accept_sends(&channel);
-    channel.run_until(DAY + 602.0).await;
-    assert_eq!(channel.server.delivered("a"), ["two"]);
+        assert_eq!(delivered(&channel), ["notice", "two", "three"]);
+        assert_eq!(
+            channel.piece_status(bad).await,
+            PieceStatus::SetAside(error.into())
+        );
+        assert!(channel.inbox().await.is_empty(), "the notice was answered");
+    }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_piece_for_a_skill_that_cannot_send_is_set_aside_at_once() {
+async fn several_refused_pieces_in_a_row_hold_their_chat_for_less_than_a_minute() {
+    let channel = sending_and_reading().await;
+    fail_sends(&channel, "bad", SendFault::Refused);
+    for text in ["bad", "bad", "bad", "bad", "good"] {
+        channel.post("a", text).await;
+    }
+    channel.run_until(60.0).await;
+
+    assert_eq!(delivered(&channel).last().unwrap(), "good");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chat_that_fails_for_over_a_day_gets_its_replies_in_order_and_no_notice() {
+    for fault in [SendFault::Refused, SendFault::TimesOut] {
+        let channel = sending_only().await;
+        fail_sends(&channel, "a", fault);
+        channel.post("a", "one").await;
+        channel.post("a", "two").await;
+        // That another chat works says nothing about the piece.
+        channel.post("b", "fine").await;
+        channel.run_until(1.1 * DAY).await;
+        accept_sends(&channel);
+        channel.run_until(1.1 * DAY + 31.0).await;
+
+        assert_eq!(delivered(&channel), ["one", "two"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_piece_is_found_within_a_minute_after_an_outage() {
+    let channel = sending_only().await;
+    fail_sends(&channel, "a", SendFault::Refused);
+    channel.post("a", "bad").await;
+    channel.post("a", "two").await;
+    channel.run_until(3600.0).await;
+    accept_sends(&channel);
+    fail_sends(&channel, "bad", SendFault::Refused);
+    channel.run_until(3660.0).await;
+
+    assert_eq!(delivered(&channel), ["notice", "two"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_piece_that_is_accepted_right_after_its_notice_keeps_its_place() {
+    let channel = sending_only().await;
+    fail_sends(&channel, "one", SendFault::Refused);
+    channel.post("a", "one").await;
+    channel.post("a", "two").await;
+    channel.run_until(16.0).await;
+    accept_sends(&channel);
+    channel.run_until(60.0).await;
+
+    assert_eq!(delivered(&channel), ["notice", "one", "two"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_piece_for_a_skill_that_cannot_send_waits() {
     let channel = Harness::start(INBOUND).await;
     let piece = channel.post("a", "hello").await;
-    channel.run_until(0.1).await;
+    channel.run_until(1.1 * DAY).await;
 
     let error = "the skill has no `outbound`";
     assert_eq!(
         channel.piece_status(piece).await,
-        PieceStatus::SetAside(error.into())
+        PieceStatus::Waiting(Some(error.into()))
     );
 }
 

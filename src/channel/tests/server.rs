@@ -31,7 +31,7 @@ use tokio::{
 use crate::{
     channel::mapping::server::ChatServer,
     domain::{clock::Clock, sync::lock},
-    mcp::{Pushes, RawJson},
+    mcp::{CallError, Pushes, RawJson},
 };
 
 pub const PAGE_SIZE: usize = 3;
@@ -55,6 +55,8 @@ pub enum SendFault {
     /// The send fails, but the message arrives.
     AnswerLost,
     Hangs,
+    /// The call gets no answer in time, and the message does not arrive.
+    TimesOut,
 }
 
 #[derive(Clone)]
@@ -70,7 +72,7 @@ pub struct State {
     pub messages: Vec<Message>,
     pub is_down: bool,
     pub failing_tool: Option<&'static str>,
-    /// By chat.
+    /// By chat, or by text.
     pub send_faults: HashMap<&'static str, SendFault>,
     /// `list` sorts by time, and not by arrival.
     pub sorts_by_time: bool,
@@ -189,7 +191,8 @@ impl FakeServer {
     async fn send(&self, arguments: &Value) -> Result<()> {
         let chat = arguments["chat"].as_str().unwrap();
         let text = arguments["text"].as_str().unwrap();
-        let fault = self.state().send_faults.get(chat).copied();
+        let fault_of = |key| self.state().send_faults.get(key).copied();
+        let fault = fault_of(chat).or(fault_of(text));
         match fault {
             None => self.add_message(chat, text, self.clock.now(), true),
             Some(SendFault::Refused) => bail!("refused"),
@@ -197,6 +200,7 @@ impl FakeServer {
                 self.add_message(chat, text, self.clock.now(), true);
                 bail!("no answer");
             }
+            Some(SendFault::TimesOut) => bail!(CallError::Lost("timed out".into())),
             Some(SendFault::Hangs) => pending().await,
         }
         Ok(())

@@ -16,6 +16,8 @@ use crate::{
 
 const MAX_TOOL_SUMMARY: usize = 100;
 
+const MISSED_HEADING: &str = "A reply to an earlier chat:";
+
 pub struct Conversation {
     client: Client,
     events: EventStream<TerminalEvent>,
@@ -60,6 +62,7 @@ impl Conversation {
         loop {
             let text = match self.events.next().await? {
                 TerminalEvent::Say(text) => self.format_reply(&text),
+                TerminalEvent::Missed(text) => self.format_missed(&text),
                 // A request for approval is not rendered, so that it shows its arguments exactly.
                 TerminalEvent::Notice(text) => self.label() + &printable(&text),
                 _ => continue,
@@ -125,7 +128,8 @@ impl Conversation {
     }
 
     fn show(&self, event: &TerminalEvent) -> Result<()> {
-        if self.json {
+        // A script reads only its own reply from standard output.
+        if self.json && !matches!(event, TerminalEvent::Missed(_)) {
             return output::raw_line(&serde_json::to_string(event)?);
         }
         match event {
@@ -133,6 +137,10 @@ impl Conversation {
                 output::raw_line(&(self.format_reply(text) + "\n"))?
             }
             TerminalEvent::Say(text) => output::raw_line(&self.format_reply(text))?,
+            TerminalEvent::Missed(text) if self.interactive && !self.json => {
+                output::raw_line(&(self.format_missed(text) + "\n"))?
+            }
+            TerminalEvent::Missed(text) => output::note(&format!("{MISSED_HEADING}\n{text}")),
             TerminalEvent::Tool { name, summary } => {
                 output::note(&format!(
                     "  · {} {}",
@@ -154,6 +162,10 @@ impl Conversation {
             Some(screen) => screen.render(&self.label(), text).join("\n"),
             None => self.label() + &printable(text),
         }
+    }
+
+    fn format_missed(&self, text: &str) -> String {
+        format!("{MISSED_HEADING}\n{}", self.format_reply(text))
     }
 
     /// What comes before a reply.

@@ -77,6 +77,7 @@ async fn talk(client: Client, args: Args, global: &Global) -> Result<()> {
     let options = OpenTerminal {
         group: args.group,
         interactive,
+        missed: true,
         drafts: screen.is_some_and(|screen| screen.can_redraw),
     };
     let mut conversation = Conversation::open(client, &options, screen, global.json).await?;

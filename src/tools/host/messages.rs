@@ -1,6 +1,7 @@
 //! `send_message` and `send_file`.
 
 use std::{
+    collections::HashSet,
     fs, io,
     path::{Path, PathBuf},
     time::Duration,
@@ -34,7 +35,7 @@ const MAX_UNSENT_FOR_FILES: u32 = 10;
 /// How long a call waits for the first try at sending.
 const FIRST_TRY_PATIENCE: Duration = Duration::from_secs(20);
 
-/// The outbox gives up on a file after one day, so a copy that is older than this is not needed.
+/// A younger copy may be on its way into the outbox.
 const MIN_COPY_AGE: Duration = Duration::from_secs(2 * 24 * 3600);
 
 /// How many files are copied at once.
@@ -166,16 +167,23 @@ async fn await_first_try(store: &Store, piece: i64) -> Result<String> {
     }
 }
 
-/// Removes old copies that a crash has left behind.
-pub fn prune_outgoing_files(desired: &Desired) -> io::Result<()> {
+/// Removes old copies, such as those of a crash or a dropped reply. The `unsent` ones stay.
+pub fn prune_outgoing_files(desired: &Desired, unsent: &[PathBuf]) -> io::Result<()> {
     let max_age = desired.settings.retention.max(MIN_COPY_AGE);
     let age = |copy: &fs::DirEntry| copy.metadata().ok()?.modified().ok()?.elapsed().ok();
+    // Folders are compared by their random names, which hold when the state directory moves.
+    let needed: HashSet<_> = unsent
+        .iter()
+        .filter_map(|file| file.parent()?.file_name())
+        .collect();
     for channel in desired.channels.values() {
         let Ok(copies) = fs::read_dir(channel.outgoing_dir()) else {
             continue;
         };
         for copy in copies.flatten().filter(|copy| age(copy) > Some(max_age)) {
-            fs::remove_dir_all(copy.path())?;
+            if !needed.contains(&*copy.file_name()) {
+                fs::remove_dir_all(copy.path())?;
+            }
         }
     }
     Ok(())
