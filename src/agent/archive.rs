@@ -1,10 +1,6 @@
 //! Keeps what leaves a conversation as text in the workspace, where the agent can search it.
 
-use std::{
-    fs,
-    io::{self, Write},
-    path::Path,
-};
+use std::{fs, io, path::Path};
 
 use jiff::ZonedDateTime;
 use rustix::fs::OFlags;
@@ -28,6 +24,6 @@ pub fn append(text: &str) -> Result<(), ArchiveError> {
     let now = ZonedDateTime::now();
     let path = folder.join(format!("{}.md", now.date()));
     let entry = format!("# Archived {}\n\n{text}\n", now.strftime("%F %R %Z"));
-    let mut file = file::open(&path, OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND)?;
-    Ok(file.write_all(entry.as_bytes())?)
+    let file = file::open(&path, OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND)?;
+    Ok(file::append_whole(&file, entry.as_bytes())?)
 }

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, DirEntry, File},
     io::{self, Read},
+    os::unix::fs::FileExt,
     path::Path,
 };
 
@@ -36,6 +37,15 @@ pub fn read_whole(path: &Path, flags: OFlags, max_bytes: usize) -> io::Result<Ve
         return Err(io::Error::other(message));
     }
     read_up_to(&file, max_bytes)
+}
+
+/// Adds all of `bytes` to the end of the file, or none of them.
+pub fn append_whole(file: &File, bytes: &[u8]) -> io::Result<()> {
+    let length = file.metadata()?.len();
+    file.write_all_at(bytes, length).or_else(|error| {
+        file.set_len(length)?;
+        Err(error)
+    })
 }
 
 /// The entries of a directory that can be read. A missing directory has none.

@@ -4,6 +4,7 @@ mod archive;
 mod briefing;
 mod builtin;
 mod claude;
+mod disk;
 mod engine;
 mod file;
 mod gateway;
@@ -16,6 +17,7 @@ mod mcp;
 mod output;
 mod process;
 mod prompt;
+mod replace;
 mod reporter;
 mod schema;
 mod serve;
@@ -82,6 +84,11 @@ async fn dispatch_orders(
             Order::Gate { command } => jobs.send(control.new_gate(command)).await?,
             Order::Steer { text } => control.steer(text),
             Order::Cancel => control.cancel(),
+            Order::WatchDisk => {
+                tokio::spawn(disk::report_changes(gateway.clone()));
+            }
+            Order::LimitDisk(limits) => disk::set_limits(limits),
+            Order::StopWriters => disk::stop_writers(),
             Order::Serve(server) => {
                 tokio::spawn(serve::run(gateway.clone(), server));
             }

@@ -12,11 +12,13 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, wait, waitid,
+};
 use tokio::{
     process::{ChildStderr, ChildStdin, ChildStdout},
     signal::unix::Signal as SignalStream,
-    sync::watch,
+    sync::{Notify, watch},
 };
 
 use super::file;
@@ -31,6 +33,19 @@ type StatusSenders = BTreeMap<i32, watch::Sender<Option<ExitStatus>>>;
 fn lock_status_senders() -> MutexGuard<'static, StatusSenders> {
     static SENDERS: Mutex<StatusSenders> = Mutex::new(BTreeMap::new());
     SENDERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+static CHILD_STARTED: Notify = Notify::const_new();
+
+/// Returns at once if the agent has a child, which it has while any other process runs here, or if
+/// it had one at the last call. Otherwise it waits until one is started.
+pub async fn wait_for_any_child() {
+    let only_look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    if waitid(WaitId::All, only_look).is_ok() {
+        CHILD_STARTED.notify_one();
+    } else {
+        CHILD_STARTED.notified().await;
+    }
 }
 
 pub async fn reap_children(mut child_ended: SignalStream) {
@@ -62,6 +77,7 @@ impl Child {
         let pid = Pid::from_child(&child);
         let (sender, status) = watch::channel(None);
         senders.insert(pid.as_raw_pid(), sender);
+        CHILD_STARTED.notify_one();
         Ok(Self {
             pid,
             status,
@@ -118,6 +134,16 @@ pub fn groups_with_variable(entry: &str) -> ProcessGroups {
         .into_iter()
         .filter(|process| process.group > AGENT_GROUP && has_entry(process))
         .map(|process| process.group);
+    ProcessGroups(groups.collect())
+}
+
+/// The process groups that no running [`Child`] leads: background jobs, and what children detached.
+pub fn groups_without_own_leader() -> ProcessGroups {
+    let children = lock_status_senders();
+    let groups = list_processes()
+        .into_iter()
+        .map(|process| process.group)
+        .filter(|group| *group > AGENT_GROUP && !children.contains_key(group));
     ProcessGroups(groups.collect())
 }
 

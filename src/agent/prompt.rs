@@ -7,7 +7,7 @@ use std::{
 
 use rustix::fs::{Access, OFlags};
 
-use super::file;
+use super::{disk, file};
 use crate::wire::{
     Model, Section, Turn, Web,
     paths::{EXTRA, GLOBAL, GROUP, IPC},
@@ -41,6 +41,7 @@ pub fn sections(turn: &Turn) -> Vec<Section> {
         SANDBOX_SECTION,
         describe_sandbox(turn.web, &mounts),
     ));
+    sections.extend(disk::prompt_section());
 
     let mut bytes_left = max_memory_bytes(&turn.model);
     for folder in [GROUP.into(), GLOBAL.into()].iter().chain(&mounts) {

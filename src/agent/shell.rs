@@ -4,7 +4,7 @@ use std::{
     fmt,
     io::PipeWriter,
     pin::pin,
-    process::{Command, ExitStatus, Stdio},
+    process::{ExitStatus, Stdio},
     sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
@@ -13,7 +13,10 @@ use anyhow::Context;
 use tokio::{io::AsyncReadExt, net::unix::pipe};
 use tokio_util::sync::CancellationToken;
 
-use super::process::{Child, groups_with_variable};
+use super::{
+    disk,
+    process::{Child, groups_with_variable},
+};
 use crate::wire::text::HeadAndTail;
 
 /// A command that has written this much is not going to stop, and is killed.
@@ -61,6 +64,7 @@ pub enum Termination {
     Exited(ExitStatus),
     TimedOut(Duration),
     TooMuchOutput,
+    NoRoom,
     Cancelled,
 }
 
@@ -75,6 +79,7 @@ impl fmt::Display for Termination {
                 let mebibytes = MAX_WRITTEN_BYTES >> 20;
                 write!(f, "wrote more than {mebibytes} MiB, and was killed")
             }
+            Self::NoRoom => f.write_str("there is no room for more files, and it was killed"),
             Self::Cancelled => f.write_str("the user stopped the turn, and the command was killed"),
         }
     }
@@ -96,10 +101,12 @@ pub async fn run(
     let mut buffer = vec![0; READ_BUFFER_SIZE];
     let mut pipe_is_open = true;
     let mut timer = pin!(tokio::time::sleep(timeout));
+    let mut writers_stopped = pin!(disk::writers_stopped());
     let termination = loop {
         tokio::select! {
             status = shell.child.wait() => break Termination::Exited(status),
             () = &mut timer => break Termination::TimedOut(timeout),
+            () = &mut writers_stopped => break Termination::NoRoom,
             () = cancellation.cancelled() => break Termination::Cancelled,
             read = reader.read(&mut buffer), if pipe_is_open => match read? {
                 0 => pipe_is_open = false,
@@ -124,6 +131,10 @@ pub async fn run(
     // Such a job would die of SIGPIPE if nobody went on reading.
     tokio::spawn(discard_output(reader));
 
+    let succeeded = matches!(termination, Termination::Exited(status) if status.success());
+    if let Some(notice) = disk::notice().filter(|_| !succeeded) {
+        output.push(format!("\n{notice}").as_bytes());
+    }
     Ok(FinishedCommand {
         output: output.into_text(),
         termination,
@@ -135,7 +146,7 @@ fn spawn_shell(script: &str, output: PipeWriter) -> anyhow::Result<Shell> {
     let number = NEXT_NUMBER.fetch_add(1, Ordering::Relaxed);
     // Small images have only sh.
     let program = which::which("bash").unwrap_or_else(|_| "sh".into());
-    let mut command = Command::new(program);
+    let mut command = disk::limited_command(&program);
     command
         .args(["-c", "--", script])
         .env(COMMAND_VARIABLE, number.to_string())

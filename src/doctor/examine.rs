@@ -2,6 +2,9 @@
 
 use std::{collections::BTreeSet, env, ffi::OsString, path::Path};
 
+use indicatif::HumanBytes;
+use tokio::task::spawn_blocking;
+
 use super::{check::Check, live, models, runtime};
 use crate::{
     config::{
@@ -11,7 +14,12 @@ use crate::{
     },
     domain::state_dir::StateDir,
     mcp::process::program,
-    platform::files::private_dir,
+    platform::{
+        disk::{MIN_FREE_BYTES, space},
+        files::private_dir,
+    },
+    policy::disk::Problem,
+    sandbox::disk::measure,
     store,
 };
 
@@ -35,6 +43,8 @@ pub async fn examine(source: &Source, daemon: Daemon) -> Vec<Check> {
     if state_dir.database().exists() {
         checks.push(check_database(&state_dir.database()));
     }
+    checks.push(check_disk(state_dir.path()));
+    checks.extend(check_group_sizes(&desired).await);
     checks.push(check_secrets(&desired));
     for (id, process) in desired.processes() {
         checks.push(check_program(&format!("skill {id}"), process));
@@ -70,6 +80,42 @@ fn check_state_dir(path: &Path) -> Check {
             "run this as the daemon's user, or set `daemon.state_dir`",
         ),
     }
+}
+
+fn check_disk(path: &Path) -> Check {
+    let name = "disk";
+    let fix = format!("free some space on the disk that holds {}", path.display());
+    let space = match space(path) {
+        Ok(space) => space,
+        Err(error) => return Check::warning(name, format!("cannot be measured: {error}"), &fix),
+    };
+    let free = HumanBytes(space.free);
+    if space.free < MIN_FREE_BYTES {
+        Check::failed(name, format!("it is full, with {free} free"), &fix)
+    } else if Problem::of_disk(space).is_some() {
+        let detail = format!("only {free} is free, so groups can write only small files");
+        Check::warning(name, detail, &fix)
+    } else {
+        Check::ok(name, format!("{free} free"))
+    }
+}
+
+/// One failed check for each group that is over its limit.
+async fn check_group_sizes(desired: &Desired) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for group in desired.groups.values() {
+        let state_dir = StateDir::new(&desired.settings.state_dir);
+        let measured = group.clone();
+        let usage = spawn_blocking(move || measure(&state_dir, &measured)).await;
+        if let Some(problem) = Problem::of_files(usage.unwrap_or_default(), group.disk_bytes) {
+            checks.push(Check::failed(
+                &format!("group {}", group.name),
+                problem.to_string(),
+                "remove some of its files, or raise its `disk`",
+            ));
+        }
+    }
+    checks
 }
 
 fn check_database(path: &Path) -> Check {

@@ -233,7 +233,7 @@ fn check_mounts(checker: &Checker, group: &Group) -> Vec<Finding> {
     let user = sandbox_user(writable.map(|mount| &*mount.host));
     let mut findings = Vec::new();
     for mount in &group.mounts {
-        let metadata = match mount_metadata(checker, mount) {
+        let metadata = match inspect_mount(checker, mount, &key, &mut findings) {
             Ok(metadata) => metadata,
             Err(error) => {
                 findings.push(Finding::error(&key, format!("{error:#}")));
@@ -254,9 +254,20 @@ fn check_mounts(checker: &Checker, group: &Group) -> Vec<Finding> {
     findings
 }
 
-fn mount_metadata(checker: &Checker, mount: &Mount) -> Result<Metadata> {
-    let real_path = checker.check_mount(mount)?;
-    Ok(real_path.metadata()?)
+/// Warns of what is hidden in a mount, and returns its metadata.
+fn inspect_mount(
+    checker: &Checker,
+    mount: &Mount,
+    key: &[&str],
+    findings: &mut Vec<Finding>,
+) -> Result<Metadata> {
+    let checked = checker.check_mount(mount)?;
+    for path in &checked.hidden {
+        let message =
+            format!("{path:?} is hidden from the agent: it may hold credentials or a socket");
+        findings.push(Finding::warning(key, message));
+    }
+    Ok(checked.real.metadata()?)
 }
 
 /// The three bits of a file's mode that apply to a user: the owner's, the group's or the others'.

@@ -5,8 +5,34 @@ use std::{io, path::Path};
 /// With less than this free, a disk counts as full.
 pub const MIN_FREE_BYTES: u64 = 64 << 20;
 
+/// The size of a file system, in bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Space {
+    pub total: u64,
+    /// What a user other than root can still write.
+    pub free: u64,
+}
+
+impl Space {
+    pub const ENDLESS: Self = Self {
+        total: u64::MAX,
+        free: u64::MAX,
+    };
+}
+
+/// The size of the file system that holds `path`. One that gives its size as zero is endless.
+pub fn space(path: &Path) -> io::Result<Space> {
+    let stats = rustix::fs::statvfs(path)?;
+    if stats.f_blocks == 0 {
+        return Ok(Space::ENDLESS);
+    }
+    Ok(Space {
+        total: stats.f_blocks.saturating_mul(stats.f_frsize),
+        free: stats.f_bavail.saturating_mul(stats.f_frsize),
+    })
+}
+
 /// What a user other than root can still write to the file system that holds `path`.
 pub fn free_bytes(path: &Path) -> io::Result<u64> {
-    let stats = rustix::fs::statvfs(path)?;
-    Ok(stats.f_bavail.saturating_mul(stats.f_frsize))
+    Ok(space(path)?.free)
 }

@@ -2,13 +2,16 @@
 
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
-    io,
+    io::{self, Read},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::Path,
 };
 
 use jiff::Timestamp;
-use rustix::fs::{OFlags, syncfs};
+use rustix::{
+    fs::{OFlags, SeekFrom, seek, syncfs},
+    io::Errno,
+};
 
 /// `O_NONBLOCK`, as `custom_flags` takes it.
 pub(super) const NON_BLOCKING: i32 = OFlags::NONBLOCK.bits().cast_signed();
@@ -43,4 +46,27 @@ pub fn last_changed_at(path: &Path) -> Option<Timestamp> {
 /// Writes everything to disk on the file system that holds `path`.
 pub fn sync_file_system(path: &Path) -> io::Result<()> {
     Ok(syncfs(File::open(path)?)?)
+}
+
+/// Copies a file into an empty one, and leaves its holes as holes. What is added to it meanwhile is
+/// left out, so that a file that keeps growing cannot keep the copy going.
+pub fn copy_with_holes(source: &File, mut destination: &File) -> io::Result<()> {
+    let length = source.metadata()?.len();
+    let mut position = 0;
+    while position < length {
+        let data = seek(source, SeekFrom::Data(position))
+            .and_then(|start| Ok(start..seek(source, SeekFrom::Hole(start))?.min(length)));
+        let data = match data {
+            Ok(data) if !data.is_empty() => data,
+            Ok(_) | Err(Errno::NXIO) => break,
+            // This file system cannot tell where the holes are.
+            Err(Errno::INVAL) => position..length,
+            Err(error) => return Err(error.into()),
+        };
+        seek(source, SeekFrom::Start(data.start))?;
+        seek(destination, SeekFrom::Start(data.start))?;
+        io::copy(&mut source.take(data.end - data.start), &mut destination)?;
+        position = data.end;
+    }
+    destination.set_len(length.min(source.metadata()?.len()))
 }

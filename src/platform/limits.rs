@@ -14,6 +14,11 @@ pub fn max_processes() -> u64 {
     hard_limit(Resource::Nproc)
 }
 
+/// The hard limit on the size of a file, or `u64::MAX` if there is none.
+pub fn max_file_bytes() -> u64 {
+    hard_limit(Resource::Fsize)
+}
+
 fn hard_limit(resource: Resource) -> u64 {
     getrlimit(resource).maximum.unwrap_or(u64::MAX)
 }

@@ -15,4 +15,5 @@ pub mod symlinks;
 pub mod systemd;
 pub mod terminal;
 pub mod timer;
+pub mod unlocked;
 pub mod user;

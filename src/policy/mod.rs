@@ -4,6 +4,7 @@ pub mod address;
 pub mod backoff;
 pub mod calendar;
 pub mod command;
+pub mod disk;
 pub mod jq;
 pub mod meter;
 pub mod model_request;

@@ -35,11 +35,13 @@ const FORBIDDEN_PATHS: &[&str] = &[
     "/var/lib/docker",
 ];
 
-/// Whether the entry `name` of the directory `parent` is a known place for credentials.
-pub fn holds_credentials(parent: &Path, name: &OsStr) -> bool {
-    CREDENTIAL_PATHS.iter().map(Path::new).any(|known| {
+/// If the entry `name` of the directory `parent` is a known place for credentials, how many
+/// components of its path make it one: two for `.config/gh`.
+pub fn credential_components(parent: &Path, name: &OsStr) -> Option<usize> {
+    let known = CREDENTIAL_PATHS.iter().map(Path::new).find(|known| {
         known.file_name() == Some(name) && known.parent().is_some_and(|end| parent.ends_with(end))
-    })
+    })?;
+    Some(known.components().count())
 }
 
 /// Why `path` may not be mounted, as far as its name tells. `private` are the paths that no sandbox
@@ -48,7 +50,7 @@ pub fn refusal(path: &Path, private: &[PathBuf]) -> Option<String> {
     for ancestor in path.ancestors() {
         if let Some(parent) = ancestor.parent()
             && let Some(name) = ancestor.file_name()
-            && holds_credentials(parent, name)
+            && credential_components(parent, name).is_some()
         {
             return Some(format!("{} holds credentials", ancestor.display()));
         }
@@ -62,7 +64,7 @@ pub fn refusal(path: &Path, private: &[PathBuf]) -> Option<String> {
     ))
 }
 
-fn one_contains_the_other(first: &Path, second: &Path) -> bool {
+pub fn one_contains_the_other(first: &Path, second: &Path) -> bool {
     first.starts_with(second) || second.starts_with(first)
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 
-use super::spec::Spec;
+use super::spec::{Spec, has_writable_mount};
 use crate::{
     config::desired::{Desired, Group},
     domain::owner::Owner,
@@ -28,6 +28,14 @@ impl Blueprint {
 
     pub(super) fn desired(&self) -> &Desired {
         &self.desired
+    }
+
+    pub(super) fn group(&self) -> &Arc<Group> {
+        &self.group
+    }
+
+    pub(super) fn has_writable_mount(&self) -> bool {
+        has_writable_mount(&self.group)
     }
 
     /// Whether `desired` would build the same sandbox for the same owner.
@@ -62,6 +70,7 @@ fn built_in<'a>(desired: &'a Desired, group: &'a Group) -> impl PartialEq + 'a {
         &group.mounts,
         &group.image,
         &group.limits,
+        group.disk_bytes,
         group.network == Network::None,
         inner_servers,
         &settings.zone,

@@ -3,6 +3,7 @@
 
 pub mod blueprint;
 mod container;
+pub mod disk;
 pub mod links;
 pub mod mounts;
 pub mod pool;

@@ -27,6 +27,7 @@ pub struct Sandbox {
     orders: mpsc::Sender<Order>,
     reports: Mutex<mpsc::Receiver<Report>>,
     ended: DropGuard,
+    removed: CancellationToken,
 }
 
 impl Sandbox {
@@ -54,6 +55,7 @@ impl Sandbox {
             orders: order_sender,
             reports: Mutex::new(report_receiver),
             ended: ended.clone().drop_guard(),
+            removed: CancellationToken::new(),
         };
         let task = ContainerTask {
             runtime,
@@ -62,7 +64,11 @@ impl Sandbox {
             ended,
             daemon_shutdown: tasks.shutdown().clone(),
         };
-        tasks.spawn(task.run(channels));
+        let removed = sandbox.removed.clone();
+        tasks.spawn(async move {
+            task.run(channels).await;
+            removed.cancel();
+        });
         linked.await.context("the daemon is stopping")??;
         Ok(sandbox)
     }
@@ -75,6 +81,11 @@ impl Sandbox {
     /// Cancelled when the sandbox ends.
     pub fn ended(&self) -> &CancellationToken {
         self.ended.token()
+    }
+
+    /// Cancelled when the container is gone, some time after the sandbox has ended.
+    pub(super) fn removed(&self) -> &CancellationToken {
+        &self.removed
     }
 
     pub fn is_alive(&self) -> bool {
@@ -91,6 +102,18 @@ impl Sandbox {
         let _ = self.orders.send(order).await;
     }
 
+    /// As [`Self::send`], but it never waits. An agent that has stopped reading its orders is ended.
+    pub(super) fn send_or_end(&self, order: Order) {
+        if self.orders.try_send(order).is_err() {
+            self.end();
+        }
+    }
+
+    /// Waits for the agent to open a link of this name.
+    pub(super) fn expect_link(&self, name: &str) -> oneshot::Receiver<LinkStream> {
+        self.links.expect(&self.owner, name)
+    }
+
     /// The agent's reports, for one reader at a time.
     pub async fn reports(&self) -> MutexGuard<'_, mpsc::Receiver<Report>> {
         self.reports.lock().await
@@ -98,7 +121,7 @@ impl Sandbox {
 
     /// Has the agent start an MCP server, and returns the server's stdin and stdout.
     pub async fn start_server(&self, server: wire::Server) -> Option<LinkStream> {
-        let link = self.links.expect(&self.owner, &server.link);
+        let link = self.expect_link(&server.link);
         self.send(Order::Serve(server)).await;
         link.await.ok()
     }

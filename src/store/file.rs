@@ -3,6 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags, backup::Backup};
 use rusqlite_migration::{M, Migrations};
 
@@ -94,13 +95,21 @@ fn read_each_table(connection: &Connection) -> rusqlite::Result<()> {
 }
 
 /// Copies the database as of one moment, even while a daemon writes to it, and checks the copy.
-pub fn backup(from: &Path, to: &Path) -> Result<()> {
+/// The copy is marked with the time, so that a daemon that starts from it knows of the restore.
+pub fn backup(from: &Path, to: &Path, now: Timestamp) -> Result<()> {
     private_file().write(true).create_new(true).open(to)?;
     let source = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     source.execute(
         "VACUUM INTO ?",
         [to.to_str().context("the path is not UTF-8")?],
     )?;
+    let copy = Connection::open(to)?;
+    copy.execute_batch("CREATE TABLE IF NOT EXISTS backup_mark (made INTEGER NOT NULL)")?;
+    copy.execute(
+        "INSERT INTO backup_mark (made) VALUES (?)",
+        [now.as_millisecond()],
+    )?;
+    drop(copy);
     verify(to)
 }
 

@@ -5,6 +5,7 @@
 //! what the group could say anyway.
 
 pub mod cause;
+pub mod disk;
 pub mod fault;
 pub mod json;
 pub mod markup;
@@ -54,6 +55,12 @@ pub enum Order {
     /// Start an MCP server, and join its stdin and stdout to a new link. This is not answered, and
     /// may come at any time. The server is killed when that link closes.
     Serve(Server),
+    /// Open [`disk::LINK`], and report on it from now on.
+    WatchDisk,
+    /// Apply these limits to what starts from now on.
+    LimitDisk(disk::DiskLimits),
+    /// Kill all commands and background jobs, because the group has no room. The turn goes on.
+    StopWriters,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{faults::on_small_disk, harness::*};
+use crate::harness::*;
 
 #[test]
 fn other_groups_keep_answering_and_memory_stays_bounded() {
@@ -50,20 +50,4 @@ fn other_groups_keep_answering_and_memory_stays_bounded() {
             .count(),
         0
     );
-}
-
-#[test]
-#[ignore = "needs root, to mount a small disk"]
-fn a_sandbox_that_fills_the_disk_costs_no_message() {
-    let rig = on_small_disk(script::obey);
-    rig.configure(&format!(
-        "{HOME}[groups.evil]\nchats = ['chat:evil']\ntrigger = false"
-    ));
-    rig.run();
-    rig.say("evil", "ugo", "run: cat /dev/zero > fill; echo full");
-    until("a full disk", || {
-        rustix::fs::statvfs(rig.path("state")).unwrap().f_bavail == 0
-    });
-    rig.say("home", "pia", "hello");
-    assert_eq!(rig.await_sent("home", 1), ["re: hello"]);
 }

@@ -51,7 +51,7 @@ fn a_bad_request_gets_an_error_and_harms_nothing() {
             r#"echo '{"tool": "site__issues", "argument": {}}' > draft"#,
             "unknown field",
         ),
-        ("truncate -s 9G draft", "too large"),
+        ("truncate -s 4G draft", "too large"),
         (
             r#"echo '{"tool": "site__issues"}' > /tmp/real; ln -s /tmp/real draft"#,
             "symlink",

@@ -9,6 +9,7 @@ mod channels;
 mod claude_code;
 mod config;
 mod conformance;
+mod disk;
 mod engine;
 mod faults;
 mod fuzzed;

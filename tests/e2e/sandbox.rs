@@ -9,6 +9,7 @@ use std::{
 use rustix::process::Signal;
 
 use crate::{
+    disk,
     harness::*,
     web::{CURL, Site},
 };
@@ -47,7 +48,7 @@ fn suite(rig: &Rig, runtime: &str) {
     }
     let config = |mounts: &str| {
         format!(
-            "[sandbox]\n{runtime}\n[groups.boss]\nadmin = true
+            "[sandbox]\n{runtime}\n[groups.boss]\nadmin = true\n[groups.small]\ndisk = '16m'
              [groups.a]\npids = 64\nmemory = '300m'\ncpus = 1.5\nnetwork = ['127.0.0.1:{}']\nmounts = [{mounts}]",
             site.port
         )
@@ -113,6 +114,36 @@ fn suite(rig: &Rig, runtime: &str) {
         rig.ok(&["doctor"]).contains("not enforced: memory"),
         unenforced.contains("memory")
     );
+
+    disk::check_limit(rig, "small");
+
+    // None of this keeps the next sandbox from starting, or a backup from being made.
+    shell(
+        "echo kept > closed; chmod 000 closed; cd /workspace/extra/open; mkdir -p .docker shut/.aws
+         echo login | tee .docker/config.json shut/.aws/key .netrc; chmod 000 shut ~ /workspace/group
+         python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\"socket\")'",
+    );
+    rig.ok(&["backup", "copy"]);
+    assert_eq!(
+        fs::metadata(rig.path("copy/groups/a/closed"))
+            .unwrap()
+            .len(),
+        5
+    );
+    rig.reconfigure(&config("{ host = 'open', write = true }"));
+    assert_eq!(
+        shell(
+            "cd /workspace/extra/open; chmod 700 shut 2>/dev/null; grep -rs login .; test -S socket || cat note"
+        ),
+        "bread"
+    );
+    assert_eq!(rig.read("open/.docker/config.json"), "login\n");
+    assert!(rig.ok(&["doctor"]).contains(".docker\" is hidden"));
+    run("chmod", &["700", &rig.fill("{dir}/open/shut")]);
+    for name in [".docker", "shut", ".netrc", "socket"] {
+        run("rm", &["-r", &rig.fill(&format!("{{dir}}/open/{name}"))]);
+    }
+    shell("touch /tmp/x");
 
     rig.reconfigure(&config("{ host = 'open' }"));
     assert_eq!(

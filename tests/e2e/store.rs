@@ -1,6 +1,6 @@
 //! What is on disk: its versions, its backups, its bounds and its privacy.
 
-use std::{fs, process::Command};
+use std::{fs, os::unix::fs::MetadataExt, process::Command};
 
 use serde_json::json;
 
@@ -74,6 +74,63 @@ fn a_daemon_starts_from_a_backup_of_a_running_one() {
     );
     rig.settle();
     assert_eq!(rig.sent("home"), ["done"]);
+}
+
+#[test]
+fn a_backup_is_whole_while_files_come_and_go_and_only_the_copy_is_marked() {
+    let rig = Rig::start("[groups.a]");
+    let churn = "while :; do mkdir -p d/e; touch d/e/{1..30} f; rm -r d f; ln -s x d; rm d; done";
+    rig.shell(
+        "a",
+        &format!("echo kept > note; truncate -s 1G sparse; ({churn}) >/dev/null 2>&1 &"),
+    );
+    fs::create_dir(rig.path("copy-0")).unwrap();
+    let started_at = now_ms() as i64;
+    for number in 0..30 {
+        let copy = format!("copy-{number}");
+        rig.ok(&["backup", &copy]);
+        assert_eq!(rig.read(&format!("{copy}/groups/a/note")), "kept\n");
+        let sparse = fs::metadata(rig.path(&format!("{copy}/groups/a/sparse"))).unwrap();
+        assert_eq!((sparse.len(), sparse.blocks()), (1 << 30, 0));
+    }
+    let copy = rusqlite::Connection::open(rig.path("copy-0/nonnaclaw.db")).unwrap();
+    let made = copy.query_row("SELECT made FROM backup_mark", [], |row| row.get(0));
+    assert!((started_at..=now_ms() as i64).contains(&made.unwrap()));
+    assert!(!rig.path("copy-0/incomplete-backup").exists());
+    assert!(
+        !rig.database()
+            .prepare("SELECT 1 FROM backup_mark")
+            .is_ok_and(|mut marks| marks.exists([]).unwrap())
+    );
+}
+
+#[test]
+fn a_backup_that_is_killed_or_fails_leaves_none() {
+    let rig = Rig::start("[groups.a]");
+    rig.stop();
+    for number in 0..5000 {
+        rig.write(&format!("state/groups/a/{number}"), "");
+    }
+    let mut backup = rig.command(&["backup", "copy"]).spawn().unwrap();
+    while !rig.path("copy.incomplete-backup/groups").exists() {
+        assert!(backup.try_wait().unwrap().is_none(), "it ended too soon");
+    }
+    backup.kill().unwrap();
+    backup.wait().unwrap();
+    assert!(!rig.path("copy").exists());
+    rig.ok(&["backup", "copy"]);
+    assert_eq!(
+        fs::read_dir(rig.path("copy/groups/a")).unwrap().count(),
+        5000
+    );
+    assert!(!rig.path("copy.incomplete-backup").exists());
+
+    rig.write("state/nonnaclaw.db", "not a database");
+    assert!(
+        rig.fails(&["backup", "other"])
+            .contains("no backup was made")
+    );
+    assert!(!rig.path("other").exists() && !rig.path("other.incomplete-backup").exists());
 }
 
 /// The directory was left by a daemon of format 1 that was killed, with a reply unsent and a message

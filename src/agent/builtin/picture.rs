@@ -3,17 +3,15 @@
 
 use std::{
     collections::HashSet,
-    fs,
-    io::{self, Write},
+    fs, io,
     path::{Path, PathBuf},
 };
 
-use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    agent::{file, image::Image},
+    agent::{file, image::Image, replace::replace},
     wire::paths,
 };
 
@@ -54,8 +52,7 @@ impl Picture {
             return Ok(());
         }
         fs::create_dir_all(folder())?;
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-        file::open(&folder().join(&self.file), flags)?.write_all(&self.image.bytes())
+        replace(&folder().join(&self.file), &self.image.bytes())
     }
 }
 

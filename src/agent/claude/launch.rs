@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{conversation::Position, events::HOST_TOOL_PREFIX};
 use crate::{
-    agent::{gateway, mcp::Tool},
+    agent::{disk, gateway, mcp::Tool},
     wire::{Effort, Model, Web, paths},
 };
 
@@ -123,6 +123,7 @@ impl LaunchSettings {
         self.add_session_arguments(&mut command, position);
         self.add_model_limits(&mut command);
         self.add_environment(&mut command);
+        disk::limit_shells_of(&mut command);
         command
     }
 

@@ -10,11 +10,11 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use self::scan::{Depth, scan};
+use self::scan::{Depth, WritableTree, scan};
 use crate::{
     config::desired::{Desired, Mount},
     platform::{process::own_binary, symlinks::trace},
-    policy::mount::refusal,
+    policy::mount::{one_contains_the_other, refusal},
 };
 
 /// Those of these that exist are the system paths, unless the config lists its own.
@@ -46,11 +46,20 @@ pub struct SystemPath {
     pub real: PathBuf,
 }
 
+/// A path that may be mounted.
+pub struct CheckedMount {
+    /// The path with its symlinks resolved.
+    pub real: PathBuf,
+    /// What a sandbox must not see of it. This may be all of it.
+    pub hidden: Vec<PathBuf>,
+}
+
 pub struct Checker {
     /// What no sandbox may see.
     private_paths: Vec<PathBuf>,
     /// All that some sandbox can write: the state directory, and every group's writable mounts.
     writable_paths: Vec<PathBuf>,
+    writable_mounts: Vec<WritableTree>,
     /// The programs that the host runs, and the directories that it runs them in. An agent that
     /// could change one of these could run its own code on the host.
     program_paths: Vec<PathBuf>,
@@ -71,13 +80,14 @@ impl Checker {
         Self {
             private_paths: with_aliases(&private_paths(desired)),
             writable_paths: writable_paths(desired),
+            writable_mounts: writable_mounts(desired),
             program_paths,
             channel_paths: with_aliases(channels.flat_map(|channel| &channel.file_roots)),
         }
     }
 
     /// Where a declared mount really is, if it may be mounted.
-    pub fn check_mount(&self, mount: &Mount) -> Result<PathBuf> {
+    pub fn check_mount(&self, mount: &Mount) -> Result<CheckedMount> {
         self.resolve_and_check(mount)
             .with_context(|| format!("the mount {} is refused", mount.host.display()))
     }
@@ -89,15 +99,16 @@ impl Checker {
         let mut checked = Vec::new();
         for named in configured.unwrap_or_else(default_system_paths) {
             let real = self
-                .check_path(&named, Depth::FirstLevel)
+                .check_path(&named)
+                .and_then(|real| scan(&real, Depth::FirstLevel, &[]).map(|_| real))
                 .with_context(|| format!("the system path {} is refused", named.display()))?;
             checked.push(SystemPath { named, real });
         }
         Ok(checked)
     }
 
-    fn resolve_and_check(&self, mount: &Mount) -> Result<PathBuf> {
-        let real = self.check_path(&mount.host, Depth::WholeTree)?;
+    fn resolve_and_check(&self, mount: &Mount) -> Result<CheckedMount> {
+        let real = self.check_path(&mount.host)?;
         if mount.write
             && let Some(program) = first_inside(&self.program_paths, &real)
         {
@@ -112,11 +123,12 @@ impl Checker {
                 channel_path.display()
             );
         }
-        Ok(real)
+        let hidden = scan(&real, Depth::WholeTree, &self.writable_mounts)?;
+        Ok(CheckedMount { real, hidden })
     }
 
     /// Makes the checks that mounts and system paths share, and returns where the path really is.
-    fn check_path(&self, path: &Path, depth: Depth) -> Result<PathBuf> {
+    fn check_path(&self, path: &Path) -> Result<PathBuf> {
         let real = path.canonicalize()?;
         if let Some(reason) = refusal(&real, &self.private_paths).or_else(|| refusal(path, &[])) {
             bail!(reason);
@@ -129,7 +141,6 @@ impl Checker {
                 );
             }
         }
-        scan(&real, depth)?;
         Ok(real)
     }
 }
@@ -198,6 +209,20 @@ fn writable_paths(desired: &Desired) -> Vec<PathBuf> {
         .chain([&desired.settings.state_dir])
         .filter_map(|path| path.canonicalize().ok())
         .collect()
+}
+
+fn writable_mounts(desired: &Desired) -> Vec<WritableTree> {
+    let real_path = |mount: &Mount| mount.host.canonicalize().ok();
+    let all: Vec<_> = declared_mounts(desired).filter_map(real_path).collect();
+    let writable = declared_mounts(desired).filter(|mount| mount.write);
+    let to_tree = |path: PathBuf| {
+        let views = all
+            .iter()
+            .filter(|other| one_contains_the_other(other, &path));
+        let is_shared = views.count() > 1;
+        WritableTree { path, is_shared }
+    };
+    writable.filter_map(real_path).map(to_tree).collect()
 }
 
 fn program_paths(desired: &Desired) -> BTreeSet<PathBuf> {

@@ -2,7 +2,7 @@
 
 use super::{info::RuntimeInfo, names::Label};
 use crate::{
-    platform::limits::{max_open_files, max_processes},
+    platform::limits::{max_file_bytes, max_open_files, max_processes},
     sandbox::spec::Spec,
 };
 
@@ -44,7 +44,7 @@ impl NewContainer<'_> {
     }
 
     /// A runtime's default rlimits fail where our hard limit is lower, so these stay within it.
-    pub fn rlimits(&self) -> [Rlimit; 3] {
+    pub fn rlimits(&self) -> impl Iterator<Item = Rlimit> {
         // The processes of a rootless container are counted apart from the user's others, so there
         // the rlimit can take the place of a cgroup.
         let processes = if self.info.rootless {
@@ -52,7 +52,11 @@ impl NewContainer<'_> {
         } else {
             MAX_PROCESSES_OF_USER
         };
-        [
+        let file_size = self.spec.max_file_bytes.map(|bytes| Rlimit {
+            name: "fsize",
+            value: bytes.min(max_file_bytes()),
+        });
+        let always = [
             Rlimit {
                 name: "nofile",
                 value: MAX_OPEN_FILES.min(max_open_files()),
@@ -65,6 +69,7 @@ impl NewContainer<'_> {
                 name: "core",
                 value: 0,
             },
-        ]
+        ];
+        always.into_iter().chain(file_size)
     }
 }

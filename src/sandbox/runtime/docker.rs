@@ -89,9 +89,10 @@ fn host_config(container: &NewContainer<'_>) -> Value {
         .iter()
         .map(|tmpfs| (tmpfs.target, tmpfs.options))
         .collect();
-    let rlimits = container
+    let rlimits: Value = container
         .rlimits()
-        .map(|limit| json!({"Name": limit.name, "Soft": limit.value, "Hard": limit.value}));
+        .map(|limit| json!({"Name": limit.name, "Soft": limit.value, "Hard": limit.value}))
+        .collect();
     let nano_cpus = container
         .cpus_limit()
         .map(|cpus| (cpus * NANO_CPUS_PER_CPU) as i64);
@@ -177,6 +178,7 @@ mod tests {
                 cpus: Some(0.5),
                 pids: 64,
             },
+            max_file_bytes: Some(4096),
         }
     }
 
@@ -205,6 +207,8 @@ mod tests {
         assert_eq!(host["Mounts"][0]["BindOptions"]["NonRecursive"], true);
         assert_eq!(host["Tmpfs"], json!({"/tmp": "rw,nosuid"}));
         assert_eq!(host["Memory"], 1024);
+        let file_size = json!({"Name": "fsize", "Soft": 4096, "Hard": 4096});
+        assert_eq!(host["Ulimits"][3], file_size);
         assert_eq!(host["NanoCpus"], 500_000_000);
         assert_eq!(host["PidsLimit"], Value::Null);
     }

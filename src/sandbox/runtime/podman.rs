@@ -98,7 +98,7 @@ fn create_body(container: &NewContainer<'_>) -> Result<Value> {
     body["r_limits"] = container
         .rlimits()
         .map(|limit| json!({"type": limit.name, "soft": limit.value, "hard": limit.value}))
-        .into();
+        .collect();
     body["resource_limits"] = resource_limits(container);
     Ok(body)
 }

@@ -24,6 +24,8 @@ pub struct Spec {
     pub binds: Vec<Bind>,
     pub tmpfs: Vec<Tmpfs>,
     pub limits: Limits,
+    /// No process can make a larger file, in any directory.
+    pub max_file_bytes: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

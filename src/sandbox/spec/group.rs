@@ -4,7 +4,7 @@ use std::{
     fs::{self, Permissions},
     io,
     os::unix::fs::PermissionsExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
@@ -18,11 +18,20 @@ use super::{
 use crate::{
     config::desired::{Desired, Group},
     domain::{owner::Owner, state_dir::StateDir},
-    platform::{files::private_dir, user::UserIds},
+    platform::{
+        files::{private_dir, private_file},
+        user::UserIds,
+    },
     policy::address::Network,
-    sandbox::{mounts::Checker, workspace::Workspace},
+    sandbox::{
+        mounts::{CheckedMount, Checker},
+        workspace::Workspace,
+    },
     wire::paths,
 };
+
+const ALL_FOR_OWNER: u32 = 0o700;
+const READABLE_BY_ALL: u32 = 0o755;
 
 const IPC: Tmpfs = Tmpfs {
     target: paths::IPC,
@@ -37,7 +46,7 @@ impl Spec {
         let checker = Checker::new(desired);
         let owner = Owner::Group(group.name.clone());
 
-        let mut binds = declared_mounts(group, &checker)?;
+        let mut binds = declared_mounts(group, &checker, &state_dir)?;
         let writable = binds.iter().filter(|bind| bind.access == Access::ReadWrite);
         let user = sandbox_user(writable.map(|bind| bind.source.as_path()));
         binds.extend(prepare_directories(&state_dir, &owner, group, user)?);
@@ -60,19 +69,47 @@ impl Spec {
             binds,
             tmpfs: vec![TMP, IPC],
             limits: group.limits,
+            // The kernel would apply it to mounts too, which the group's limit does not cover.
+            max_file_bytes: (!has_writable_mount(group)).then_some(group.disk_bytes),
         })
     }
 }
 
-/// The mounts that the config gives the group.
-fn declared_mounts(group: &Group, checker: &Checker) -> Result<Vec<Bind>> {
+pub fn has_writable_mount(group: &Group) -> bool {
+    group.mounts.iter().any(|mount| mount.write)
+}
+
+/// The mounts that the config gives the group, and those that cover what is hidden in them.
+fn declared_mounts(group: &Group, checker: &Checker, state_dir: &StateDir) -> Result<Vec<Bind>> {
     let mut binds = Vec::new();
     for mount in &group.mounts {
-        let source = checker.check_mount(mount)?;
+        let CheckedMount { real, hidden } = checker.check_mount(mount)?;
         let target = Path::new(paths::EXTRA).join(&mount.name);
-        binds.push(Bind::new(source, target, Access::writable_if(mount.write)));
+        if !hidden.contains(&real) {
+            binds.push(Bind::new(&real, &target, Access::writable_if(mount.write)));
+        }
+        for path in hidden {
+            let cover = empty_like(&path, state_dir).context("cannot hide a part of a mount")?;
+            let inside = target.iter().chain(path.strip_prefix(&real)?);
+            binds.push(Bind::new(
+                cover,
+                PathBuf::from_iter(inside),
+                Access::ReadOnly,
+            ));
+        }
     }
     Ok(binds)
+}
+
+/// An empty directory if `path` is a directory, and otherwise an empty file.
+fn empty_like(path: &Path, state_dir: &StateDir) -> io::Result<PathBuf> {
+    let directory = state_dir.run().join("empty-directory");
+    private_dir(&directory)?;
+    let file = state_dir.run().join("empty-file");
+    private_file().append(true).open(&file)?;
+    let empty = if path.is_dir() { directory } else { file };
+    fs::set_permissions(&empty, Permissions::from_mode(READABLE_BY_ALL))?;
+    Ok(empty)
 }
 
 /// Makes the group's directories in the state directory, and returns their mounts.
@@ -102,13 +139,19 @@ fn prepare_directories(
 }
 
 fn create_for_user(directory: &Path, user: UserIds) -> io::Result<()> {
+    // An agent can close its own directory, and no sandbox could start in it then.
+    private_dir(directory)?;
+    let mode = fs::metadata(directory)?.permissions().mode();
+    if mode & ALL_FOR_OWNER != ALL_FOR_OWNER {
+        fs::set_permissions(directory, Permissions::from_mode(mode | ALL_FOR_OWNER))?;
+    }
     Workspace::open(directory)?.give_to(user)
 }
 
 /// Makes the global memory readable by every group, and the property of a user who may write it.
 fn prepare_global_memory(global: &Path, access: Access, user: UserIds) -> io::Result<()> {
     private_dir(global)?;
-    fs::set_permissions(global, Permissions::from_mode(0o755))?;
+    fs::set_permissions(global, Permissions::from_mode(READABLE_BY_ALL))?;
     match access {
         Access::ReadWrite => create_for_user(global, user),
         Access::ReadOnly => Ok(()),

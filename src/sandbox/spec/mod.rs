@@ -12,6 +12,7 @@ mod user;
 
 pub use self::{
     container::{Access, Bind, Spec, Tmpfs},
+    group::has_writable_mount,
     image::{HostToolsImage, Image},
     user::sandbox_user,
 };

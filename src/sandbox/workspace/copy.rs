@@ -1,70 +1,63 @@
 //! Copies a directory tree that a sandbox may be changing.
 
-use std::{
-    ffi::OsStr,
-    io::{self, Read},
-};
+use std::{ffi::OsStr, io};
 
-use anyhow::{Context, Result, ensure};
-use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
+use anyhow::Result;
+use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 
-use super::bounds::MAX_DEPTH;
-use crate::{
-    domain::text::one_line,
-    platform::directory::{open_file_without_blocking, open_subdirectory},
+use super::walk::{Entry, walk};
+use crate::platform::{
+    files::copy_with_holes,
+    unlocked::{UnlockedDir, open_file},
 };
 
 /// The part of a file's mode that is copied. It leaves out the set-user-id bit and its like.
 const PERMISSION_BITS: u32 = 0o777;
 
+struct Destination {
+    directory: Dir,
+    is_root: bool,
+}
+
 /// Copies the `wanted` entries of a directory, with all that they hold. Symlinks stay symlinks.
-/// FIFOs and sockets are left out.
+/// FIFOs, sockets and whatever vanishes meanwhile are left out.
 pub fn copy_tree(from: &Dir, to: &Dir, wanted: &dyn Fn(&OsStr) -> bool) -> Result<()> {
-    copy_level(from, to, wanted, 0)
-}
-
-fn copy_level(from: &Dir, to: &Dir, wanted: &dyn Fn(&OsStr) -> bool, depth: usize) -> Result<()> {
-    ensure!(
-        depth < MAX_DEPTH,
-        "directories are nested more than {MAX_DEPTH} deep"
-    );
-    for entry in from.entries()? {
-        let name = entry?.file_name();
-        if wanted(&name) {
-            copy_entry(from, to, &name, depth)
-                .with_context(|| one_line(&name.to_string_lossy()))?;
-        }
-    }
-    Ok(())
-}
-
-fn copy_entry(from: &Dir, to: &Dir, name: &OsStr, depth: usize) -> Result<()> {
-    let Ok(metadata) = from.symlink_metadata(name) else {
-        // It may have been removed since it was listed.
-        return Ok(());
+    let root = Destination {
+        directory: to.try_clone()?,
+        is_root: true,
     };
-    if metadata.is_dir() {
-        to.create_dir_all(name)?;
-        let source = open_subdirectory(from, name)?;
-        let destination = to.open_dir(name)?;
-        copy_level(&source, &destination, &|_| true, depth + 1)?;
-    } else if metadata.is_symlink() {
-        to.symlink_contents(from.read_link_contents(name)?, name)?;
-    } else if metadata.is_file() {
-        copy_file(from, to, name, &metadata)?;
-    }
-    Ok(())
+    let source = UnlockedDir::open(from, ".".as_ref())?;
+    walk(source, root, |entry, destination| {
+        if destination.is_root && !wanted(entry.name) {
+            return Ok(None);
+        }
+        copy_entry(entry, &destination.directory)
+    })
 }
 
-fn copy_file(from: &Dir, to: &Dir, name: &OsStr, metadata: &Metadata) -> io::Result<()> {
-    let mut options = OpenOptions::new();
-    options
-        .write(true)
-        .create_new(true)
-        .mode(metadata.mode() & PERMISSION_BITS);
-    let mut destination = to.open_with(name, &options)?.into_std();
-    let source = open_file_without_blocking(from, name.as_ref())?.into_std();
-    // A file that keeps growing must not keep the copy going.
-    io::copy(&mut source.take(metadata.len()), &mut destination)?;
-    Ok(())
+/// For a directory, returns where its entries go.
+fn copy_entry(entry: &Entry, to: &Dir) -> io::Result<Option<Destination>> {
+    let Entry { parent, name, .. } = *entry;
+    if entry.metadata.is_dir() {
+        to.create_dir_all(name)?;
+        return Ok(Some(Destination {
+            directory: to.open_dir(name)?,
+            is_root: false,
+        }));
+    }
+    if entry.metadata.is_symlink() {
+        match parent.read_link_contents(name) {
+            // It is no longer a symlink.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
+            target => to.symlink_contents(target?, name)?,
+        }
+    } else if let Some(source) = open_file(parent, name)? {
+        let mut options = OpenOptions::new();
+        options
+            .write(true)
+            .create_new(true)
+            .mode(entry.metadata.mode() & PERMISSION_BITS);
+        copy_with_holes(&source, &to.open_with(name, &options)?.into_std())?;
+    }
+    Ok(None)
 }

@@ -4,6 +4,7 @@
 mod bounds;
 mod copy;
 mod ownership;
+mod walk;
 
 use std::{
     fs::File,
@@ -19,6 +20,7 @@ use cap_std::{
 };
 
 pub use self::copy::copy_tree;
+pub(super) use self::walk::{Entry, walk};
 use self::{bounds::MAX_ENTRIES, ownership::NewOwner};
 use crate::{
     domain::ids::random_id,
@@ -81,8 +83,10 @@ impl Workspace {
         let mut options = OpenOptions::new();
         options.write(true).create_new(true);
         let mut file = attachments.open_with(&name, &options)?;
-        io::copy(content, &mut file)?;
-        file.sync_all()?;
+        if let Err(error) = io::copy(content, &mut file).and_then(|_| file.sync_all()) {
+            let _ = attachments.remove_file(&name);
+            return Err(error.into());
+        }
 
         if let Some(owner) = NewOwner::if_needed(self.user()?) {
             owner.take_entry(&self.root, ATTACHMENTS_DIR)?;

@@ -2,11 +2,11 @@
 
 use std::{
     fs,
-    io::{self, Seek, SeekFrom, Write},
+    io::{self, Seek, SeekFrom},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use rustix::fs::OFlags;
 use serde::Deserialize;
 
@@ -14,8 +14,9 @@ use super::output::ToolOutput;
 use crate::{
     agent::{
         builtin::message::Content,
-        file,
+        disk, file,
         image::{self, Image},
+        replace::replace,
     },
     wire::paths,
 };
@@ -79,18 +80,28 @@ pub fn read(arguments: ReadArguments, max_bytes: usize) -> anyhow::Result<ToolOu
 pub fn write(arguments: WriteArguments) -> anyhow::Result<ToolOutput> {
     let path = resolve(&arguments.path);
     let content = arguments.content;
-    create_or_replace(&path, &content)
-        .with_context(|| format!("cannot write {}", path.display()))?;
+    if let Err(error) = create_or_replace(&path, &content) {
+        let notice = disk::notice().map(|notice| format!("\n{notice}"));
+        bail!(
+            "cannot write {}: {error}{}",
+            path.display(),
+            notice.unwrap_or_default()
+        );
+    }
     let text = format!("Wrote {} bytes to {}.", content.len(), path.display());
     Ok(ToolOutput::success(text))
 }
 
 fn create_or_replace(path: &Path, content: &str) -> io::Result<()> {
+    // A file that is already too large may still be made smaller.
+    let old_length = fs::metadata(path).map_or(0, |metadata| metadata.len());
+    if disk::max_file_bytes().is_some_and(|limit| content.len() as u64 > limit.max(old_length)) {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;
     }
-    let mut file = file::open(path, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?;
-    file.write_all(content.as_bytes())
+    replace(path, content.as_bytes())
 }
 
 pub fn edit(arguments: EditArguments) -> anyhow::Result<ToolOutput> {
