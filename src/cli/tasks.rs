@@ -91,7 +91,12 @@ async fn list(
             .tasks(&query)
             .await?;
     }
-    schedule::list_as_declared(&desired, stored, &query, Clock::System.now())
+    Ok(schedule::list_as_declared(
+        &desired,
+        stored,
+        &query,
+        Clock::System.now(),
+    ))
 }
 
 fn parse_from(text: Option<&str>, zone: &TimeZone) -> Result<Option<Timestamp>> {

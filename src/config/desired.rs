@@ -2,7 +2,7 @@
 //! path made absolute. It holds nothing that is switched off.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     net::SocketAddr,
     path::PathBuf,
     sync::Arc,
@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use super::{
+    rename::Rename,
     secret::Secret,
     types::{self, Alerts, Inbound, Outbound},
 };
@@ -67,6 +68,9 @@ pub struct Settings {
     pub lock: Option<Lock>,
     /// What no mount may expose: config files, manifests, the .env and lock files, secret files.
     pub private_paths: Vec<PathBuf>,
+    pub renames: Vec<Rename>,
+    /// The groups and skills that are declared, but are switched off or run nothing on the host.
+    pub dormant: BTreeSet<Owner>,
 }
 
 /// A variable's or a header's value.
@@ -342,6 +346,19 @@ impl Desired {
                 admins.find_map(|group| group.chats.first())
             }
         }
+    }
+
+    /// Whether this is one of the groups, or a skill with a server on the host.
+    pub fn runs(&self, owner: &Owner) -> bool {
+        match owner {
+            Owner::Group(name) => self.groups.contains_key(name),
+            Owner::Skill(name) => self.bridges.keys().any(|id| id.skill() == &**name),
+        }
+    }
+
+    /// Whether the config has this group or skill, even if it is switched off.
+    pub fn declares(&self, owner: &Owner) -> bool {
+        self.runs(owner) || self.settings.dormant.contains(owner)
     }
 
     /// The group that a chat is declared in.

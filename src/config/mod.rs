@@ -30,6 +30,7 @@ mod presets;
 mod problem;
 mod redaction;
 pub mod registered;
+pub mod rename;
 mod resolve;
 pub mod schema;
 mod schema_errors;

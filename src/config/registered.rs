@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::json_file;
+use super::{json_file, rename::Rename};
 use crate::domain::names::{ChatId, Name};
 
 /// The chats of each group. All its other settings come from `[registration]`.
@@ -25,4 +25,10 @@ pub fn read(state_dir: &Path) -> io::Result<Registered> {
 
 pub fn write(state_dir: &Path, registered: &Registered) -> io::Result<()> {
     json_file::write(&file(state_dir), registered)
+}
+
+pub fn rename_chats(registered: &mut Registered, rename: &Rename) {
+    for chat in registered.values_mut().flatten() {
+        rename.apply_to_chat(chat);
+    }
 }

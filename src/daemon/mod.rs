@@ -1,8 +1,11 @@
 //! Owns everything that runs, and keeps it equal to the config. It holds no other logic.
 
+mod handover;
 mod lifecycle;
 mod reconcile;
 mod reload;
+mod rename;
+mod targets;
 mod upkeep;
 mod watch;
 mod wiring;

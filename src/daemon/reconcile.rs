@@ -3,34 +3,20 @@
 use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, Result};
-use tokio::{net::TcpListener, sync::watch};
+use tokio::net::TcpListener;
 
+use super::{handover, rename, targets::Targets};
 use crate::{
-    channel::registry::Channels,
     config::{
         desired::Desired,
         diff::{Change, Diff, diff},
+        rename::Rename,
     },
     domain::owner::Owner,
-    gateway::{Port, Sockets},
     http::server::ListenerHandle,
-    mcp::{Bridge, Snapshot, Supervision, services::Services},
     schedule,
-    store::Store,
     turn::reroute::reroute,
 };
-
-/// All that a change of the config can touch.
-pub struct Targets {
-    pub config: watch::Sender<Arc<Desired>>,
-    pub snapshots: watch::Sender<Snapshot>,
-    pub sockets: Arc<Sockets>,
-    pub port: Arc<Port>,
-    pub supervision: Supervision,
-    pub services: Arc<Services>,
-    pub channels: Arc<Channels>,
-    pub store: Store,
-}
 
 pub struct Reconciler {
     targets: Targets,
@@ -38,6 +24,7 @@ pub struct Reconciler {
     open_port: Option<OpenPort>,
     /// Present while the store has not been told of the running config.
     unsynced: Option<Unsynced>,
+    has_applied: bool,
 }
 
 struct OpenPort {
@@ -64,11 +51,12 @@ impl Reconciler {
             open_sockets: BTreeMap::new(),
             open_port: None,
             unsynced,
+            has_applied: false,
         }
     }
 
     pub fn running(&self) -> Arc<Desired> {
-        self.targets.config.borrow().clone()
+        self.targets.running()
     }
 
     /// After an error, nothing has changed.
@@ -76,9 +64,13 @@ impl Reconciler {
         let old = self.running();
         let changes = diff(&old, new);
 
-        // Only these two steps can fail, so they come first.
+        // Only these steps can fail, so they come first.
+        let renames = self.pending_renames(new).await?;
         let new_sockets = self.open_sockets_for(&changes)?;
         self.listen(new.settings.listen).await?;
+        if !renames.is_empty() {
+            self.rename(&renames).await?;
+        }
 
         self.open_sockets.retain(|owner, _| {
             owner
@@ -87,17 +79,46 @@ impl Reconciler {
         });
         self.open_sockets.extend(new_sockets);
         new.redact_secrets();
-        for (id, change) in &changes.services {
-            self.targets.services.replace(id, change.after().cloned());
+        if renames.is_empty() {
+            self.targets.publish(&changes);
+        } else {
+            self.targets.switch_to(new);
         }
+        self.has_applied = true;
         if changes.count() > 0 {
-            self.publish(Arc::new(changes.apply_to(&old)), &changes);
             let unsynced = self.unsynced.get_or_insert_default();
             unsynced.chats |= !changes.channels.is_empty();
             unsynced.schedules |= !changes.schedules.is_empty();
         }
         self.sync_store().await;
         Ok(changes)
+    }
+
+    async fn pending_renames(&self, new: &Desired) -> Result<Vec<Rename>> {
+        let renames = new.settings.renames.clone();
+        // A reload that renames nothing must not depend on the store.
+        if renames.is_empty() && self.has_applied {
+            return Ok(Vec::new());
+        }
+        let running = self.running();
+        let store = &self.targets.store;
+        store
+            .run(move |db| rename::pending(db, &running, &renames))
+            .await
+    }
+
+    /// After an error, the old config runs as it did.
+    async fn rename(&mut self, renames: &[Rename]) -> Result<()> {
+        let old = self.running();
+        self.unsynced.get_or_insert_default().chats = true;
+        let outcome = handover::run(&self.targets, renames).await;
+        // At a start there is no old config, and the store must not be told of an empty one.
+        if outcome.is_err() && self.has_applied {
+            let _ = self.listen(old.settings.listen).await;
+            self.targets.switch_to(&old);
+            self.sync_store().await;
+        }
+        outcome.context("cannot apply `renamed_from`")
     }
 
     fn open_sockets_for(&self, changes: &Diff) -> Result<Vec<(Owner, ListenerHandle)>> {
@@ -112,30 +133,6 @@ impl Reconciler {
             }
         }
         Ok(opened)
-    }
-
-    /// Starts the bridges that are new or changed, and makes `desired` the running config.
-    fn publish(&self, desired: Arc<Desired>, changes: &Diff) {
-        let mut bridges = self.targets.snapshots.borrow().bridges.clone();
-        for (id, change) in &changes.bridges {
-            let previous = bridges.remove(id);
-            if let Some(server) = change.after() {
-                let bridge = Bridge::start(
-                    id,
-                    server.clone(),
-                    &self.targets.supervision,
-                    previous.as_deref(),
-                    None,
-                );
-                bridges.insert(id.clone(), bridge);
-            }
-        }
-        // There is no await between these two, so no task sees one without the other.
-        self.targets.snapshots.send_replace(Snapshot {
-            desired: desired.clone(),
-            bridges,
-        });
-        self.targets.config.send_replace(desired);
     }
 
     /// Moves the port to `address`, or closes it. After an error it is where it was.
@@ -186,6 +183,7 @@ impl Reconciler {
         };
         let desired = self.running();
         let synced = self.targets.store.run(move |db| {
+            db.finish_renames()?;
             if unsynced.chats {
                 db.declare_chats(
                     &desired
@@ -198,6 +196,7 @@ impl Reconciler {
             if unsynced.schedules {
                 schedule::declare(db, &desired)?;
             }
+            schedule::follow_chats(db, &desired)?;
             reroute(db, &desired)?;
             db.retry_sends()
         });

@@ -3,8 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use jiff::Timestamp;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 
 use crate::{
     config::{desired::Desired, live::LiveConfig},
@@ -71,42 +70,51 @@ impl Upkeep {
     }
 
     async fn prune_after_activity(&self, mut written: watch::Receiver<usize>) {
-        let mut pruned_at = Timestamp::UNIX_EPOCH;
+        let mut pruned_at: Option<Instant> = None;
         let mut count_when_bounded = 0;
         while written.changed().await.is_ok() {
             let count = *written.borrow();
             let desired = self.config.get();
-            let now = self.store.clock().now();
-            let outcome =
-                if now.elapsed_since(pruned_at) > PRUNE_INTERVAL.min(desired.settings.retention) {
-                    pruned_at = now;
-                    self.prune(desired, now).await
-                } else if count - count_when_bounded > AUDIT_ENTRIES_PER_GROUP as usize {
-                    count_when_bounded = count;
-                    self.store.bound_audit().await
-                } else {
-                    continue;
-                };
+            let interval = PRUNE_INTERVAL.min(desired.settings.retention);
+            let outcome = if pruned_at.is_none_or(|time| time.elapsed() > interval) {
+                pruned_at = Some(Instant::now());
+                self.prune(desired).await
+            } else if count - count_when_bounded > AUDIT_ENTRIES_PER_GROUP as usize {
+                count_when_bounded = count;
+                self.store.bound_audit().await
+            } else {
+                continue;
+            };
             if let Err(error) = outcome {
                 tracing::warn!(error = format!("{error:#}"), "cannot prune");
             }
         }
     }
 
-    async fn prune(&self, desired: Arc<Desired>, now: Timestamp) -> Result<()> {
+    async fn prune(&self, desired: Arc<Desired>) -> Result<()> {
+        let retention = desired.settings.retention;
+        let trusted = self
+            .store
+            .run(move |db| db.observe_clock(retention))
+            .await?;
         self.store
-            .prune(Cutoffs::new(now, desired.settings.retention))
+            .prune(Cutoffs::new(trusted.time, retention))
             .await?;
         let unsent = self.store.run(|db| db.unsent_files()).await?;
+        // A file's age is counted by the clock, so it is too high by as much as the clock jumped.
+        let doubted = self.store.clock().now().elapsed_since(trusted.time);
         let pruned = tokio::task::spawn_blocking(move || {
-            prune_attachments(&desired);
-            prune_outgoing_files(&desired, &unsent)
+            prune_attachments(&desired, retention.saturating_add(doubted));
+            match trusted.jump {
+                Some(_) => Ok(()),
+                None => prune_outgoing_files(&desired, &unsent),
+            }
         });
         Ok(pruned.await??)
     }
 }
 
-fn prune_attachments(desired: &Desired) {
+fn prune_attachments(desired: &Desired, max_age: Duration) {
     let state_dir = StateDir::new(&desired.settings.state_dir);
     let workspaces = desired
         .groups
@@ -115,7 +123,6 @@ fn prune_attachments(desired: &Desired) {
     for path in workspaces.filter(|path| path.exists()) {
         // An agent can make its workspace unreadable, and that must not keep the others from being
         // pruned.
-        let _ = Workspace::open(&path)
-            .and_then(|workspace| workspace.prune(desired.settings.retention));
+        let _ = Workspace::open(&path).and_then(|workspace| workspace.prune(max_age));
     }
 }

@@ -6,10 +6,7 @@ use axum::Router;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
-use super::{
-    reconcile::{Reconciler, Targets},
-    upkeep::Upkeep,
-};
+use super::{reconcile::Reconciler, targets::Targets, upkeep::Upkeep};
 use crate::{
     alert::Alerts,
     api::routes::{
@@ -231,6 +228,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         supervision,
         services,
         channels: channels.clone(),
+        turns: turns.clone(),
         store: store.clone(),
     });
     let workers = Workers {

@@ -58,7 +58,7 @@ pub enum Alarm {
 }
 
 impl Alarm {
-    /// Sleeps until `time`, or for ever without one.
+    /// Sleeps until `time`, or for ever without one. It also wakes when the clock is set.
     pub async fn sleep_until(&self, time: Option<Timestamp>) -> io::Result<()> {
         match self {
             Self::System(timer) => timer.until(time).await,

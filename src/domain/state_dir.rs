@@ -31,8 +31,13 @@ impl StateDir {
         self.0.join("nonnaclaw.db")
     }
 
+    /// The directory that holds every group's workspace.
+    pub fn workspaces(&self) -> PathBuf {
+        self.0.join("groups")
+    }
+
     pub fn workspace(&self, group: &str) -> PathBuf {
-        self.0.join("groups").join(group)
+        self.workspaces().join(group)
     }
 
     /// The directory that holds every agent's `HOME`.
@@ -43,6 +48,23 @@ impl StateDir {
     /// The `HOME` of a group's agent.
     pub fn home(&self, group: &str) -> PathBuf {
         self.homes().join(group)
+    }
+
+    /// The directory that holds every skill's `HOME`.
+    pub fn skill_homes(&self) -> PathBuf {
+        self.0.join("skills")
+    }
+
+    pub fn skill_home(&self, skill: &str) -> PathBuf {
+        self.skill_homes().join(skill)
+    }
+
+    /// The directories that hold a group's or a skill's data.
+    pub fn dirs_of(&self, owner: &Owner) -> Vec<PathBuf> {
+        match owner {
+            Owner::Group(name) => vec![self.workspace(name), self.home(name)],
+            Owner::Skill(name) => vec![self.skill_home(name)],
+        }
     }
 
     /// The memory that all groups share.

@@ -63,11 +63,9 @@ impl Bridge {
         };
         let stop = supervision.tasks.shutdown().child_token();
         let stop_on_drop = stop.clone().drop_guard();
-        let replaced_state = replaces.map(|bridge| bridge.state.clone());
+        let replaced_server_stopped = replaces.map(Self::stopped);
         supervision.tasks.spawn(async move {
-            if let Some(mut replaced_state) = replaced_state {
-                let stopped =
-                    replaced_state.wait_for(|state| matches!(state, BridgeState::Stopped));
+            if let Some(stopped) = replaced_server_stopped {
                 let _ = timeout(REPLACED_SERVER_WAIT, stopped).await;
             }
             supervisor.run(&stop).await;
@@ -83,6 +81,16 @@ impl Bridge {
 
     pub fn state(&self) -> BridgeState {
         self.state.borrow().clone()
+    }
+
+    /// Completes when the server has stopped. It does not keep the server running.
+    pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
+        let mut state = self.state.clone();
+        async move {
+            let _ = state
+                .wait_for(|state| matches!(state, BridgeState::Stopped))
+                .await;
+        }
     }
 
     /// The current session. This waits for a server that is starting, but fails at once for a

@@ -73,7 +73,7 @@ impl Service {
     }
 
     /// Tells the process to stop now, and returns a future that completes when it has ended.
-    fn stop(self) -> impl Future<Output = ()> {
+    pub(super) fn stop(self) -> impl Future<Output = ()> {
         let mut state = self.state.clone();
         drop(self);
         // The channel closes when the supervisor's task has ended.

@@ -37,6 +37,11 @@ impl Services {
         }
     }
 
+    /// Stops the service if it runs, and returns a future that completes when it has ended.
+    pub fn stop(&self, id: &ServiceId) -> Option<impl Future<Output = ()> + use<>> {
+        lock(&self.running).remove(id).map(Service::stop)
+    }
+
     pub fn states(&self) -> Vec<(ServiceId, ServiceState)> {
         let running = lock(&self.running);
         running

@@ -21,6 +21,11 @@ pub fn private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
+/// Whether a directory exists and is not empty. One that cannot be read is taken not to be empty.
+pub fn has_entries(dir: &Path) -> bool {
+    fs::read_dir(dir).map_or_else(|_| dir.is_dir(), |mut entries| entries.next().is_some())
+}
+
 /// Options that create a file that only this process's user may use.
 pub fn private_file() -> OpenOptions {
     let mut options = File::options();

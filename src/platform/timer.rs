@@ -4,6 +4,7 @@
 use std::{io, os::fd::OwnedFd};
 
 use jiff::Timestamp;
+use rustix::io::Errno;
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
     timerfd_settime,
@@ -29,14 +30,18 @@ impl Timer {
         AsyncFd::new(descriptor).map(Self)
     }
 
-    /// Sleeps until `time`, or for ever without one.
+    /// Sleeps until `time`, or for ever without one. It also wakes when the clock is set.
     pub async fn until(&self, time: Option<Timestamp>) -> io::Result<()> {
         let setting = Itimerspec {
             it_interval: ZERO,
             it_value: time.map_or(ZERO, to_timespec),
         };
-        timerfd_settime(&self.0, TimerfdTimerFlags::ABSTIME, &setting)?;
-        self.0.async_io(Interest::READABLE, read_expirations).await
+        let flags = TimerfdTimerFlags::ABSTIME | TimerfdTimerFlags::CANCEL_ON_SET;
+        match timerfd_settime(&self.0, flags, &setting) {
+            Ok(_) => self.0.async_io(Interest::READABLE, read_expirations).await,
+            Err(Errno::CANCELED) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
     }
 }
 
@@ -49,9 +54,11 @@ fn to_timespec(time: Timestamp) -> Timespec {
     }
 }
 
-/// Fails with `WouldBlock` until the timer has fired.
+/// Fails with `WouldBlock` until the timer has fired, or the clock has been set.
 fn read_expirations(timer: &OwnedFd) -> io::Result<()> {
     let mut count = [0; size_of::<u64>()];
-    rustix::io::read(timer, &mut count)?;
-    Ok(())
+    match rustix::io::read(timer, &mut count) {
+        Ok(_) | Err(Errno::CANCELED) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
 }

@@ -33,6 +33,10 @@ pub enum ActionError {
 /// Fails with an [`ActionError`], or with an error of the store.
 pub fn act(db: &Db, desired: &Desired, name: &str, action: Action) -> Result<()> {
     let Some(task) = db.task(name)? else {
+        // A task whose row cannot be read can still be cancelled.
+        if action == Action::Cancel && db.delete_task(name)? {
+            return db.withdraw_runs(name);
+        }
         bail!(ActionError::NotFound(name.into()));
     };
     match action {
@@ -56,8 +60,14 @@ pub fn act(db: &Db, desired: &Desired, name: &str, action: Action) -> Result<()>
             })
         }
         Action::Cancel if task.declared => bail!(ActionError::Declared(task.name)),
-        // A run of it that still waits is dropped when its turn comes.
-        Action::Cancel => db.delete_task(name),
+        Action::Cancel => {
+            db.delete_task(name)?;
+            // Any other run of it that still waits is dropped when its turn comes.
+            if task::reason_to_wait(desired, &task).is_some() {
+                db.withdraw_runs(name)?;
+            }
+            Ok(())
+        }
     }
 }
 
@@ -88,5 +98,7 @@ pub fn declare(db: &Db, desired: &Desired) -> Result<()> {
             })?;
         }
     }
-    stored.keys().try_for_each(|name| db.delete_task(name))
+    stored
+        .keys()
+        .try_for_each(|name| db.delete_task(name).map(drop))
 }

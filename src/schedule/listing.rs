@@ -56,9 +56,10 @@ pub struct ListedTask {
 
 impl ListedTask {
     /// Lists a task without its past runs.
-    pub fn new(task: Task, query: &TaskQuery, now: Timestamp) -> Result<Self> {
-        Ok(Self {
-            next: coming_runs(&task, query, now)?,
+    pub fn new(task: Task, query: &TaskQuery, now: Timestamp) -> Self {
+        Self {
+            // `status` names a task whose times cannot be read.
+            next: coming_runs(&task, query, now).unwrap_or_default(),
             name: task.name,
             group: task.group,
             when: task.plan.when,
@@ -67,7 +68,7 @@ impl ListedTask {
             paused: task.paused,
             prompt: task.plan.prompt,
             history: Vec::new(),
-        })
+        }
     }
 }
 
@@ -90,7 +91,7 @@ pub fn list(db: &Db, query: &TaskQuery) -> Result<Vec<ListedTask>> {
         let history = db.runs(&task.name, query.history)?;
         listed.push(ListedTask {
             history,
-            ..ListedTask::new(task, query, db.now())?
+            ..ListedTask::new(task, query, db.now())
         });
     }
     Ok(listed)
@@ -103,7 +104,7 @@ pub fn list_as_declared(
     stored: Vec<ListedTask>,
     query: &TaskQuery,
     now: Timestamp,
-) -> Result<Vec<ListedTask>> {
+) -> Vec<ListedTask> {
     let mut stored: BTreeMap<_, _> = stored
         .into_iter()
         .map(|task| (task.name.clone(), task))
@@ -126,9 +127,9 @@ pub fn list_as_declared(
                 group: task.group,
                 ..old
             },
-            None => ListedTask::new(task, query, now)?,
+            None => ListedTask::new(task, query, now),
         });
     }
     listed.extend(stored.into_values().filter(|task| !task.declared));
-    Ok(listed)
+    listed
 }

@@ -1,6 +1,8 @@
 //! Schedules and tasks: when they run, and how a due one reaches the inbox.
 
 mod actions;
+mod clock_jump;
+mod follow;
 mod listing;
 mod scheduler;
 pub mod task;
@@ -9,6 +11,7 @@ mod tests;
 
 pub use self::{
     actions::{Action, ActionError, act, declare},
+    follow::follow_chats,
     listing::{ListedTask, TaskQuery, list, list_as_declared},
     scheduler::run,
 };

@@ -6,7 +6,10 @@ use std::{convert::Infallible, time::Duration};
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::task::{enqueue, runs_after};
+use super::{
+    clock_jump,
+    task::{enqueue, next_run, reason_to_wait},
+};
 use crate::{
     config::{desired::Desired, live::LiveConfig},
     domain::{audit::AuditKind, time::TimeExt},
@@ -16,10 +19,19 @@ use crate::{
 /// A run that is later than this was missed.
 const MAX_LATENESS: Duration = Duration::from_secs(60);
 
+const REPLANNED: &str = "planned again, because the clock went back";
+
 /// A task that was due, and what was done about it.
 struct Claimed {
     task: Task,
     note: String,
+}
+
+/// What one look at the tasks did.
+pub(super) struct Round {
+    claimed: Vec<Claimed>,
+    next_due: Option<Timestamp>,
+    time: Timestamp,
 }
 
 /// Runs until it is dropped, or its timer fails.
@@ -27,37 +39,65 @@ pub async fn run(store: Store, config: LiveConfig) -> Result<Infallible> {
     let alarm = store.clock().alarm()?;
     let started = store.clock().now();
     let mut tasks_changed = store.watch(Topic::Tasks);
+    let mut config = config.subscribe();
+    // The clock may have shown any time before this start.
+    let mut last_round = Timestamp::MAX;
     loop {
+        tasks_changed.mark_unchanged();
         let desired = config.get();
-        let claims = store.run_with_retry(move |db| claim_due_tasks(db, &desired, started));
-        for Claimed { task, note } in claims.await {
+        let round = store.run_with_retry(move |db| run_round(db, &desired, started, last_round));
+        let round = round.await;
+        last_round = round.time;
+        for Claimed { task, note } in round.claimed {
             store.audit(&task.group, AuditKind::Schedule, &task.name, &note);
         }
-        tasks_changed.mark_unchanged();
-        let next_due = store.run_with_retry(|db| db.next_due()).await;
         tokio::select! {
-            slept = alarm.sleep_until(next_due) => slept?,
+            slept = alarm.sleep_until(round.next_due) => slept?,
             _ = tasks_changed.changed() => {}
+            () = config.changed() => {}
         }
     }
 }
 
-fn claim_due_tasks(db: &Db, desired: &Desired, started: Timestamp) -> Result<Vec<Claimed>> {
-    db.due_tasks()?
-        .into_iter()
-        .map(|task| claim(db, desired, task, started))
-        .collect()
+/// `started` is when the scheduler started.
+pub(super) fn run_round(
+    db: &Db,
+    desired: &Desired,
+    started: Timestamp,
+    last_round: Timestamp,
+) -> Result<Round> {
+    let mut claimed = Vec::new();
+    if clock_jump::went_back(last_round, db.now()) {
+        db.end_deferrals()?;
+        db.retry_sends()?;
+        for task in clock_jump::replan(db)? {
+            let note = REPLANNED.into();
+            claimed.push(Claimed { task, note });
+        }
+    }
+    for task in db.due_tasks()? {
+        // A task that has nowhere to run stays due.
+        if reason_to_wait(desired, &task).is_none() {
+            claimed.push(claim(db, desired, task, started)?);
+        }
+    }
+    Ok(Round {
+        claimed,
+        next_due: db.next_due()?,
+        time: db.now(),
+    })
 }
 
-/// `started` is when the scheduler started.
 fn claim(db: &Db, desired: &Desired, mut task: Task, started: Timestamp) -> Result<Claimed> {
     let due = task.next.unwrap_or_default();
-    let missed = due < started || db.now().elapsed_since(due) > MAX_LATENESS;
-    task.next = runs_after(&task, db.now().max(due))
-        .ok()
-        .and_then(|mut runs| runs.next());
+    // A start that seems to be in the future was dated by a clock that has been put back since.
+    let fell_in_downtime = due < started && started <= db.now();
+    let missed = fell_in_downtime || db.now().elapsed_since(due) > MAX_LATENESS;
+    task.next = next_run(&task, db.now());
     db.save_task(&task)?;
-    let note = if missed && !task.plan.catch_up {
+    let note = if missed && clock_jump::missed_nothing(db, &task, due)? {
+        "skipped: the clock went forward, and no run was missed".into()
+    } else if missed && !task.plan.catch_up {
         format!("skipped what was missed since {due}")
     } else if let Some(obstacle) = enqueue(db, desired, &task, due)? {
         format!("skipped: {obstacle}")

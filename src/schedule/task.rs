@@ -5,6 +5,7 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
     config::desired::{Desired, Schedule},
+    domain::names::{ChatId, Name},
     policy::calendar::When,
     store::{
         Db,
@@ -14,10 +15,16 @@ use crate::{
 };
 
 /// Why a task cannot run now.
-#[derive(Debug, Clone, Copy, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Obstacle {
     #[error("its group is not in the config")]
     NoGroup,
+    #[error("no group has its chat, {0}")]
+    NoChat(ChatId),
+    #[error("its chat has moved to {0}, where it could gain rights")]
+    ChatMoved(Name),
+    #[error("its times cannot be read: {0}")]
+    UnreadableTimes(String),
     #[error("its last run has not finished")]
     StillRunning,
 }
@@ -52,6 +59,7 @@ pub fn plan_of(schedule: &Schedule) -> Plan {
         chat: schedule.chat.clone(),
         catch_up: schedule.catch_up,
         gate: schedule.gate.clone(),
+        asked_by: None,
     }
 }
 
@@ -67,14 +75,49 @@ pub fn runs_after(
     task: &Task,
     after: Timestamp,
 ) -> Result<impl Iterator<Item = Timestamp> + use<>> {
+    runs_counted_from(task, task.start, after)
+}
+
+/// The first run that is later than `after`, even if a wrong clock dated the task's start later
+/// still.
+pub fn next_run(task: &Task, after: Timestamp) -> Option<Timestamp> {
+    let runs = runs_counted_from(task, task.start.min(after), after);
+    runs.ok()?.next()
+}
+
+fn runs_counted_from(
+    task: &Task,
+    start: Timestamp,
+    after: Timestamp,
+) -> Result<impl Iterator<Item = Timestamp> + use<>> {
     let when: When = task.plan.when.parse().map_err(|error| anyhow!("{error}"))?;
     let zone = zone_of(task)?;
-    let start = task.start;
     let mut last = after;
     Ok(std::iter::from_fn(move || {
         last = when.next(last, start, &zone)?;
         Some(last)
     }))
+}
+
+/// The chat that a task answers in. A task that has a chat never answers in another.
+pub fn chat_of(desired: &Desired, task: &Task) -> Result<ChatId, Obstacle> {
+    let Some(chat) = &task.plan.chat else {
+        let group = desired.groups.get(&task.group).ok_or(Obstacle::NoGroup)?;
+        return Ok(group.home_chat());
+    };
+    match desired.group_of(chat) {
+        Some(group) if group.name == task.group => Ok(chat.clone()),
+        Some(group) => Err(Obstacle::ChatMoved(group.name.clone())),
+        None => Err(Obstacle::NoChat(chat.clone())),
+    }
+}
+
+/// What keeps a task from running until someone changes the config or the task.
+pub fn reason_to_wait(desired: &Desired, task: &Task) -> Option<Obstacle> {
+    match runs_after(task, task.start) {
+        Ok(_) => chat_of(desired, task).err(),
+        Err(error) => Some(Obstacle::UnreadableTimes(error.to_string())),
+    }
 }
 
 /// Puts the run that was `due` at this time in the inbox, unless there is an obstacle.
@@ -84,21 +127,17 @@ pub fn enqueue(
     task: &Task,
     due: Timestamp,
 ) -> Result<Option<Obstacle>> {
-    let Some(group) = desired.groups.get(&task.group) else {
-        return Ok(Some(Obstacle::NoGroup));
+    let chat = match chat_of(desired, task) {
+        Ok(chat) => chat,
+        Err(obstacle) => return Ok(Some(obstacle)),
     };
-    if db
-        .runs(&task.name, 1)?
-        .iter()
-        .any(|run| run.outcome.is_none())
-    {
+    if db.has_waiting_run(&task.name)? {
         return Ok(Some(Obstacle::StillRunning));
     }
     let plan = &task.plan;
-    let chat = plan.chat.clone().filter(|chat| group.chats.contains(chat));
     let message = Message {
-        group: group.name.clone(),
-        chat: chat.unwrap_or_else(|| group.home_chat()),
+        group: task.group.clone(),
+        chat,
         task: Some(task.name.clone()),
         sender: String::new(),
         time: due,

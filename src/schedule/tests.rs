@@ -1,15 +1,20 @@
 //! The scheduler on paused time.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use tokio::time::sleep;
+use jiff::Timestamp;
+use tokio::{sync::watch, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Action, act, declare, run};
+use super::{Action, act, declare, follow_chats, run, scheduler, task};
 use crate::{
     config::{desired::Desired, live::LiveConfig, testing},
     domain::clock::Clock,
-    store::{Store, inbox::Outcome},
+    store::{
+        Store,
+        inbox::Outcome,
+        tasks::{Plan, Task},
+    },
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -136,4 +141,188 @@ async fn a_period_keeps_its_rhythm_when_another_key_changes_and_starts_again_whe
     assert_eq!(fixture.answer_runs_for(2).await, ["2027-01-04T02:30:00Z"]);
     fixture.declare("every = '90m'").await;
     assert_eq!(fixture.answer_runs_for(2).await, ["2027-01-04T04:30:00Z"]);
+}
+
+const CHATS: &str = "
+    models.default = { api = 'ollama', model = 'm' }
+    skills.chat = { command = 'chat', inbound = { tool = 'read', messages = '.[]' } }
+";
+const TOGETHER: &str = "groups.main.chats = ['chat:private', 'chat:family']";
+const FAMILY: &str = "groups.main.chats = ['chat:family']";
+const TODAY: &str = "2027-01-04T00:00:00Z";
+
+/// A reminder that Pia asked for in her own chat, and that is due in an hour.
+fn reminder() -> Task {
+    let start: Timestamp = TODAY.parse().unwrap();
+    Task {
+        name: "task.1".into(),
+        group: "main".parse().unwrap(),
+        declared: false,
+        plan: Plan {
+            when: format!("at {}", start + HOUR),
+            timezone: Some("UTC".into()),
+            prompt: "Pills.".into(),
+            isolated: false,
+            chat: "chat:private".parse().ok(),
+            catch_up: true,
+            gate: None,
+            asked_by: Some(vec!["chat:pia".parse().unwrap()]),
+        },
+        start,
+        next: Some(start + HOUR),
+        paused: false,
+    }
+}
+
+/// A scheduler with one task, whose config can change.
+struct Household {
+    store: Store,
+    config: watch::Sender<Arc<Desired>>,
+    _scheduler: AbortOnDropHandle<anyhow::Result<Infallible>>,
+}
+
+impl Household {
+    async fn new(task: Task) -> Self {
+        let store = Store::in_memory(Clock::simulated(TODAY.parse().unwrap()));
+        store.run(move |db| db.save_task(&task)).await.unwrap();
+        let (config, live) = LiveConfig::new(testing::desired(CHATS));
+        let household = Self {
+            _scheduler: AbortOnDropHandle::new(tokio::spawn(run(store.clone(), live))),
+            store,
+            config,
+        };
+        household.reload(TOGETHER).await;
+        household
+    }
+
+    async fn reload(&self, groups: &str) {
+        let desired = testing::desired(&format!("{CHATS}{groups}"));
+        self.config.send_replace(desired.clone());
+        let followed = self.store.run(move |db| follow_chats(db, &desired));
+        followed.await.unwrap();
+    }
+
+    /// The group and the chat of each run that waits two hours from now.
+    async fn runs(&self) -> Vec<String> {
+        sleep(2 * HOUR).await;
+        let runs = self.store.run(|db| db.waiting_runs()).await.unwrap();
+        let places = runs.iter().map(|run| format!("{} {}", run.group, run.chat));
+        places.collect()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_follows_its_chat_only_where_whoever_asked_could_ask_again() {
+    for (keys, follows) in [
+        ("", true),
+        (", senders = ['chat:pia']", true),
+        (", senders = ['chat:owner']", false),
+        (", senders = ['chat:pia'], admin = true", false),
+    ] {
+        let household = Household::new(reminder()).await;
+        let own = format!("groups.own = {{ chats = ['chat:private']{keys} }}");
+        household.reload(&format!("{FAMILY}\n{own}")).await;
+        let expected = Vec::from_iter(follows.then_some("own chat:private"));
+        assert_eq!(household.runs().await, expected, "{keys}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_was_stored_with_no_chat_or_sender_follows_the_chat_that_it_had() {
+    let mut task = reminder();
+    task.plan.chat = None;
+    task.plan.asked_by = None;
+    let household = Household::new(task).await;
+    let apart = format!("{FAMILY}\ngroups.own.chats = ['chat:private']");
+    household.reload(&apart).await;
+    assert_eq!(household.runs().await, ["own chat:private"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_waits_while_no_group_has_its_chat_and_its_run_then_follows_the_chat() {
+    let household = Household::new(reminder()).await;
+    household.reload(FAMILY).await;
+    assert_eq!(household.runs().await, [""; 0]);
+    household.reload(TOGETHER).await;
+    assert_eq!(household.runs().await, ["main chat:private"]);
+    household
+        .reload("groups.own.chats = ['chat:private']")
+        .await;
+    assert_eq!(household.runs().await, ["own chat:private"]);
+}
+
+/// One database under a clock that can be set.
+struct Machine(tempfile::TempDir);
+
+impl Machine {
+    /// With the reminder of [`reminder`], but at these times.
+    async fn new(when: &str) -> Self {
+        let machine = Self(tempfile::tempdir().unwrap());
+        let mut task = reminder();
+        task.plan.when = when.into();
+        task.next = task::next_run(&task, task.start);
+        let store = machine.store_at(TODAY);
+        store.run(move |db| db.save_task(&task)).await.unwrap();
+        machine
+    }
+
+    fn store_at(&self, time: &str) -> Store {
+        let clock = Clock::simulated(time.parse().unwrap());
+        Store::open(&self.0.path().join("db"), clock).unwrap()
+    }
+
+    /// Has a scheduler that started `TODAY` wake at each of these times. Returns how many runs it
+    /// made each time.
+    async fn runs_at<const N: usize>(&self, times: [&str; N]) -> Vec<usize> {
+        let desired = testing::desired(&format!("{CHATS}{TOGETHER}"));
+        let started = TODAY.parse().unwrap();
+        let mut last_round = started;
+        let mut counts = Vec::new();
+        for time in times {
+            let desired = desired.clone();
+            let answered = self.store_at(time).run(move |db| {
+                scheduler::run_round(db, &desired, started, last_round)?;
+                let rows = db.inbox_heads()?;
+                for row in &rows {
+                    db.settle(row, Outcome::Answered, None)?;
+                }
+                Ok(rows.len())
+            });
+            counts.push(answered.await.unwrap());
+            last_round = time.parse().unwrap();
+        }
+        counts
+    }
+}
+
+#[tokio::test]
+async fn after_the_clock_was_a_year_ahead_each_task_runs_at_its_right_time() {
+    for when in ["cron 0 * * * *", "every 1h", "at 2027-01-04T01:00:00Z"] {
+        let times = [
+            "2028-01-04T00:00:00Z",
+            "2027-01-04T00:00:04Z",
+            "2027-01-04T01:00:01Z",
+        ];
+        let counts = Machine::new(when).await.runs_at(times).await;
+        assert_eq!(counts, [1, 0, 1], "{when}");
+    }
+}
+
+#[tokio::test]
+async fn a_clock_that_is_set_back_and_then_put_right_repeats_no_run() {
+    for when in ["cron 0 * * * *", "every 1h", "at 2027-01-04T01:00:00Z"] {
+        for wrong in ["2020-01-01T00:10:00Z", "2027-01-04T00:59:00Z"] {
+            let times = ["2027-01-04T01:00:01Z", wrong, "2027-01-04T01:00:30Z"];
+            let counts = Machine::new(when).await.runs_at(times).await;
+            assert_eq!(counts, [1, 0, 0], "{when} {wrong}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_schedule_keeps_running_while_the_clock_is_far_behind() {
+    for when in ["cron 0 * * * *", "every 1h"] {
+        let times = ["2020-01-01T00:00:01Z", "2020-01-01T01:00:09Z"];
+        assert_eq!(Machine::new(when).await.runs_at(times).await, [0, 1]);
+    }
 }

@@ -198,12 +198,15 @@ impl Db<'_> {
     /// Whether a row that [`Self::inbox_heads`] gave would still be among them.
     pub fn is_still_head(&self, row: &InboxRow) -> Result<bool> {
         let sql = "SELECT 1 FROM inbox
-                   WHERE id = ?1 AND grp = ?2 AND handled IS NULL AND kind = 'turn'
+                   WHERE id = ?1 AND grp = ?2 AND chat = ?3 AND handled IS NULL AND kind = 'turn'
                    AND NOT EXISTS (
                        SELECT 1 FROM inbox WHERE handled IS NULL AND kind = 'command' AND grp = ?2
                    )";
         Ok(self
-            .value::<bool>(sql, params![row.id.0, &*row.message.group])?
+            .value::<bool>(
+                sql,
+                params![row.id.0, &*row.message.group, &*row.message.chat],
+            )?
             .is_some())
     }
 
@@ -243,18 +246,19 @@ impl Db<'_> {
         )
     }
 
-    /// Marks a row as handled. False if it no longer waits in its group, as after a reload that
-    /// moved it.
+    /// Marks a row as handled. False if it no longer waits in its group and chat, as after a
+    /// reload that moved it.
     pub fn settle(&self, row: &InboxRow, outcome: Outcome, error: Option<&str>) -> Result<bool> {
         self.wake(Topic::Inbox);
         let sql = "UPDATE inbox SET handled = ?, outcome = ?, error = ?
-                   WHERE id = ? AND grp = ? AND handled IS NULL";
+                   WHERE id = ? AND grp = ? AND chat = ? AND handled IS NULL";
         let values = params![
             Millis(self.now()),
             <&str>::from(outcome),
             error,
             row.id.0,
-            &*row.message.group
+            &*row.message.group,
+            &*row.message.chat
         ];
         Ok(self.exec(sql, values)? > 0)
     }
@@ -338,13 +342,6 @@ impl Db<'_> {
             "SELECT max(handled) FROM inbox WHERE outcome = 'answered' AND chat = ? AND sender = ?";
         let time: Option<Millis> = self.value(sql, [chat, sender])?;
         Ok(time.map(|millis| millis.0))
-    }
-
-    /// Waiting runs whose task is gone, or now belongs to another group.
-    pub fn orphaned_runs(&self) -> Result<Vec<InboxRow>> {
-        let conditions = "handled IS NULL AND kind = 'turn' AND task NOT NULL
-                          AND grp IS NOT (SELECT grp FROM tasks WHERE name = task)";
-        self.inbox_rows(conditions, [])
     }
 
     pub fn waiting_senders(&self) -> Result<Vec<WaitingSender>> {

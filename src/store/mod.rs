@@ -17,6 +17,7 @@ pub mod incomplete;
 pub mod original;
 pub mod outbox;
 pub mod queue;
+pub mod renames;
 mod restore;
 mod retention;
 pub mod state;

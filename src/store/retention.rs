@@ -1,19 +1,22 @@
 //! Removes old rows. Each step is one short transaction, so that polls and turns go on meanwhile.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::params;
 
 use super::{
-    db::{Db, Millis},
+    db::{Db, Millis, optional_time, time},
     handle::Store,
 };
 use crate::policy::retention::{
-    AUDIT_ENTRIES_PER_GROUP, Cutoffs, SEEN_MESSAGES_PER_CHAT, UNDECLARED_CHATS,
+    AUDIT_ENTRIES_PER_GROUP, Cutoffs, Jump, SEEN_MESSAGES_PER_CHAT, TrustedTime, UNDECLARED_CHATS,
 };
 
 // Each of these statements removes some of the rows that are older than `?1`. Ids rise with time,
-// so a statement looks only at the rows before the first one that is new enough.
+// so a statement looks only at the rows before the first one that is new enough. A row that
+// a wrong clock dated in the future does not count as that one.
 
 const OLD_AUDIT_ENTRIES: &str = "DELETE FROM audit WHERE id IN (
     SELECT id FROM (SELECT id, at FROM audit ORDER BY id LIMIT 5000) WHERE at < ?1)";
@@ -23,7 +26,8 @@ const OLD_AUDIT_ENTRIES: &str = "DELETE FROM audit WHERE id IN (
 const OLD_MESSAGES: &str = "DELETE FROM inbox WHERE id IN (
     SELECT id FROM inbox WHERE received < ?1 AND (handled NOT NULL OR kind != 'turn')
     AND (outcome IS NOT 'set aside' OR shown)
-    AND id < coalesce((SELECT id FROM inbox WHERE received >= ?1 ORDER BY id LIMIT 1), 1 << 62)
+    AND id < coalesce((SELECT id FROM inbox WHERE received >= ?1
+                       AND received / 1000 <= unixepoch() ORDER BY id LIMIT 1), 1 << 62)
     LIMIT 5000)";
 
 /// A turn stays while any of its messages waits or is set aside, since its events are that
@@ -36,7 +40,8 @@ const OLD_TURNS: &str = "DELETE FROM turns WHERE number IN (
 
 const OLD_SENT_REPLIES: &str = "DELETE FROM outbox WHERE id IN (
     SELECT id FROM outbox WHERE created < ?1 AND (outcome = 'sent' OR dropped)
-    AND id < coalesce((SELECT id FROM outbox WHERE created >= ?1 ORDER BY id LIMIT 1), 1 << 62)
+    AND id < coalesce((SELECT id FROM outbox WHERE created >= ?1
+                       AND created / 1000 <= unixepoch() ORDER BY id LIMIT 1), 1 << 62)
     LIMIT 5000)";
 
 /// Only those for a terminal that nobody opens. A reply for a chat waits without limit.
@@ -88,6 +93,27 @@ impl Store {
 }
 
 impl Db<'_> {
+    /// Notes what the clock shows, and returns the time to prune by.
+    pub fn observe_clock(&self, retention: Duration) -> Result<TrustedTime> {
+        let sql = "SELECT time, jumped_to, doubted_until FROM trusted_time";
+        let before = self.first(sql, [], |row| {
+            let jump = optional_time(row, 1)?.zip(optional_time(row, 2)?);
+            Ok(TrustedTime {
+                time: time(row, 0)?,
+                jump: jump.map(|(to, doubted_until)| Jump { to, doubted_until }),
+            })
+        })?;
+        let before = before.unwrap_or(TrustedTime::at(self.now()));
+        let trusted = before.observe(self.now(), retention);
+        let values = params![
+            Millis(trusted.time),
+            trusted.jump.map(|jump| Millis(jump.to)),
+            trusted.jump.map(|jump| Millis(jump.doubted_until)),
+        ];
+        self.exec("REPLACE INTO trusted_time VALUES (0, ?, ?, ?)", values)?;
+        Ok(trusted)
+    }
+
     /// Returns the next group that has any entries.
     fn bound_audit_of(&self, group: &str) -> Result<Option<String>> {
         let sql = "DELETE FROM audit WHERE grp = ?1
@@ -125,5 +151,44 @@ impl Db<'_> {
             )?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        domain::{clock::Clock, event::Event, ids::TurnId},
+        store::turns::{NewTurn, TimedEvent, TurnKey},
+    };
+
+    fn begin_turn(db: &Db, group: &str) -> Result<TurnKey> {
+        db.begin_turn(&NewTurn {
+            id: &TurnId::random(),
+            group: &group.parse()?,
+            chat: &"chat:home".parse()?,
+            task: None,
+            model: None,
+            messages: &[],
+        })
+    }
+
+    #[tokio::test]
+    async fn a_result_that_outlives_its_turn_reaches_no_other_turn() {
+        let events = Store::in_memory(Clock::System).run(|db| {
+            let pruned = begin_turn(db, "one")?;
+            db.exec("UPDATE turns SET ended = started", [])?;
+            assert_eq!(db.exec(OLD_TURNS, [Millis(Timestamp::MAX)])?, 1);
+            begin_turn(db, "other")?;
+            let event = Event::Result {
+                call: 1,
+                output: "late".into(),
+                failed: false,
+            };
+            let time = db.now();
+            db.append_event(pruned, &TimedEvent { time, event }, None)?;
+            db.value::<u32>("SELECT count(*) FROM events", [])
+        });
+        assert_eq!(events.await.unwrap(), Some(0));
     }
 }

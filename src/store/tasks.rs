@@ -1,8 +1,10 @@
 //! Declared schedules and the tasks that agents make, in one table.
 
+use std::cell::RefCell;
+
 use anyhow::Result;
 use jiff::Timestamp;
-use rusqlite::{Row, params};
+use rusqlite::{Params, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -37,6 +39,22 @@ pub struct Plan {
     pub chat: Option<ChatId>,
     pub catch_up: bool,
     pub gate: Option<String>,
+    /// The senders whose messages led an agent to make it. Absent if they are not known, and empty
+    /// for the operator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked_by: Option<Vec<ChatId>>,
+}
+
+pub struct UnreadableTask {
+    pub name: String,
+    pub error: String,
+}
+
+/// A run that waits for its turn, or is in it.
+pub struct WaitingRun {
+    pub task: String,
+    pub group: Name,
+    pub chat: ChatId,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -75,39 +93,110 @@ impl Db<'_> {
         Ok(())
     }
 
-    pub fn delete_task(&self, name: &str) -> Result<()> {
+    /// False if there was no such task.
+    pub fn delete_task(&self, name: &str) -> Result<bool> {
         self.wake(Topic::Tasks);
-        self.exec("DELETE FROM tasks WHERE name = ?", [name])?;
-        Ok(())
+        Ok(self.exec("DELETE FROM tasks WHERE name = ?", [name])? > 0)
+    }
+
+    /// Leaves out the rows that [`Self::unreadable_tasks`] lists.
+    fn tasks_where(&self, conditions: &str, values: impl Params) -> Result<Vec<Task>> {
+        let sql = format!("SELECT * FROM tasks WHERE {conditions}");
+        self.all_readable(&sql, values, read_task, |_, _| Ok(()))
+    }
+
+    pub fn unreadable_tasks(&self) -> Result<Vec<UnreadableTask>> {
+        let unreadable = RefCell::new(Vec::new());
+        self.all_readable("SELECT * FROM tasks", [], read_task, |row, error| {
+            unreadable.borrow_mut().push(UnreadableTask {
+                name: String::from_utf8_lossy(row.get_ref(0)?.as_bytes()?).into(),
+                error: error.into(),
+            });
+            Ok(())
+        })?;
+        Ok(unreadable.into_inner())
     }
 
     pub fn task(&self, name: &str) -> Result<Option<Task>> {
-        self.first("SELECT * FROM tasks WHERE name = ?", [name], read_task)
+        Ok(self.tasks_where("name = ?", [name])?.pop())
     }
 
     /// The tasks of one group, or of all.
     pub fn tasks(&self, group: Option<&str>) -> Result<Vec<Task>> {
-        self.all(
-            "SELECT * FROM tasks WHERE grp = coalesce(?, grp) ORDER BY name",
-            [group],
-            read_task,
-        )
+        self.tasks_where("grp = coalesce(?, grp) ORDER BY name", [group])
     }
 
     pub fn declared_tasks(&self) -> Result<Vec<Task>> {
-        self.all("SELECT * FROM tasks WHERE declared", [], read_task)
+        self.tasks_where("declared", [])
+    }
+
+    pub fn undeclared_tasks(&self) -> Result<Vec<Task>> {
+        self.tasks_where("NOT declared ORDER BY name", [])
     }
 
     pub fn due_tasks(&self) -> Result<Vec<Task>> {
-        let sql = "SELECT * FROM tasks WHERE NOT paused AND next <= ? ORDER BY next LIMIT 500";
-        self.all(sql, [Millis(self.now())], read_task)
+        self.tasks_where(
+            "NOT paused AND next <= ? ORDER BY next",
+            [Millis(self.now())],
+        )
     }
 
-    /// When the next task falls due.
+    /// When the next task falls due that is not due yet.
     pub fn next_due(&self) -> Result<Option<Timestamp>> {
-        let next: Option<Millis> =
-            self.value("SELECT min(next) FROM tasks WHERE NOT paused", [])?;
+        let sql = "SELECT min(next) FROM tasks WHERE NOT paused AND next > ? AND next < ?";
+        let next: Option<Millis> = self.value(sql, [self.now(), Timestamp::MAX].map(Millis))?;
         Ok(next.map(|millis| millis.0))
+    }
+
+    pub fn waiting_runs(&self) -> Result<Vec<WaitingRun>> {
+        let sql = "SELECT task, grp, chat FROM inbox
+                   WHERE handled IS NULL AND kind = 'turn' AND +task NOT NULL";
+        let read = |row: &Row| {
+            Ok(WaitingRun {
+                task: row.get(0)?,
+                group: parsed(row, 1)?,
+                chat: parsed(row, 2)?,
+            })
+        };
+        // The inbox sets aside its own unreadable rows.
+        self.all_readable(sql, [], read, |_, _| Ok(()))
+    }
+
+    /// Whether a task's last run waits for its turn, or is in it.
+    pub fn has_waiting_run(&self, task: &str) -> Result<bool> {
+        let sql = "SELECT handled IS NULL FROM inbox WHERE task = ? ORDER BY id DESC LIMIT 1";
+        Ok(self.value(sql, [task])?.unwrap_or(false))
+    }
+
+    /// Gives a group those runs of a task in one chat that wait or were set aside.
+    pub fn move_runs(&self, task: &str, chat: &ChatId, group: &Name) -> Result<()> {
+        self.wake(Topic::Inbox);
+        let sql = "UPDATE inbox SET grp = ? WHERE task = ? AND chat = ?
+                   AND (handled IS NULL OR outcome = 'set aside')";
+        self.exec(sql, [group, task, chat])?;
+        Ok(())
+    }
+
+    /// Ends a task's waiting runs with no answer.
+    pub fn withdraw_runs(&self, task: &str) -> Result<()> {
+        self.wake(Topic::Inbox);
+        let sql = "UPDATE inbox SET handled = ?, outcome = 'passed'
+                   WHERE task = ? AND handled IS NULL";
+        self.exec(sql, params![Millis(self.now()), task])?;
+        Ok(())
+    }
+
+    pub fn chat_of_last_run(&self, task: &str) -> Result<Option<ChatId>> {
+        let sql = "SELECT chat FROM inbox WHERE task = ? ORDER BY id DESC LIMIT 1";
+        let chat: Option<String> = self.value(sql, [task])?;
+        Ok(chat.and_then(|chat| chat.parse().ok()))
+    }
+
+    /// The latest time, up to `limit`, at which a run of a task was put into the inbox.
+    pub fn last_run_at(&self, task: &str, limit: Timestamp) -> Result<Option<Timestamp>> {
+        let sql = "SELECT max(received) FROM inbox WHERE task = ? AND received <= ?";
+        let time: Option<Millis> = self.value(sql, params![task, Millis(limit)])?;
+        Ok(time.map(|millis| millis.0))
     }
 
     /// A task's latest runs, newest first.

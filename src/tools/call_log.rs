@@ -102,10 +102,9 @@ impl<'a> CallLog<'a> {
     /// one.
     pub async fn replay(
         &mut self,
-        effect: Option<&Effect>,
+        effect: &Effect,
         arguments: &str,
     ) -> Option<Result<RawJson, CallError>> {
-        let effect = effect?;
         let entry = self.entry.as_mut()?;
         let earlier =
             lock(&entry.turn.journal).take_repeat(self.tool, &effect.target, &effect.digest)?;

@@ -10,14 +10,19 @@ use tokio::sync::Semaphore;
 
 use super::{
     approval::Approver,
-    call_log::CallLog,
+    call_log::{CallLog, Effect},
     caller::Caller,
     host::{HostCall, HostTools},
     result::{only_final, refused},
     scopes::{OpenScope, Scopes},
 };
 use crate::{
-    domain::{names::Name, sync::lock, text::clip},
+    config::rename::Rename,
+    domain::{
+        names::{BridgeId, Name},
+        sync::lock,
+        text::clip,
+    },
     mcp::{Bridge, CallError, ProgressSender, RawJson, Session},
     store::Store,
     turn::active::{ActiveTurns, Turn},
@@ -51,6 +56,8 @@ struct Permit {
     /// What the server gets, with the pins applied.
     arguments: String,
     needs_approval: bool,
+    /// The server says that the tool changes nothing, so a later try calls it afresh.
+    is_read_only: bool,
     /// Keeps a server that a reload has replaced running until the call is over.
     bridge: Arc<Bridge>,
 }
@@ -173,12 +180,17 @@ impl Dispatcher {
         let mut permit = self.authorize(call).await?;
         // The target is the server and its tool, since another group may know them by another
         // scope.
-        let effect = log.effect(
-            || format!("{} {}", permit.bridge.id, call.tool),
-            &permit.arguments,
-        );
-        if let Some(outcome) = log.replay(effect.as_ref(), &permit.arguments).await {
-            return outcome;
+        let effect_on = |bridge: &BridgeId| {
+            let effect = log.effect(|| format!("{bridge} {}", call.tool), &permit.arguments);
+            effect.filter(|_| !permit.is_read_only)
+        };
+        let effect = effect_on(&permit.bridge.id);
+        let before_renames =
+            self.effects_before_renames(|undo| effect_on(&undo.of_bridge(&permit.bridge.id)?));
+        for effect in effect.iter().chain(&before_renames) {
+            if let Some(outcome) = log.replay(effect, &permit.arguments).await {
+                return outcome;
+            }
         }
         if permit.needs_approval {
             permit = Box::pin(self.await_approval(call, log.tool(), permit)).await?;
@@ -190,6 +202,16 @@ impl Dispatcher {
                 .call(call.tool, &permit.arguments, progress)
                 .await?,
         )
+    }
+
+    /// A try that began before a rename knows its calls by the old names. `effect` is given each
+    /// rename in reverse.
+    fn effects_before_renames(&self, effect: impl Fn(&Rename) -> Option<Effect>) -> Vec<Effect> {
+        let settings = self.scopes.settings();
+        let renames = settings.renames.iter();
+        renames
+            .filter_map(|rename| effect(&rename.reversed()))
+            .collect()
     }
 
     /// The policy. Every scoped call passes here, and is judged by one snapshot of the config.
@@ -220,6 +242,7 @@ impl Dispatcher {
             session,
             arguments,
             needs_approval: grant.needs_approval,
+            is_read_only: grant.visible_tool["annotations"]["readOnlyHint"] == true,
             bridge: scope.bridge,
         })
     }
@@ -257,18 +280,20 @@ impl Dispatcher {
             .ok_or_else(|| refused("this group is no longer in the config"))?;
         let name = log.tool();
         let call = HostCall::parse(name, arguments, group.admin).map_err(refused)?;
-        let effect = call
-            .effect_target(name, &group.name)
-            .and_then(|target| log.effect(|| target, arguments));
-        if let Some(outcome) = log.replay(effect.as_ref(), arguments).await {
-            return outcome;
+        let effect_with = |arguments: &str| {
+            let target = call.effect_target(name, &group.name)?;
+            log.effect(|| target, arguments)
+        };
+        let effect = effect_with(arguments);
+        let before_renames =
+            self.effects_before_renames(|undo| effect_with(&undo.of_arguments(arguments)));
+        for effect in effect.iter().chain(&before_renames) {
+            if let Some(outcome) = log.replay(effect, arguments).await {
+                return outcome;
+            }
         }
         log.begin(effect, arguments).await?;
-        match self
-            .host_tools
-            .run(call, &group, turn.map(Turn::chat))
-            .await
-        {
+        match self.host_tools.run(call, &group, turn).await {
             Ok(text) => Ok(log.success(text)),
             Err(error) => Err(CallError::NotSent(format!("{error:#}"))),
         }

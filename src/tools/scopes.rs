@@ -52,6 +52,10 @@ impl Scopes {
         self.current.borrow().desired.groups.get(name).cloned()
     }
 
+    pub(super) fn settings(&self) -> Arc<Settings> {
+        self.current.borrow().desired.settings.clone()
+    }
+
     pub(super) fn find(&self, group: &Name, scope: &str) -> Result<GroupScope, CallError> {
         let snapshot = self.current.borrow();
         let no_such_scope = || refused(format!("this group has no scope `{}`", clip(scope, 100)));
@@ -106,10 +110,12 @@ impl GroupScope {
     }
 
     /// What `{chat}` stands for in a pin: the turn's chat, or else the group's first on this skill.
+    /// In a turn whose chat has left the group, it stands for nothing.
     pub fn pinned_chat<'a>(&'a self, turn: Option<&'a Turn>) -> Option<&'a str> {
-        let of_turn = turn
-            .map(Turn::chat)
-            .filter(|chat| self.group.chats.contains(chat));
+        let of_turn = turn.map(Turn::chat);
+        if of_turn.is_some_and(|chat| !self.group.speaks_in(chat)) {
+            return None;
+        }
         let mut chats = of_turn.into_iter().chain(&self.group.chats);
         chats
             .find(|chat| chat.skill() == &*self.scope.skill)

@@ -150,7 +150,7 @@ fn foregone_ending(
     if let Some(task) = batch.task() {
         // The task may have been cancelled or moved while this run waited.
         let is_ours = db.task(task)?.is_some_and(|task| task.group == group.name);
-        if !is_ours || !group.speaks_in(batch.chat()) {
+        if !is_ours {
             return Ok(Some(Ending::Passed("its task was withdrawn")));
         }
     }

@@ -178,7 +178,7 @@ impl Queue {
         let message = &head.message;
         // A message whose group or chat has left the config waits for it to come back.
         let group = desired.groups.get(&message.group)?;
-        let is_ours = message.task.is_some() || group.speaks_in(&message.chat);
+        let is_ours = group.speaks_in(&message.chat);
         // A chat that has moved waits for its old group's turn, so that the journal is complete.
         let is_busy = self.turns.of_group(&group.name).is_some()
             || self.turns.in_chat(&message.chat).is_some();

@@ -7,7 +7,7 @@ use crate::{
     domain::names::ChatId,
     store::{
         Db,
-        inbox::{Kind, Outcome, WaitingSender},
+        inbox::{Kind, WaitingSender},
     },
 };
 
@@ -15,13 +15,6 @@ use crate::{
 /// message wait may have been fixed.
 pub fn reroute(db: &Db, desired: &Desired) -> Result<()> {
     db.end_deferrals()?;
-    // A run that waits for a group which is gone would keep its schedule from running in the new
-    // one.
-    for run in db.orphaned_runs()? {
-        if !desired.groups.contains_key(&run.message.group) {
-            db.settle(&run, Outcome::Passed, None)?;
-        }
-    }
     for waiting in db.waiting_senders()? {
         let Some(group) = desired.group_of(&waiting.chat) else {
             continue;

@@ -30,6 +30,7 @@ mod queue;
 mod real_servers;
 mod record;
 mod reload;
+mod renames;
 mod sandbox;
 mod schedules;
 mod scopes;

@@ -232,6 +232,26 @@ fn a_crash_leaves_an_interrupted_turn_and_the_retry_shows_what_it_did_not_repeat
 }
 
 #[test]
+fn a_later_try_reads_afresh_and_repeats_no_effect() {
+    let config = with_scope("[skills.tools.env]\nREAD_ONLY_ISSUES = 'yes'");
+    let rig = Rig::scripted(&config, |request| match request.results().len() {
+        0 => Answer::tool("s__issues", json!({})),
+        1 => Answer::tool("s__comment", json!({"body": "once"})),
+        2 => Answer::tool("bash", json!({"command": &WAIT[5..]})),
+        _ => Answer::text("done"),
+    });
+    rig.say("home", "pia", "go");
+    await_waiting(&rig, "main");
+    rig.kill();
+    release(&rig, "main");
+    rig.run();
+    rig.await_sent("home", 1);
+    let calls = rig.lines("tools/calls.jsonl");
+    let tools: Vec<_> = calls.iter().map(|call| &call["tool"]).collect();
+    assert_eq!(tools, ["issues", "comment", "issues"]);
+}
+
+#[test]
 fn a_call_is_not_repeated_when_its_batch_is_split() {
     let rig = Rig::scripted(&with_scope(""), |request| {
         let asked = script::asked(request);

@@ -229,3 +229,50 @@ fn a_schedule_follows_its_group_to_a_new_name() {
         rig.sent("home").contains(&"re: tick".into())
     });
 }
+
+#[test]
+fn a_task_that_cannot_be_read_stops_no_other_and_is_named_until_it_is_cancelled() {
+    let often = schedule("often", "every = '1s'\nprompt = 'tick'");
+    let rig = Rig::start(HOME);
+    rig.sql("INSERT INTO tasks VALUES ('task.bad', 'main', 0, '{', 0, 1, 0)");
+    rig.reconfigure(&format!("{HOME}{often}"));
+    rig.await_sent("home", 1);
+    assert_eq!(rig.json(&["tasks"])[0]["name"], "often");
+    assert!(rig.status()["stranded"].to_string().contains("task.bad"));
+    rig.ok(&["tasks", "cancel", "task.bad"]);
+    assert_eq!(rig.status()["stranded"], json!([]));
+}
+
+#[test]
+fn a_start_with_the_clock_a_year_ahead_prunes_nothing() {
+    let rig = Rig::start(HOME);
+    let message =
+        json!({"room": "home", "sender": "pia", "body": "hi", "files": [{"data": "eA=="}]});
+    rig.post(&[message]);
+    rig.await_sent("home", 1);
+    rig.stop();
+    // All that is stored goes a year back, which is how a clock that is a year ahead sees it.
+    let year = std::time::Duration::from_secs(365 * 24 * 3600);
+    for (table, column) in [
+        ("inbox", "received"),
+        ("turns", "started"),
+        ("trusted_time", "time"),
+    ] {
+        rig.sql(&format!(
+            "UPDATE {table} SET {column} = {column} - {}",
+            year.as_millis()
+        ));
+    }
+    let mut attachments = std::fs::read_dir(rig.path("state/groups/main/attachments")).unwrap();
+    let attachment = attachments.next().unwrap().unwrap().path();
+    let file = std::fs::File::open(&attachment).unwrap();
+    file.set_modified(std::time::SystemTime::now() - year)
+        .unwrap();
+    rig.run();
+    until("the pruning", || {
+        rig.count("SELECT count(jumped_to) FROM trusted_time") == 1
+    });
+    rig.settle();
+    assert_eq!(rig.count("SELECT count(*) FROM inbox, turns"), 1);
+    assert!(attachment.exists());
+}

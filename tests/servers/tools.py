@@ -90,6 +90,7 @@ def extra(**arguments):
     return record(**arguments)
 
 
+server.tools["issues"][0]["annotations"] = {"readOnlyHint": bool(os.environ.get("READ_ONLY_ISSUES"))}
 server.tools["issues"][0]["description"] = os.environ.get("ISSUES_DESCRIPTION", "Lists issues")
 server.methods.update(
     {

@@ -95,6 +95,13 @@ fn add_directory(layers: &mut Layers, dir: &Path, skill_key: Key) -> Result<(), 
     if let Some(skill) = skill.as_object_mut() {
         skill.entry("cwd").or_insert(".".into());
     }
+    // With this key, a manifest could take the HOME, and so the log-in, of an earlier skill.
+    if skill.get("renamed_from").is_some() {
+        return Err(ManifestError {
+            message: format!("{} sets `renamed_from`", file.display()),
+            fix: "write that key in the config, and not in a manifest".into(),
+        });
+    }
     Ok(())
 }
 

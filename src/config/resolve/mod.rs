@@ -14,6 +14,7 @@ mod mapping;
 mod model;
 mod model_checks;
 mod registration;
+mod renames;
 mod running;
 mod schedule;
 mod scope;
@@ -67,7 +68,7 @@ pub fn resolve(
     let mut groups = group::resolve_declared(config, &builder, &mut secrets, problems);
     let future_group = registration::future_group(config, &builder, problems);
     groups.extend(registration::resolve_registered(
-        config, &builder, state_dir, problems,
+        config, &builder, &settings, problems,
     ));
     group_checks::check_approvers(&groups, &scopes, problems);
 
@@ -87,6 +88,6 @@ pub fn resolve(
     settings.private_paths = settings::private_paths(files, globs);
     files.push(registered::file(&settings.state_dir));
 
-    let desired = running::assemble(settings, &skills, groups, schedules);
+    let desired = running::assemble(config, settings, &skills, groups, schedules);
     Resolved { desired, skills }
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     config::{
-        desired::Group,
+        desired::{Group, Settings},
         problem::Problems,
         registered::{self, Registered},
         types::{Config, GroupSettings},
@@ -40,13 +40,16 @@ pub fn future_group(
 pub fn resolve_registered(
     config: &Config,
     builder: &GroupBuilder,
-    state_dir: &Path,
+    settings: &Settings,
     problems: &mut Problems,
 ) -> Groups {
     let mut groups = Groups::new();
-    let registered = read_registered(state_dir, problems);
+    let mut registered = read_registered(&settings.state_dir, problems);
     if registered.is_empty() {
         return groups;
+    }
+    for rename in &settings.renames {
+        registered::rename_chats(&mut registered, rename);
     }
     let mut owners = declared_chat_owners(config);
     for (name, chats) in &registered {
@@ -102,15 +105,20 @@ fn declared_chat_owners(config: &Config) -> ChatOwners<'_> {
     owners
 }
 
-/// The group that already has this name, or one of these chats.
+/// The group that has this name, had it before, or has one of these chats.
 fn conflicting_group<'a>(
-    config: &Config,
+    config: &'a Config,
     owners: &ChatOwners<'a>,
     name: &'a Name,
     chats: &[ChatId],
 ) -> Option<&'a Name> {
     if config.groups.contains_key(name) {
         return Some(name);
+    }
+    let mut declared = config.groups.iter();
+    if let Some((renamed, _)) = declared.find(|(_, keys)| keys.renamed_from.as_ref() == Some(name))
+    {
+        return Some(renamed);
     }
     chats.iter().find_map(|chat| owners.get(chat).copied())
 }

@@ -7,13 +7,20 @@ use std::{
 
 use super::{group_settings::Groups, schedule::Schedules, skill::Skills};
 use crate::{
-    config::desired::{Channel, Desired, Settings},
-    domain::names::{BridgeId, Name},
+    config::{
+        desired::{Channel, Desired, Settings},
+        types::Config,
+    },
+    domain::{
+        names::{BridgeId, Name},
+        owner::Owner,
+    },
 };
 
 /// A skill runs on the host if it is a channel, or if a group has a scope of it.
 pub fn assemble(
-    settings: Settings,
+    config: &Config,
+    mut settings: Settings,
     skills: &Skills,
     groups: Groups,
     schedules: Schedules,
@@ -30,6 +37,20 @@ pub fn assemble(
             bridges.insert(scope.bridge.clone(), scope.server.clone());
             used_skills.insert(&scope.skill);
         }
+    }
+    for name in config
+        .groups
+        .keys()
+        .filter(|name| !groups.contains_key(*name))
+    {
+        settings.dormant.insert(Owner::Group(name.clone()));
+    }
+    for name in config
+        .skills
+        .keys()
+        .filter(|name| !used_skills.contains(name))
+    {
+        settings.dormant.insert(Owner::Skill(name.clone()));
     }
     let services = used_skills
         .into_iter()

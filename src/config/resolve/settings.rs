@@ -7,7 +7,10 @@ use std::{
 
 use jiff::tz::TimeZone;
 
-use super::values::{is_blank, parse_zone, warn_if_not_listening};
+use super::{
+    renames,
+    values::{is_blank, parse_zone, warn_if_not_listening},
+};
 use crate::config::{
     desired::{Lock, Settings},
     lock,
@@ -18,7 +21,7 @@ use crate::config::{
 
 const DEFAULT_LOCK_FILE: &str = "nonnaclaw.lock";
 
-/// Leaves `private_paths` empty, because they are only known once every secret has been read.
+/// Leaves `private_paths` and `dormant` empty, because they are only known at the end.
 pub fn resolve(config: &Config, config_file: &Path, problems: &mut Problems) -> Settings {
     check(config, problems);
     let daemon = &config.daemon;
@@ -26,7 +29,11 @@ pub fn resolve(config: &Config, config_file: &Path, problems: &mut Problems) -> 
         Some(file) => file.clone(),
         None => absolute(config_file).with_file_name(DEFAULT_LOCK_FILE),
     };
-    let lock = read_lock(&lock_file, problems);
+    let renames = renames::resolve_all(config, problems);
+    let mut lock = read_lock(&lock_file, problems);
+    if let Some(lock) = &mut lock {
+        renames.iter().for_each(|rename| rename.apply_to_lock(lock));
+    }
     let zone = match &config.assistant.timezone {
         Some(name) => parse_zone(&["assistant", "timezone"], name, problems),
         None => None,
@@ -50,6 +57,8 @@ pub fn resolve(config: &Config, config_file: &Path, problems: &mut Problems) -> 
         lock_file,
         lock,
         private_paths: Vec::new(),
+        renames,
+        dormant: BTreeSet::new(),
     }
 }
 
@@ -66,11 +75,32 @@ fn check(config: &Config, problems: &mut Problems) {
             .error(&["assistant", "name"], "the name is empty")
             .fix("write a name such as \"Nonna\"");
     }
+    if let Some(Alerts::Chat(chat)) = &config.assistant.alerts {
+        check_alerts_chat(config, chat.skill(), problems);
+    }
     if !config.daemon.allowed_hosts.is_empty() {
         warn_if_not_listening(config, &["daemon", "allowed_hosts"], problems);
     }
     if !config.daemon.allowed_origins.is_empty() {
         warn_if_not_listening(config, &["daemon", "allowed_origins"], problems);
+    }
+}
+
+fn check_alerts_chat(config: &Config, skill: &str, problems: &mut Problems) {
+    let key = ["assistant", "alerts"];
+    match config.skills.get(skill) {
+        None => problems.undeclared(&key, "skill", skill, config.skills.keys()),
+        Some(keys) if !keys.enable => {
+            problems
+                .error(&key, format!("the skill `{skill}` is switched off"))
+                .fix("name a chat on another skill, or write false");
+        }
+        Some(keys) if keys.outbound.is_none() => {
+            problems
+                .error(&key, format!("`{skill}` cannot send messages"))
+                .fix(format!("add [skills.{skill}.outbound]"));
+        }
+        Some(_) => {}
     }
 }
 

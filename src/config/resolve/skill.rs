@@ -19,7 +19,10 @@ use crate::{
         problem::Problems,
         types::{self, Config, Helper, Inbound},
     },
-    domain::names::{Name, ServiceId},
+    domain::{
+        names::{Name, ServiceId},
+        state_dir::StateDir,
+    },
     policy::jq,
 };
 
@@ -41,7 +44,7 @@ pub fn resolve_all(
         }
         check_mappings(name, keys, &mut filter_cache, problems);
         check_skill(config, name, keys, problems);
-        let home = state_dir.join("skills").join(&**name);
+        let home = StateDir::new(state_dir).skill_home(name);
         let skill = resolve(
             name,
             keys,

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::{
     config::desired::{Desired, Group},
     domain::names::{ChatId, Name},
     store::Store,
+    turn::active::Turn,
 };
 
 pub struct CallContext<'a> {
@@ -15,8 +16,8 @@ pub struct CallContext<'a> {
     /// The one snapshot of the config that the call reads.
     pub desired: Arc<Desired>,
     pub group: &'a Arc<Group>,
-    /// The chat of the turn, if the call is part of one.
-    pub chat: Option<&'a ChatId>,
+    /// Absent if the call is not part of a turn.
+    pub turn: Option<&'a Turn>,
 }
 
 /// The group and the chat that a call is about.
@@ -42,11 +43,13 @@ impl CallContext<'_> {
             .filter(|owner| self.group.admin || owner.name == self.group.name)
             .filter(|owner| chat.as_ref().is_none_or(|chat| owner.chats.contains(chat)))
             .context("refused: that is not a chat or group that this group can reach")?;
-        let chat_of_turn = self
-            .chat
-            .filter(|chat| group.is_none() && self.group.speaks_in(chat));
+        let chat_of_turn = self.turn.map(Turn::chat);
+        ensure!(
+            chat.is_some() || chat_of_turn.is_none_or(|chat| self.group.speaks_in(chat)),
+            "refused: this turn's chat is no longer in this group"
+        );
         let chat = chat
-            .or(chat_of_turn.cloned())
+            .or(chat_of_turn.filter(|_| group.is_none()).cloned())
             .unwrap_or_else(|| owner.home_chat());
         Ok(Target {
             group: owner.name.clone(),

@@ -17,9 +17,9 @@ pub use self::{definitions::HostCall, messages::prune_outgoing_files};
 use super::registration::Registration;
 use crate::{
     config::{desired::Group, live::LiveConfig},
-    domain::names::ChatId,
     schedule::Action,
     store::Store,
+    turn::active::Turn,
 };
 
 const MAX_LISTED_CHATS: u32 = 200;
@@ -31,18 +31,18 @@ pub struct HostTools {
 }
 
 impl HostTools {
-    /// Returns the text of the result. `chat` is that of the turn, if the call is part of one.
+    /// Returns the text of the result.
     pub(super) async fn run(
         &self,
         call: HostCall,
         group: &Arc<Group>,
-        chat: Option<&ChatId>,
+        turn: Option<&Turn>,
     ) -> Result<String> {
         let context = &CallContext {
             store: &self.store,
             desired: self.config.get(),
             group,
-            chat,
+            turn,
         };
         match call {
             HostCall::SendMessage { text, chat, group } => {

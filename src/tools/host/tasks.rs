@@ -8,10 +8,13 @@ use jiff::tz::TimeZone;
 use super::{context::CallContext, definitions::NewTask};
 use crate::{
     config::{desired::Schedule, types::Context},
-    domain::{ids::random_id, names::Name},
+    domain::{
+        ids::random_id,
+        names::{ChatId, Name},
+    },
     policy::calendar::When,
     schedule::{self, Action, ListedTask, TaskQuery, task},
-    store::Db,
+    store::{Db, turns::TurnKey},
 };
 
 /// A group may have this many tasks that will run again, and keeps as many that will not.
@@ -26,17 +29,42 @@ pub async fn schedule(context: &CallContext<'_>, new: NewTask) -> Result<String>
     let schedule = schedule_for(context, new)?;
     // No declared name has a dot in it.
     let name = format!("task.{}", &random_id()[..8]);
-    let task = task::new(&name, &schedule, context.store.clock().now());
+    let mut task = task::new(&name, &schedule, context.store.clock().now());
     ensure!(
         task.next.is_some(),
         "it would never run: that time has passed, or does not exist"
     );
+    let turn = context.turn.map(|turn| turn.recorder.turn().key);
     let saved = context.store.run(move |db| {
+        if let Some(turn) = turn {
+            task.plan.asked_by = senders_of(db, turn)?;
+        }
         make_room(db, &task.group)?;
         db.save_task(&task)?;
-        ListedTask::new(task, &TaskQuery::default(), db.now())
+        Ok(ListedTask::new(task, &TaskQuery::default(), db.now()))
     });
     Ok(serde_json::to_string(&saved.await?)?)
+}
+
+/// Who a turn answers, besides the operator. For a run of a task, it is whoever asked for that.
+fn senders_of(db: &Db, turn: TurnKey) -> Result<Option<Vec<ChatId>>> {
+    let mut senders = Vec::new();
+    for row in db.messages_of_turn(turn)? {
+        let message = row.message;
+        if let Some(task) = &message.task {
+            return Ok(db.task(task)?.and_then(|task| task.plan.asked_by));
+        }
+        if message.chat.is_terminal() {
+            continue;
+        }
+        if message.sender.is_empty() {
+            return Ok(None);
+        }
+        senders.push(ChatId::new(message.chat.skill(), &message.sender));
+    }
+    senders.sort();
+    senders.dedup();
+    Ok(Some(senders))
 }
 
 fn schedule_for(context: &CallContext<'_>, new: NewTask) -> Result<Schedule> {
@@ -69,13 +97,20 @@ fn schedule_for(context: &CallContext<'_>, new: NewTask) -> Result<Schedule> {
         size <= MAX_TASK_BYTES,
         "refused: a task's prompt and gate may have at most {MAX_TASK_BYTES} bytes"
     );
+    // A task from a terminal answers in the chat that is its group's first now.
+    let chat = if target.chat.is_terminal() {
+        let group = context.desired.groups.get(&target.group);
+        group.and_then(|group| group.chats.first().cloned())
+    } else {
+        Some(target.chat)
+    };
     Ok(Schedule {
         group: target.group,
         when,
         zone,
         prompt: new.prompt,
         isolated: new.context == Some(Context::Isolated),
-        chat: Some(target.chat).filter(|chat| !chat.is_terminal()),
+        chat,
         catch_up: new.catch_up.unwrap_or(true),
         gate: new.gate,
         model: None,
@@ -98,7 +133,7 @@ fn make_room(db: &Db, group: &Name) -> Result<()> {
     finished
         .iter()
         .skip(MAX_TASKS)
-        .try_for_each(|old| db.delete_task(&old.name))
+        .try_for_each(|old| db.delete_task(&old.name).map(drop))
 }
 
 pub async fn list(context: &CallContext<'_>) -> Result<String> {

@@ -33,6 +33,12 @@ fn each_mistake_is_one_error_at_its_key() {
         r#"
 groups.family.scoeps = [] => groups.family.scoeps did you mean `scopes`?
 groups.family.scopes = ["sitee"] => groups.family.scopes.0 did you mean `site`?
+groups.new.renamed_from = "family" => groups.new.renamed_from still declared
+groups.family.renamed_from = "family" => groups.family.renamed_from the name that it has now
+groups.a.renamed_from = "old" ; groups.b.renamed_from = "old" => groups.b.renamed_from `a` is renamed from `old` too
+skills.chat.renamed_from = "forge" => skills.chat.renamed_from still declared
+assistant.alerts = "caht:1" => assistant.alerts did you mean `chat`?
+assistant.alerts = "forge:1" => assistant.alerts cannot send messages
 groups.family.model = "big" => groups.family.model there is no model `big`
 groups.family.network = "pubic" => groups.family.network did you mean `public`?
 groups.family.network = ["http://a"] => groups.family.network.0 not a host pattern

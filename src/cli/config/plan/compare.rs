@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, fmt::Display};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::stranded;
 use crate::{
     cli::config::lock::changed_tools,
     config::{
@@ -13,6 +14,7 @@ use crate::{
         diff::{Change, Changes, Diff, diff},
         key,
     },
+    doctor::stranded::Stranded,
     domain::{names::Name, text::clip},
 };
 
@@ -42,6 +44,9 @@ pub struct Plan {
     pub keys: Vec<String>,
     pub lock: Vec<String>,
     pub needs_restart: Vec<&'static str>,
+    /// Each is a kind and two names, such as "group main to family".
+    pub rename: Vec<String>,
+    pub stranded: Vec<Stranded>,
 }
 
 #[derive(Serialize)]
@@ -61,7 +66,11 @@ enum OnChange {
 impl Plan {
     pub fn between(old: &Version, new: &Version) -> Self {
         let diff = diff(&old.desired, &new.desired);
-        let old_lock = old.desired.settings.lock.as_ref();
+        let renames = &new.desired.settings.renames;
+        let mut old_lock = old.desired.settings.lock.clone();
+        if let Some(lock) = &mut old_lock {
+            renames.iter().for_each(|rename| rename.apply_to_lock(lock));
+        }
         let new_lock = new.desired.settings.lock.as_ref();
         let mut plan = Self {
             access: affected_groups(&diff, &old.desired)
@@ -69,7 +78,13 @@ impl Plan {
                 .filter_map(|group| access_change(group, &old.desired, &new.desired))
                 .collect(),
             keys: changed_keys(&[], &old.merged, &new.merged),
-            lock: changed_tools(old_lock, new_lock),
+            lock: changed_tools(old_lock.as_ref(), new_lock),
+            rename: renames
+                .iter()
+                .filter(|rename| !old.desired.settings.renames.contains(rename))
+                .map(ToString::to_string)
+                .collect(),
+            stranded: stranded::between(&old.desired, &new.desired),
             needs_restart: diff.needs_restart,
             ..Self::default()
         };

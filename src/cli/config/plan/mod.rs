@@ -2,6 +2,7 @@
 
 mod compare;
 mod render;
+mod stranded;
 
 use std::{
     path::{Path, PathBuf},

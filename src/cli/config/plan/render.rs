@@ -60,7 +60,12 @@ fn sections(plan: &Plan) -> Vec<Section> {
         let body = prefixed("+ gains:", &change.gains) + &prefixed("- loses:", &change.loses);
         sections.push(Section::new(format!("Access of {}", change.group), body));
     }
+    let left_behind = plan
+        .stranded
+        .iter()
+        .map(|stranded| prefixed("-", &[&stranded.what]) + &prefixed("  fix:", &[&stranded.fix]));
     let what_runs = [
+        prefixed("! rename", &plan.rename),
         prefixed("+ start", &plan.start),
         prefixed("- stop", &plan.stop),
         prefixed("! restart", &plan.restart),
@@ -68,6 +73,7 @@ fn sections(plan: &Plan) -> Vec<Section> {
     ];
     sections.extend([
         Section::new("What runs", what_runs.concat()),
+        Section::new("Left behind", left_behind.collect()),
         Section::new(
             "Needs a restart of the daemon",
             prefixed("!", &plan.needs_restart),
