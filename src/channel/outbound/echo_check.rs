@@ -35,11 +35,12 @@ pub async fn wait_for_echo(
     clock: Clock,
     created: Timestamp,
 ) -> Result<()> {
-    let polls_on_demand = source
-        .client()
-        .is_some_and(|client| client.polls_on_demand());
-    if !polls_on_demand {
-        // A push or a long poll brings the echo without being asked.
+    let is_polled = source.client().is_some_and(|client| {
+        let inbound = client.channel.inbound.as_ref();
+        inbound.is_some_and(|inbound| inbound.tool.is_some())
+    });
+    if !is_polled {
+        // A push brings the echo without being asked.
         sleep(ECHO_DELAY).await;
         return Ok(());
     }
