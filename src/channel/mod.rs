@@ -21,6 +21,13 @@ mod source;
 mod tests;
 pub mod worker;
 
+#[cfg(test)]
+pub use self::{
+    mapping::{jq::Jq, server::ChatServer},
+    runner::ChannelRunner,
+    source::ClientSource,
+};
+
 pub use self::mapping::{
     client::ChannelClient,
     page::{Page, PageReader},

@@ -13,7 +13,7 @@ use super::{rename, targets::Targets};
 use crate::{
     config::{desired::Desired, rename::Rename},
     domain::{audit::AuditKind, owner::Owner, state_dir::StateDir},
-    turn::active::Turn,
+    turn::active::{ActiveTurns, Turn},
 };
 
 /// How long each thing may take to stop. It is longer than a call to a skill takes by default.
@@ -31,7 +31,7 @@ pub async fn run(targets: &Targets, renames: &[Rename]) -> Result<()> {
     let _ = timeout(STOP_PATIENCE, targets.channels.stop()).await;
 
     move_rows(targets, renames).await?;
-    let _ = timeout(STOP_PATIENCE, stop_turns(targets, &running, renames)).await;
+    let _ = timeout(STOP_PATIENCE, stop_turns(&targets.turns, &running, renames)).await;
     let _ = timeout(STOP_PATIENCE, stop_skills(targets, &running, renames)).await;
 
     let state_dir = StateDir::new(&running.settings.state_dir);
@@ -68,7 +68,7 @@ async fn move_rows(targets: &Targets, renames: &[Rename]) -> Result<()> {
 
 /// Stops the turns of a renamed group, and those in a renamed skill's chats. Their messages have
 /// moved, so these turns commit nothing, and run again under the new name with their journal.
-async fn stop_turns(targets: &Targets, running: &Desired, renames: &[Rename]) {
+pub async fn stop_turns(active: &ActiveTurns, running: &Desired, renames: &[Rename]) {
     let is_renamed = |turn: &Turn| {
         renames.iter().any(|rename| match &rename.from {
             Owner::Group(group) => turn.group() == group,
@@ -80,7 +80,7 @@ async fn stop_turns(targets: &Targets, running: &Desired, renames: &[Rename]) {
         sleep(TURN_CHECK_INTERVAL).await;
         let groups = running.groups.keys();
         let turns: Vec<_> = groups
-            .filter_map(|group| targets.turns.of_group(group))
+            .filter_map(|group| active.of_group(group))
             .filter(|turn| is_renamed(turn))
             .collect();
         if turns.is_empty() {

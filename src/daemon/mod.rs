@@ -5,6 +5,8 @@ mod lifecycle;
 mod reconcile;
 mod reload;
 mod rename;
+#[cfg(test)]
+mod simulation;
 mod targets;
 mod upkeep;
 mod watch;

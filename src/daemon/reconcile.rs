@@ -15,6 +15,7 @@ use crate::{
     domain::owner::Owner,
     http::server::ListenerHandle,
     schedule,
+    store::Db,
     turn::reroute::reroute,
 };
 
@@ -34,18 +35,22 @@ struct OpenPort {
 
 /// What must be declared to the store again.
 #[derive(Clone, Copy, Default)]
-struct Unsynced {
+pub struct Unsynced {
     chats: bool,
     schedules: bool,
+}
+
+impl Unsynced {
+    pub const ALL: Self = Self {
+        chats: true,
+        schedules: true,
+    };
 }
 
 impl Reconciler {
     pub fn new(targets: Targets) -> Self {
         // The store may hold the chats and schedules of an earlier run.
-        let unsynced = Some(Unsynced {
-            chats: true,
-            schedules: true,
-        });
+        let unsynced = Some(Unsynced::ALL);
         Self {
             targets,
             open_sockets: BTreeMap::new(),
@@ -182,24 +187,10 @@ impl Reconciler {
             return;
         };
         let desired = self.running();
-        let synced = self.targets.store.run(move |db| {
-            db.finish_renames()?;
-            if unsynced.chats {
-                db.declare_chats(
-                    &desired
-                        .groups
-                        .values()
-                        .flat_map(|group| &group.chats)
-                        .collect(),
-                )?;
-            }
-            if unsynced.schedules {
-                schedule::declare(db, &desired)?;
-            }
-            schedule::follow_chats(db, &desired)?;
-            reroute(db, &desired)?;
-            db.retry_sends()
-        });
+        let synced = self
+            .targets
+            .store
+            .run(move |db| declare_to_store(db, &desired, unsynced));
         if synced.await.is_err() {
             return;
         }
@@ -208,4 +199,24 @@ impl Reconciler {
             self.targets.channels.reconcile(&self.running());
         }
     }
+}
+
+/// Brings what is stored in line with `desired`.
+pub fn declare_to_store(db: &Db, desired: &Desired, unsynced: Unsynced) -> Result<()> {
+    db.finish_renames()?;
+    if unsynced.chats {
+        db.declare_chats(
+            &desired
+                .groups
+                .values()
+                .flat_map(|group| &group.chats)
+                .collect(),
+        )?;
+    }
+    if unsynced.schedules {
+        schedule::declare(db, desired)?;
+    }
+    schedule::follow_chats(db, desired)?;
+    reroute(db, desired)?;
+    db.retry_sends()
 }

@@ -94,6 +94,12 @@ impl Store {
         Self::new(Worker::Inline(Arc::new(database)), clock)
     }
 
+    /// The same database, as a daemon finds it after a crash.
+    #[cfg(test)]
+    pub fn reopened(&self, clock: Clock) -> Self {
+        Self::new(self.worker.clone(), clock)
+    }
+
     fn new(worker: Worker, clock: Clock) -> Self {
         let shared = Shared {
             clock,

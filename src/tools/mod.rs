@@ -11,6 +11,8 @@ mod result;
 mod sandbox_servers;
 mod scopes;
 
+#[cfg(test)]
+pub use self::call_log::CallLog;
 pub use self::{
     approval::Approver,
     caller::Caller,

@@ -29,3 +29,6 @@ pub mod restore;
 #[cfg(test)]
 mod tests;
 mod waiting;
+
+#[cfg(test)]
+pub use self::{assignment::Assignment, commit::Ending};

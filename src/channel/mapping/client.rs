@@ -28,9 +28,9 @@ use crate::{
 pub struct ChannelClient {
     pub skill: Name,
     pub channel: Arc<Channel>,
-    pub(in crate::channel) settings: Arc<Settings>,
-    pub(in crate::channel) server: Arc<dyn ChatServer>,
-    pub(in crate::channel) jq: Arc<Jq>,
+    pub settings: Arc<Settings>,
+    pub server: Arc<dyn ChatServer>,
+    pub jq: Arc<Jq>,
 }
 
 impl ChannelClient {
