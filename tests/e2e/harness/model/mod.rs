@@ -69,6 +69,11 @@ impl Model {
         format!("http://{}", self.address)
     }
 
+    /// Frees the memory of the requests so far.
+    pub fn forget_requests(&self) {
+        self.requests.lock().unwrap().clear();
+    }
+
     pub fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().clone()
     }
