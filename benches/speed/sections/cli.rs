@@ -13,7 +13,7 @@ use crate::{
 /// Each with something that it must print. `FRESH` is a path that does not exist yet.
 const COMMANDS: &[(&str, &str)] = &[
     ("--version", "nonnaclaw"),
-    ("init -c FRESH/config.toml", "Wrote"),
+    ("init --offline -c FRESH/config.toml", "Wrote"),
     ("schema", "properties"),
     ("completions bash", "complete"),
     ("check", "is valid"),
@@ -27,6 +27,8 @@ const COMMANDS: &[(&str, &str)] = &[
     ("tasks", "t0-1"),
     ("tasks --next 10 --json", "t0-1"),
     ("log", "started"),
+    ("usage --by group", "g0"),
+    ("queue", ""),
     ("approve", ""),
     ("reload", "runs the current config"),
     ("backup FRESH", ""),

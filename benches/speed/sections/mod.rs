@@ -8,12 +8,13 @@ mod config;
 mod conversation;
 mod idle;
 mod proxies;
+mod replies;
 mod start;
 mod store;
 mod tools;
 mod turns;
 
-pub const ALL: [(&str, fn()); 13] = [
+pub const ALL: [(&str, fn()); 14] = [
     ("calls", calls::run),
     ("idle", idle::run),
     ("start", start::run),
@@ -26,5 +27,6 @@ pub const ALL: [(&str, fn()); 13] = [
     ("turns", turns::run),
     ("chats", chats::run),
     ("proxies", proxies::run),
+    ("replies", replies::run),
     ("conversation", conversation::run),
 ];

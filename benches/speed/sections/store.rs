@@ -74,6 +74,7 @@ pub fn run() {
             ("log --kind daemon", "started"),
             ("log --since 1m", "started"),
             ("log --usage", "g0"),
+            ("queue", ""),
             ("tasks", "no schedules"),
         ];
         column.extend(commands.map(|(line, expected)| {
