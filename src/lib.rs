@@ -9,6 +9,7 @@ pub mod config;
 pub mod daemon;
 pub mod doctor;
 pub mod domain;
+pub mod egress;
 pub mod gateway;
 pub mod http;
 pub mod mcp;

@@ -71,7 +71,15 @@ fn socket_path() -> PathBuf {
 }
 
 /// Joins each connection on the loopback port to the socket. The host decides what is allowed.
-pub async fn forward_connections(loopback_port: TcpListener) {
+pub async fn open_loopback_port() -> anyhow::Result<()> {
+    let loopback_port = TcpListener::bind(paths::GATEWAY)
+        .await
+        .context("cannot open the gateway's loopback port")?;
+    tokio::spawn(forward_connections(loopback_port));
+    Ok(())
+}
+
+async fn forward_connections(loopback_port: TcpListener) {
     loop {
         match loopback_port.accept().await {
             Ok((connection, _)) => {

@@ -22,11 +22,10 @@ mod reporter;
 mod schema;
 mod serve;
 mod shell;
+pub mod skill;
 mod worker;
 
-use anyhow::Context;
 use tokio::{
-    net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::mpsc,
 };
@@ -37,7 +36,7 @@ use self::{
     link::OrderReader,
     worker::Worker,
 };
-use crate::wire::{AGENT_LINK, Order, paths};
+use crate::wire::{AGENT_LINK, Order};
 
 const MAX_QUEUED_JOBS: usize = 16;
 
@@ -48,10 +47,7 @@ pub async fn run() -> anyhow::Result<()> {
     tokio::spawn(process::reap_children(signal(SignalKind::child())?));
 
     let gateway = Gateway::new()?;
-    let loopback_port = TcpListener::bind(paths::GATEWAY)
-        .await
-        .context("cannot open the gateway's loopback port")?;
-    tokio::spawn(gateway::forward_connections(loopback_port));
+    gateway::open_loopback_port().await?;
 
     // A host that has run out of file watches can still chat.
     if let Err(error) = ipc::start(gateway.clone()) {

@@ -69,11 +69,14 @@ pub struct Child {
 }
 
 impl Child {
-    /// Starts `command` in the group's directory.
+    /// Starts `command` in the group's directory, unless it has a directory of its own.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        if command.get_current_dir().is_none() {
+            command.current_dir(paths::GROUP);
+        }
         // The lock is taken first, so that the child cannot be reaped before it is registered.
         let mut senders = lock_status_senders();
-        let child = command.current_dir(paths::GROUP).process_group(0).spawn()?;
+        let child = command.process_group(0).spawn()?;
         let pid = Pid::from_child(&child);
         let (sender, status) = watch::channel(None);
         senders.insert(pid.as_raw_pid(), sender);
@@ -92,6 +95,15 @@ impl Child {
             Ok(status) => status.unwrap_or_default(),
             Err(_) => ExitStatus::default(),
         }
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.pid.as_raw_pid()
+    }
+
+    /// Asks its process group to end.
+    pub fn terminate(&self) {
+        let _ = kill_process_group(self.pid, Signal::TERM);
     }
 
     pub fn is_running(&self) -> bool {

@@ -87,6 +87,9 @@ enum Command {
     /// The process inside a sandbox
     #[command(hide = true)]
     Agent,
+    /// The first process in a skill's container
+    #[command(hide = true)]
+    SkillInit,
     /// The process that runs a channel's filters
     #[command(hide = true)]
     Jq,
@@ -140,6 +143,7 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
         }
         Command::OllamaMcp => ollama::run().await?,
         Command::Agent => agent::run().await?,
+        Command::SkillInit => agent::skill::run().await?,
         Command::Jq => channel::worker::run()?,
     }
     Ok(ExitCode::SUCCESS)

@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use super::{
+    container::SkillContainer,
     rename::Rename,
     secret::Secret,
     types::{self, Alerts, Inbound, Outbound},
@@ -40,7 +41,7 @@ pub struct Desired {
     pub settings: Arc<Settings>,
     /// Helper processes of the skills in use, by `skill/service`.
     pub services: BTreeMap<ServiceId, Arc<Process>>,
-    /// The servers on the host that a channel or a group's scope uses.
+    /// The servers outside the groups that a channel or a group's scope uses.
     pub bridges: BTreeMap<BridgeId, Arc<Server>>,
     /// Every skill with `inbound` or `outbound`, even one with no declared chat, so that its chats
     /// can be discovered.
@@ -80,7 +81,7 @@ pub enum Text {
     Secret(Secret),
 }
 
-/// A program on the host. `{state}` is already filled in.
+/// A program of a skill. `{state}` is already filled in.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Process {
     pub command: String,
@@ -91,6 +92,9 @@ pub struct Process {
     pub home: PathBuf,
     pub log_stdout: bool,
     pub fatal_lines: Vec<types::FatalLine>,
+    /// Absent if it runs on the host. It is always absent in [`Scope::server`]; see
+    /// [`Desired::bridges`].
+    pub container: Option<Arc<SkillContainer>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -267,6 +271,15 @@ impl Transport {
     }
 }
 
+impl Server {
+    pub fn process(&self) -> Option<&Process> {
+        match &self.transport {
+            Transport::Stdio(process) => Some(process),
+            Transport::Http { .. } | Transport::Sandbox { .. } => None,
+        }
+    }
+}
+
 impl Process {
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         self.env.values().filter_map(Text::secret)
@@ -368,22 +381,12 @@ impl Desired {
         self.groups.get(group_name)
     }
 
-    /// Where an owner's sandbox may connect to. `None` means nowhere. That is always the answer
-    /// for a skill, because no key of the config gives a network to a skill's sandbox.
-    pub fn network_of(&self, owner: &Owner) -> Option<&Network> {
-        let group = self.groups.get(owner.group()?)?;
-        Some(&group.network)
-    }
-
-    /// Every program that runs on the host, with its bridge's or service's id.
+    /// Every program of a skill that runs outside the groups, with its bridge's or service's id.
     pub fn processes(&self) -> impl Iterator<Item = (&str, &Process)> {
         let servers = self
             .bridges
             .iter()
-            .filter_map(|(id, server)| match &server.transport {
-                Transport::Stdio(process) => Some((&**id, process)),
-                _ => None,
-            });
+            .filter_map(|(id, server)| Some((&**id, server.process()?)));
         let services = self
             .services
             .iter()

@@ -13,6 +13,7 @@
 pub mod access;
 pub mod catalogue;
 mod compose;
+pub mod container;
 pub mod desired;
 pub mod diagnostics;
 pub mod diff;

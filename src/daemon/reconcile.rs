@@ -12,7 +12,7 @@ use crate::{
         diff::{Change, Diff, diff},
         rename::Rename,
     },
-    domain::owner::Owner,
+    domain::names::Name,
     http::server::ListenerHandle,
     schedule,
     store::Db,
@@ -21,7 +21,7 @@ use crate::{
 
 pub struct Reconciler {
     targets: Targets,
-    open_sockets: BTreeMap<Owner, ListenerHandle>,
+    open_sockets: BTreeMap<Name, ListenerHandle>,
     open_port: Option<OpenPort>,
     /// Present while the store has not been told of the running config.
     unsynced: Option<Unsynced>,
@@ -77,11 +77,8 @@ impl Reconciler {
             self.rename(&renames).await?;
         }
 
-        self.open_sockets.retain(|owner, _| {
-            owner
-                .group()
-                .is_some_and(|name| new.groups.contains_key(name))
-        });
+        self.open_sockets
+            .retain(|name, _| new.groups.contains_key(name));
         self.open_sockets.extend(new_sockets);
         new.redact_secrets();
         if renames.is_empty() {
@@ -126,15 +123,14 @@ impl Reconciler {
         outcome.context("cannot apply `renamed_from`")
     }
 
-    fn open_sockets_for(&self, changes: &Diff) -> Result<Vec<(Owner, ListenerHandle)>> {
+    fn open_sockets_for(&self, changes: &Diff) -> Result<Vec<(Name, ListenerHandle)>> {
         let mut opened = Vec::new();
         for (name, change) in &changes.groups {
             if matches!(change, Change::Start(_)) {
-                let owner = Owner::Group(name.clone());
-                let socket = self.targets.sockets.open(owner.clone());
-                let socket =
-                    socket.with_context(|| format!("cannot open the socket of the {owner}"))?;
-                opened.push((owner, socket));
+                let socket = self.targets.sockets.open(name.clone());
+                let socket = socket
+                    .with_context(|| format!("cannot open the socket of the group {name}"))?;
+                opened.push((name.clone(), socket));
             }
         }
         Ok(opened)

@@ -48,6 +48,7 @@ impl Targets {
         let mut bridges = self.snapshots.borrow().bridges.clone();
         for (id, change) in &changes.bridges {
             let previous = bridges.remove(id);
+            self.supervision.sandboxes.hints.clear(id.skill());
             if let Some(server) = change.after() {
                 let bridge = Bridge::start(
                     id,

@@ -19,11 +19,12 @@ use crate::{
         desired::{Desired, Settings},
         live::{LiveConfig, Reloader},
     },
-    domain::{state_dir::StateDir, tasks::Tasks},
+    domain::{hints::Hints, state_dir::StateDir, tasks::Tasks},
+    egress::EgressProxy,
     gateway::{Port, Sockets, mcp::McpServer},
     http::quota::Quotas,
     mcp::{Snapshot, Supervision, services::Services},
-    proxy::{EgressProxy, ModelProxy},
+    proxy::ModelProxy,
     sandbox::{Runtime, links::Links, pool::Pool},
     store::Store,
     tools::{Approver, Dispatcher, HostTools, Registration, Relay, SandboxServers, Scopes},
@@ -59,8 +60,7 @@ pub struct Wired {
 /// The parts start with these settings and an otherwise empty config.
 pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Reloader) -> Wired {
     let state_dir = StateDir::new(&settings.state_dir);
-    let supervision = Supervision::new(state_dir.clone());
-    let tasks = supervision.tasks.clone();
+    let tasks = Tasks::default();
     let runtime = Arc::new(Runtime::new(&settings.sandbox, state_dir.clone()));
     let nothing = Arc::new(Desired::empty(settings));
     let (config_sender, config) = LiveConfig::new(nothing.clone());
@@ -70,6 +70,17 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
     });
 
     // Sandboxes, channels and turns.
+    let egress = Arc::new(EgressProxy {
+        store: Some(store.clone()),
+        hints: Hints::new(state_dir.clone()),
+        tasks: tasks.clone(),
+    });
+    let supervision = Supervision::new(
+        config.clone(),
+        runtime.clone(),
+        egress.clone(),
+        tasks.clone(),
+    );
     let links = Arc::new(Links::default());
     let pool = Arc::new(Pool::new(
         runtime.clone(),
@@ -140,11 +151,8 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
             availability.clone(),
             quotas,
         ),
-        egress: EgressProxy {
-            config: config.clone(),
-            store: store.clone(),
-            tasks: tasks.clone(),
-        },
+        egress,
+        config: config.clone(),
         links,
         store: store.clone(),
         tasks: tasks.clone(),

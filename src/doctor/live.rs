@@ -22,9 +22,8 @@ use crate::{
     domain::{
         clock::Clock,
         names::{BridgeId, Name},
-        state_dir::StateDir,
     },
-    mcp::{Bridge, CallError, Session, Supervision},
+    mcp::{Bridge, CallError, Session, Standalone},
     platform::user::UserIds,
     policy::scope::{LockedTool, declared_arguments},
     sandbox::{mounts::Checker, spec::sandbox_user},
@@ -70,7 +69,7 @@ type StartedServers = BTreeMap<BridgeId, StartedServer>;
 /// Checks the paths, the servers, the mappings, the scopes and the models.
 pub async fn check(desired: &Desired) -> Vec<Finding> {
     let mut findings = paths(desired);
-    with_servers(desired, async |servers| {
+    let checked = with_servers(desired, async |servers| {
         for (id, server) in servers {
             findings.extend(check_server(desired, id, server).await);
         }
@@ -79,6 +78,9 @@ pub async fn check(desired: &Desired) -> Vec<Finding> {
         }
     })
     .await;
+    if let Err(error) = checked {
+        findings.push(Finding::error(&["skills"], format!("{error:#}")));
+    }
     findings.extend(check_models(desired).await);
     findings
 }
@@ -113,22 +115,25 @@ pub fn paths(desired: &Desired) -> Vec<Finding> {
 
 /// Every tool that a scope would grant now, whatever the lock file says.
 pub async fn lock(desired: &Desired) -> Result<Lock> {
-    with_servers(desired, async |servers| granted_tools(desired, servers)).await
+    with_servers(desired, async |servers| granted_tools(desired, servers)).await?
 }
 
 /// Runs `work` with every server started. Helper services are not, since a daemon may run them.
-async fn with_servers<T>(desired: &Desired, work: impl AsyncFnOnce(&StartedServers) -> T) -> T {
+async fn with_servers<T>(
+    desired: &Desired,
+    work: impl AsyncFnOnce(&StartedServers) -> T,
+) -> Result<T> {
     desired.redact_secrets();
-    let supervision = Supervision::new(StateDir::new(&desired.settings.state_dir));
+    let standalone = Standalone::new(desired.clone().into())?;
     let start = async |(id, server): (&BridgeId, &Arc<Server>)| {
-        let bridge = Bridge::start(id, server.clone(), &supervision, None, None);
+        let bridge = Bridge::start(id, server.clone(), &standalone.supervision, None, None);
         let session = bridge.session().await;
         (id.clone(), StartedServer { bridge, session })
     };
     let servers = StartedServers::from_iter(join_all(desired.bridges.iter().map(start)).await);
     let value = work(&servers).await;
-    supervision.tasks.stop().await;
-    value
+    standalone.stop().await;
+    Ok(value)
 }
 
 /// A server must start. If it carries a channel, each call of the mapping must fit its tools.

@@ -4,6 +4,7 @@ pub mod audit;
 pub mod clock;
 pub mod event;
 pub mod failure;
+pub mod hints;
 pub mod ids;
 pub mod json;
 pub mod log_file;

@@ -1,4 +1,4 @@
-//! Each owner's own socket. Whoever connects to it is that owner.
+//! Each group's own socket. Whoever connects to it is that group.
 
 use std::{io, sync::Arc};
 
@@ -7,13 +7,15 @@ use hyper_util::rt::TokioIo;
 
 use super::mcp::{self, McpServer};
 use crate::{
+    config::live::LiveConfig,
     domain::{audit::AuditKind, names::Name, owner::Owner, state_dir::StateDir, tasks::Tasks},
+    egress::{Client, EgressProxy},
     http::{
         response::{Response, plain, switching_protocols},
         server::{self, ConnectionPermit, Limits, ListenerHandle, Request},
     },
     platform::{files::private_dir, socket},
-    proxy::{EgressProxy, ModelProxy},
+    proxy::ModelProxy,
     sandbox::links::Links,
     store::Store,
     tools::Caller,
@@ -29,26 +31,27 @@ pub struct Sockets {
     pub state_dir: StateDir,
     pub mcp: Arc<McpServer>,
     pub models: ModelProxy,
-    pub egress: EgressProxy,
+    pub egress: Arc<EgressProxy>,
+    pub config: LiveConfig,
     pub links: Arc<Links>,
     pub store: Store,
     pub tasks: Tasks,
 }
 
 impl Sockets {
-    pub fn open(self: &Arc<Self>, owner: Owner) -> io::Result<ListenerHandle> {
-        let directory = self.state_dir.socket_dir(&owner);
+    pub fn open(self: &Arc<Self>, group: Name) -> io::Result<ListenerHandle> {
+        let directory = self.state_dir.socket_dir(&Owner::Group(group.clone()));
         private_dir(&directory)?;
         let listener = socket::listen(&directory.join(paths::SOCKET), 0o600)?;
         let sockets = self.clone();
         Ok(server::serve(listener, LIMITS, move |request, permit| {
-            sockets.clone().serve(owner.clone(), request, permit)
+            sockets.clone().serve(group.clone(), request, permit)
         }))
     }
 
     async fn serve(
         self: Arc<Self>,
-        owner: Owner,
+        group: Name,
         mut request: Request,
         permit: ConnectionPermit,
     ) -> Response {
@@ -58,11 +61,15 @@ impl Sockets {
             .authority()
             .is_some_and(|authority| authority != paths::GATEWAY);
         if request.method() == Method::CONNECT || is_for_elsewhere {
-            return Box::pin(self.egress.serve(&owner, request, permit)).await;
+            let client = Client::Group {
+                name: group,
+                config: self.config.clone(),
+            };
+            return Box::pin(self.egress.serve(&client, request, permit)).await;
         }
         let path = request.uri().path().to_owned();
         if let Some(name) = path.strip_prefix("/link/")
-            && let Some(receiver) = self.links.claim(&owner, name)
+            && let Some(receiver) = self.links.claim(&Owner::Group(group.clone()), name)
         {
             let upgrade = hyper::upgrade::on(&mut request);
             self.tasks.spawn_until_shutdown(async move {
@@ -72,11 +79,7 @@ impl Sockets {
             });
             return switching_protocols();
         }
-        match owner {
-            Owner::Group(group) => self.serve_group(group, &path, request).await,
-            // Only a group has a model and tools.
-            Owner::Skill(_) => not_found(),
-        }
+        self.serve_group(group, &path, request).await
     }
 
     async fn serve_group(&self, group: Name, path: &str, request: Request) -> Response {

@@ -57,8 +57,7 @@ impl Bridge {
             tunnel,
             state: state_sender,
             pushes: push_sender,
-            changed: supervision.changed.clone(),
-            tasks: supervision.tasks.clone(),
+            supervision: supervision.clone(),
             log: LogFile::new(&supervision.state_dir, id),
         };
         let stop = supervision.tasks.shutdown().child_token();

@@ -26,6 +26,7 @@ pub mod service;
 pub mod services;
 mod session;
 mod snapshot;
+mod standalone;
 mod supervision;
 mod supervisor;
 mod tool_list;
@@ -37,6 +38,7 @@ pub use self::{
     lines::ServerStream,
     session::Session,
     snapshot::{CurrentSnapshot, Snapshot},
+    standalone::Standalone,
     supervision::Supervision,
     supervisor::BridgeState,
     transport::Tunnel,

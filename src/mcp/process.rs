@@ -1,16 +1,18 @@
-//! The command that starts a skill's program.
+//! Starts a skill's program, in its container or on the host.
 
-use std::path::Path;
+use std::{collections::BTreeMap, os::fd::OwnedFd, path::Path, process::ExitStatus};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tokio::process::Command;
+use tokio::{net::unix::pipe, process::Command};
 
 use crate::{
     config::desired::Process,
     platform::{
         files::private_dir,
-        process::{command_with_env, own_binary},
+        process::{Child, OWN_NAME, command_with_env, open_to_any_user, own_binary},
     },
+    sandbox::skill::{ConfinedProcess, SkillSandboxes},
+    wire::launch::Launch,
 };
 
 /// The environment variables that a skill inherits, in upper or lower case. It also inherits
@@ -34,9 +36,72 @@ const INHERITED_VARIABLES: &[&str] = &[
     "NO_PROXY",
 ];
 
-/// The program to run. `nonnaclaw` always means the running binary, whatever is on the `PATH`.
+/// A program and all that it starts. They are killed when this is dropped.
+pub enum Running {
+    OnHost(Box<Child>),
+    Confined(Box<ConfinedProcess>),
+}
+
+impl Running {
+    /// `stdio` is the program's input, output and error output.
+    pub async fn start(
+        process: &Process,
+        stdio: [OwnedFd; 3],
+        sandboxes: &SkillSandboxes,
+    ) -> Result<Self> {
+        let Some(container) = &process.container else {
+            let [stdin, stdout, stderr] = stdio;
+            let child = Child::spawn(command(process)?.stdin(stdin).stdout(stdout).stderr(stderr))?;
+            return Ok(Self::OnHost(child.into()));
+        };
+        let launch = Launch {
+            command: process.command.clone(),
+            args: process.args.clone(),
+            env: own_variables(process)?,
+            cwd: process.cwd.clone(),
+        };
+        let confined = sandboxes.launch(container, launch, stdio).await?;
+        Ok(Self::Confined(confined.into()))
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        match self {
+            Self::OnHost(child) => child.process.id(),
+            Self::Confined(confined) => confined.pid,
+        }
+    }
+
+    pub async fn wait(&mut self) -> Result<ExitStatus> {
+        match self {
+            Self::OnHost(child) => Ok(child.process.wait().await?),
+            Self::Confined(confined) => confined.wait().await,
+        }
+    }
+
+    /// Asks the program to end, and kills what is left of it after a grace period.
+    pub async fn stop(self) {
+        match self {
+            Self::OnHost(child) => child.stop().await,
+            Self::Confined(confined) => confined.stop().await,
+        }
+    }
+}
+
+/// A pipe to a program: our end, and the program's.
+pub fn input_pipe() -> Result<(pipe::Sender, OwnedFd)> {
+    let (ours, theirs) = pipe::pipe()?;
+    Ok((ours, open_to_any_user(theirs.into_blocking_fd()?)?))
+}
+
+/// A pipe from a program: our end, and the program's.
+pub fn output_pipe() -> Result<(pipe::Receiver, OwnedFd)> {
+    let (theirs, ours) = pipe::pipe()?;
+    Ok((ours, open_to_any_user(theirs.into_blocking_fd()?)?))
+}
+
+/// The program to run on the host.
 pub fn program(process: &Process) -> &Path {
-    if process.command == "nonnaclaw" {
+    if process.command == OWN_NAME {
         own_binary()
     } else {
         Path::new(&process.command)
@@ -57,14 +122,20 @@ pub fn command(process: &Process) -> Result<Command> {
     command
         .args(&process.args)
         .current_dir(&process.cwd)
-        .env("HOME", &process.home);
+        .envs(own_variables(process)?);
+    Ok(command)
+}
+
+/// `HOME`, and the variables that the config gives.
+fn own_variables(process: &Process) -> Result<BTreeMap<String, String>> {
+    let mut variables = BTreeMap::from([("HOME".into(), process.home.to_string_lossy().into())]);
     for (name, text) in &process.env {
         let value = text
             .expose()
             .map_err(|reason| anyhow!("{name}: {reason}"))?;
-        command.env(name, value);
+        variables.insert(name.clone(), value.into());
     }
-    Ok(command)
+    Ok(variables)
 }
 
 fn is_inherited(variable: &str) -> bool {

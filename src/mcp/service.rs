@@ -1,6 +1,6 @@
 //! A skill's helper process.
 
-use std::{process::Stdio, sync::Arc, time::Duration};
+use std::{fs::File, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use tokio::{io, sync::watch, task::JoinSet, time::timeout};
@@ -8,7 +8,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
     fatal_lines::FatalLineWatch,
-    process,
+    process::{Running, output_pipe},
     restart::{self, Restartable, RunOutcome},
     restart_policy::{NewCalls, Readiness},
     supervision::Supervision,
@@ -16,7 +16,7 @@ use super::{
 use crate::{
     config::desired::Process,
     domain::{log_file::LogFile, names::ServiceId},
-    platform::process::Child,
+    sandbox::skill::SkillSandboxes,
 };
 
 /// How long we wait for the last output of a process that has ended.
@@ -52,6 +52,7 @@ impl Service {
             process,
             state: state_sender,
             log: LogFile::new(&supervision.state_dir, id),
+            sandboxes: supervision.sandboxes.clone(),
         };
         let stop = supervision.tasks.shutdown().child_token();
         let stop_on_drop = stop.clone().drop_guard();
@@ -86,42 +87,30 @@ struct ServiceSupervisor {
     process: Arc<Process>,
     state: watch::Sender<ServiceState>,
     log: LogFile,
+    sandboxes: Arc<SkillSandboxes>,
 }
 
 impl ServiceSupervisor {
-    fn spawn(&self) -> Result<Child> {
-        let stdout = if self.process.log_stdout || !self.process.fatal_lines.is_empty() {
-            Stdio::piped()
-        } else {
-            Stdio::null()
-        };
-        let mut command = process::command(&self.process)?;
-        command
-            .stdin(Stdio::null())
-            .stdout(stdout)
-            .stderr(Stdio::piped());
-        Child::spawn(&mut command)
-    }
-
     /// Returns `Ok` only if the process was stopped. Any exit of its own is a failure.
     async fn run_process(&self, stop: &CancellationToken) -> Result<()> {
-        let mut child = self.spawn()?;
-        self.state
-            .send_replace(ServiceState::Running(child.process.id()));
         let mut log_tasks = JoinSet::new();
         let watch = FatalLineWatch::default();
-        if let Some(stdout) = child.process.stdout.take() {
-            let mut stdout = watch.inspect(stdout, &self.process.fatal_lines)?;
-            if self.process.log_stdout {
-                log_tasks.spawn(self.log.clone().follow(stdout));
-            } else {
-                log_tasks.spawn(async move { drop(io::copy(&mut stdout, &mut io::sink()).await) });
-            }
+        let (stdout, its_stdout) = output_pipe()?;
+        let mut stdout = watch.inspect(stdout, &self.process.fatal_lines)?;
+        if self.process.log_stdout {
+            log_tasks.spawn(self.log.clone().follow(stdout));
+        } else {
+            log_tasks.spawn(async move { drop(io::copy(&mut stdout, &mut io::sink()).await) });
         }
-        if let Some(stderr) = child.process.stderr.take() {
-            log_tasks.spawn(self.log.clone().follow(stderr));
-        }
-        let running = watch.seen.run_until_cancelled(child.process.wait());
+        let (stderr, its_stderr) = output_pipe()?;
+        log_tasks.spawn(self.log.clone().follow(stderr));
+        let stdio = [File::open("/dev/null")?.into(), its_stdout, its_stderr];
+        let starting = Running::start(&self.process, stdio, &self.sandboxes);
+        let Some(mut child) = stop.run_until_cancelled(starting).await.transpose()? else {
+            return Ok(());
+        };
+        self.state.send_replace(ServiceState::Running(child.pid()));
+        let running = watch.seen.run_until_cancelled(child.wait());
         let exit = stop.run_until_cancelled(running).await;
         child.stop().await;
         let _ = timeout(LAST_OUTPUT_WAIT, log_tasks.join_all()).await;

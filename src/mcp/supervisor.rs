@@ -12,16 +12,17 @@ use tokio_util::sync::CancellationToken;
 use super::{
     call::RawJson,
     connection::{Connection, PushRoute},
+    process::Running,
     restart::{self, Restartable, RunOutcome},
     restart_policy::{NewCalls, Readiness},
     session::Session,
+    supervision::Supervision,
     tool_list::ToolList,
     transport::{self, Tunnel},
 };
 use crate::{
     config::desired::{Server, Transport},
-    domain::{log_file::LogFile, names::BridgeId, redact, tasks::Tasks},
-    platform::process::Child,
+    domain::{log_file::LogFile, names::BridgeId, redact},
 };
 
 const OUTGOING_QUEUE_SIZE: usize = 256;
@@ -48,9 +49,7 @@ pub struct ServerSupervisor {
     pub tunnel: Option<Tunnel>,
     pub state: watch::Sender<BridgeState>,
     pub pushes: mpsc::Sender<RawJson>,
-    /// Signals that the state or one of the server's lists has changed.
-    pub changed: watch::Sender<()>,
-    pub tasks: Tasks,
+    pub supervision: Supervision,
     pub log: LogFile,
 }
 
@@ -63,7 +62,7 @@ impl ServerSupervisor {
 
     fn set_state(&self, state: BridgeState) {
         self.state.send_replace(state);
-        self.changed.send_replace(());
+        self.supervision.changed.send_replace(());
     }
 
     fn push_route(&self) -> Option<PushRoute> {
@@ -79,15 +78,23 @@ impl ServerSupervisor {
         &self,
         connection: &Arc<Connection>,
         outgoing: mpsc::Receiver<String>,
-        child: &mut Option<Child>,
+        child: &mut Option<Running>,
     ) -> Result<Infallible> {
         let tools = ToolList::default();
         let mut pid = None;
         let transport = match &self.server.transport {
             Transport::Stdio(process) => {
-                let child = child.insert(transport::spawn_server(process)?);
-                pid = child.process.id();
-                transport::open_stdio(child, &self.log, &self.tasks, outgoing, connection)?
+                let opening = transport::open_stdio(
+                    process,
+                    child,
+                    &self.supervision,
+                    &self.log,
+                    outgoing,
+                    connection,
+                );
+                let (transport, server_pid) = opening.await?;
+                pid = server_pid;
+                transport
             }
             Transport::Http { url, headers } => {
                 transport::open_http(url, headers, tools.clone(), outgoing, connection)?
@@ -131,7 +138,7 @@ impl ServerSupervisor {
                 () = &mut subscription => {}
                 () = connection.lists_changed.notified() => {
                     session.refresh_tools().await?;
-                    self.changed.send_replace(());
+                    self.supervision.changed.send_replace(());
                     sleep(PAUSE_AFTER_REFRESH).await;
                 }
                 () = connection.request_timed_out.notified() => {
@@ -180,8 +187,8 @@ impl Restartable for ServerSupervisor {
 
 /// Ends a server whose stdin is already closed, which is how MCP asks a server to exit. Returns its
 /// exit status if it exited by itself.
-async fn shut_down(mut child: Child) -> Option<ExitStatus> {
-    let exit = timeout(VOLUNTARY_EXIT_WAIT, child.process.wait()).await;
+async fn shut_down(mut child: Running) -> Option<ExitStatus> {
+    let exit = timeout(VOLUNTARY_EXIT_WAIT, child.wait()).await;
     child.stop().await;
     exit.ok()?.ok()
 }

@@ -1,6 +1,6 @@
 //! Opens the transport to a server: a child process, an HTTP address, or a tunnel into a sandbox.
 
-use std::{collections::BTreeMap, process::Stdio, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use futures::{FutureExt, future::BoxFuture};
@@ -13,14 +13,14 @@ use url::Url;
 use super::{
     connection::Connection,
     lines::{self, ServerStream},
-    process,
+    process::{Running, input_pipe, output_pipe},
     remote::{self, HttpClient},
+    supervision::Supervision,
     tool_list::ToolList,
 };
 use crate::{
     config::desired::{Process, Text},
-    domain::{log_file::LogFile, tasks::Tasks},
-    platform::process::Child,
+    domain::log_file::LogFile,
 };
 
 /// How long a server's output is still read after it has exited, so that its last answers arrive.
@@ -33,34 +33,29 @@ pub type Tunnel = mpsc::Sender<oneshot::Sender<ServerStream>>;
 /// can no longer be reached, it completes with the reason.
 pub type TransportFuture<'a> = BoxFuture<'a, String>;
 
-pub fn spawn_server(process: &Process) -> Result<Child> {
-    let mut command = process::command(process)?;
-    command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    Child::spawn(&mut command)
-}
-
-/// Connects to a child from [`spawn_server`], and starts a task that copies its stderr to `log`.
-pub fn open_stdio<'a>(
-    child: &'a mut Child,
+/// Starts a server, and a task that copies its stderr to `log`. The server is left in `child`,
+/// and its process id is returned.
+pub async fn open_stdio<'a>(
+    process: &Process,
+    child: &'a mut Option<Running>,
+    supervision: &Supervision,
     log: &LogFile,
-    tasks: &Tasks,
     outgoing: mpsc::Receiver<String>,
     connection: &'a Connection,
-) -> Result<TransportFuture<'a>> {
-    let stdin = child.process.stdin.take();
-    let stdout = child.process.stdout.take();
-    let stderr = child.process.stderr.take();
-    let (Some(stdin), Some(stdout), Some(stderr)) = (stdin, stdout, stderr) else {
-        bail!("it has no pipes")
-    };
-    tasks.spawn_until_shutdown(log.clone().follow(stderr));
+) -> Result<(TransportFuture<'a>, Option<u32>)> {
+    let (stdin, its_stdin) = input_pipe()?;
+    let (stdout, its_stdout) = output_pipe()?;
+    let (stderr, its_stderr) = output_pipe()?;
+    let stdio = [its_stdin, its_stdout, its_stderr];
+    let child = child.insert(Running::start(process, stdio, &supervision.sandboxes).await?);
+    let pid = child.pid();
+    supervision
+        .tasks
+        .spawn_until_shutdown(log.clone().follow(stderr));
     // The pipes alone do not show that the server has exited, because a process that it started
     // may keep them open.
     let exited = async move {
-        let _ = child.process.wait().await;
+        let _ = child.wait().await;
         sleep(READ_TIME_AFTER_EXIT).await;
     };
     let transport = async move {
@@ -70,7 +65,7 @@ pub fn open_stdio<'a>(
             () = exited => "it exited".into(),
         }
     };
-    Ok(transport.boxed())
+    Ok((transport.boxed(), pid))
 }
 
 pub fn open_http<'a>(

@@ -3,7 +3,9 @@
 use std::{
     env,
     ffi::OsStr,
+    fs::{File, Permissions},
     io,
+    os::{fd::OwnedFd, unix::fs::PermissionsExt},
     path::{Path, PathBuf},
     process::Stdio,
     sync::LazyLock,
@@ -13,6 +15,9 @@ use std::{
 use anyhow::Context;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{self, Command};
+
+/// As a skill's `command`, this always means the running binary, whatever is on the `PATH`.
+pub const OWN_NAME: &str = env!("CARGO_PKG_NAME");
 
 /// How long a child has between SIGTERM and SIGKILL.
 const STOP_GRACE_PERIOD: Duration = Duration::from_secs(2);
@@ -25,7 +30,7 @@ const GUARD_SCRIPT: &str = "trap '' TERM INT HUP; read _; kill -s KILL 0";
 /// unlink the file.
 pub fn own_binary() -> &'static Path {
     static PATH: LazyLock<PathBuf> =
-        LazyLock::new(|| env::current_exe().unwrap_or_else(|_| env!("CARGO_PKG_NAME").into()));
+        LazyLock::new(|| env::current_exe().unwrap_or_else(|_| OWN_NAME.into()));
     &PATH
 }
 
@@ -41,6 +46,14 @@ pub fn command_with_env(program: impl AsRef<OsStr>, keep: impl Fn(&str) -> bool)
 /// absolute, and it is short however long the directory's own path is.
 pub fn path_in_working_directory(file_name: &str) -> String {
     format!("/proc/self/cwd/{file_name}")
+}
+
+/// Lets a process of another user open its end of a pipe again, as it does with `/dev/stderr`. Only
+/// a process that holds the pipe has a path to it.
+pub fn open_to_any_user(pipe: OwnedFd) -> io::Result<OwnedFd> {
+    let file = File::from(pipe);
+    file.set_permissions(Permissions::from_mode(0o666))?;
+    Ok(file.into())
 }
 
 /// A process and all that it starts.

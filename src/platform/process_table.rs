@@ -21,7 +21,23 @@ pub fn all_processes() -> Vec<Process> {
 
 impl Process {
     fn from_id(id: &str) -> Option<Self> {
-        Pid::from_raw(id.parse().ok()?).map(Self)
+        Self::with_id(id.parse().ok()?)
+    }
+
+    pub fn with_id(id: i32) -> Option<Self> {
+        Pid::from_raw(id).map(Self)
+    }
+
+    /// The id of the child that has the id `inner` in its own container.
+    pub fn child_with_inner_id(self, inner: i32) -> Option<u32> {
+        let children = self.read(&format!("task/{}/children", self.0.as_raw_nonzero()));
+        let suffix = format!("\t{inner}");
+        let has_inner_id = |line: &str| line.starts_with("NSpid:") && line.ends_with(&suffix);
+        let child = children
+            .split_whitespace()
+            .filter_map(Self::from_id)
+            .find(|child| child.read("status").lines().any(has_inner_id))?;
+        Some(child.0.as_raw_pid().cast_unsigned())
     }
 
     /// The name of its program, which the kernel cuts to 15 bytes.

@@ -2,13 +2,20 @@
 
 use std::{
     fs::{self, File},
-    io,
-    os::{fd::AsRawFd, unix::fs::PermissionsExt},
+    io::{self, IoSlice},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::fs::PermissionsExt,
+    },
     path::{Path, PathBuf},
 };
 
-use rustix::net::sockopt;
-use tokio::net::{TcpListener, UnixListener, UnixStream};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg, sockopt};
+use tokio::{
+    io::Interest,
+    net::{TcpListener, UnixListener, UnixStream},
+};
 
 /// A longer path is shortened. The kernel takes at most 107 bytes.
 const MAX_PATH_BYTES: usize = 100;
@@ -52,6 +59,25 @@ pub fn listen(path: &Path, mode: u32) -> io::Result<UnixListener> {
 pub async fn connect(path: &Path) -> io::Result<UnixStream> {
     let short = ShortPath::new(path)?;
     UnixStream::connect(&short.path).await
+}
+
+/// Sends copies of file descriptors, with one byte to carry them.
+pub async fn send_descriptors(stream: &UnixStream, descriptors: &[OwnedFd]) -> io::Result<()> {
+    let borrowed: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
+    let send = || {
+        let message = SendAncillaryMessage::ScmRights(&borrowed);
+        let mut space = vec![MaybeUninit::uninit(); message.size()];
+        let mut ancillary = SendAncillaryBuffer::new(&mut space);
+        ancillary.push(message);
+        sendmsg(
+            stream,
+            &[IoSlice::new(&[0])],
+            &mut ancillary,
+            SendFlags::NOSIGNAL,
+        )?;
+        Ok(())
+    };
+    stream.async_io(Interest::WRITABLE, send).await
 }
 
 /// Sets `TCP_NODELAY` on a listener. The connections that it accepts inherit the option.

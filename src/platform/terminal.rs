@@ -1,6 +1,6 @@
 //! The terminal that standard output goes to.
 
-use std::io::stdout;
+use std::io::{stdin, stdout};
 
 use rustix::{
     process::getpgrp,
@@ -55,6 +55,22 @@ impl Drop for EchoOff {
         if is_in_foreground() {
             let _ = tcsetattr(stdout(), OptionalActions::Now, &self.original);
         }
+    }
+}
+
+/// Puts the settings of the terminal back when this is dropped, whatever a program did to them.
+pub struct SavedSettings(Termios);
+
+impl SavedSettings {
+    /// `None` if standard input is no terminal.
+    pub fn of_input() -> Option<Self> {
+        tcgetattr(stdin()).ok().map(Self)
+    }
+}
+
+impl Drop for SavedSettings {
+    fn drop(&mut self) {
+        let _ = tcsetattr(stdin(), OptionalActions::Flush, &self.0);
     }
 }
 

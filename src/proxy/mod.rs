@@ -1,9 +1,8 @@
-//! A sandbox's two ways to the outside: its group's model, and the hosts that its `network` allows.
+//! The way from a group's sandbox to its model.
 
 mod answer;
 mod bill;
-mod egress;
 mod model;
 pub mod provider;
 
-pub use self::{egress::EgressProxy, model::ModelProxy};
+pub use self::model::ModelProxy;

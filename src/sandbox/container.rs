@@ -1,26 +1,15 @@
-//! The task that owns one container, from its creation to its removal, and carries its link.
+//! The task that owns one container, from its creation to its removal.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail};
-use futures::StreamExt;
-use tokio::{
-    io::AsyncWriteExt,
-    sync::{mpsc, oneshot},
-    time::sleep,
-};
-use tokio_util::{
-    codec::{FramedRead, LinesCodec},
-    sync::CancellationToken,
-};
+use anyhow::{Result, bail};
+use tokio::{sync::oneshot, time::sleep};
+use tokio_util::sync::CancellationToken;
 
-use super::{links::LinkStream, runtime::Runtime, spec::Spec};
-use crate::{
-    policy::backoff,
-    wire::{self, Order, Report},
-};
+use super::{runtime::Runtime, spec::Spec};
+use crate::policy::backoff;
 
-/// The agent has this many checks, with [`CHECK_INTERVAL`] before each, to open its link.
+/// The first process has this many checks, with [`CHECK_INTERVAL`] before each, to open its link.
 const START_CHECKS: u32 = 60;
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -37,18 +26,16 @@ pub struct ContainerTask {
     pub daemon_shutdown: CancellationToken,
 }
 
-/// The task's ends of the channels that join the host to the agent.
-pub struct AgentChannels {
-    pub link: oneshot::Receiver<LinkStream>,
-    /// Hears once whether the agent has opened its link.
-    pub linked: oneshot::Sender<Result<()>>,
-    pub orders: mpsc::Receiver<Order>,
-    pub reports: mpsc::Sender<Report>,
-}
-
 impl ContainerTask {
-    pub async fn run(self, channels: AgentChannels) {
-        // The agent may open its link before the runtime has answered, and need not wait for that.
+    /// `opening` yields the link that the container's first process opens, and whatever `linked` is
+    /// to be told of that. `carry` then serves the link, and the container ends with it.
+    pub async fn run<Link, Opened, Carrying: Future<Output = Result<()>>>(
+        self,
+        opening: impl Future<Output = Result<(Link, Opened)>>,
+        linked: oneshot::Sender<Result<Opened>>,
+        carry: impl FnOnce(Link) -> Carrying,
+    ) {
+        // The process may open its link before the runtime has answered, and need not wait for that.
         let (start_sender, start_outcome) = oneshot::channel();
         let start = async {
             let outcome = self.runtime.run(&self.name, &self.spec).await;
@@ -57,35 +44,34 @@ impl ContainerTask {
             started
         };
         let serve = async {
-            self.ended
-                .run_until_cancelled(self.serve(channels, start_outcome))
-                .await;
+            let opened = tokio::select! {
+                opened = opening => opened,
+                Err(error) = self.watch_start(start_outcome) => Err(error),
+            };
+            let link = match opened {
+                Ok((link, opened)) => {
+                    let _ = linked.send(Ok(opened));
+                    link
+                }
+                Err(error) => {
+                    let _ = linked.send(Err(error));
+                    return;
+                }
+            };
+            if let Err(error) = carry(link).await {
+                let error = format!("{error:#}");
+                tracing::warn!(owner = %self.spec.owner, error, "the link to the sandbox broke");
+            }
+        };
+        let serve_and_end = async {
+            self.ended.run_until_cancelled(serve).await;
             self.ended.cancel();
         };
-        let (started, ()) = tokio::join!(start, serve);
+        let (started, ()) = tokio::join!(start, serve_and_end);
         self.remove(started).await;
     }
 
-    async fn serve(&self, channels: AgentChannels, start_outcome: oneshot::Receiver<Result<()>>) {
-        let link = tokio::select! {
-            link = channels.link => link.context("another sandbox took its place"),
-            Err(error) = self.watch_start(start_outcome) => Err(error),
-        };
-        let link = match link {
-            Ok(link) => link,
-            Err(error) => {
-                let _ = channels.linked.send(Err(error));
-                return;
-            }
-        };
-        let _ = channels.linked.send(Ok(()));
-        if let Err(error) = carry(link, channels.orders, channels.reports).await {
-            let error = format!("{error:#}");
-            tracing::warn!(owner = %self.spec.owner, error, "the link to the sandbox broke");
-        }
-    }
-
-    /// Fails when the container does, or when its agent has had long enough to open the link.
+    /// Fails when the container does, or when its process has had long enough to open the link.
     async fn watch_start(
         &self,
         start_outcome: oneshot::Receiver<Result<()>>,
@@ -98,7 +84,7 @@ impl ContainerTask {
             }
         }
         bail!(
-            "the agent in the sandbox did not call within {} seconds",
+            "the sandbox did not call within {} seconds",
             (CHECK_INTERVAL * START_CHECKS).as_secs()
         )
     }
@@ -118,37 +104,5 @@ impl ContainerTask {
             let pause = sleep(backoff::after(tries, MAX_REMOVAL_PAUSE));
             self.daemon_shutdown.run_until_cancelled(pause).await;
         }
-    }
-}
-
-/// Writes orders to the link and reads reports from it, until either direction ends.
-async fn carry(
-    link: LinkStream,
-    mut orders: mpsc::Receiver<Order>,
-    reports: mpsc::Sender<Report>,
-) -> Result<()> {
-    let (input, mut output) = tokio::io::split(link);
-    let read = async {
-        let mut lines = FramedRead::new(input, LinesCodec::new_with_max_length(wire::MAX_LINE));
-        while let Some(line) = lines.next().await {
-            // The parser's error is left out, since it would quote what the sandbox wrote.
-            let report = serde_json::from_str(&line?)
-                .ok()
-                .context("the agent sent a malformed report")?;
-            reports.send(report).await?;
-        }
-        Ok(())
-    };
-    let write = async {
-        while let Some(order) = orders.recv().await {
-            let mut line = serde_json::to_vec(&order)?;
-            line.push(b'\n');
-            output.write_all(&line).await?;
-        }
-        Ok(())
-    };
-    tokio::select! {
-        ended = read => ended,
-        ended = write => ended,
     }
 }

@@ -9,6 +9,7 @@ pub mod mounts;
 pub mod pool;
 pub mod running;
 mod runtime;
+pub mod skill;
 pub mod spec;
 pub mod workspace;
 

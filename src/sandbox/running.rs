@@ -3,11 +3,18 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use tokio::sync::{Mutex, MutexGuard, mpsc, oneshot};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use futures::StreamExt;
+use tokio::{
+    io::AsyncWriteExt,
+    sync::{Mutex, MutexGuard, mpsc, oneshot},
+};
+use tokio_util::{
+    codec::{FramedRead, LinesCodec},
+    sync::{CancellationToken, DropGuard},
+};
 
 use super::{
-    container::{AgentChannels, ContainerTask},
+    container::ContainerTask,
     links::{LinkStream, Links},
     runtime::Runtime,
     spec::Spec,
@@ -42,12 +49,8 @@ impl Sandbox {
         let (order_sender, order_receiver) = mpsc::channel(MAX_QUEUED_ORDERS);
         let (report_sender, report_receiver) = mpsc::channel(1);
         let (linked_sender, linked) = oneshot::channel();
-        let channels = AgentChannels {
-            link: links.expect(&spec.owner, wire::AGENT_LINK),
-            linked: linked_sender,
-            orders: order_receiver,
-            reports: report_sender,
-        };
+        let link = links.expect(&spec.owner, wire::AGENT_LINK);
+        let opening = async { Ok((link.await.context("another sandbox took its place")?, ())) };
         let sandbox = Self {
             owner: spec.owner.clone(),
             container: runtime.new_container_name(&spec.owner),
@@ -66,7 +69,10 @@ impl Sandbox {
         };
         let removed = sandbox.removed.clone();
         tasks.spawn(async move {
-            task.run(channels).await;
+            task.run(opening, linked_sender, |link| {
+                carry(link, order_receiver, report_sender)
+            })
+            .await;
             removed.cancel();
         });
         linked.await.context("the daemon is stopping")??;
@@ -124,5 +130,37 @@ impl Sandbox {
         let link = self.expect_link(&server.link);
         self.send(Order::Serve(server)).await;
         link.await.ok()
+    }
+}
+
+/// Writes orders to the link and reads reports from it, until either direction ends.
+async fn carry(
+    link: LinkStream,
+    mut orders: mpsc::Receiver<Order>,
+    reports: mpsc::Sender<Report>,
+) -> Result<()> {
+    let (input, mut output) = tokio::io::split(link);
+    let read = async {
+        let mut lines = FramedRead::new(input, LinesCodec::new_with_max_length(wire::MAX_LINE));
+        while let Some(line) = lines.next().await {
+            // The parser's error is left out, since it would quote what the sandbox wrote.
+            let report = serde_json::from_str(&line?)
+                .ok()
+                .context("the agent sent a malformed report")?;
+            reports.send(report).await?;
+        }
+        Ok(())
+    };
+    let write = async {
+        while let Some(order) = orders.recv().await {
+            let mut line = serde_json::to_vec(&order)?;
+            line.push(b'\n');
+            output.write_all(&line).await?;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        ended = read => ended,
+        ended = write => ended,
     }
 }

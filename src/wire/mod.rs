@@ -8,6 +8,7 @@ pub mod cause;
 pub mod disk;
 pub mod fault;
 pub mod json;
+pub mod launch;
 pub mod markup;
 mod model;
 pub mod paths;

@@ -14,6 +14,8 @@ pub const HOME: &str = "/home/agent";
 pub const RUN: &str = "/run/nonnaclaw";
 /// The socket's name in [`RUN`].
 pub const SOCKET: &str = "gateway.sock";
+/// The name in [`RUN`] of the socket on which a skill's container is told what to start.
+pub const CONTROL_SOCKET: &str = "control.sock";
 /// The daemon's own binary.
 pub const BINARY: &str = "/opt/nonnaclaw/nonnaclaw";
 /// The loopback address that the agent forwards to the socket.

@@ -8,7 +8,7 @@ use crate::{
     cli::global::Global,
     config::{
         self,
-        desired::{Settings, Skill},
+        desired::{Desired, Skill},
     },
     domain::names::{ChatId, Name},
 };
@@ -16,7 +16,7 @@ use crate::{
 pub(super) struct FoundSkill {
     /// With its secrets read.
     pub skill: Skill,
-    pub settings: Arc<Settings>,
+    pub desired: Arc<Desired>,
     /// The chats that groups have on this skill.
     pub chats: Vec<ChatId>,
 }
@@ -38,7 +38,7 @@ pub(super) fn find_skill(name: &Name, global: &Global) -> Result<FoundSkill> {
         .collect();
     Ok(FoundSkill {
         skill,
-        settings: desired.settings,
+        desired: desired.into(),
         chats,
     })
 }

@@ -26,7 +26,7 @@ pub const REFERENCE_KEYS: [&str; 9] = [
 
 /// The keys that hold a host path, besides the files of secrets. A skill's `cwd` must come before
 /// its other paths, because in a preset they start from it.
-const PATH_KEYS: [&str; 16] = [
+const PATH_KEYS: [&str; 17] = [
     "daemon.state_dir",
     "daemon.env_file",
     "daemon.lock_file",
@@ -42,6 +42,7 @@ const PATH_KEYS: [&str; 16] = [
     "skills.*.services.*.command",
     "skills.*.setup.cwd",
     "skills.*.setup.command",
+    "skills.*.paths.*.host",
     "skills.*.inbound.file_roots.*",
 ];
 

@@ -15,9 +15,12 @@ use crate::{
     policy::address::Network,
 };
 
-const DEFAULT_MEMORY_BYTES: u64 = 2 << 30;
+pub const DEFAULT_LIMITS: Limits = Limits {
+    memory_bytes: 2 << 30,
+    cpus: None,
+    pids: 1024,
+};
 const DEFAULT_DISK_BYTES: u64 = 5 << 30;
-const DEFAULT_PIDS: u32 = 1024;
 const DEFAULT_DAILY_TOKENS: u64 = 20_000_000;
 const DEFAULT_MAX_STEPS: u32 = 50;
 const DEFAULT_TURN_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -70,9 +73,9 @@ impl<'a> GroupBuilder<'a> {
                 .collect(),
             image: settings.image,
             limits: Limits {
-                memory_bytes: memory_bytes.unwrap_or(DEFAULT_MEMORY_BYTES),
+                memory_bytes: memory_bytes.unwrap_or(DEFAULT_LIMITS.memory_bytes),
                 cpus: settings.cpus,
-                pids: settings.pids.unwrap_or(DEFAULT_PIDS),
+                pids: settings.pids.unwrap_or(DEFAULT_LIMITS.pids),
             },
             disk_bytes: settings
                 .disk
@@ -134,7 +137,7 @@ pub fn inherit(own: &GroupSettings, defaults: &GroupSettings) -> GroupSettings {
     }
 }
 
-fn resolve_network(network: Option<&types::Network>) -> Network {
+pub fn resolve_network(network: Option<&types::Network>) -> Network {
     match network {
         Some(types::Network::Level(NetworkLevel::Public)) => Network::Public,
         Some(types::Network::Hosts(hosts)) if !hosts.is_empty() => {

@@ -6,6 +6,7 @@
 
 mod asserts;
 mod ban;
+mod container;
 mod group;
 mod group_checks;
 mod group_models;
@@ -60,7 +61,7 @@ pub fn resolve(
     let mut settings = settings::resolve(config, &source.file, problems);
     let state_dir = &settings.state_dir;
 
-    let skills = skill::resolve_all(config, state_dir, &mut secrets, problems);
+    let mut skills = skill::resolve_all(config, state_dir, &mut secrets, problems);
     let models = model::resolve_all(config, clock.now(), &mut secrets, problems);
     let scopes = scope::resolve_all(config, &skills, state_dir, &mut secrets, problems);
 
@@ -81,6 +82,7 @@ pub fn resolve(
         problems,
     );
     asserts::check_all(config, &groups, &schedules, future_group.as_ref(), problems);
+    let scope_servers = container::confine_all(&mut skills, &scopes);
     unused::warn_of_unused(config, problems);
 
     files.push(settings.lock_file.clone());
@@ -88,6 +90,6 @@ pub fn resolve(
     settings.private_paths = settings::private_paths(files, globs);
     files.push(registered::file(&settings.state_dir));
 
-    let desired = running::assemble(config, settings, &skills, groups, schedules);
+    let desired = running::assemble(config, settings, &skills, &scope_servers, groups, schedules);
     Resolved { desired, skills }
 }

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{group_settings::Groups, schedule::Schedules, skill::Skills};
+use super::{container::ScopeServers, group_settings::Groups, schedule::Schedules, skill::Skills};
 use crate::{
     config::{
         desired::{Channel, Desired, Settings},
@@ -17,11 +17,12 @@ use crate::{
     },
 };
 
-/// A skill runs on the host if it is a channel, or if a group has a scope of it.
+/// A skill runs if it is a channel, or if a group has a scope of it.
 pub fn assemble(
     config: &Config,
     mut settings: Settings,
     skills: &Skills,
+    scope_servers: &ScopeServers,
     groups: Groups,
     schedules: Schedules,
 ) -> Desired {
@@ -34,7 +35,12 @@ pub fn assemble(
     }
     for scope in groups.values().flat_map(|group| group.scopes.values()) {
         if !scope.runs_in_sandbox() {
-            bridges.insert(scope.bridge.clone(), scope.server.clone());
+            let server = if scope.bridge == BridgeId::of_skill(&scope.skill) {
+                &skills[&scope.skill].server
+            } else {
+                scope_servers.get(&scope.bridge).unwrap_or(&scope.server)
+            };
+            bridges.insert(scope.bridge.clone(), server.clone());
             used_skills.insert(&scope.skill);
         }
     }

@@ -56,7 +56,7 @@ pub fn check_overrides(name: &str, scope: &Scope, skill: &Skill, problems: &mut 
     let table = ["scopes", name];
     check_variable_names(&table, &scope.env, problems);
     check_header_names(&table, &scope.headers, problems);
-    if skill.place == Place::Sandbox {
+    if skill.place() == Place::Sandbox {
         refuse_secrets_in_sandbox(&table, &scope.env, problems);
     }
     // With the wrong one of the two tables, the scope would use the skill's own account, which is

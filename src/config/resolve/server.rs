@@ -39,12 +39,14 @@ impl<'a> ServerBuilder<'a> {
             Some(url) => parse_url(&["skills", name, "url"], url, problems),
             None => None,
         };
-        let transport = match (url, skill.place) {
+        let transport = match (url, skill.place()) {
             (Some(url), _) => Transport::Http {
                 url,
                 headers: self.secrets.read_table(&skill.headers, home),
             },
-            (None, Place::Host) => Transport::Stdio(self.server_process(skill, home)),
+            (None, Place::Container | Place::Host) => {
+                Transport::Stdio(self.server_process(skill, home))
+            }
             (None, Place::Sandbox) => {
                 let process = self.server_process(skill, Path::new(SANDBOX_HOME));
                 Transport::Sandbox {
@@ -88,6 +90,7 @@ impl<'a> ServerBuilder<'a> {
             home: home.into(),
             log_stdout: program.log_stdout,
             fatal_lines: skill.fatal_lines.values().cloned().collect(),
+            container: None,
         }
     }
 

@@ -27,17 +27,17 @@ pub fn check_skill(config: &Config, name: &Name, skill: &Skill, problems: &mut P
             .error(&["skills", name, "outbound", "prefix"], message)
             .fix("remove this key");
     }
-    if skill.place == Place::Sandbox {
+    if skill.place() == Place::Sandbox {
         refuse_host_only_keys(name, skill, problems);
     }
     warn_of_keys_without_effect(name, skill, problems);
     check_variable_names(&table, &skill.env, problems);
     check_header_names(&table, &skill.headers, problems);
-    if skill.place == Place::Sandbox {
+    if skill.place() == Place::Sandbox {
         refuse_secrets_in_sandbox(&table, &skill.env, problems);
     }
     check_required_vars(name, skill, problems);
-    if skill.place == Place::Host {
+    if skill.place() != Place::Sandbox {
         check_required_secrets(config, name, skill, problems);
     }
 }
@@ -80,7 +80,7 @@ pub fn refuse_secrets_in_sandbox(table: &[&str], env: &TextTable, problems: &mut
             let key = key::join(table, &["env", name]);
             problems
                 .error(&key, "no secret may enter a sandbox")
-                .fix("remove it, or run the skill with place = \"host\"");
+                .fix("remove it, or run the skill with place = \"container\"");
         }
     }
 }
@@ -130,7 +130,7 @@ fn refuse_host_only_keys(name: &str, skill: &Skill, problems: &mut Problems) {
             let message = "a skill in the sandbox cannot have this";
             problems
                 .error(&["skills", name, key_name], message)
-                .fix("remove it, or write place = \"host\"");
+                .fix("remove it, or write place = \"container\"");
         }
     }
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{
     channel::{Inbound, Outbound},
+    group::Network,
     scalar::{Span, TextOrSecret},
 };
 use crate::{
@@ -48,8 +49,18 @@ pub struct Skill {
     pub url: Option<String>,
     /// Headers for `url`. A secret with no space in it is sent in Authorization as a bearer token.
     pub headers: BTreeMap<String, TextOrSecret>,
-    /// "sandbox" runs `command` inside each group that uses it, with no secrets.
-    pub place: Place,
+    /// Where `command` runs: "container" is one of its own, "host" is unconfined, and "sandbox" is
+    /// inside each group that uses it, with no secrets. Default: "container".
+    pub place: Option<Place>,
+    /// Host paths that its container sees, besides those that `args`, `env` and pins name.
+    pub paths: Vec<SkillPath>,
+    /// The hosts that its container reaches, written like a group's. Default: "public", and each
+    /// host and port in a URL that its config names.
+    pub network: Option<Network>,
+    /// A container image that the runtime already has. Default: the host's own tools.
+    pub image: Option<String>,
+    /// Its container's memory. Default: "2g".
+    pub memory: Option<String>,
     /// How long one call may take.
     pub timeout: Span,
     /// How long the server may take to answer its handshake and list its tools.
@@ -88,7 +99,11 @@ impl Default for Skill {
             pass_env: vec![],
             url: None,
             headers: BTreeMap::new(),
-            place: Place::Host,
+            place: None,
+            paths: vec![],
+            network: None,
+            image: None,
+            memory: None,
             timeout: Span::secs(120),
             start_timeout: Span::secs(60),
             services: BTreeMap::new(),
@@ -104,6 +119,15 @@ impl Default for Skill {
 }
 
 impl Skill {
+    /// The programs of a skill with a `url` run on the host, where the daemon can reach them.
+    pub fn place(&self) -> Place {
+        match self.place {
+            Some(place) => place,
+            None if self.url.is_some() => Place::Host,
+            None => Place::Container,
+        }
+    }
+
     /// The value of `outbound.prefix`, if it is written.
     pub fn outbound_prefix(&self) -> Option<&str> {
         self.outbound.as_ref()?.prefix.as_deref()
@@ -113,8 +137,20 @@ impl Skill {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Place {
+    Container,
     Host,
     Sandbox,
+}
+
+/// A host path that a skill's container sees, at the same path.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SkillPath {
+    /// The path on the host. It may start with "~".
+    pub host: PathBuf,
+    /// The skill may change it.
+    #[serde(default)]
+    pub write: bool,
 }
 
 /// Another program of a skill. It shares the skill's HOME and `env`.

@@ -10,7 +10,9 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    container::{Access, Bind, Environment, Spec, TMP, Tmpfs, add_host_tools, base_environment},
+    container::{
+        Access, Bind, Environment, Spec, TMP, Tmpfs, add_host_tools, add_proxy, base_environment,
+    },
     image::Image,
     program::add_own_program,
     user::sandbox_user,
@@ -138,7 +140,7 @@ fn prepare_directories(
     ])
 }
 
-fn create_for_user(directory: &Path, user: UserIds) -> io::Result<()> {
+pub(super) fn create_for_user(directory: &Path, user: UserIds) -> io::Result<()> {
     // An agent can close its own directory, and no sandbox could start in it then.
     private_dir(directory)?;
     let mode = fs::metadata(directory)?.permissions().mode();
@@ -162,13 +164,7 @@ fn environment(desired: &Desired, group: &Group) -> Environment {
     let mut env = base_environment(desired, paths::HOME);
     env.insert("NONNACLAW_GROUP".into(), group.name.to_string());
     if group.network != Network::None {
-        for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
-            env.insert(name.into(), format!("http://{}", paths::GATEWAY));
-        }
-        for name in ["NO_PROXY", "no_proxy"] {
-            env.insert(name.into(), paths::GATEWAY.into());
-        }
-        env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+        add_proxy(&mut env);
     }
     env
 }

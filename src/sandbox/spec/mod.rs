@@ -2,12 +2,13 @@
 //!
 //! What never varies is not here: no network, no capabilities, no new privileges, a read-only root.
 //!
-//! All that only a group's sandbox needs is in `group`. The other files serve any sandbox.
+//! All that only a group's sandbox needs is in `group`, and a skill's in `skill`.
 
 mod container;
 mod group;
 mod image;
 mod program;
+mod skill;
 mod user;
 
 pub use self::{

@@ -56,6 +56,8 @@ key = { env = "MODEL_KEY" }
 command = "/usr/bin/python3"
 args = ["-B", "{dir}/servers/tools.py"]
 cwd = "tools"
+place = "{place}"
+paths = [{ host = "tools", write = true }, { host = "servers" }]
 "#;
 
 /// The skill `chat` (tests/servers/chat.py). It joins the base when a config mentions it.
@@ -64,6 +66,8 @@ const CHAT: &str = r#"
 command = "/usr/bin/python3"
 args = ["-B", "{dir}/servers/chat.py"]
 cwd = "chat"
+place = "{place}"
+paths = [{ host = "chat", write = true }, { host = "servers" }]
 
 [skills.chat.inbound]
 tool = "read"
@@ -89,6 +93,8 @@ pub struct Rig {
     /// The user and group to run them as.
     pub user: Option<(u32, u32)>,
     pub binary: PathBuf,
+    /// Where the skills `chat` and `tools` run. Most tests are not about them, and save a container.
+    pub place: String,
     /// A free port, which a config names as `{port}`.
     pub port: u16,
     daemon: RefCell<Option<Child>>,
@@ -209,6 +215,7 @@ impl Rig {
             env: vec![],
             user: None,
             binary: BINARY.into(),
+            place: std::env::var("PLACE").unwrap_or("host".into()),
             port,
             daemon: RefCell::default(),
             dir,
@@ -252,10 +259,11 @@ impl Rig {
             .collect()
     }
 
-    /// `text` with `{dir}`, `{model}` and `{port}` filled in.
+    /// `text` with `{dir}`, `{model}`, `{place}` and `{port}` filled in.
     pub fn fill(&self, text: &str) -> String {
         text.replace("{dir}", self.dir.path().to_str().unwrap())
             .replace("{model}", &self.model.url())
+            .replace("{place}", &self.place)
             .replace("{port}", &self.port.to_string())
     }
 

@@ -18,10 +18,9 @@ use crate::{
         clock::Clock,
         names::{BridgeId, ChatId, Name},
         redact,
-        state_dir::StateDir,
         time::TimeExt,
     },
-    mcp::{Bridge, Supervision, service::Service},
+    mcp::{Bridge, Standalone, service::Service},
 };
 
 /// `$since` lies this far back, so that there is something to see.
@@ -45,7 +44,7 @@ pub struct Args {
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let FoundSkill {
         skill,
-        settings,
+        desired,
         chats: declared_chats,
     } = find_skill(&args.name, global)?;
     let chats = if args.chat.is_empty() {
@@ -63,18 +62,20 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         args.name
     );
 
-    let supervision = Supervision::new(StateDir::new(&settings.state_dir));
+    let settings = desired.settings.clone();
+    let standalone = Standalone::new(desired)?;
+    let supervision = &standalone.supervision;
     // A running daemon has the services. A second copy would compete for their ports and files.
     let mut services = Vec::new();
     if global.find_daemon().await?.is_none() {
         for (id, process) in &skill.services {
-            services.push(Service::start(id, process.clone(), &supervision, None));
+            services.push(Service::start(id, process.clone(), supervision, None));
         }
     }
     let id = BridgeId::of_skill(&args.name);
-    let bridge = Bridge::start(&id, skill.server.clone(), &supervision, None, None);
+    let bridge = Bridge::start(&id, skill.server.clone(), supervision, None, None);
     let report = examine(&args, skill, bridge, settings, &chats).await;
-    supervision.tasks.stop().await;
+    standalone.stop().await;
 
     let report = report?;
     let text = if global.json {

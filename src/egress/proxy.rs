@@ -22,9 +22,9 @@ use tokio::{
 };
 use url::Host;
 
+use super::client::Client;
 use crate::{
-    config::{desired::Desired, live::LiveConfig},
-    domain::{audit::AuditKind, owner::Owner, tasks::Tasks},
+    domain::{audit::AuditKind, hints::Hints, tasks::Tasks},
     http::{
         response::{HttpError, Response, plain, streamed},
         server::{ConnectionPermit, Request},
@@ -53,43 +53,32 @@ const HOP_HEADERS: [&str; 7] = [
 ];
 
 pub struct EgressProxy {
-    pub config: LiveConfig,
-    pub store: Store,
+    /// Absent in a command that runs a skill by itself.
+    pub store: Option<Store>,
+    pub hints: Hints,
     pub tasks: Tasks,
 }
 
-/// Where an owner wants to connect to.
+/// Where a client wants to connect to.
 struct Destination {
-    owner: Owner,
+    client: Client,
     host: Host,
     port: u16,
-}
-
-impl Destination {
-    fn access(&self, desired: &Desired) -> HostAccess {
-        desired
-            .network_of(&self.owner)
-            .map_or(HostAccess::Refused, |network| {
-                network.access(&self.host, self.port)
-            })
-    }
 }
 
 impl EgressProxy {
     pub async fn serve(
         &self,
-        owner: &Owner,
+        client: &Client,
         request: Request,
         permit: ConnectionPermit,
     ) -> Response {
         let authority = request.uri().authority();
         let subject =
             authority.map_or_else(String::new, |to| format!("{}:{}", to.host(), port_of(to)));
-        let group = owner.group().map_or("", |name| name);
         // This comes first, since a caller that hangs up ends this function wherever it is.
-        self.store
-            .audit(group, AuditKind::Web, &subject, request.method().as_str());
-        self.forward(owner, request, permit)
+        self.audit(client, AuditKind::Web, &subject, request.method().as_str());
+        self.forward(client, request, permit)
             .await
             .unwrap_or_else(|error| {
                 let kind = if error.status == StatusCode::FORBIDDEN {
@@ -97,14 +86,20 @@ impl EgressProxy {
                 } else {
                     AuditKind::Error
                 };
-                self.store.audit(group, kind, &subject, &error.message);
+                self.audit(client, kind, &subject, &error.message);
                 error.to_response()
             })
     }
 
+    fn audit(&self, client: &Client, kind: AuditKind, subject: &str, detail: &str) {
+        if let Some(store) = &self.store {
+            store.audit(client.group(), kind, subject, detail);
+        }
+    }
+
     async fn forward(
         &self,
-        owner: &Owner,
+        client: &Client,
         mut request: Request,
         permit: ConnectionPermit,
     ) -> Result<Response, HttpError> {
@@ -119,11 +114,11 @@ impl EgressProxy {
             authority.ok_or_else(|| bad_request("ask for an http:// URL, or use CONNECT"))?;
         let host = parse_host(authority.host()).map_err(bad_request)?;
         let destination = Destination {
-            owner: owner.clone(),
+            client: client.clone(),
             host,
             port: port_of(&authority),
         };
-        let access = destination.access(&self.config.get());
+        let access = client.access(&destination.host, destination.port);
         let Ok(connected) = timeout(CONNECT_TIMEOUT, connect(&destination, access)).await else {
             return Err(HttpError::new(
                 StatusCode::GATEWAY_TIMEOUT,
@@ -169,11 +164,11 @@ impl EgressProxy {
         permit: ConnectionPermit,
         connection: impl Future + Send + 'static,
     ) {
-        let config = self.config.clone();
+        let Destination { client, host, port } = destination;
         self.tasks.spawn_until_shutdown(async move {
             tokio::select! {
                 _ = connection => {}
-                () = config.wait_until(|desired| destination.access(desired) < access) => {}
+                () = client.loses(access, &host, port) => {}
             }
             drop(permit);
         });
@@ -181,7 +176,7 @@ impl EgressProxy {
 }
 
 async fn connect(destination: &Destination, access: HostAccess) -> Result<TcpStream, HttpError> {
-    let Destination { owner, host, port } = destination;
+    let Destination { client, host, port } = destination;
     let refused = |reason: &str| {
         HttpError::new(
             StatusCode::FORBIDDEN,
@@ -198,7 +193,7 @@ async fn connect(destination: &Destination, access: HostAccess) -> Result<TcpStr
     if access == HostAccess::Refused {
         return Err(refused(&format!(
             "the {}'s `network` does not allow it",
-            owner.kind()
+            client.kind()
         )));
     }
     let mut addresses: Vec<SocketAddr> = lookup_host(format!("{host}:{port}"))
