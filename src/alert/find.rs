@@ -7,11 +7,12 @@ use crate::{
     api::status::{ProcessState, SkillStatus, Status},
     config::desired::{Desired, Model},
     domain::{
+        ids::MessageId,
         text::{clip, one_line},
         time::TimeExt,
     },
     platform::disk::MIN_FREE_BYTES,
-    store::queue::SetAside,
+    store::queue::{ItemId, SetAside},
     turn::availability::{Availability, ModelState, Outage},
     wire::cause::Cause,
 };
@@ -194,8 +195,10 @@ fn add_set_aside(kind: &str, items: &[SetAside], findings: &mut Findings) {
     let mut items = items.iter().filter(|item| !item.chat.is_terminal());
     let Some(newest) = items.next() else { return };
     let chat = one_line(&newest.chat);
+    let (ItemId::Message(MessageId(number)) | ItemId::Reply(number)) = newest.id;
     let concern = Concern {
-        level: 0,
+        // Numbers rise, so the owner hears of each later item too.
+        level: number,
         ..Concern::new(
             format!(
                 "A {kind} in {chat} was set aside. `nonnaclaw queue` shows it and says why; `queue retry` brings it back, and `queue drop` removes it."

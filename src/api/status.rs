@@ -70,6 +70,9 @@ pub struct SkillStatus {
     pub session: Option<SessionStatus>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub services: BTreeMap<String, ProcessStatus>,
+    /// What its container was refused, each with the line that would allow it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

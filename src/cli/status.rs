@@ -195,6 +195,10 @@ fn problems(status: &Status) -> Problems {
         let fix = format!("see `nonnaclaw skill logs {skill}` and `nonnaclaw skill try {skill}`");
         problems.add(&format!("skill {name}"), &status.error, &fix);
     }
+    for (id, skill) in &status.skills {
+        let fix = "change the config as it says, but only if the skill should have that";
+        problems.add(&format!("skill {}", id.skill()), &skill.hints, fix);
+    }
     for (name, scope) in &status.scopes {
         let fix = format!(
             "compare the scope with `nonnaclaw skill try {}`; if its tools have changed, review them and run `nonnaclaw lock`",

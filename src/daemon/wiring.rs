@@ -170,6 +170,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         approvals: approvals.clone(),
         channels: channels.clone(),
         services: services.clone(),
+        hints: supervision.sandboxes.hints.clone(),
     });
     let control = ControlApi {
         store: store.clone(),

@@ -10,16 +10,7 @@ use rusqlite_migration::{M, Migrations};
 use crate::platform::files::private_file;
 
 /// One step for each format. Never edit a step once it is released: add another.
-const MIGRATIONS: &[M<'_>] = &[
-    M::up(include_str!("v1.sql")),
-    M::up(concat!(
-        include_str!("v2.sql"),
-        include_str!("v2_channels.sql"),
-        include_str!("v2_queue.sql"),
-        include_str!("v2_renames.sql"),
-        include_str!("v2_alerts.sql")
-    )),
-];
+const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("v1.sql")), M::up(include_str!("v2.sql"))];
 
 /// How long to wait for another process that has locked the database.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);

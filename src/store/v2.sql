@@ -1,5 +1,5 @@
 -- Format 2 adds the record of turns. The journal becomes part of it. Usage gains models,
--- schedules and money.
+-- schedules and money. The rest is for late messages, the queue, renames, alerts and restores.
 
 CREATE TABLE turns (
     number  INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -100,3 +100,59 @@ CREATE TABLE budget_notices (
 INSERT INTO budget_notices SELECT grp, max(day) FROM old_usage WHERE warned GROUP BY grp;
 
 DROP TABLE old_usage;
+
+-- New messages whose body or files are still to be fetched, and those behind them in their chat.
+CREATE TABLE incomplete (
+    id   INTEGER PRIMARY KEY AUTOINCREMENT,
+    chat TEXT NOT NULL,
+    key  TEXT,                              -- its key in `seen`
+    item TEXT NOT NULL                      -- what `inbound.messages` yielded
+) STRICT;
+CREATE INDEX incomplete_chat ON incomplete (chat, id);
+
+-- Format 1 did not read all of a chat's recent history, so looking back must not take it for new.
+-- This holds for the chats that were declared up to the time in the table's one row.
+CREATE TABLE unread_history (declared_by INTEGER) STRICT;
+INSERT INTO unread_history SELECT max(declared_at) FROM chats WHERE primed;
+
+-- A terminal has shown its user why the message was set aside. In format 1 that was the only way
+-- in which a terminal's message was set aside.
+ALTER TABLE inbox ADD COLUMN shown INTEGER NOT NULL DEFAULT 0;
+UPDATE inbox SET shown = 1 WHERE outcome = 'set aside' AND task IS NULL AND chat GLOB 'terminal:*';
+
+-- The piece has been given to the server, which has not answered yet.
+ALTER TABLE outbox ADD COLUMN sending INTEGER NOT NULL DEFAULT 0;
+
+-- An operator has dropped the piece. Its row stays, so that a late echo is still recognised.
+ALTER TABLE outbox ADD COLUMN dropped INTEGER NOT NULL DEFAULT 0;
+
+-- The row is the notice about this failing piece. It never waits, and is kept only for its echo.
+ALTER TABLE outbox ADD COLUMN notice_for INTEGER;
+CREATE UNIQUE INDEX outbox_notices ON outbox (notice_for) WHERE notice_for NOT NULL;
+
+-- Renames whose rows have moved, and whose files may not have. The next start finishes them.
+CREATE TABLE unfinished_renames (
+    kind     TEXT NOT NULL CHECK (kind IN ('group', 'skill')),
+    old_name TEXT NOT NULL,
+    new_name TEXT NOT NULL
+) STRICT;
+
+-- At most one row: the time that ages are counted up to, and the clock's jump away from it.
+CREATE TABLE trusted_time (
+    id            INTEGER PRIMARY KEY CHECK (id = 0),
+    time          INTEGER NOT NULL,
+    jumped_to     INTEGER,
+    doubted_until INTEGER
+) STRICT;
+
+INSERT INTO trusted_time (id, time) SELECT 0, at FROM audit ORDER BY id DESC LIMIT 1;
+
+-- What the owner has been told of, and has not yet been told is over.
+CREATE TABLE alerts (
+    key     TEXT PRIMARY KEY,
+    level   INTEGER NOT NULL,               -- the owner is told again when it rises
+    ending  TEXT NOT NULL                   -- what to say when it is over
+) STRICT, WITHOUT ROWID;
+
+-- When the daemon first started on this database after it had been a backup. At most one row.
+CREATE TABLE restored (at INTEGER NOT NULL) STRICT;

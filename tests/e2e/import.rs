@@ -239,7 +239,11 @@ fn a_daemon_on_the_printed_config_has_the_chats_pins_tasks_state_and_files() {
 
     old.serve();
     let rig = &old.rig;
-    assert_eq!(rig.await_sent("main@chat", 1), ["Zia: overdue"]);
+    let late = rig.await_sent("main@chat", 1).concat();
+    assert!(
+        late.starts_with("Zia: (Late: ") && late.ends_with("\noverdue"),
+        "{late}"
+    );
     let family = rig.mcp("family");
     assert_eq!(
         family.call_json("get_state", json!({"key": "cursor"})),

@@ -77,6 +77,47 @@ fn a_daemon_starts_from_a_backup_of_a_running_one() {
 }
 
 #[test]
+fn after_a_restore_what_was_answered_since_the_backup_does_not_act_again() {
+    let rig = Rig::start(&format!(
+        "{HOME}scopes = ['s']\n[scopes.s]\nskill = 'tools'\ntools = ['comment']"
+    ));
+    rig.ok(&["backup", "copy"]);
+    rig.say("home", "pia", r#"call: s__comment {"body": "pay"}"#);
+    rig.await_sent("home", 1);
+    rig.stop();
+    fs::remove_dir_all(rig.path("state")).unwrap();
+    fs::rename(rig.path("copy"), rig.path("state")).unwrap();
+    rig.run();
+    assert!(rig.await_sent("home", 2)[1].contains("restored from a backup"));
+    rig.say("home", "pia", "hello");
+    assert_eq!(rig.await_sent("home", 3)[2], "re: hello");
+    assert_eq!(rig.lines("tools/calls.jsonl").len(), 1);
+
+    assert_eq!(rig.json(&["queue"])[0]["state"], "set aside");
+    rig.ok(&["queue", "retry", "--all"]);
+    rig.await_sent("home", 4);
+    assert_eq!(rig.lines("tools/calls.jsonl").len(), 2);
+}
+
+#[test]
+fn a_message_that_cannot_be_decoded_is_set_aside_and_the_owner_is_told() {
+    let rig = Rig::start(&format!("assistant.alerts = 'chat:boss'\n{HOME}"));
+    rig.say("home", "pia", "one");
+    rig.await_sent("home", 1);
+    rig.stop();
+    rig.sql("UPDATE inbox SET body = '{', handled = NULL, outcome = NULL");
+    rig.run();
+    rig.say("home", "pia", "two");
+    assert_eq!(rig.await_sent("home", 2)[1], "re: two");
+    assert!(rig.await_sent("boss", 1)[0].contains("A message in chat:home was set aside"));
+    rig.ok(&["queue", "drop", "--all"]);
+    assert_eq!(
+        rig.await_sent("boss", 2)[1],
+        "No message is set aside any more."
+    );
+}
+
+#[test]
 fn a_backup_is_whole_while_files_come_and_go_and_only_the_copy_is_marked() {
     let rig = Rig::start("[groups.a]");
     let churn = "while :; do mkdir -p d/e; touch d/e/{1..30} f; rm -r d f; ln -s x d; rm d; done";
@@ -235,13 +276,9 @@ fn a_planted_secret_appears_nowhere_even_when_servers_and_people_repeat_it() {
         "{HOME}scopes = ['s']\n[scopes.s]\nskill = 'tools'\ntools = ['*']\n[skills.tools]\nenv.API_SECRET.env = 'PLANTED'"
     ));
     rig.run();
-    for (count, text) in [
-        "call: s__environment",
-        &format!("my password is {SECRET}"),
-        "quote the key",
-    ]
-    .into_iter()
-    .enumerate()
+    for (count, text) in ["call: s__environment", &format!("my password is {SECRET}")]
+        .into_iter()
+        .enumerate()
     {
         rig.say("home", "pia", text);
         assert!(
@@ -250,6 +287,10 @@ fn a_planted_secret_appears_nowhere_even_when_servers_and_people_repeat_it() {
         );
     }
     rig.ask("main", &format!("and here too: {KEY}"));
+    assert!(
+        rig.fails(&["chat", "-m", "quote the key"])
+            .contains("[redacted]")
+    );
     rig.mcp("main/s")
         .call("issues", json!({"state": SECRET}))
         .unwrap();

@@ -25,6 +25,7 @@ use crate::{
     },
     doctor::stranded::{self, Stranded},
     domain::{
+        hints::Hints,
         names::{BridgeId, Name},
         owner::Owner,
     },
@@ -54,6 +55,7 @@ pub struct StatusApi {
     pub approvals: Arc<Approvals>,
     pub channels: Arc<Channels>,
     pub services: Arc<Services>,
+    pub hints: Hints,
 }
 
 /// The store's part of the status, read in one transaction.
@@ -182,6 +184,13 @@ impl StatusApi {
             let skill = skills.entry(BridgeId::of_skill(id.skill())).or_default();
             skill.services.insert(id.service().into(), process);
         }
+        // A scope's own server shares its skill's hints, which are listed once.
+        let mut listed = HashSet::new();
+        for (id, skill) in &mut skills {
+            if listed.insert(id.skill()) {
+                skill.hints = self.hints.of(id.skill());
+            }
+        }
         skills
     }
 
@@ -212,7 +221,7 @@ impl StatusApi {
                 tools: session.tools().len(),
                 protocol: session.protocol.as_str().into(),
             }),
-            services: BTreeMap::new(),
+            ..SkillStatus::default()
         }
     }
 
