@@ -26,6 +26,7 @@ mod loader;
 pub mod lock;
 pub mod manifest;
 pub mod model_use;
+pub mod package;
 mod paths;
 mod presets;
 mod problem;

@@ -176,6 +176,10 @@ fn explain(error: &ValidationError, node: &Value) -> Explanation {
                 fix: suggestion.unwrap_or_else(write_what_fits),
             }
         }
+        Kind::Pattern { pattern } if pattern.contains("pypi") => Explanation {
+            message: format!("{quoted} is not a package"),
+            fix: "write \"npm:NAME@VERSION\" or \"pypi:NAME==VERSION\"".into(),
+        },
         Kind::Pattern { pattern } if pattern.contains(':') => Explanation {
             message: format!("{quoted} is not of the form \"skill:id\""),
             fix: "put the skill's name and a colon first".into(),

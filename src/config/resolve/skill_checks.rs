@@ -91,7 +91,8 @@ fn check_server(name: &str, skill: &Skill, problems: &mut Problems) {
         .command
         .as_ref()
         .is_some_and(|command| !command.is_empty());
-    if !has_url && !has_command {
+    let has_default_command = skill.package.is_some() || skill.image.is_some();
+    if !has_url && !has_command && !has_default_command {
         problems
             .error(&["skills", name, "command"], "the skill has no server")
             .fix("give `command`, `url` or `from`");

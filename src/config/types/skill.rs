@@ -12,6 +12,7 @@ use super::{
     scalar::{Span, TextOrSecret},
 };
 use crate::{
+    config::package::Package,
     domain::names::Name,
     policy::{
         pin::PinTable,
@@ -32,6 +33,9 @@ pub struct Skill {
     pub from: Option<String>,
     /// What the skill is, for people.
     pub description: Option<String>,
+    /// A package that is installed for the skill. `command` is then one of its programs, and may be
+    /// left out if it has only one, or one of its own name.
+    pub package: Option<Package>,
     /// The server's program, which speaks MCP on stdio. Give this or `url`.
     pub command: Option<String>,
     /// Its arguments. "{state}" is the skill's private directory, which is also its HOME.
@@ -91,6 +95,7 @@ impl Default for Skill {
             renamed_from: None,
             from: None,
             description: None,
+            package: None,
             command: None,
             args: vec![],
             cwd: None,
