@@ -66,7 +66,7 @@ pub fn url(path: &str) -> String {
     format!("http://{}/{path}", paths::GATEWAY)
 }
 
-fn socket_path() -> PathBuf {
+pub fn socket_path() -> PathBuf {
     Path::new(paths::RUN).join(paths::SOCKET)
 }
 
@@ -81,10 +81,14 @@ pub async fn open_loopback_port() -> anyhow::Result<()> {
 
 async fn forward_connections(loopback_port: TcpListener) {
     loop {
-        match loopback_port.accept().await {
-            Ok((connection, _)) => {
-                tokio::spawn(forward(connection));
-            }
+        tokio::spawn(forward(accept(&loopback_port).await));
+    }
+}
+
+pub async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((connection, _)) => return connection,
             // There are no file descriptors left, so wait for a connection to end.
             Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
         }

@@ -5,6 +5,7 @@ mod briefing;
 mod builtin;
 mod claude;
 mod disk;
+mod egress;
 mod engine;
 mod file;
 mod gateway;
@@ -48,6 +49,7 @@ pub async fn run() -> anyhow::Result<()> {
 
     let gateway = Gateway::new()?;
     gateway::open_loopback_port().await?;
+    egress::start().await?;
 
     // A host that has run out of file watches can still chat.
     if let Err(error) = ipc::start(gateway.clone()) {

@@ -87,8 +87,8 @@ fn list_mounts() -> Vec<PathBuf> {
 fn describe_sandbox(web: Web, mounts: &[PathBuf]) -> String {
     let network = match web {
         Web::None => "There is no network.",
-        Web::Some => "Only some hosts can be reached, through the proxy in HTTP_PROXY.",
-        Web::Public => "The public web can be reached, through the proxy in HTTP_PROXY.",
+        Web::Some => "Only some hosts can be reached.",
+        Web::Public => "The public web can be reached.",
     };
     // Only the full image has the browser.
     let browser = match which::which("agent-browser") {

@@ -18,7 +18,7 @@ use tokio::{
 };
 
 use super::{
-    gateway,
+    egress, gateway,
     process::{self, Child},
 };
 use crate::wire::{
@@ -31,6 +31,7 @@ use crate::wire::{
 pub async fn run() -> Result<()> {
     tokio::spawn(process::reap_children(signal(SignalKind::child())?));
     gateway::open_loopback_port().await?;
+    egress::start().await?;
     let socket = Path::new(paths::RUN).join(paths::CONTROL_SOCKET);
     let control = UnixStream::connect(&socket)
         .await

@@ -2,12 +2,10 @@
 
 use std::{future::pending, sync::Arc};
 
-use url::Host;
-
 use crate::{
     config::{container::SkillContainer, desired::Desired, live::LiveConfig},
     domain::names::Name,
-    policy::address::HostAccess,
+    policy::address::Network,
 };
 
 #[derive(Clone)]
@@ -35,26 +33,26 @@ impl Client {
         }
     }
 
-    pub(super) fn access(&self, host: &Host, port: u16) -> HostAccess {
+    pub(super) fn network(&self) -> Network {
         match self {
-            Self::Group { name, config } => group_access(&config.get(), name, host, port),
-            Self::Skill(container) => container.network.access(host, port),
+            Self::Group { name, config } => group_network(&config.get(), name).clone(),
+            Self::Skill(container) => container.network.clone(),
         }
     }
 
-    /// Completes when a reload leaves it with less than `access`.
-    pub(super) async fn loses(&self, access: HostAccess, host: &Host, port: u16) {
+    /// Waits for a `network` that meets `condition`, which the present one did not.
+    pub(super) async fn wait_until(&self, condition: impl Fn(&Network) -> bool) {
         let Self::Group { name, config } = self else {
             return pending().await;
         };
-        let has_less = |desired: &Desired| group_access(desired, name, host, port) < access;
-        config.wait_until(has_less).await;
+        let is_met = |desired: &Desired| condition(group_network(desired, name));
+        config.wait_until(is_met).await;
     }
 }
 
-fn group_access(desired: &Desired, group: &Name, host: &Host, port: u16) -> HostAccess {
+fn group_network<'a>(desired: &'a Desired, group: &Name) -> &'a Network {
     match desired.groups.get(group) {
-        Some(group) => group.network.access(host, port),
-        None => HostAccess::Refused,
+        Some(group) => &group.network,
+        None => &Network::None,
     }
 }

@@ -22,15 +22,16 @@ use tokio::{
 };
 use url::Host;
 
-use super::client::Client;
+use super::{client::Client, ports};
 use crate::{
     domain::{audit::AuditKind, hints::Hints, tasks::Tasks},
     http::{
-        response::{HttpError, Response, plain, streamed},
+        response::{HttpError, Response, plain, streamed, switching_protocols},
         server::{ConnectionPermit, Request},
     },
     policy::address::{HostAccess, is_public, parse_host},
     store::Store,
+    wire::network::PORTS_PATH,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -70,9 +71,17 @@ impl EgressProxy {
     pub async fn serve(
         &self,
         client: &Client,
-        request: Request,
+        mut request: Request,
         permit: ConnectionPermit,
     ) -> Response {
+        if request.uri() == PORTS_PATH {
+            let updates = ports::send_updates(client.clone(), hyper::upgrade::on(&mut request));
+            self.tasks.spawn_until_shutdown(async move {
+                let _ = updates.await;
+                drop(permit);
+            });
+            return switching_protocols();
+        }
         let authority = request.uri().authority();
         let subject =
             authority.map_or_else(String::new, |to| format!("{}:{}", to.host(), port_of(to)));
@@ -118,7 +127,7 @@ impl EgressProxy {
             host,
             port: port_of(&authority),
         };
-        let access = client.access(&destination.host, destination.port);
+        let access = client.network().access(&destination.host, destination.port);
         let Ok(connected) = timeout(CONNECT_TIMEOUT, connect(&destination, access)).await else {
             return Err(HttpError::new(
                 StatusCode::GATEWAY_TIMEOUT,
@@ -168,7 +177,7 @@ impl EgressProxy {
         self.tasks.spawn_until_shutdown(async move {
             tokio::select! {
                 _ = connection => {}
-                () = client.loses(access, &host, port) => {}
+                () = client.wait_until(|network| network.access(&host, port) < access) => {}
             }
             drop(permit);
         });

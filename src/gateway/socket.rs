@@ -19,7 +19,7 @@ use crate::{
     sandbox::links::Links,
     store::Store,
     tools::Caller,
-    wire::paths,
+    wire::{network, paths},
 };
 
 const LIMITS: Limits = Limits {
@@ -60,7 +60,8 @@ impl Sockets {
             .uri()
             .authority()
             .is_some_and(|authority| authority != paths::GATEWAY);
-        if request.method() == Method::CONNECT || is_for_elsewhere {
+        let is_about_network = request.uri().path().starts_with(network::PATH_PREFIX);
+        if request.method() == Method::CONNECT || is_for_elsewhere || is_about_network {
             let client = Client::Group {
                 name: group,
                 config: self.config.clone(),

@@ -72,6 +72,14 @@ pub enum HostAccess {
 }
 
 impl Network {
+    /// The entries of its list, if it is one.
+    pub fn patterns(&self) -> &[HostPattern] {
+        match self {
+            Self::Hosts(patterns) => patterns,
+            Self::None | Self::Public => &[],
+        }
+    }
+
     pub fn access(&self, host: &Host, port: u16) -> HostAccess {
         match self {
             Self::None => HostAccess::Refused,
@@ -86,6 +94,18 @@ impl Network {
 }
 
 impl HostPattern {
+    pub fn port(&self) -> Option<u16> {
+        self.port
+    }
+
+    /// The host, unless the pattern has a `*`.
+    pub fn exact_host(&self) -> Option<&Host> {
+        match &self.hosts {
+            HostSet::Exactly(host) => Some(host),
+            HostSet::Any | HostSet::SubdomainsOf(_) => None,
+        }
+    }
+
     fn access(&self, host: &Host, port: u16) -> HostAccess {
         let port_matches = self.port.is_none_or(|listed| listed == port);
         if !port_matches || !self.hosts.contains(host) {

@@ -11,6 +11,7 @@ pub mod json;
 pub mod launch;
 pub mod markup;
 mod model;
+pub mod network;
 pub mod paths;
 pub mod text;
 pub mod usage;

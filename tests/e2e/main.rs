@@ -10,6 +10,7 @@ mod claude_code;
 mod config;
 mod conformance;
 mod disk;
+mod egress;
 mod engine;
 mod faults;
 mod fuzzed;

@@ -10,6 +10,7 @@ use rustix::process::Signal;
 
 use crate::{
     disk,
+    egress::{PROBE_PASSED, probe_command},
     harness::*,
     web::{CURL, Site},
 };
@@ -38,6 +39,8 @@ fn give_directory_to_user(rig: &Rig) {
 /// `runtime` is the `[sandbox]` table.
 fn suite(rig: &Rig, runtime: &str) {
     let site = Site::start();
+    let unlisted = Site::start();
+    let probe = probe_command(site.port, unlisted.port);
     for name in ["shown/recipe", "open/note"] {
         rig.write(name, "bread");
     }
@@ -49,7 +52,7 @@ fn suite(rig: &Rig, runtime: &str) {
     let config = |mounts: &str| {
         format!(
             "[sandbox]\n{runtime}\n[groups.boss]\nadmin = true\n[groups.small]\ndisk = '16m'
-             [groups.a]\npids = 64\nmemory = '300m'\ncpus = 1.5\nnetwork = ['127.0.0.1:{}']\nmounts = [{mounts}]",
+             [groups.a]\npids = 64\nmemory = '300m'\ncpus = 1.5\nnetwork = ['localhost:{}']\nmounts = [{mounts}]",
             site.port
         )
     };
@@ -75,8 +78,8 @@ fn suite(rig: &Rig, runtime: &str) {
     assert_ne!(shell("id -u"), "0");
     assert_eq!(shell("ls /sys/class/net"), "lo");
     let url = format!("http://127.0.0.1:{}/", site.port);
-    assert_eq!(shell(&format!("curl -s --noproxy '*' {url}; echo $?")), "7");
     assert_eq!(shell(&format!("{CURL} {url}")), "200");
+    assert_eq!(shell(&probe), PROBE_PASSED);
 
     let writable = "for d in / /usr /etc /opt/nonnaclaw /run/nonnaclaw /workspace/global /workspace/extra/* /workspace/group /tmp ~
                     do touch $d/x 2>/dev/null && echo $d; done | xargs";
@@ -392,21 +395,4 @@ fn no_key_can_be_read_from_proc_or_anywhere_else_in_a_sandbox() {
         "none"
     );
     assert_eq!(rig.model.requests()[0].header("x-api-key"), Some(KEY));
-}
-
-#[test]
-fn ignoring_the_proxy_variables_reaches_nothing() {
-    let site = Site::start();
-    let rig = Rig::start(&format!(
-        "[groups.a]\nnetwork = ['127.0.0.1:{}']",
-        site.port
-    ));
-    let url = format!("http://127.0.0.1:{}/", site.port);
-    assert_eq!(
-        rig.shell(
-            "a",
-            &format!("{CURL} {url}; env -i {CURL} {url}; tail -n +2 /proc/net/route | wc -l")
-        ),
-        "2000000"
-    );
 }

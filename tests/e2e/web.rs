@@ -113,7 +113,7 @@ fn a_listed_host_is_reached_by_the_usual_tools_and_each_destination_is_audited()
     let head = rig
         .shell(
             "a",
-            &format!("curl -s -H 'Host: another.example.test' -U user:password {url}"),
+            &format!("curl -s --noproxy '' -H 'Host: another.example.test' -U user:password {url}"),
         )
         .to_lowercase();
     assert!(
@@ -126,7 +126,7 @@ fn a_listed_host_is_reached_by_the_usual_tools_and_each_destination_is_audited()
         "{head}"
     );
     assert_eq!(
-        rig.shell("a", &format!("{CURL} --proxytunnel {url}")),
+        rig.shell("a", &format!("{CURL} --noproxy '' --proxytunnel {url}")),
         "200"
     );
     assert_eq!(

@@ -6,8 +6,6 @@ use crate::{
     sandbox::spec::Spec,
 };
 
-pub const HOSTNAME: &str = "sandbox";
-
 const MAX_OPEN_FILES: u64 = 8192;
 
 /// The rlimit on processes where it counts all of the user's, and not only one container's.

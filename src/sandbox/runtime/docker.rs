@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::{
     api::{Api, is_not_found, send, send_for_json},
-    container::{HOSTNAME, NewContainer},
+    container::NewContainer,
     info::RuntimeInfo,
     names::Label,
 };
-use crate::sandbox::spec::{Access, Bind, HostToolsImage};
+use crate::sandbox::spec::{Access, Bind, HOSTNAME, HostToolsImage};
 
 const NANO_CPUS_PER_CPU: f64 = 1e9;
 
@@ -98,6 +98,7 @@ fn host_config(container: &NewContainer<'_>) -> Value {
         .map(|cpus| (cpus * NANO_CPUS_PER_CPU) as i64);
     json!({
         "NetworkMode": "none",
+        "Sysctls": spec.sysctls(),
         "CapDrop": ["ALL"],
         "SecurityOpt": ["no-new-privileges", "label=disable"],
         "ReadonlyRootfs": true,

@@ -16,13 +16,13 @@ use serde_json::{Value, json};
 
 use super::{
     api::{Api, send_for_json},
-    container::{HOSTNAME, NewContainer},
+    container::NewContainer,
     info::RuntimeInfo,
     names::Label,
 };
 use crate::{
     platform::cgroups,
-    sandbox::spec::{Access, Bind, HostToolsImage, Spec, Tmpfs},
+    sandbox::spec::{Access, Bind, HOSTNAME, HostToolsImage, Spec, Tmpfs},
 };
 
 /// The version of the API that podman-api speaks. It cannot parse the answers of version 5.
@@ -94,6 +94,7 @@ fn create_body(container: &NewContainer<'_>) -> Result<Value> {
     body["image_volume_mode"] = "ignore".into();
     body["sdnotifyMode"] = "ignore".into();
     body["systemd"] = "false".into();
+    body["sysctl"] = json!(container.spec.sysctls());
     body["log_configuration"] = json!({"driver": "k8s-file", "size": MAX_LOG_BYTES});
     body["r_limits"] = container
         .rlimits()

@@ -10,7 +10,6 @@ use crate::{
     domain::owner::Owner,
     platform::user::UserIds,
     sandbox::mounts::Checker,
-    wire::paths,
 };
 
 pub type Environment = BTreeMap<String, String>;
@@ -92,17 +91,6 @@ pub fn base_environment(desired: &Desired, home: &str) -> Environment {
         ("TZ".into(), zone.into()),
         ("USER".into(), "agent".into()),
     ])
-}
-
-/// Points programs at the web proxy.
-pub fn add_proxy(env: &mut Environment) {
-    for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
-        env.insert(name.into(), format!("http://{}", paths::GATEWAY));
-    }
-    for name in ["NO_PROXY", "no_proxy"] {
-        env.insert(name.into(), paths::GATEWAY.into());
-    }
-    env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
 }
 
 /// Gives a sandbox the host's tools: adds their mounts and variables, and returns the image that

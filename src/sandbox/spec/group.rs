@@ -10,9 +10,8 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    container::{
-        Access, Bind, Environment, Spec, TMP, Tmpfs, add_host_tools, add_proxy, base_environment,
-    },
+    container::{Access, Bind, Environment, Spec, TMP, Tmpfs, add_host_tools, base_environment},
+    egress::add_egress,
     image::Image,
     program::add_own_program,
     user::sandbox_user,
@@ -61,6 +60,9 @@ impl Spec {
             Some(name) => Image::Named(name.clone()),
             None => add_host_tools(desired, &checker, &mut binds, &mut env)?,
         };
+        if group.network != Network::None {
+            add_egress(desired, &mut binds, &mut env)?;
+        }
         Ok(Self {
             owner,
             image,
@@ -163,8 +165,5 @@ fn prepare_global_memory(global: &Path, access: Access, user: UserIds) -> io::Re
 fn environment(desired: &Desired, group: &Group) -> Environment {
     let mut env = base_environment(desired, paths::HOME);
     env.insert("NONNACLAW_GROUP".into(), group.name.to_string());
-    if group.network != Network::None {
-        add_proxy(&mut env);
-    }
     env
 }

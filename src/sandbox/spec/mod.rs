@@ -5,6 +5,7 @@
 //! All that only a group's sandbox needs is in `group`, and a skill's in `skill`.
 
 mod container;
+mod egress;
 mod group;
 mod image;
 mod program;
@@ -13,6 +14,7 @@ mod user;
 
 pub use self::{
     container::{Access, Bind, Spec, Tmpfs},
+    egress::HOSTNAME,
     group::has_writable_mount,
     image::{HostToolsImage, Image},
     user::sandbox_user,

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::{
-    container::{Access, Bind, Spec, TMP, add_host_tools, add_proxy, base_environment},
+    container::{Access, Bind, Spec, TMP, add_host_tools, base_environment},
+    egress::add_egress,
     group::create_for_user,
     image::Image,
     program::add_own_program,
@@ -55,11 +56,11 @@ impl Spec {
         command.push("skill-init".into());
 
         let mut env = base_environment(desired, "/");
-        add_proxy(&mut env);
         let image = match &container.image {
             Some(name) => Image::Named(name.clone()),
             None => add_host_tools(desired, &checker, &mut binds, &mut env)?,
         };
+        add_egress(desired, &mut binds, &mut env)?;
         Ok(Self {
             owner: Owner::Skill(container.skill.clone()),
             image,
