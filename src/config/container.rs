@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{desired::Limits, key::Key};
 use crate::{
     domain::names::{BridgeId, Name},
-    policy::address::Network,
+    policy::address::{HostPattern, Network},
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -21,6 +21,8 @@ pub struct SkillContainer {
     pub programs: Vec<Program>,
     pub paths: Vec<NamedPath>,
     pub network: Network,
+    /// The entries of `network`, each with where it comes from.
+    pub hosts: Vec<NamedHost>,
     /// The groups that can write a path which it sees, and so can make it run their code.
     pub run_by: Vec<Name>,
     pub limits: Limits,
@@ -34,6 +36,13 @@ pub struct Program {
     pub cwd: PathBuf,
     /// Its own `PATH`, if the config gives it one.
     pub search_path: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct NamedHost {
+    pub pattern: HostPattern,
+    /// The key that names it. For the default, this is a `network` that no file has.
+    pub key: Key,
 }
 
 /// A host path that the config names for a skill.

@@ -26,6 +26,7 @@ mod loader;
 pub mod lock;
 pub mod manifest;
 pub mod model_use;
+mod network_entry;
 pub mod package;
 mod paths;
 mod presets;

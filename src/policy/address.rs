@@ -94,6 +94,12 @@ impl Network {
 }
 
 impl HostPattern {
+    /// `*`, which allows what "public" does.
+    pub const ANY: Self = Self {
+        hosts: HostSet::Any,
+        port: None,
+    };
+
     pub fn port(&self) -> Option<u16> {
         self.port
     }
@@ -103,6 +109,16 @@ impl HostPattern {
         match &self.hosts {
             HostSet::Exactly(host) => Some(host),
             HostSet::Any | HostSet::SubdomainsOf(_) => None,
+        }
+    }
+
+    /// Whether it names the machine that it is used on.
+    pub fn is_loopback(&self) -> bool {
+        match &self.hosts {
+            HostSet::Exactly(Host::Domain(name)) => name == "localhost",
+            HostSet::Exactly(Host::Ipv4(ip)) => ip.is_loopback() || ip.is_unspecified(),
+            HostSet::Exactly(Host::Ipv6(ip)) => ip.is_loopback() || ip.is_unspecified(),
+            HostSet::Any | HostSet::SubdomainsOf(_) => false,
         }
     }
 

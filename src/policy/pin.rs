@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 pub type PinTable = Map<String, Value>;
 
 /// Stands for the turn's chat inside a pinned string.
-const CHAT_PLACEHOLDER: &str = "{chat}";
+pub const CHAT_PLACEHOLDER: &str = "{chat}";
 
 /// Each pinned argument's path, such as `["params", "chat_id"]`, and its value.
 #[derive(Debug, Clone, Default, PartialEq)]

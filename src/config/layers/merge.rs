@@ -9,7 +9,9 @@ use super::{
     host_paths::{REFERENCE_KEYS, make_paths_absolute},
     stack::Layers,
 };
-use crate::config::key;
+use crate::config::{key, network_entry::NAMED_HOSTS};
+
+const CONTAINER_KEYS: [&str; 4] = ["paths", "network", "image", "memory"];
 
 /// Tables are merged key by key. Any other value replaces the one in a lower layer.
 pub fn merge(layers: &Layers) -> Value {
@@ -22,8 +24,37 @@ pub fn merge(layers: &Layers) -> Value {
     // This fails only for a layer that is not a table, and such a layer was already reported.
     let mut merged: Value = figment.extract().unwrap_or_default();
     keep_highest_references(layers, &mut merged);
+    adapt_container_keys(layers, &mut merged);
     make_paths_absolute(layers, &mut merged);
     merged
+}
+
+/// What a manifest says of a container is left out if the skill has none, and its `network` gains
+/// the hosts that the config names. The merged value then means the same without its layers.
+fn adapt_container_keys(layers: &Layers, merged: &mut Value) {
+    for skill_key in key::matching(merged, "skills.*") {
+        let Some(Value::Object(skill)) = key::get_mut(merged, &skill_key) else {
+            continue;
+        };
+        let is_from_manifest =
+            |name: &str| layers.is_from_manifest(&key::join(&skill_key, &[name]));
+        let is_elsewhere = matches!(
+            skill.get("place").and_then(Value::as_str),
+            Some("host" | "sandbox")
+        );
+        if is_elsewhere || skill.get("url").is_some_and(Value::is_string) {
+            skill.retain(|name, _| !(CONTAINER_KEYS.contains(&&**name) && is_from_manifest(name)));
+        } else if is_from_manifest("network")
+            && let Some(network) = skill.get_mut("network")
+        {
+            match network {
+                Value::Array(entries) => entries.push(NAMED_HOSTS.into()),
+                Value::String(level) if level == "public" => *network = ["*", NAMED_HOSTS].into(),
+                Value::String(level) if level == "none" => *network = [NAMED_HOSTS].into(),
+                _ => {}
+            }
+        }
+    }
 }
 
 /// A reference is a table, but it counts as one value: `{ file = … }` replaces `{ env = … }`.

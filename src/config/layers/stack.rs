@@ -124,6 +124,12 @@ impl Layers {
         })
     }
 
+    /// Whether the value that wins at `key` is a manifest's.
+    pub(super) fn is_from_manifest(&self, key: &[String]) -> bool {
+        let winner = self.highest_with(key).zip(self.first_manifest);
+        winner.is_some_and(|((index, _), first_manifest)| index >= first_manifest)
+    }
+
     /// Where the value that wins at `key` is written.
     pub fn origin(&self, key: &[String]) -> Option<Position> {
         let (index, _) = self.highest_with(key)?;

@@ -1,58 +1,59 @@
 //! Works out the container of each confined skill, and puts the skill's programs in it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use super::{
-    group_settings::{DEFAULT_LIMITS, parse_memory, resolve_network},
+    group_settings::{DEFAULT_LIMITS, parse_memory},
+    reach::{Members, allowed_hosts, named_paths, network_of},
     scope::Scopes,
     skill::Skills,
 };
 use crate::{
     config::{
-        container::{NamedPath, Naming, Program, SkillContainer},
-        desired::{Limits, Process, Server, Skill, Transport},
-        key,
-        types::Place,
+        container::{Program, SkillContainer},
+        desired::{Group, Limits, Process, Server, Skill, Transport},
+        types::{Config, Place},
     },
     domain::names::{BridgeId, Name},
-    policy::address::Network,
 };
 
 /// The servers that scopes have of their own, each in its container.
 pub type ScopeServers = BTreeMap<BridgeId, Arc<Server>>;
 
-/// A scope's own server gets its own container, unless it has to reach the skill's services.
-pub fn confine_all(skills: &mut Skills, scopes: &Scopes) -> ScopeServers {
+/// `groups` has a stand-in for those that may be registered later.
+pub fn confine_all(
+    config: &Config,
+    skills: &mut Skills,
+    scopes: &Scopes,
+    groups: &[&Group],
+) -> ScopeServers {
+    let used_scopes = groups.iter().flat_map(|it| it.scopes.keys()).collect();
     let mut scope_servers = ScopeServers::new();
     for (name, skill) in skills {
         if skill.keys.place() != Place::Container {
             continue;
         }
+        let mut containers = BTreeMap::new();
+        for (id, members) in divide(config, name, skill, scopes, &used_scopes) {
+            containers.insert(id.clone(), Arc::new(resolve(id, &members)));
+        }
         let id = BridgeId::of_skill(name);
-        let own_servers: BTreeMap<_, _> = scopes
-            .values()
-            .filter(|scope| scope.skill == *name && scope.bridge != id)
-            .map(|scope| (&scope.bridge, &scope.server))
-            .collect();
-        let is_shared = !skill.services.is_empty();
-        let mut processes = Vec::from_iter(skill.server.process());
-        processes.extend(skill.services.values().map(Arc::as_ref));
-        processes.extend(&skill.setup);
-        if is_shared {
-            processes.extend(own_servers.values().filter_map(|server| server.process()));
+        let container = &containers[&id];
+        for scope in scopes.values() {
+            if scope.skill == *name && scope.bridge != id {
+                let mut server = scope.server.clone();
+                confine_server(
+                    &mut server,
+                    containers.get(&scope.bridge).unwrap_or(container),
+                );
+                scope_servers.insert(scope.bridge.clone(), server);
+            }
         }
-        let container = resolve(name, &id, skill, &processes);
-        for (id, server) in own_servers {
-            let container = if is_shared {
-                container.clone()
-            } else {
-                resolve(name, id, skill, &Vec::from_iter(server.process()))
-            };
-            let mut server = server.clone();
-            confine_server(&mut server, &container);
-            scope_servers.insert(id.clone(), server);
-        }
-        confine_server(&mut skill.server, &container);
+        confine_server(&mut skill.server, container);
         let services = skill.services.values_mut().map(Arc::make_mut);
         for process in services.chain(&mut skill.setup) {
             process.container = Some(container.clone());
@@ -61,44 +62,58 @@ pub fn confine_all(skills: &mut Skills, scopes: &Scopes) -> ScopeServers {
     scope_servers
 }
 
+/// Divides a skill's programs among containers. A scope's own server gets its own container, unless
+/// it has to reach the skill's services.
+fn divide<'a>(
+    config: &Config,
+    name: &'a Name,
+    skill: &'a Skill,
+    scopes: &'a Scopes,
+    used_scopes: &BTreeSet<&Name>,
+) -> BTreeMap<BridgeId, Members<'a>> {
+    let id = BridgeId::of_skill(name);
+    let mut divided = BTreeMap::from([(id.clone(), Members::of_skill(config, name, skill))]);
+    for (scope_name, scope) in scopes.iter().filter(|(_, scope)| scope.skill == *name) {
+        let is_alone = scope.bridge != id && skill.services.is_empty();
+        let members = divided
+            .entry(if is_alone { &scope.bridge } else { &id }.clone())
+            .or_insert_with(|| Members::none(name, skill));
+        members.add_server_of(config, scope_name, scope);
+        if is_alone || used_scopes.contains(scope_name) {
+            members.scopes.push((scope_name, scope));
+        }
+    }
+    divided
+}
+
 fn confine_server(server: &mut Arc<Server>, container: &Arc<SkillContainer>) {
     if let Transport::Stdio(process) = &mut Arc::make_mut(server).transport {
         process.container = Some(container.clone());
     }
 }
 
-fn resolve(
-    name: &Name,
-    id: &BridgeId,
-    skill: &Skill,
-    processes: &[&Process],
-) -> Arc<SkillContainer> {
-    let keys = &skill.keys;
-    let mut homes: Vec<_> = processes.iter().map(|each| each.home.clone()).collect();
+fn resolve(id: BridgeId, members: &Members) -> SkillContainer {
+    let keys = &members.skill.keys;
+    let mut homes: Vec<_> = members.homes().map(PathBuf::from).collect();
     homes.dedup();
-    let paths = keys.paths.iter().enumerate().map(|(at, path)| NamedPath {
-        host: path.host.clone(),
-        naming: Naming::Declared { write: path.write },
-        key: key::join(&["skills", name], &["paths", &at.to_string()]),
-    });
+    let processes = members.programs.iter().map(|member| member.process);
+    let hosts = allowed_hosts(members);
     let memory_bytes = keys.memory.as_deref().and_then(parse_memory);
-    Arc::new(SkillContainer {
-        skill: name.clone(),
-        id: id.clone(),
+    SkillContainer {
+        skill: members.name.clone(),
+        id,
         homes,
         image: keys.image.clone(),
-        programs: processes.iter().copied().map(program).collect(),
-        paths: paths.collect(),
-        network: match &keys.network {
-            Some(network) => resolve_network(Some(network)),
-            None => Network::Public,
-        },
+        programs: processes.map(program).collect(),
+        paths: named_paths(members),
+        network: network_of(&hosts),
+        hosts,
         run_by: Vec::new(),
         limits: Limits {
             memory_bytes: memory_bytes.unwrap_or(DEFAULT_LIMITS.memory_bytes),
             ..DEFAULT_LIMITS
         },
-    })
+    }
 }
 
 fn program(process: &Process) -> Program {

@@ -32,7 +32,9 @@ pub fn check_settings(
 ) {
     check_names_are_declared(config, table, settings, problems);
     if let Some(Network::Hosts(hosts)) = &settings.network {
-        check_hosts(table, hosts, problems);
+        for (index, host) in hosts.iter().enumerate() {
+            check_host(&item_key(table, "network", index), host, problems);
+        }
     }
     if let Some(mounts) = &settings.mounts {
         check_mount_names(table, mounts, problems);
@@ -125,14 +127,35 @@ fn check_names_are_declared(
     }
 }
 
-fn check_hosts(table: &[&str], hosts: &[String], problems: &mut Problems) {
-    for (index, host) in hosts.iter().enumerate() {
-        if let Err(message) = host.parse::<HostPattern>() {
-            problems
-                .error(&item_key(table, "network", index), message)
-                .fix("write the host alone, with no scheme or path");
-        }
+pub fn check_host(key: &[String], host: &str, problems: &mut Problems) {
+    if let Err(message) = host.parse::<HostPattern>() {
+        problems
+            .error(key, message)
+            .fix("write the host alone, with no scheme or path");
     }
+}
+
+pub fn check_image_and_memory(
+    table: &[&str],
+    image: &Option<String>,
+    memory: &Option<String>,
+    problems: &mut Problems,
+) {
+    if image.as_deref().is_some_and(is_blank) {
+        refuse_value(table, "image", "name an image", problems);
+    }
+    if memory
+        .as_ref()
+        .is_some_and(|size| parse_memory(size).is_none())
+    {
+        let fix = "write a size from \"16m\", such as \"2g\"";
+        refuse_value(table, "memory", fix, problems);
+    }
+}
+
+fn refuse_value(table: &[&str], name: &str, fix: &str, problems: &mut Problems) {
+    let key = key::join(table, &[name]);
+    problems.error(&key, "this value cannot work").fix(fix);
 }
 
 fn check_mount_names(table: &[&str], mounts: &[types::Mount], problems: &mut Problems) {
@@ -149,27 +172,17 @@ fn check_mount_names(table: &[&str], mounts: &[types::Mount], problems: &mut Pro
 }
 
 fn check_simple_values(table: &[&str], settings: &GroupSettings, problems: &mut Problems) {
-    let mut refuse = |name: &str, fix: &str| {
-        let key = key::join(table, &[name]);
-        problems.error(&key, "this value cannot work").fix(fix);
-    };
+    check_image_and_memory(table, &settings.image, &settings.memory, problems);
+    let mut refuse = |name: &str, fix: &str| refuse_value(table, name, fix, problems);
     if let Some(Trigger::Word(word)) = &settings.trigger
         && is_blank(word)
     {
         refuse("trigger", "write a word, or false for every message");
     }
-    if settings.image.as_deref().is_some_and(is_blank) {
-        refuse("image", "name an image");
-    }
     if let Some(size) = &settings.disk
         && parse_memory(size).is_none()
     {
         refuse("disk", "write a size from \"16m\", such as \"5g\"");
-    }
-    if let Some(size) = &settings.memory
-        && parse_memory(size).is_none()
-    {
-        refuse("memory", "write a size from \"16m\", such as \"2g\"");
     }
     if settings.cpus.is_some_and(|cpus| cpus < MIN_CPUS) {
         refuse("cpus", "write at least 0.01");

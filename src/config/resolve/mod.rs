@@ -7,6 +7,7 @@
 mod asserts;
 mod ban;
 mod container;
+mod container_checks;
 mod group;
 mod group_checks;
 mod group_models;
@@ -14,6 +15,7 @@ mod group_settings;
 mod mapping;
 mod model;
 mod model_checks;
+mod reach;
 mod registration;
 mod renames;
 mod running;
@@ -62,6 +64,9 @@ pub fn resolve(
     let state_dir = &settings.state_dir;
 
     let mut skills = skill::resolve_all(config, state_dir, &mut secrets, problems);
+    for (name, skill) in &skills {
+        container_checks::check_container_keys(name, &skill.keys, problems);
+    }
     let models = model::resolve_all(config, clock.now(), &mut secrets, problems);
     let scopes = scope::resolve_all(config, &skills, state_dir, &mut secrets, problems);
 
@@ -82,7 +87,12 @@ pub fn resolve(
         problems,
     );
     asserts::check_all(config, &groups, &schedules, future_group.as_ref(), problems);
-    let scope_servers = container::confine_all(&mut skills, &scopes);
+    let all_groups: Vec<_> = groups
+        .values()
+        .map(AsRef::as_ref)
+        .chain(&future_group)
+        .collect();
+    let scope_servers = container::confine_all(config, &mut skills, &scopes, &all_groups);
     unused::warn_of_unused(config, problems);
 
     files.push(settings.lock_file.clone());

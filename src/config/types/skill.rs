@@ -12,7 +12,7 @@ use super::{
     scalar::{Span, TextOrSecret},
 };
 use crate::{
-    config::package::Package,
+    config::{network_entry::NAMED_HOSTS, package::Package},
     domain::names::Name,
     policy::{
         pin::PinTable,
@@ -58,8 +58,9 @@ pub struct Skill {
     pub place: Option<Place>,
     /// Host paths that its container sees, besides those that `args`, `env` and pins name.
     pub paths: Vec<SkillPath>,
-    /// The hosts that its container reaches, written like a group's. Default: "public", and each
-    /// host and port in a URL that its config names.
+    /// The hosts that its container reaches, written like a group's. An entry may hold
+    /// "{env.NAME}" or "{env.NAME:-default}". "{urls}" is each host and port that its config names,
+    /// and is added to a manifest's list. Default: `["*", "{urls}"]`.
     pub network: Option<Network>,
     /// A container image that the runtime already has. Default: the host's own tools.
     pub image: Option<String>,
@@ -130,6 +131,15 @@ impl Skill {
             Some(place) => place,
             None if self.url.is_some() => Place::Host,
             None => Place::Container,
+        }
+    }
+
+    /// Whether `network` is written out, and does not follow from the skill's other keys.
+    pub fn has_exact_network(&self) -> bool {
+        match &self.network {
+            Some(Network::Hosts(entries)) => !entries.iter().any(|entry| entry == NAMED_HOSTS),
+            Some(Network::Level(_)) => true,
+            None => false,
         }
     }
 
