@@ -70,11 +70,11 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
     });
 
     // Sandboxes, channels and turns.
-    let egress = Arc::new(EgressProxy {
-        store: Some(store.clone()),
-        hints: Hints::new(state_dir.clone()),
-        tasks: tasks.clone(),
-    });
+    let egress = Arc::new(EgressProxy::new(
+        Some(store.clone()),
+        Hints::new(state_dir.clone()),
+        tasks.clone(),
+    ));
     let supervision = Supervision::new(
         config.clone(),
         runtime.clone(),

@@ -12,6 +12,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantNames};
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Serialize,
     Deserialize,
     Display,

@@ -4,7 +4,7 @@ use std::{future::pending, sync::Arc};
 
 use crate::{
     config::{container::SkillContainer, desired::Desired, live::LiveConfig},
-    domain::names::Name,
+    domain::{names::Name, owner::Owner},
     policy::address::Network,
 };
 
@@ -17,19 +17,10 @@ pub enum Client {
 }
 
 impl Client {
-    /// "group" or "skill".
-    pub(super) fn kind(&self) -> &'static str {
+    pub(super) fn owner(&self) -> Owner {
         match self {
-            Self::Group { .. } => "group",
-            Self::Skill(_) => "skill",
-        }
-    }
-
-    /// The group under which the audit trail lists its connections. A skill has none.
-    pub(super) fn group(&self) -> &str {
-        match self {
-            Self::Group { name, .. } => name,
-            Self::Skill(_) => "",
+            Self::Group { name, .. } => Owner::Group(name.clone()),
+            Self::Skill(container) => Owner::Skill(container.skill.clone()),
         }
     }
 

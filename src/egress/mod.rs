@@ -1,7 +1,14 @@
 //! The way from a sandbox to the hosts that its `network` allows.
 
 mod client;
+mod connect;
+mod destination;
+mod hint;
+mod plain_http;
 mod ports;
 mod proxy;
+mod stream;
+mod trail;
+mod upstream;
 
 pub use self::{client::Client, proxy::EgressProxy};

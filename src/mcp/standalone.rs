@@ -29,11 +29,11 @@ impl Standalone {
         let runtime = Arc::new(Runtime::new(&desired.settings.sandbox, runtime_dir));
         let (_, config) = LiveConfig::new(desired);
         let tasks = Tasks::default();
-        let egress = Arc::new(EgressProxy {
-            store: None,
-            hints: Hints::new(StateDir::new(&config.get().settings.state_dir)),
-            tasks: tasks.clone(),
-        });
+        let egress = Arc::new(EgressProxy::new(
+            None,
+            Hints::new(StateDir::new(&config.get().settings.state_dir)),
+            tasks.clone(),
+        ));
         Ok(Self {
             supervision: Supervision::new(config, runtime.clone(), egress, tasks),
             runtime,

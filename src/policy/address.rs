@@ -72,6 +72,13 @@ pub enum HostAccess {
 }
 
 impl Network {
+    /// Whether an entry other than `*` allows this host and port.
+    pub fn lists(&self, host: &Host, port: u16) -> bool {
+        self.patterns().iter().any(|pattern| {
+            pattern.hosts != HostSet::Any && pattern.access(host, port) != HostAccess::Refused
+        })
+    }
+
     /// The entries of its list, if it is one.
     pub fn patterns(&self) -> &[HostPattern] {
         match self {
@@ -288,6 +295,9 @@ mod tests {
         assert_eq!(access("EXAMPLE.org.", 443), HostAccess::PublicAddress);
         assert_eq!(access("a.b.docs.test", 443), HostAccess::PublicAddress);
         assert_eq!(access("tv.lan", 80), HostAccess::PublicAddress);
+        let host = parse_host("a.docs.test").unwrap();
+        assert!(network.lists(&host, 443));
+        assert!(!Network::Hosts(vec!["*".parse().unwrap()]).lists(&host, 443));
         assert_eq!(access("nas", 8080), HostAccess::AnyAddress);
         assert_eq!(access("[0::1]", 81), HostAccess::AnyAddress);
         for (host, port) in [

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 
 use crate::{
     disk,
-    egress::{PROBE_PASSED, probe_command},
+    egress::{PROBE_PASSED, in_skill, probe_command, shell_skill},
     harness::*,
     web::{CURL, Site},
 };
@@ -41,6 +41,7 @@ fn suite(rig: &Rig, runtime: &str) {
     let site = Site::start();
     let unlisted = Site::start();
     let probe = probe_command(site.port, unlisted.port);
+    let skill = shell_skill(rig, &format!("['localhost:{}']", site.port));
     for name in ["shown/recipe", "open/note"] {
         rig.write(name, "bread");
     }
@@ -51,7 +52,7 @@ fn suite(rig: &Rig, runtime: &str) {
     }
     let config = |mounts: &str| {
         format!(
-            "[sandbox]\n{runtime}\n[groups.boss]\nadmin = true\n[groups.small]\ndisk = '16m'
+            "[sandbox]\n{runtime}\n{skill}\n[groups.boss]\nadmin = true\n[groups.small]\ndisk = '16m'
              [groups.a]\npids = 64\nmemory = '300m'\ncpus = 1.5\nnetwork = ['localhost:{}']\nmounts = [{mounts}]",
             site.port
         )
@@ -80,6 +81,7 @@ fn suite(rig: &Rig, runtime: &str) {
     let url = format!("http://127.0.0.1:{}/", site.port);
     assert_eq!(shell(&format!("{CURL} {url}")), "200");
     assert_eq!(shell(&probe), PROBE_PASSED);
+    assert_eq!(in_skill(rig, &probe), PROBE_PASSED);
 
     let writable = "for d in / /usr /etc /opt/nonnaclaw /run/nonnaclaw /workspace/global /workspace/extra/* /workspace/group /tmp ~
                     do touch $d/x 2>/dev/null && echo $d; done | xargs";

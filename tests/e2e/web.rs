@@ -99,7 +99,12 @@ fn loopback_is_refused_in_any_spelling_unless_its_host_and_port_are_listed() {
         }
     }
     assert!(site.heads.lock().unwrap().is_empty());
-    assert_eq!(rig.audit("refusal").len(), 56);
+    let refused = rig.audit("refusal");
+    let hosts = ["127.0.0.1", "localhost", "[::ffff:7f00:1]"];
+    assert_eq!(refused.len(), hosts.len());
+    for (entry, host) in refused.iter().zip(hosts) {
+        assert_eq!(entry["subject"], format!("{host}:{}", site.port));
+    }
 }
 
 #[test]
@@ -148,12 +153,12 @@ fn a_listed_host_is_reached_by_the_usual_tools_and_each_destination_is_audited()
             .any(|head| head.starts_with("GET /repo.git/info/refs"))
     );
     let audited = rig.audit("web");
-    assert!(
-        audited.len() >= 4
-            && audited
-                .iter()
-                .all(|entry| entry["subject"] == format!("localhost:{}", site.port))
-    );
+    assert_eq!(audited.len(), 1);
+    assert_eq!(audited[0]["subject"], format!("localhost:{}", site.port));
+
+    rig.stop();
+    rig.run();
+    assert_eq!(rig.audit("web")[1]["detail"], "3 more");
 }
 
 #[test]
