@@ -11,6 +11,7 @@ use crate::{
         text::{clip, one_line},
         time::TimeExt,
     },
+    mcp::oauth::LoginNeeded,
     platform::disk::MIN_FREE_BYTES,
     store::queue::{ItemId, SetAside},
     turn::availability::{Availability, ModelState, Outage},
@@ -43,6 +44,7 @@ pub fn find(facts: &Facts) -> Findings {
         add_model(model, facts, &mut findings);
     }
     for (id, skill) in &facts.status.skills {
+        add_login(id, skill, &mut findings);
         add_skill(id, skill, &mut findings);
     }
     add_groups(facts, &mut findings);
@@ -104,10 +106,25 @@ fn cause_and_fix(model: &Model, outage: &Outage) -> String {
     }
 }
 
+fn add_login(id: &str, skill: &SkillStatus, findings: &mut Findings) {
+    let key = format!("login {id}");
+    if let Some(LoginNeeded { reason, command }) = &skill.login_needed {
+        let concern = Concern::new(
+            format!("The skill `{id}` needs a login, because {reason}. Run `{command}`."),
+            format!("The skill `{id}` no longer needs a login."),
+        );
+        findings.present.insert(key, concern);
+    } else if skill.session.is_none() {
+        // Only a server that answers shows whether it needs a login.
+        findings.unknown.insert(key);
+    }
+}
+
 fn add_skill(id: &str, skill: &SkillStatus, findings: &mut Findings) {
     let key = format!("skill {id}");
+    let login = skill.login_needed.as_ref();
     let processes = || skill.server.iter().chain(skill.services.values());
-    if processes().any(|process| process.error.is_some()) {
+    if processes().any(|process| process.error_besides(login).is_some()) {
         let name = id.split('/').next().unwrap_or(id);
         let text = format!(
             "The skill `{id}` is down, and keeps being tried. `nonnaclaw status` and `nonnaclaw skill logs {name}` say why."

@@ -22,8 +22,9 @@ use super::{
     routes::history::HistoryApi,
     status::Status,
     types::{
-        ApprovalAnswer, Assistant, Connect, OpenTerminal, QueueChange, QueueSelection, TaskAction,
-        TerminalEvent, TerminalMessage, TurnDetail, Unregister, check_message,
+        ApprovalAnswer, Assistant, BeginLogin, Connect, FinishLogin, LoginTarget, OpenTerminal,
+        QueueChange, QueueSelection, TaskAction, TerminalEvent, TerminalMessage, TurnDetail,
+        Unregister, check_message,
     },
 };
 use crate::{
@@ -31,6 +32,7 @@ use crate::{
     doctor::Check,
     domain::{audit::AuditEntry, ids::TurnId, names::Name},
     http::{response::UPGRADE_PROTOCOL, server},
+    mcp::oauth::{LoginLink, Logout},
     platform::socket,
     schedule::{ListedTask, TaskQuery},
     store::{
@@ -51,7 +53,7 @@ pub struct Client(Server);
 enum Server {
     /// The path of a daemon's control socket.
     Daemon(PathBuf),
-    /// The routes that need only the store, served by this process.
+    /// Routes that need no daemon, served by this process.
     Local(Router),
 }
 
@@ -84,6 +86,11 @@ impl Client {
             }
             .routes(),
         ))
+    }
+
+    /// A client for routes that this process serves to itself.
+    pub fn local(routes: Router) -> Self {
+        Self(Server::Local(routes))
     }
 
     pub fn has_daemon(&self) -> bool {
@@ -171,6 +178,18 @@ impl Client {
     /// Returns a sentence that confirms the answer.
     pub async fn answer_approval(&self, answer: &ApprovalAnswer) -> Result<String> {
         self.post(paths::APPROVALS, answer).await
+    }
+
+    pub async fn begin_login(&self, request: &BeginLogin) -> Result<LoginLink> {
+        self.post(paths::LOGIN_BEGIN, request).await
+    }
+
+    pub async fn finish_login(&self, request: &FinishLogin) -> Result<()> {
+        self.post(paths::LOGIN_FINISH, request).await
+    }
+
+    pub async fn log_out(&self, target: &LoginTarget) -> Result<Logout> {
+        self.post(paths::LOGOUT, target).await
     }
 
     /// The terminal is open for as long as the stream is.

@@ -21,3 +21,6 @@ pub const TASKS: &str = "/v1/tasks";
 pub const APPROVALS: &str = "/v1/approvals";
 pub const TERMINAL: &str = "/v1/terminal";
 pub const CONNECT: &str = "/v1/connect";
+pub const LOGIN_BEGIN: &str = "/v1/login/begin";
+pub const LOGIN_FINISH: &str = "/v1/login/finish";
+pub const LOGOUT: &str = "/v1/logout";

@@ -12,6 +12,7 @@ use crate::{
         money::Cost,
         names::{BridgeId, ChatId, Name},
     },
+    mcp::oauth::LoginNeeded,
     store::{
         chats::ChatSummary,
         queue::{ItemId, SetAside},
@@ -68,6 +69,8 @@ pub struct SkillStatus {
     /// Absent unless the server is running.
     #[serde(flatten)]
     pub session: Option<SessionStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub login_needed: Option<LoginNeeded>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub services: BTreeMap<String, ProcessStatus>,
     /// What its container was refused, each with the line that would allow it.
@@ -162,6 +165,12 @@ pub struct SetAsideStatus {
 }
 
 impl ProcessStatus {
+    /// Its error, unless that only says that this login is needed.
+    pub fn error_besides(&self, login: Option<&LoginNeeded>) -> Option<&String> {
+        let is_other = |error: &&String| login.is_none_or(|login| !error.contains(&login.command));
+        self.error.as_ref().filter(is_other)
+    }
+
     pub fn starting() -> Self {
         Self {
             state: ProcessState::Starting,

@@ -3,10 +3,11 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::error::{ApiError, ApiResult};
 use crate::{
-    domain::names::{ChatId, Name},
+    domain::names::{BridgeId, ChatId, Name},
     schedule::Action,
     store::{
         inbox::MAX_TEXT,
@@ -14,6 +15,37 @@ use crate::{
         turns::{TimedEvent, TurnSummary},
     },
 };
+
+/// A skill's connection, or the one that a scope of it has to itself.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LoginTarget {
+    pub skill: Name,
+    pub scope: Option<Name>,
+}
+
+impl LoginTarget {
+    pub fn bridge_id(&self) -> BridgeId {
+        match &self.scope {
+            Some(scope) => BridgeId::of_scope(&self.skill, scope),
+            None => BridgeId::of_skill(&self.skill),
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BeginLogin {
+    #[serde(flatten)]
+    pub target: LoginTarget,
+    pub redirect_uri: Url,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FinishLogin {
+    #[serde(flatten)]
+    pub target: LoginTarget,
+    /// The whole address to which the provider has sent the browser.
+    pub redirect: Url,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Assistant {

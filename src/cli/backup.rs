@@ -23,12 +23,13 @@ use crate::{
 };
 
 /// What is copied besides the database. Sockets and logs are not worth keeping.
-const COPIED_ENTRIES: [&str; 6] = [
+const COPIED_ENTRIES: [&str; 7] = [
     "groups",
     "homes",
     "global",
     "skills",
     "scopes",
+    "logins",
     registered::FILE,
 ];
 

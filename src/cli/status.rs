@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{global::Global, output};
 use crate::{
     api::status::{FailingSend, ProcessStatus, QueueStatus, Status},
+    mcp::oauth::LoginNeeded,
     store::queue::SetAside,
 };
 
@@ -17,6 +18,7 @@ struct Process<'a> {
     skill: &'a str,
     status: &'a ProcessStatus,
     tools: Option<usize>,
+    login_needed: Option<&'a LoginNeeded>,
 }
 
 pub async fn run(global: &Global) -> Result<()> {
@@ -129,6 +131,7 @@ fn processes(status: &Status) -> Vec<Process<'_>> {
                 skill: id.skill(),
                 status: server,
                 tools,
+                login_needed: skill.login_needed.as_ref(),
             });
         }
         for (service, status) in &skill.services {
@@ -137,6 +140,7 @@ fn processes(status: &Status) -> Vec<Process<'_>> {
                 skill: id.skill(),
                 status,
                 tools: None,
+                login_needed: None,
             });
         }
     }
@@ -189,11 +193,18 @@ fn problems(status: &Status) -> Problems {
         name,
         skill,
         status,
+        login_needed,
         ..
     } in processes(status)
     {
+        if let Some(needed) = login_needed {
+            let subject = format!("skill {name} needs a login");
+            let fix = format!("run `{}`", needed.command);
+            problems.add(&subject, [&needed.reason], &fix);
+        }
         let fix = format!("see `nonnaclaw skill logs {skill}` and `nonnaclaw skill try {skill}`");
-        problems.add(&format!("skill {name}"), &status.error, &fix);
+        let error = status.error_besides(login_needed);
+        problems.add(&format!("skill {name}"), error, &fix);
     }
     for (id, skill) in &status.skills {
         let fix = "change the config as it says, but only if the skill should have that";

@@ -112,6 +112,8 @@ pub enum Transport {
     Http {
         url: Url,
         headers: BTreeMap<String, Text>,
+        /// Absent if `headers` has `Authorization`.
+        oauth: Option<OAuth>,
     },
     /// Runs in each group's sandbox, so it is never in [`Desired::bridges`].
     Sandbox {
@@ -119,6 +121,14 @@ pub enum Transport {
         args: Vec<String>,
         env: BTreeMap<String, String>,
     },
+}
+
+/// How to log in to a remote server, should it ask for that.
+#[derive(Debug, Clone, PartialEq)]
+pub struct OAuth {
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
+    pub scopes: Vec<String>,
 }
 
 /// A skill that carries chats. Its bridge has its name.
@@ -257,17 +267,22 @@ impl Text {
 }
 
 impl Transport {
-    /// The secrets in its variables or headers. A server in a sandbox has none.
+    /// The secrets in its variables, headers or `oauth`. A server in a sandbox has none.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let table = match self {
             Self::Stdio(process) => Some(&process.env),
             Self::Http { headers, .. } => Some(headers),
             Self::Sandbox { .. } => None,
         };
+        let oauth = match self {
+            Self::Http { oauth, .. } => oauth.as_ref(),
+            Self::Stdio(_) | Self::Sandbox { .. } => None,
+        };
         table
             .into_iter()
             .flat_map(BTreeMap::values)
             .filter_map(Text::secret)
+            .chain(oauth.and_then(|oauth| oauth.client_secret.as_ref()))
     }
 }
 

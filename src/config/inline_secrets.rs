@@ -138,6 +138,10 @@ impl Scalar<'_> {
             ["models", _, name, ..] if closest(name, ["key", "oauth_token"]).is_some() => true,
             ["groups", _, name, ..] if closest(name, ["token"]).is_some() => true,
 
+            // The secret of an OAuth client.
+            [_, _, "oauth", "client_secret", kind] => !is_reference_kind(kind),
+            [_, _, "oauth", "client_secret"] => true,
+
             // Variables and headers.
             [_, _, .., "env" | "headers", _, kind] if is_reference_kind(kind) => false,
             [_, _, .., "env" | "headers", name] => {

@@ -18,7 +18,7 @@ pub mod desired;
 pub mod diagnostics;
 pub mod diff;
 mod inline_secrets;
-mod json_file;
+pub mod json_file;
 pub mod key;
 mod layers;
 pub mod live;

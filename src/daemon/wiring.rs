@@ -11,7 +11,7 @@ use crate::{
     alert::Alerts,
     api::routes::{
         self, config::ConfigApi, connect::ConnectApi, control::ControlApi, history::HistoryApi,
-        metrics, queue::QueueApi, status::StatusApi, terminal::TerminalApi,
+        login::LoginApi, metrics, queue::QueueApi, status::StatusApi, terminal::TerminalApi,
     },
     channel::registry::Channels,
     config::{
@@ -159,6 +159,11 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
     };
 
     // The API.
+    let login = LoginApi::new(
+        source.clone(),
+        supervision.state_dir.clone(),
+        Some(current.clone()),
+    );
     let status = Arc::new(StatusApi {
         current,
         reloader: reloader.clone(),
@@ -190,6 +195,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
     let api = routes::combine([
         status.clone().routes(),
         control.routes(),
+        login.routes(),
         terminal.routes(),
         QueueApi {
             availability: availability.clone(),

@@ -63,7 +63,7 @@ fn files(db: &Db, desired: &Desired) -> Result<Vec<Stranded>> {
         entries.filter_map(|entry| entry.file_name().to_str()?.parse::<Name>().ok())
     };
     let groups = names_in(state_dir.workspaces()).chain(names_in(state_dir.homes()));
-    let skills = names_in(state_dir.skill_homes());
+    let skills = names_in(state_dir.skill_homes()).chain(names_in(state_dir.all_logins()));
     let owners = groups.map(Owner::Group).chain(skills.map(Owner::Skill));
     let undeclared: BTreeSet<_> = owners.filter(|owner| !desired.declares(owner)).collect();
     let mut stranded = Vec::new();

@@ -127,6 +127,11 @@ impl BridgeId {
     pub fn skill(&self) -> &str {
         self.0.split_once('/').map_or(&self.0, |(skill, _)| skill)
     }
+
+    /// The scope, if this is a scope's own connection.
+    pub fn scope(&self) -> Option<&str> {
+        self.0.split('/').nth(1)
+    }
 }
 
 /// Names a skill's helper process, as `skill/service`.

@@ -59,11 +59,21 @@ impl StateDir {
         self.skill_homes().join(skill)
     }
 
+    /// The directory that holds every skill's OAuth logins.
+    pub fn all_logins(&self) -> PathBuf {
+        self.0.join("logins")
+    }
+
+    /// Holds the OAuth logins of a skill and of its scopes.
+    pub fn logins(&self, skill: &str) -> PathBuf {
+        self.all_logins().join(skill)
+    }
+
     /// The directories that hold a group's or a skill's data.
     pub fn dirs_of(&self, owner: &Owner) -> Vec<PathBuf> {
         match owner {
             Owner::Group(name) => vec![self.workspace(name), self.home(name)],
-            Owner::Skill(name) => vec![self.skill_home(name)],
+            Owner::Skill(name) => vec![self.skill_home(name), self.logins(name)],
         }
     }
 

@@ -115,7 +115,7 @@ async fn allowed_addresses(
 }
 
 /// The host's own IPv4 addresses, and its IPv6 subnets.
-fn own_networks() -> std::io::Result<Vec<IpNet>> {
+pub fn own_networks() -> std::io::Result<Vec<IpNet>> {
     let network =
         |address: IpAddr| IpNet::new(address, if address.is_ipv4() { 32 } else { 64 }).ok();
     Ok(if_addrs::get_if_addrs()?

@@ -11,4 +11,4 @@ mod stream;
 mod trail;
 mod upstream;
 
-pub use self::{client::Client, proxy::EgressProxy};
+pub use self::{client::Client, connect::own_networks, proxy::EgressProxy};

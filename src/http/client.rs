@@ -24,3 +24,9 @@ pub fn builder_for(url: &Url) -> reqwest::ClientBuilder {
         builder
     }
 }
+
+/// The value of a parameter in the URL's query. If there are several, it is the last.
+pub fn query_value(url: &Url, name: &str) -> Option<String> {
+    let pairs = url.query_pairs().filter(|(key, _)| key == name);
+    pairs.last().map(|(_, value)| value.into())
+}

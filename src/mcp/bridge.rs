@@ -10,6 +10,7 @@ use tokio_util::sync::DropGuard;
 
 use super::{
     call::{CallError, RawJson},
+    oauth::{Account, Authorizer, LoginNeeded},
     session::Session,
     supervision::Supervision,
     supervisor::{BridgeState, ServerSupervisor},
@@ -36,6 +37,7 @@ pub struct Bridge {
     pub server: Arc<Server>,
     pub pushes: Pushes,
     state: watch::Receiver<BridgeState>,
+    authorizer: Option<Arc<Authorizer>>,
     _stop_on_drop: DropGuard,
 }
 
@@ -51,10 +53,15 @@ impl Bridge {
     ) -> Arc<Self> {
         let (state_sender, state) = watch::channel(BridgeState::Starting);
         let (push_sender, push_receiver) = mpsc::channel(PUSH_QUEUE_SIZE);
+        let authorizer = Account::of(id, &server, &supervision.state_dir).map(|account| {
+            let tasks = supervision.tasks.clone();
+            Arc::new(Authorizer::new(account, tasks, supervision.changed.clone()))
+        });
         let supervisor = ServerSupervisor {
             id: id.clone(),
             server: server.clone(),
             tunnel,
+            authorizer: authorizer.clone(),
             state: state_sender,
             pushes: push_sender,
             supervision: supervision.clone(),
@@ -74,12 +81,24 @@ impl Bridge {
             server,
             pushes: Arc::new(Mutex::new(push_receiver)),
             state,
+            authorizer,
             _stop_on_drop: stop_on_drop,
         })
     }
 
     pub fn state(&self) -> BridgeState {
         self.state.borrow().clone()
+    }
+
+    pub fn login_needed(&self) -> Option<LoginNeeded> {
+        self.authorizer.as_ref()?.login_needed()
+    }
+
+    /// Connects again, with the login that is stored now.
+    pub fn reload_login(&self) {
+        if let Some(authorizer) = &self.authorizer {
+            authorizer.reload();
+        }
     }
 
     /// Completes when the server has stopped. It does not keep the server running.

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     call::RawJson,
     connection::{Connection, PushRoute},
+    oauth::Authorizer,
     process::Running,
     restart::{self, Restartable, RunOutcome},
     restart_policy::{NewCalls, Readiness},
@@ -47,6 +48,7 @@ pub struct ServerSupervisor {
     pub id: BridgeId,
     pub server: Arc<Server>,
     pub tunnel: Option<Tunnel>,
+    pub authorizer: Option<Arc<Authorizer>>,
     pub state: watch::Sender<BridgeState>,
     pub pushes: mpsc::Sender<RawJson>,
     pub supervision: Supervision,
@@ -56,8 +58,28 @@ pub struct ServerSupervisor {
 impl ServerSupervisor {
     /// Keeps the server running until `stop` is cancelled.
     pub async fn run(self, stop: &CancellationToken) {
-        restart::keep_running(&self, stop).await;
+        match &self.authorizer {
+            Some(authorizer) => self.run_with_logins(authorizer, stop).await,
+            None => restart::keep_running(&self, stop).await,
+        }
         self.set_state(BridgeState::Stopped);
+    }
+
+    /// Connects anew after each login or logout, because a session belongs to one account.
+    async fn run_with_logins(&self, authorizer: &Authorizer, stop: &CancellationToken) {
+        while !stop.is_cancelled() {
+            let reconnect = stop.child_token();
+            let keep_login = async {
+                let keeping = authorizer.keep_fresh_until_reload();
+                if stop.run_until_cancelled(keeping).await.is_some() {
+                    reconnect.cancel();
+                    self.set_state(BridgeState::Starting);
+                }
+            };
+            tokio::join!(restart::keep_running(self, &reconnect), keep_login);
+        }
+        // A rename moves the login's file as soon as the server has stopped.
+        authorizer.settled().await;
     }
 
     fn set_state(&self, state: BridgeState) {
@@ -96,8 +118,16 @@ impl ServerSupervisor {
                 pid = server_pid;
                 transport
             }
-            Transport::Http { url, headers } => {
-                transport::open_http(url, headers, tools.clone(), outgoing, connection)?
+            Transport::Http { url, headers, .. } => {
+                let authorizer = self.authorizer.clone();
+                transport::open_http(
+                    url,
+                    headers,
+                    authorizer,
+                    tools.clone(),
+                    outgoing,
+                    connection,
+                )?
             }
             Transport::Sandbox { .. } => {
                 let tunnel = self.tunnel.as_ref().context("it runs only in a sandbox")?;

@@ -1,6 +1,6 @@
 //! Opens the transport to a server: a child process, an HTTP address, or a tunnel into a sandbox.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use futures::{FutureExt, future::BoxFuture};
@@ -13,6 +13,7 @@ use url::Url;
 use super::{
     connection::Connection,
     lines::{self, ServerStream},
+    oauth::Authorizer,
     process::{Running, input_pipe, output_pipe},
     remote::{self, HttpClient},
     supervision::Supervision,
@@ -71,11 +72,12 @@ pub async fn open_stdio<'a>(
 pub fn open_http<'a>(
     url: &Url,
     headers: &BTreeMap<String, Text>,
+    authorizer: Option<Arc<Authorizer>>,
     tools: ToolList,
     outgoing: mpsc::Receiver<String>,
     connection: &'a Connection,
 ) -> Result<TransportFuture<'a>> {
-    let client = HttpClient::new(url, headers, tools)?;
+    let client = HttpClient::new(url, headers, authorizer, tools)?;
     Ok(remote::run(client, outgoing, connection).boxed())
 }
 

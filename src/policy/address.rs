@@ -231,6 +231,14 @@ pub fn is_public(address: IpAddr, own_networks: &[IpNet]) -> bool {
     !not_public.any(|range| range.contains(&address))
 }
 
+/// Whether `address` is link-local, which is where a cloud machine finds its credentials.
+pub fn is_link_local(address: IpAddr) -> bool {
+    match final_destination(address) {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    }
+}
+
 /// The IPv4 address that an IPv4-mapped or NAT64 address stands for, or else the address itself.
 fn final_destination(address: IpAddr) -> IpAddr {
     if let IpAddr::V6(address) = address

@@ -9,6 +9,7 @@ pub mod jq;
 pub mod meter;
 pub mod model_request;
 pub mod mount;
+pub mod oauth;
 pub mod pin;
 pub mod retention;
 pub mod retry;

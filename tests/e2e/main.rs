@@ -22,6 +22,7 @@ mod ipc;
 mod layout;
 mod migration;
 mod money;
+mod oauth;
 mod odd_text;
 mod ollama;
 mod presets;

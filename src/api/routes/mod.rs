@@ -5,6 +5,7 @@ pub mod connect;
 pub mod control;
 mod extract;
 pub mod history;
+pub mod login;
 pub mod metrics;
 pub mod queue;
 pub mod status;

@@ -175,6 +175,9 @@ impl StatusApi {
         let mut skills: BTreeMap<_, _> = bridges
             .map(|(id, bridge)| (id.clone(), self.server(id, bridge.state())))
             .collect();
+        for (id, bridge) in &snapshot.bridges {
+            skills.entry(id.clone()).or_default().login_needed = bridge.login_needed();
+        }
         for (id, state) in self.services.states() {
             let process = match state {
                 ServiceState::Starting => ProcessStatus::starting(),

@@ -2,6 +2,7 @@
 
 mod add;
 mod list;
+mod login;
 mod logs;
 mod lookup;
 mod setup;
@@ -27,6 +28,10 @@ pub enum Command {
         /// A skill of the config
         name: Name,
     },
+    /// Log in to a remote server with OAuth
+    Login(login::Args),
+    /// Remove a remote server's login, and revoke it
+    Logout(login::Target),
     /// Print what a skill's server and services have logged
     Logs(logs::Args),
 }
@@ -37,6 +42,8 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Add(args) => add::run(args, global)?,
         Command::List => list::run(global)?,
         Command::Setup { name } => setup::run(&name, global).await?,
+        Command::Login(args) => login::log_in(args, global).await?,
+        Command::Logout(target) => login::log_out(target, global).await?,
         Command::Logs(args) => logs::run(args, global).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -14,8 +14,8 @@ use crate::{
 
 /// The keys of a manifest that say what runs, and what it is given.
 const RUN_KEYS: &[&str] = &[
-    "command", "args", "cwd", "place", "url", "headers", "env", "pass_env", "secrets", "services",
-    "setup",
+    "command", "args", "cwd", "place", "url", "headers", "oauth", "env", "pass_env", "secrets",
+    "services", "setup",
 ];
 
 #[derive(Serialize)]

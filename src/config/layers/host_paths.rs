@@ -12,16 +12,18 @@ use crate::config::{
 };
 
 /// The keys that can hold a reference to a secret.
-pub const REFERENCE_KEYS: [&str; 9] = [
+pub const REFERENCE_KEYS: [&str; 11] = [
     "models.*.key",
     "models.*.oauth_token",
     "groups.*.token",
     "skills.*.env.*",
     "skills.*.headers.*",
+    "skills.*.oauth.client_secret",
     "skills.*.services.*.env.*",
     "skills.*.setup.env.*",
     "scopes.*.env.*",
     "scopes.*.headers.*",
+    "scopes.*.oauth.client_secret",
 ];
 
 /// The keys that hold a host path, besides the files of secrets. A skill's `cwd` must come before

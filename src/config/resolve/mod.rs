@@ -15,6 +15,7 @@ mod group_settings;
 mod mapping;
 mod model;
 mod model_checks;
+mod oauth;
 mod reach;
 mod registration;
 mod renames;

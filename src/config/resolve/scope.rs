@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use super::{
+    oauth,
     scope_checks::{check_against_skill, check_ceiling_pins, check_overrides, check_scope},
     secrets::SecretReader,
     server::ServerBuilder,
@@ -80,7 +81,7 @@ fn resolve(
     };
     check_against_skill(name, &policy, problems);
 
-    let needs_own_server = !keys.env.is_empty() || !keys.headers.is_empty();
+    let needs_own_server = !keys.env.is_empty() || !keys.headers.is_empty() || keys.oauth.is_some();
     let (bridge, server) = if needs_own_server {
         check_overrides(name, keys, &skill.keys, problems);
         let home = state_dir.join("scopes").join(name);
@@ -123,6 +124,9 @@ fn with_overrides(skill: &types::Skill, scope: &types::Scope) -> types::Skill {
     let mut keys = skill.clone();
     keys.inbound = None;
     keys.env.extend(scope.env.clone());
+    if let Some(scope_oauth) = &scope.oauth {
+        oauth::apply_scope(&mut keys, scope_oauth);
+    }
     for name in scope.headers.keys() {
         keys.headers
             .retain(|existing, _| !existing.eq_ignore_ascii_case(name));

@@ -1,6 +1,9 @@
 //! Checks the keys of a scope, and the ceiling that its skill sets.
 
-use super::skill_checks::{check_header_names, check_variable_names, refuse_secrets_in_sandbox};
+use super::{
+    oauth,
+    skill_checks::{check_header_names, check_variable_names, refuse_secrets_in_sandbox},
+};
 use crate::{
     config::{
         key,
@@ -56,6 +59,9 @@ pub fn check_overrides(name: &str, scope: &Scope, skill: &Skill, problems: &mut 
     let table = ["scopes", name];
     check_variable_names(&table, &scope.env, problems);
     check_header_names(&table, &scope.headers, problems);
+    if let Some(keys) = &scope.oauth {
+        oauth::check(&table, keys, &scope.headers, skill, problems);
+    }
     if skill.place() == Place::Sandbox {
         refuse_secrets_in_sandbox(&table, &scope.env, problems);
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use super::{secrets::SecretReader, values::parse_url};
+use super::{oauth, secrets::SecretReader, values::parse_url};
 use crate::{
     config::{
         desired::{Process, Server, Text, Transport},
@@ -43,6 +43,7 @@ impl<'a> ServerBuilder<'a> {
             (Some(url), _) => Transport::Http {
                 url,
                 headers: self.secrets.read_table(&skill.headers, home),
+                oauth: oauth::resolve(skill, self.secrets),
             },
             (None, Place::Container | Place::Host) => {
                 Transport::Stdio(self.server_process(skill, home))

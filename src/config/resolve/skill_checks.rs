@@ -2,7 +2,7 @@
 
 use hyper::header::HeaderName;
 
-use super::{secrets::TextTable, values::is_blank};
+use super::{oauth, secrets::TextTable, values::is_blank};
 use crate::{
     config::{
         key,
@@ -33,6 +33,9 @@ pub fn check_skill(config: &Config, name: &Name, skill: &Skill, problems: &mut P
     warn_of_keys_without_effect(name, skill, problems);
     check_variable_names(&table, &skill.env, problems);
     check_header_names(&table, &skill.headers, problems);
+    if let Some(keys) = &skill.oauth {
+        oauth::check(&table, keys, &skill.headers, skill, problems);
+    }
     if skill.place() == Place::Sandbox {
         refuse_secrets_in_sandbox(&table, &skill.env, problems);
     }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::{
     channel::{Inbound, Outbound},
     group::Network,
-    scalar::{Span, TextOrSecret},
+    scalar::{SecretRef, Span, TextOrSecret},
 };
 use crate::{
     config::{network_entry::NAMED_HOSTS, package::Package},
@@ -53,6 +53,8 @@ pub struct Skill {
     pub url: Option<String>,
     /// Headers for `url`. A secret with no space in it is sent in Authorization as a bearer token.
     pub headers: BTreeMap<String, TextOrSecret>,
+    /// How `nonnaclaw skill login` logs in to `url`. Most servers need none of it.
+    pub oauth: Option<OAuth>,
     /// Where `command` runs: "container" is one of its own, "host" is unconfined, and "sandbox" is
     /// inside each group that uses it, with no secrets. Default: "container".
     pub place: Option<Place>,
@@ -105,6 +107,7 @@ impl Default for Skill {
             pass_env: vec![],
             url: None,
             headers: BTreeMap::new(),
+            oauth: None,
             place: None,
             paths: vec![],
             network: None,
@@ -166,6 +169,19 @@ pub struct SkillPath {
     /// The skill may change it.
     #[serde(default)]
     pub write: bool,
+}
+
+/// The OAuth client and scopes of a remote server's login.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct OAuth {
+    /// A client that is registered at the provider, or the https URL of a client's metadata.
+    /// Default: each login registers a client.
+    pub client_id: Option<String>,
+    /// That client's secret, if it has one.
+    pub client_secret: Option<SecretRef>,
+    /// The OAuth scopes to ask for. Default: those that the server names.
+    pub scopes: Vec<String>,
 }
 
 /// Another program of a skill. It shares the skill's HOME and `env`.
@@ -231,6 +247,9 @@ pub struct Scope {
     pub env: BTreeMap<String, TextOrSecret>,
     /// Headers over the skill's. With any, the scope has its own connection.
     pub headers: BTreeMap<String, TextOrSecret>,
+    /// OAuth settings over the skill's. With this table, even an empty one, the scope has its own
+    /// connection and its own login.
+    pub oauth: Option<OAuth>,
 }
 
 impl Default for Scope {
@@ -246,6 +265,7 @@ impl Default for Scope {
             prompts: vec![],
             env: BTreeMap::new(),
             headers: BTreeMap::new(),
+            oauth: None,
         }
     }
 }

@@ -5,5 +5,5 @@ mod secrets;
 
 pub use self::{
     lines::LineRedactor,
-    secrets::{bytes, learn, text},
+    secrets::{bytes, forget, learn, text},
 };

@@ -40,12 +40,26 @@ pub fn learn<'a>(secrets: impl Iterator<Item = &'a str>, public: &str) {
     let mut spellings = known.spellings.clone();
     spellings.extend(distinct.into_iter().flat_map(spellings_of));
     spellings.retain(|spelling| spelling.len() >= MIN_SECRET_BYTES && !public.contains(spelling));
-    if spellings != known.spellings {
-        let finder = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(&spellings)
-            .ok();
-        *known = Secrets { spellings, finder };
+    known.replace(spellings);
+}
+
+/// Takes a secret off the list. This is for a token that was replaced long ago.
+pub fn forget(secret: &str) {
+    let mut known = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    let forgotten: BTreeSet<_> = spellings_of(secret).into_iter().collect();
+    let spellings = &known.spellings - &forgotten;
+    known.replace(spellings);
+}
+
+impl Secrets {
+    fn replace(&mut self, spellings: BTreeSet<String>) {
+        if spellings != self.spellings {
+            let finder = AhoCorasick::builder()
+                .match_kind(MatchKind::LeftmostLongest)
+                .build(&spellings)
+                .ok();
+            *self = Self { spellings, finder };
+        }
     }
 }
 

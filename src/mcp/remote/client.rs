@@ -1,11 +1,15 @@
 //! Makes single HTTP requests to one server, with the headers that its session needs.
 
-use std::{collections::BTreeMap, sync::Mutex};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, bail};
+use bytes::Bytes;
 use reqwest::{
-    Response, StatusCode,
-    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+    RequestBuilder, Response, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue},
     redirect,
 };
 use serde_json::Value;
@@ -18,6 +22,8 @@ use crate::{
     domain::sync::lock,
     http::client::builder_for,
     mcp::{
+        http_headers::configured_headers,
+        oauth::Authorizer,
         protocol::{EVENT_STREAM, INITIALIZE, INITIALIZED, SESSION_HEADER, VERSION_HEADER},
         tool_list::ToolList,
     },
@@ -29,6 +35,8 @@ const MAX_URLS_VISITED: usize = 5;
 pub struct HttpClient {
     http: reqwest::Client,
     url: Url,
+    /// Absent if the config sets the `Authorization` header.
+    authorizer: Option<Arc<Authorizer>>,
     /// Where a server with the legacy transport has told us to post.
     legacy_endpoint: watch::Sender<Option<Url>>,
     /// The session id and the revision, once the handshake has given them.
@@ -38,7 +46,12 @@ pub struct HttpClient {
 }
 
 impl HttpClient {
-    pub fn new(url: &Url, headers: &BTreeMap<String, Text>, tools: ToolList) -> Result<Self> {
+    pub fn new(
+        url: &Url,
+        headers: &BTreeMap<String, Text>,
+        authorizer: Option<Arc<Authorizer>>,
+        tools: ToolList,
+    ) -> Result<Self> {
         let headers = configured_headers(headers)?;
         let http = builder_for(url)
             .default_headers(headers)
@@ -47,6 +60,7 @@ impl HttpClient {
         Ok(Self {
             http,
             url: url.clone(),
+            authorizer,
             legacy_endpoint: watch::Sender::default(),
             session_headers: Mutex::default(),
             session_started: Notify::new(),
@@ -62,20 +76,20 @@ impl HttpClient {
         } else {
             lock(&self.session_headers).clone()
         };
-        let request = self
-            .http
-            .post(self.post_url())
-            .headers(session_headers)
-            .headers(mirror::headers(message, &self.tools.get()))
-            .header(CONTENT_TYPE, "application/json")
-            .header(ACCEPT, "application/json, text/event-stream")
-            .body(body);
-        let response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let body = Bytes::from(body);
+        let request = || {
+            self.http
+                .post(self.post_url())
+                .headers(session_headers.clone())
+                .headers(mirror::headers(message, &self.tools.get()))
+                .header(CONTENT_TYPE, "application/json")
+                .header(ACCEPT, "application/json, text/event-stream")
+                .body(body.clone())
+        };
+        let response = self.send(request).await?;
+        self.check_authorized(method, &response)?;
 
         let status = response.status();
-        if status == StatusCode::UNAUTHORIZED {
-            bail!("it answered HTTP {status}; check the skill's `headers`");
-        }
         if status.is_redirection() {
             bail!("it answered HTTP {status}; set `url` to where that leads");
         }
@@ -90,6 +104,36 @@ impl HttpClient {
         Ok(response)
     }
 
+    async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
+        match &self.authorizer {
+            Some(authorizer) => authorizer.send(request).await,
+            None => Ok(request()
+                .send()
+                .await
+                .map_err(reqwest::Error::without_url)?),
+        }
+    }
+
+    /// Fails if the answer to `method` is a 401.
+    pub fn check_authorized(&self, method: &str, response: &Response) -> Result<()> {
+        if let Some(authorizer) = &self.authorizer {
+            authorizer.check_answer(method, response)?;
+        }
+        let status = response.status();
+        if status == StatusCode::UNAUTHORIZED {
+            bail!("it answered HTTP {status}; check the skill's `headers`");
+        }
+        Ok(())
+    }
+
+    /// Fails if the answer says that the login lacks a scope.
+    pub async fn check_scopes(&self, response: &Response) -> Result<()> {
+        match &self.authorizer {
+            Some(authorizer) => authorizer.check_scopes(response).await,
+            None => Ok(()),
+        }
+    }
+
     fn post_url(&self) -> Url {
         let legacy_endpoint = self.legacy_endpoint.borrow();
         legacy_endpoint.as_ref().unwrap_or(&self.url).clone()
@@ -99,12 +143,16 @@ impl HttpClient {
     /// response may be a refusal.
     pub async fn get_events(&self, last_event_id: Option<&str>) -> Result<Response> {
         let session_headers = lock(&self.session_headers).clone();
-        let mut request = self.http.get(self.url.clone()).headers(session_headers);
-        if let Some(last_event_id) = last_event_id {
-            request = request.header("last-event-id", last_event_id);
-        }
-        let response = request.header(ACCEPT, EVENT_STREAM).send().await;
-        Ok(response.map_err(reqwest::Error::without_url)?)
+        let request = || {
+            let mut request = self.http.get(self.url.clone());
+            if let Some(last_event_id) = last_event_id {
+                request = request.header("last-event-id", last_event_id);
+            }
+            request
+                .headers(session_headers.clone())
+                .header(ACCEPT, EVENT_STREAM)
+        };
+        self.send(request).await
     }
 
     pub fn session_id(&self) -> Option<HeaderValue> {
@@ -144,22 +192,6 @@ impl HttpClient {
         endpoint.wait_for(Option::is_some).await?;
         Ok(())
     }
-}
-
-/// The skill's `headers`. An `Authorization` secret that names no scheme is sent as a bearer token.
-fn configured_headers(headers: &BTreeMap<String, Text>) -> Result<HeaderMap> {
-    let mut configured = HeaderMap::new();
-    for (name, text) in headers {
-        let name = HeaderName::try_from(name)?;
-        let value = text.expose().map_err(|reason| anyhow!(reason))?;
-        let is_bare_token =
-            name == AUTHORIZATION && matches!(text, Text::Secret(_)) && !value.contains(' ');
-        let scheme = if is_bare_token { "Bearer " } else { "" };
-        let value = HeaderValue::try_from(format!("{scheme}{value}"))
-            .with_context(|| format!("the header {name} is not valid"))?;
-        configured.insert(name, value);
-    }
-    Ok(configured)
 }
 
 /// The configured headers are secret, so a redirect to another origin is never followed. Only 307

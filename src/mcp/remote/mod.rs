@@ -19,7 +19,8 @@ use tokio::sync::mpsc;
 
 use self::post::MessageSender;
 pub use self::{client::HttpClient, mirror::header_arguments};
-use super::{call::CallError, connection::Connection, protocol};
+use super::{call::CallError, connection::Connection, oauth::NotAuthorized, protocol};
+use crate::domain::redact;
 
 /// Posts each outgoing line, many at a time, and delivers what the server sends. When the server
 /// can no longer be reached, this returns the reason.
@@ -76,10 +77,13 @@ fn parse_or_fail(line: &str, connection: &Connection) -> Option<Value> {
     }
 }
 
-/// If we could not even connect, the caller may know that the server has not seen its request.
+/// If we could not connect or had no good token, the caller may know that the server has not acted.
 fn fail_if_never_sent(id: &Value, error: &anyhow::Error, connection: &Connection) {
     if error.downcast_ref().is_some_and(reqwest::Error::is_connect) {
         let reason = format!("the server is gone: {error:#}");
+        connection.fail(id, CallError::NotSent(reason));
+    } else if error.is::<NotAuthorized>() {
+        let reason = redact::text(&format!("the skill cannot be used: {error}")).into();
         connection.fail(id, CallError::NotSent(reason));
     }
 }

@@ -67,6 +67,7 @@ impl<'a> MessageSender<'a> {
         let status = response.status();
         if method == INITIALIZE && suggests_legacy_transport(status) {
             let stream = self.client.get_events(None).await?;
+            self.client.check_authorized(method, &stream)?;
             if is_event_stream(&stream) {
                 return self.run_legacy_transport(stream, line, &message).await;
             }
@@ -78,7 +79,12 @@ impl<'a> MessageSender<'a> {
         if !is_request || answer_comes_on_legacy_stream {
             return Ok(());
         }
-        if let Err(error) = self.reader.read_answer(response, id).await {
+        if let Err(error) = self.client.check_scopes(&response).await {
+            // rmcp would try another handshake, and report only one of the refusals.
+            ensure!(is_own_request(id), error);
+            let reason = format!("the skill refused this: {error:#}");
+            self.connection.fail(id, CallError::NotSent(reason));
+        } else if let Err(error) = self.reader.read_answer(response, id).await {
             self.fail_request(id, status, &error).await;
         }
         Ok(())

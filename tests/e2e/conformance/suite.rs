@@ -75,23 +75,21 @@ fn forwarder(gateway: u16) -> u16 {
 
 /// For each scenario, the checks that failed or warned, with their messages.
 fn run(url: &str, revision: &str) -> BTreeMap<String, Vec<String>> {
+    let suite = ["server", "--suite", "all"];
+    run_with(
+        &[&suite[..], &["--url", url, "--spec-version", revision]].concat(),
+        "",
+    )
+}
+
+/// Reads only the results in `subdirectory`.
+fn run_with(args: &[&str], subdirectory: &str) -> BTreeMap<String, Vec<String>> {
     let out = tempfile::tempdir().unwrap();
     let mut suite = node();
     suite.arg(test_tool(
         "conformance/node_modules/@modelcontextprotocol/conformance/dist/index.js",
     ));
-    suite
-        .args([
-            "server",
-            "--suite",
-            "all",
-            "--url",
-            url,
-            "--spec-version",
-            revision,
-            "-o",
-        ])
-        .arg(out.path());
+    suite.args(args).arg("-o").arg(out.path());
     let output = suite.output().unwrap();
     let printed = String::from_utf8_lossy(&output.stdout);
     assert!(
@@ -101,7 +99,8 @@ fn run(url: &str, revision: &str) -> BTreeMap<String, Vec<String>> {
     );
     let read = |folder: fs::DirEntry| {
         let name = folder.file_name().into_string().unwrap();
-        let scenario = &name["server-".len()..name.len() - "-2000-01-01T00-00-00-000Z".len()];
+        let name = name.trim_start_matches("server-");
+        let scenario = &name[..name.len() - "-2000-01-01T00-00-00-000Z".len()];
         let checks: Vec<Value> =
             serde_json::from_slice(&fs::read(folder.path().join("checks.json")).unwrap()).unwrap();
         let bad = checks
@@ -113,7 +112,7 @@ fn run(url: &str, revision: &str) -> BTreeMap<String, Vec<String>> {
                 .collect(),
         )
     };
-    fs::read_dir(out.path())
+    fs::read_dir(out.path().join(subdirectory))
         .unwrap()
         .flatten()
         .map(read)
@@ -165,4 +164,23 @@ fn what_passes_the_conformance_suite_directly_passes_through_the_gateway_but_for
             direct - exceptions.len()
         );
     }
+}
+
+#[test]
+fn logins_pass_the_client_auth_scenarios_but_for_a_provider_that_does_not_advertise_pkce() {
+    let client = format!("/usr/bin/python3 {SERVERS}/login_client.py {BINARY}");
+    let mut results = BTreeMap::new();
+    for (suite, revision) in [
+        ("auth", "2026-07-28"),
+        ("draft", "2026-07-28"),
+        ("backcompat", "2025-03-26"),
+    ] {
+        let selection = ["client", "--suite", suite, "--spec-version", revision];
+        let options = ["--command", &client, "--timeout", "120000"];
+        results.extend(run_with(&[&selection[..], &options].concat(), "auth"));
+    }
+    assert_eq!(results.len(), 27);
+    results.retain(|_, faults| !faults.is_empty());
+    let exceptions = ["2025-03-26-oauth-endpoint-fallback"];
+    assert!(results.keys().eq(exceptions), "{results:#?}");
 }
