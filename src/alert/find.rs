@@ -57,8 +57,8 @@ fn add_model(model: &Arc<Model>, facts: &Facts, findings: &mut Findings) {
     let id = &model.for_sandbox.id;
     let key = format!("model {id}");
     let outage = match facts.availability.state(model) {
-        ModelState::AnsweredAt(_) => return,
-        ModelState::Unknown => {
+        ModelState::AnsweredAt(_) if facts.availability.ended_outage(model).is_none() => return,
+        ModelState::AnsweredAt(_) | ModelState::Unknown => {
             findings.unknown.insert(key);
             return;
         }

@@ -19,6 +19,9 @@ use crate::{
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 
+/// A fault this long after the last one starts a new outage, whatever has come between.
+const RELAPSE_WINDOW: Duration = Duration::from_mins(5);
+
 /// A server's `Retry-After` is honoured up to this.
 const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);
 
@@ -34,6 +37,9 @@ struct Entry {
     /// The model as it was configured then.
     model: Arc<Model>,
     state: ModelState,
+    /// The outage that an answer has ended, until a whole turn has gone well. A model that takes a
+    /// turn's first request and refuses its second is not back.
+    ended_outage: Option<Outage>,
 }
 
 #[derive(Debug, Clone)]
@@ -184,11 +190,35 @@ impl Availability {
     }
 
     pub fn note_answer(&self, model: &Arc<Model>) {
-        let was_unavailable = self.outage(model).is_some();
-        self.set(model, ModelState::AnsweredAt(self.clock.now()));
+        let outage = self.outage(model);
+        let was_unavailable = outage.is_some();
+        let entry = Entry {
+            model: model.clone(),
+            state: ModelState::AnsweredAt(self.clock.now()),
+            ended_outage: outage.or_else(|| self.ended_outage(model)),
+        };
+        lock(&self.entries).insert(model.for_sandbox.id.clone(), entry);
         if was_unavailable {
             self.recovered.send_replace(());
         }
+    }
+
+    /// A turn has ended that did not lack a model.
+    pub fn note_whole_turn(&self, model: &Arc<Model>) {
+        let mut entries = lock(&self.entries);
+        for model in model.with_fallbacks() {
+            if let Some(entry) = entries.get_mut(&model.for_sandbox.id) {
+                entry.ended_outage = None;
+            }
+        }
+    }
+
+    /// The model's last outage, while it is not sure that this is over.
+    pub fn ended_outage(&self, model: &Model) -> Option<Outage> {
+        let entries = lock(&self.entries);
+        let outage = entries.get(&model.for_sandbox.id)?.ended_outage.as_ref()?;
+        let is_recent = self.clock.now().elapsed_since(outage.last_failure) < RELAPSE_WINDOW;
+        is_recent.then(|| outage.clone())
     }
 
     pub fn note_fault(&self, model: &Arc<Model>, fault: &Fault) {
@@ -199,6 +229,7 @@ impl Availability {
         let mut outage = Outage::new(fault, now);
         outage.since = self
             .outage(model)
+            .or_else(|| self.ended_outage(model))
             .map_or(now, |earlier| earlier.since.min(now));
         let pause = match fault.cause {
             _ if outage.is_retry_after => fault.retry_after.clamp(MIN_PAUSE, MAX_RETRY_AFTER),
@@ -211,7 +242,11 @@ impl Availability {
     }
 
     fn set(&self, model: &Arc<Model>, state: ModelState) {
-        let model = model.clone();
-        lock(&self.entries).insert(model.for_sandbox.id.clone(), Entry { model, state });
+        let entry = Entry {
+            model: model.clone(),
+            state,
+            ended_outage: None,
+        };
+        lock(&self.entries).insert(model.for_sandbox.id.clone(), entry);
     }
 }

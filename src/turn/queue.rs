@@ -26,6 +26,7 @@ use crate::{
     domain::{
         audit::AuditKind,
         event::{TurnEnd, TurnOutcome},
+        failure::Failure,
         names::Name,
     },
     store::{Db, Store, Topic, inbox::InboxRow},
@@ -217,6 +218,11 @@ impl Queue {
             let model = desired.model_for(&group, batch.task());
             let models_are_paused =
                 model.is_some_and(|model| self.availability.are_all_unavailable(model));
+            if let Some(model) = model
+                && !matches!(ending, Ending::Failed(Failure::ModelUnavailable(_)))
+            {
+                self.availability.note_whole_turn(model);
+            }
             drop(desired);
             let commit = {
                 let config = self.config.clone();

@@ -177,3 +177,19 @@ async fn a_reminder_that_had_to_wait_says_that_it_is_late_and_tells_nobody_meanw
     let late = "(Late: this was due on Mon 2027-01-04 12:00.)\nre: pills";
     assert_eq!(fixture.sent("one").await, [late, "re: pills"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_model_that_takes_only_the_first_request_of_a_turn_is_not_asked_every_second() {
+    let mut fixture = Fixture::new(GROUPS);
+    let availability = fixture.queue.availability.clone();
+    fixture.start(move |assignment| {
+        let model = assignment.group.model.as_ref().unwrap();
+        availability.note_answer(model);
+        availability.note_fault(model, &Fault::new(Cause::Busy, "too many tokens"));
+        std::future::ready(Ending::Failed(Failure::ModelUnavailable("busy".into())))
+    });
+    fixture.say("one", "pills").await;
+    sleep(HOUR).await;
+    let tries = fixture.runs().len();
+    assert!((60..75).contains(&tries), "{tries}");
+}
