@@ -33,6 +33,9 @@ struct Options {
     /// The build of nonnaclaw to measure
     #[arg(long, value_name = "FILE", default_value = harness::BINARY, hide_default_value = true)]
     binary: PathBuf,
+    /// Where skills run
+    #[arg(long, default_value = "container", value_parser = ["container", "host"])]
+    place: String,
     /// `cargo bench` passes this.
     #[arg(long, hide = true)]
     bench: bool,

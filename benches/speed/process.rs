@@ -40,6 +40,15 @@ pub fn private(pid: u64) -> f64 {
     memory(pid, &["Private_Clean:", "Private_Dirty:"])
 }
 
+/// Its RSS, with each shared page divided among those that share it.
+pub fn proportional(pid: u64) -> f64 {
+    memory(pid, &["Pss:"])
+}
+
+pub fn parent(pid: u64) -> u64 {
+    field(&read(pid, "status"), "PPid:")
+}
+
 pub fn peak_rss(pid: u64) -> f64 {
     field(&read(pid, "status"), "VmHWM:") as f64 * 1024.0
 }
@@ -57,10 +66,8 @@ fn numbered(directory: &str) -> impl Iterator<Item = u64> + use<> {
 }
 
 /// Its living children.
-pub fn children(parent: u64) -> Vec<u64> {
-    let is_child = |pid: &u64| {
-        field(&read(*pid, "status"), "PPid:") == parent && !command_line(*pid).is_empty()
-    };
+pub fn children(of: u64) -> Vec<u64> {
+    let is_child = |pid: &u64| parent(*pid) == of && !command_line(*pid).is_empty();
     numbered("/proc").filter(is_child).collect()
 }
 

@@ -55,12 +55,18 @@ pub fn chat_groups(groups: usize, chats: usize) -> String {
 pub fn rig_with(script: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Rig {
     let mut rig = Rig::new(script);
     rig.binary = std::path::absolute(&OPTIONS.binary).unwrap();
+    rig.place = OPTIONS.place.clone();
     rig
 }
 
 /// Its model obeys, but answers a stamped message with the microseconds since the stamp.
 pub fn rig(config: &str) -> Rig {
-    let rig = rig_with(|request| {
+    rig_in(&OPTIONS.place, config)
+}
+
+/// As [`rig`], with its skills in this place.
+pub fn rig_in(place: &str, config: &str) -> Rig {
+    let mut rig = rig_with(|request| {
         let arrived = now_micros();
         let stamp = script::asked(request)
             .pop()
@@ -70,6 +76,7 @@ pub fn rig(config: &str) -> Rig {
             |stamp| Answer::text((arrived - stamp).to_string()),
         )
     });
+    rig.place = place.into();
     rig.configure(config);
     rig
 }

@@ -1,10 +1,11 @@
-//! The sections, in the order that they run. The first four hold the goals.
+//! The sections, in the order that they run. The first five hold the goals.
 
 mod backlog;
 mod calls;
 mod chats;
 mod cli;
 mod config;
+mod confined;
 mod conversation;
 mod idle;
 mod proxies;
@@ -14,8 +15,9 @@ mod store;
 mod tools;
 mod turns;
 
-pub const ALL: [(&str, fn()); 14] = [
+pub const ALL: [(&str, fn()); 15] = [
     ("calls", calls::run),
+    ("confined", confined::run),
     ("idle", idle::run),
     ("start", start::run),
     ("config", config::run),

@@ -56,8 +56,7 @@ key = { env = "MODEL_KEY" }
 command = "/usr/bin/python3"
 args = ["-B", "{dir}/servers/tools.py"]
 cwd = "tools"
-place = "{place}"
-paths = [{ host = "tools", write = true }, { host = "servers" }]
+{place of tools}
 "#;
 
 /// The skill `chat` (tests/servers/chat.py). It joins the base when a config mentions it.
@@ -66,8 +65,7 @@ const CHAT: &str = r#"
 command = "/usr/bin/python3"
 args = ["-B", "{dir}/servers/chat.py"]
 cwd = "chat"
-place = "{place}"
-paths = [{ host = "chat", write = true }, { host = "servers" }]
+{place of chat}
 
 [skills.chat.inbound]
 tool = "read"
@@ -259,12 +257,21 @@ impl Rig {
             .collect()
     }
 
-    /// `text` with `{dir}`, `{model}`, `{place}` and `{port}` filled in.
+    /// `text` with `{dir}`, `{model}` and `{port}` filled in.
     pub fn fill(&self, text: &str) -> String {
         text.replace("{dir}", self.dir.path().to_str().unwrap())
             .replace("{model}", &self.model.url())
-            .replace("{place}", &self.place)
+            .replace("{place of tools}", &self.placement("tools"))
+            .replace("{place of chat}", &self.placement("chat"))
             .replace("{port}", &self.port.to_string())
+    }
+
+    /// The key that lets a base skill write the files through which a test follows it.
+    fn placement(&self, skill: &str) -> String {
+        if self.place == "host" {
+            return "place = 'host'".into();
+        }
+        format!("paths = [{{ host = '{skill}', write = true }}]")
     }
 
     /// Writes test.toml, which config.toml includes over the base.
