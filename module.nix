@@ -94,7 +94,7 @@ in
       type = types.listOf types.package;
       default = [ ];
       example = literalExpression "[ pkgs.github-mcp-server ]";
-      description = "Packages on the PATH of skills, which run on the host.";
+      description = "Packages on the PATH of skills.";
     };
 
     agentPackages = mkOption {
@@ -123,7 +123,7 @@ in
       example = [ "/home/alice/notes" ];
       description = ''
         Paths under {file}`/home`, {file}`/root` or {file}`/tmp` that the service may read.
-        The mounts in {option}`settings` and the directory of {option}`configFile` need no entry.
+        The mounts and skills' `paths` in {option}`settings` and the directory of {option}`configFile` need no entry.
       '';
     };
 
@@ -133,7 +133,7 @@ in
       example = [ "/srv/shopping" ];
       description = ''
         Paths that the service may change, for a skill or for a mount in {option}`configFile`.
-        The mounts in {option}`settings` need no entry.
+        The mounts and skills' `paths` in {option}`settings` need no entry.
       '';
     };
   };

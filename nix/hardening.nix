@@ -15,7 +15,7 @@ rec {
     UMask = "0077";
   };
 
-  # Skills inherit this. They need the network, and Node's need MemoryDenyWriteExecute off.
+  # Skills on the host inherit this. They need the network, and Node's need MemoryDenyWriteExecute off.
   # The web proxy uses AF_NETLINK to learn this machine's addresses, which it refuses.
   daemon = podman // {
     CapabilityBoundingSet = "";

@@ -1,5 +1,5 @@
 # What services.nonnaclaw puts on the system. Podman has a unit of its own, because it cannot run
-# under most of the hardening that the daemon and its skills can.
+# under most of the hardening that the daemon can.
 {
   config,
   lib,
@@ -32,13 +32,17 @@ let
     settings = if secrets.leaks == [ ] then cfg.settings else { };
   };
 
-  mounts = lib.concatMap (group: group.mounts or [ ]) (
+  skillPaths = lib.concatMap (skill: skill.paths or [ ]) (
+    lib.attrValues (cfg.settings.skills or { })
+  );
+  groupMounts = lib.concatMap (group: group.mounts or [ ]) (
     lib.attrValues (cfg.settings.groups or { })
     ++ [
       (cfg.settings.defaults or { })
       (cfg.settings.registration or { })
     ]
   );
+  mounts = groupMounts ++ skillPaths;
   hosts = list: map (host: "${host}") (lib.catAttrs "host" list);
   written = hosts (lib.filter (mount: mount.write or false) mounts);
   writePaths = cfg.writePaths ++ lib.toList (cfg.settings.daemon.state_dir or [ ]);
@@ -89,10 +93,18 @@ let
         "UMask"
         "User"
       ];
+      # A skill's set-up step runs in its container, and may need the proxy.
+      podman = map (name: property name "nonnaclaw-podman.socket") [
+        "Wants"
+        "After"
+      ];
+      environment = lib.mapAttrsToList (name: value: "--setenv=${name}=${value}") (
+        config.networking.proxy.envVars // { inherit (unit.environment) PATH; }
+      );
     in
     pkgs.writeShellScriptBin "nonnaclaw-admin" ''
       exec systemd-run --quiet --collect --wait --pty --pipe --expand-environment=no \
-        ${lib.escapeShellArgs (flags ++ [ "--setenv=PATH=${unit.environment.PATH}" ])} \
+        ${lib.escapeShellArgs (flags ++ podman ++ environment)} \
         -- ${lib.getExe cfg.package} "$@"
     '';
 in
@@ -106,9 +118,9 @@ in
       (refuse (lib.subtractLists loaded secrets.credentials) (
         names: "the settings use credentials that `credentials` does not declare: ${names}."
       ))
-      (refuse (lib.filter (host: !lib.hasPrefix "/" host) (hosts mounts)) (
-        names: "a mount needs an absolute path, as the service has no home of yours: ${names}."
-      ))
+      (refuse (lib.filter (host: !lib.hasPrefix "/" host && !lib.hasPrefix "{state}" host) (
+        hosts mounts
+      )) (names: "a mount needs an absolute path, as the service has no home of yours: ${names}."))
     ];
 
     users.users.nonnaclaw = {

@@ -53,6 +53,15 @@ let
     "a new mount outside the homes reloads" = reloads (mount "/srv/lists" true);
     "Podman may write a writable mount" =
       (podman (mount "/srv/lists" true)).serviceConfig.BindPaths == [ ''"-/srv/lists"'' ];
+    "Podman may write a skill's writable path" =
+      (podman (skill {
+        paths = [
+          {
+            host = "/srv/notes";
+            write = true;
+          }
+        ];
+      })).serviceConfig.BindPaths == [ ''"-/srv/notes"'' ];
     "Podman may not write a read-only mount" =
       (podman (mount "/home/alice/recipes" false)).serviceConfig.BindPaths == [ ];
     "a mount in a home is let through, quoted" =
