@@ -80,11 +80,20 @@ fn add_model(model: &Arc<Model>, facts: &Facts, findings: &mut Findings) {
         ),
         None => "Messages and schedules that need it wait, and nothing is lost.".into(),
     };
+    let pause = if outage.is_retry_after {
+        let time = facts.desired.settings.zone.to_datetime(outage.retry_at);
+        format!(
+            " Its server asked for a pause until {}.",
+            time.strftime("%a %H:%M")
+        )
+    } else {
+        String::new()
+    };
     let concern = Concern {
         level: needs_owner.into(),
         ..Concern::new(
             format!(
-                "The model `{id}` {} {meanwhile}",
+                "The model `{id}` {} {meanwhile}{pause}",
                 cause_and_fix(model, &outage)
             ),
             format!("The model `{id}` answers again."),
@@ -163,7 +172,7 @@ fn add_groups(facts: &Facts, findings: &mut Findings) {
                 format!(
                     "The group `{name}` has spent its budget for today. Its messages wait until midnight, or until you raise its `{limit}`."
                 ),
-                format!("The group `{name}` has a budget again."),
+                format!("The budget of `{name}` no longer holds anything back."),
             );
             findings.present.insert(format!("budget {name}"), concern);
         } else if group.error.is_some() && group.waiting > 0 && !waits_for_model {
@@ -212,13 +221,17 @@ fn add_set_aside(kind: &str, items: &[SetAside], findings: &mut Findings) {
     let mut items = items.iter().filter(|item| !item.chat.is_terminal());
     let Some(newest) = items.next() else { return };
     let chat = one_line(&newest.chat);
+    let others = match items.count() {
+        0 => String::new(),
+        count => format!(", and at least {count} more"),
+    };
     let (ItemId::Message(MessageId(number)) | ItemId::Reply(number)) = newest.id;
     let concern = Concern {
         // Numbers rise, so the owner hears of each later item too.
         level: number,
         ..Concern::new(
             format!(
-                "A {kind} in {chat} was set aside. `nonnaclaw queue` shows it and says why; `queue retry` brings it back, and `queue drop` removes it."
+                "A {kind} in {chat} was set aside{others}. `nonnaclaw queue` shows each and says why; `queue retry` brings it back, and `queue drop` removes it."
             ),
             format!("No {kind} is set aside any more."),
         )
@@ -261,6 +274,7 @@ fn add_daemon(facts: &Facts, findings: &mut Findings) {
     if !status.stranded.is_empty() {
         let concern = Concern {
             patience: PATIENCE,
+            level: i64::try_from(status.stranded.len()).unwrap_or(i64::MAX),
             ..Concern::new(
                 "The config no longer leads to some stored data, such as reminders. `nonnaclaw status` says which, and how to mend that.",
                 "No stored data is left behind any more.",

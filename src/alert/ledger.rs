@@ -10,9 +10,11 @@ use tokio::time::Instant;
 use super::concern::Findings;
 use crate::store::alerts::OpenAlert;
 
-/// A concern that comes and goes is told only this often within [`FLOOD_WINDOW`].
-const MAX_ALERTS_PER_CONCERN: usize = 3;
+/// A concern that has been told this often within [`FLOOD_WINDOW`] must last before it is told
+/// again: at first for [`FLOOD_PATIENCE`], and then twice as long each time.
+const PROMPT_ALERTS: usize = 3;
 const FLOOD_WINDOW: Duration = Duration::from_hours(1);
+const FLOOD_PATIENCE: Duration = Duration::from_mins(1);
 
 const MAX_PARAGRAPHS: usize = 8;
 
@@ -69,23 +71,23 @@ impl Ledger {
             };
             let episode = self.episodes.entry(key.clone()).or_insert(new);
             episode.ends = now + concern.calm;
-            let is_news = self
-                .open
-                .get(&key)
-                .is_none_or(|open| concern.level > open.level);
-            if !is_news || now - episode.began < concern.patience {
+            if let Some(open) = self.open.get_mut(&key)
+                && concern.level <= open.level
+            {
+                open.level = concern.level;
                 continue;
             }
             let told_at = self.told_at.entry(key.clone()).or_default();
-            if told_at.len() < MAX_ALERTS_PER_CONCERN {
-                told_at.push(now);
-                paragraphs.push(concern.text);
-                let alert = OpenAlert {
-                    level: concern.level,
-                    ending: concern.ending,
-                };
-                self.open.insert(key, alert);
+            if !has_lasted(now, episode.began, concern.patience, told_at) {
+                continue;
             }
+            told_at.push(now);
+            paragraphs.push(concern.text);
+            let alert = OpenAlert {
+                level: concern.level,
+                ending: concern.ending,
+            };
+            self.open.insert(key, alert);
         }
         if paragraphs.len() > MAX_PARAGRAPHS {
             let more = paragraphs.split_off(MAX_PARAGRAPHS).len();
@@ -95,6 +97,15 @@ impl Ledger {
         }
         paragraphs.join("\n\n")
     }
+}
+
+fn has_lasted(now: Instant, began: Instant, patience: Duration, told_at: &[Instant]) -> bool {
+    let flood_patience = match told_at.len().checked_sub(PROMPT_ALERTS) {
+        Some(doublings) => FLOOD_PATIENCE * (1 << doublings),
+        None => Duration::ZERO,
+    };
+    let unannounced_since = told_at.last().map_or(began, |told| began.max(*told));
+    now - began >= patience && now - unannounced_since >= flood_patience
 }
 
 #[cfg(test)]
@@ -133,6 +144,12 @@ mod tests {
         assert_eq!(told("xx.x?x?x.", 30, 0), "-------DU");
         assert_eq!(told("x.x.x...", 30, 20), "----D-U-");
         assert_eq!(told("xXXx.", 0, 0), "DD--U");
+        assert_eq!(told("XxX.", 0, 0), "D-DU");
+    }
+
+    #[test]
+    fn a_concern_that_lasts_is_told_however_often_it_has_come_and_gone() {
+        assert_eq!(told("x.x.x.x.xxxxxxx.", 0, 0), "DUDUDU--------DU");
     }
 
     #[test]

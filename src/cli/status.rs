@@ -224,10 +224,14 @@ fn problems(status: &Status) -> Problems {
         );
     }
     for (name, outage) in &status.unavailable_models {
+        let fix = format!(
+            "{SEE_DOCTOR}. It is asked again from {:.0}, or at once after `nonnaclaw queue retry ID`",
+            outage.retry_at
+        );
         problems.add(
             &format!("the model {name} is unavailable"),
             [&outage.error],
-            SEE_DOCTOR,
+            &fix,
         );
     }
     for (name, group) in &status.groups {

@@ -255,12 +255,17 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
             availability: availability.clone(),
             activity,
         },
-        executor: Arc::new(Executor::new(pool.clone(), store.clone(), availability)),
+        executor: Arc::new(Executor::new(
+            pool.clone(),
+            store.clone(),
+            availability.clone(),
+        )),
         commands: Commands {
             store: store.clone(),
             config: config.clone(),
             turns,
             approvals,
+            availability,
         },
         upkeep: Upkeep {
             store,

@@ -180,7 +180,7 @@ impl Db<'_> {
             Millis(self.now()),
         ];
         let id = MessageId(self.insert(sql, values)?);
-        self.hold_back_if_restored(id, message.time)?;
+        self.hold_back_if_restored(id, message.time, message.task.is_none())?;
         Ok(id)
     }
 

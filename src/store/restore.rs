@@ -35,14 +35,19 @@ impl Db<'_> {
     }
 
     /// Sets aside a new row that is dated before the restore.
-    pub(super) fn hold_back_if_restored(&self, id: MessageId, time: Timestamp) -> Result<()> {
+    pub(super) fn hold_back_if_restored(
+        &self,
+        id: MessageId,
+        time: Timestamp,
+        is_dated_by_server: bool,
+    ) -> Result<()> {
         let Some(restored) = self.value::<i64>("SELECT at FROM restored", [])? else {
             return Ok(());
         };
         // A server that gives whole seconds may mean the end of that second.
         let millis = time.as_millisecond();
         let is_whole_second = millis % MILLIS_PER_SECOND == 0;
-        let latest = if is_whole_second {
+        let latest = if is_dated_by_server && is_whole_second {
             millis + MILLIS_PER_SECOND
         } else {
             millis

@@ -175,10 +175,10 @@ impl Db<'_> {
     }
 
     /// Notes that the group has been told of its spent budget. False if it had been already today.
-    pub fn mark_budget_notice(&self, zone: &TimeZone, group: &str) -> Result<bool> {
-        let sql = "INSERT INTO budget_notices (day, grp) VALUES (?1, ?2)
+    pub fn mark_budget_notice(&self, zone: &TimeZone, group: &str, chat: &str) -> Result<bool> {
+        let sql = "INSERT INTO budget_notices (day, grp, chat) VALUES (?1, ?2, ?3)
                    ON CONFLICT DO UPDATE SET day = ?1 WHERE day != ?1";
-        Ok(self.exec(sql, [&self.today(zone).to_string(), group])? > 0)
+        Ok(self.exec(sql, [&self.today(zone).to_string(), group, chat])? > 0)
     }
 
     /// The last seven days that have any usage, newest first.

@@ -91,13 +91,15 @@ CREATE TABLE usage (
 
 INSERT INTO usage SELECT day, grp, '', '', calls, input, 0, 0, output, 0, calls FROM old_usage;
 
--- The last day on which each group was told that its budget is spent.
+-- The last day on which each chat was told that its group's budget is spent.
 CREATE TABLE budget_notices (
-    grp TEXT PRIMARY KEY,
-    day TEXT NOT NULL
+    grp  TEXT NOT NULL,
+    chat TEXT NOT NULL,                     -- empty if it is not known
+    day  TEXT NOT NULL,
+    PRIMARY KEY (grp, chat)
 ) STRICT, WITHOUT ROWID;
 
-INSERT INTO budget_notices SELECT grp, max(day) FROM old_usage WHERE warned GROUP BY grp;
+INSERT INTO budget_notices SELECT grp, '', max(day) FROM old_usage WHERE warned GROUP BY grp;
 
 DROP TABLE old_usage;
 

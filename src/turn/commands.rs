@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{active::ActiveTurns, approvals::Approvals, budget, requeue};
+use super::{
+    active::ActiveTurns, approvals::Approvals, availability::Availability, budget, requeue,
+};
 use crate::{
     config::{
         desired::{Desired, Group},
@@ -29,6 +31,7 @@ pub struct Commands {
     pub config: LiveConfig,
     pub turns: Arc<ActiveTurns>,
     pub approvals: Arc<Approvals>,
+    pub availability: Arc<Availability>,
 }
 
 impl Commands {
@@ -129,8 +132,13 @@ impl Commands {
             group.daily_tokens,
             used.cost.against(group.daily_cost)
         );
+        let model = group.model.as_ref();
+        let lacks_model = model.is_some_and(|model| self.availability.are_all_unavailable(model));
         match budget::spent(&used, group) {
             Some(budget) => format!("{figures} Messages wait, since {budget}."),
+            None if lacks_model => {
+                format!("{figures} Messages wait, since the model is unavailable.")
+            }
             None => figures,
         }
     }

@@ -214,7 +214,10 @@ impl Commit<'_> {
 
     fn wait_for_budget(&self, end: &mut TurnEnd) -> Result<()> {
         let zone = &self.desired.settings.zone;
-        if self.db.mark_budget_notice(zone, &self.group.name)? {
+        if self
+            .db
+            .mark_budget_notice(zone, &self.group.name, self.batch.chat())?
+        {
             self.notify(BUDGET_NOTICE.into(), end)?;
         }
         let midnight = self

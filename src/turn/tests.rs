@@ -108,6 +108,7 @@ impl Fixture {
             store: self.store.clone(),
             config: self.queue.config.clone(),
             turns: self.queue.turns.clone(),
+            availability: self.queue.availability.clone(),
             approvals: Arc::new(Approvals::new(ActivityFeed::default())),
         };
         let queue = self.queue.clone().run(execute, CancellationToken::new());
@@ -351,7 +352,7 @@ async fn a_spent_budget_holds_messages_until_midnight_in_the_assistants_zone() {
     assert_eq!(fixture.runs(), ["43200000 a: 1", "43201000 a: 2"]);
     let sent = fixture.sent("one").await;
     assert!(sent[0].contains("budget"), "{sent:?}");
-    assert_eq!(fixture.sent("two").await, ["re: 2"]);
+    assert_eq!(fixture.sent("two").await, [sent[0].as_str(), "re: 2"]);
 }
 
 #[tokio::test(start_paused = true)]

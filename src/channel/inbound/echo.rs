@@ -144,10 +144,8 @@ impl Received<'_> {
     fn is_altered_copy(&self, piece: &UnechoedPiece, sent: &Letters, age: Age) -> bool {
         let is_distinctive = sent.count() >= DISTINCTIVE_LETTERS;
         match self.author {
-            // A person who quotes a reply adds words of their own.
-            Author::Answered | Author::MarkedAsOther => {
-                is_distinctive && sent.are_found_in(&self.letters) && self.is_part_of(sent, age)
-            }
+            // A person who confirms or corrects a reply repeats most of its words.
+            Author::Answered | Author::MarkedAsOther => is_distinctive && self.letters == *sent,
             Author::Unnamed if age == Age::Old && !is_distinctive => false,
             _ if sent.count() == 0 => !piece.text.is_empty() && self.text.contains(&piece.text),
             _ => sent.are_found_in(&self.letters),
@@ -157,8 +155,9 @@ impl Received<'_> {
     /// Whether this is what is left of a piece that was cut or split.
     fn is_part_of(&self, sent: &Letters, age: Age) -> bool {
         let min_letters = match (self.author, age) {
-            (Author::NeverAnswered, Age::Recent) => 1,
-            (Author::NeverAnswered, Age::Old) | (Author::Unnamed, Age::Recent) => MIN_PART_LETTERS,
+            (Author::Answered | Author::MarkedAsOther, _) => return false,
+            (Author::NeverAnswered, Age::Recent) if self.letters.end(sent) => return true,
+            (Author::NeverAnswered, _) | (Author::Unnamed, Age::Recent) => MIN_PART_LETTERS,
             _ => DISTINCTIVE_LETTERS,
         };
         self.letters.count() >= min_letters && self.letters.are_found_in(sent)

@@ -1,6 +1,8 @@
 //! Compares a received text with one that was sent.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::LazyLock};
+
+use regex::Regex;
 
 /// The characters of markup, which services add, drop or escape.
 const MARKUP: &str = "*_~`\\";
@@ -12,6 +14,7 @@ const PASSAGE_LENGTH: usize = 6;
 const MIN_SHARED_PERCENT: usize = 70;
 
 /// The letters and digits of a text, in lower case.
+#[derive(PartialEq)]
 pub struct Letters(Vec<char>);
 
 impl Letters {
@@ -21,6 +24,11 @@ impl Letters {
 
     pub fn count(&self) -> usize {
         self.0.len()
+    }
+
+    /// Whether these are the last letters of `other`.
+    pub fn end(&self, other: &Self) -> bool {
+        self.count() > 0 && other.0.ends_with(&self.0)
     }
 
     /// Whether most of these letters are also in `other`.
@@ -43,6 +51,16 @@ impl Letters {
 
 /// Services drop punctuation and change markup, but they do not change a "?" into a "!".
 pub fn is_same_text(received: &str, sent: &str) -> bool {
+    static SHORTCODE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(":[a-z0-9_+-]+:").expect("the pattern is valid"));
+
+    // Some services list an emoji as a name between colons.
+    let is_emoji = |c: char| !c.is_ascii() && !c.is_alphanumeric();
+    if sent.contains(is_emoji) && SHORTCODE.is_match(received) {
+        let received = SHORTCODE.replace_all(received, "").replace(is_emoji, "");
+        let sent = SHORTCODE.replace_all(sent, "").replace(is_emoji, "");
+        return is_same_text(&received, &sent);
+    }
     let received = without_markup(received);
     let sent = without_markup(sent);
     if received == sent {
@@ -75,6 +93,8 @@ mod tests {
     fn an_echo_may_lose_punctuation_but_an_answer_is_no_echo() {
         assert!(is_same_text("Dont forget, Pia", "*Don't* forget, @Pia!"));
         assert!(is_same_text("👍", "👍 "));
+        assert!(is_same_text("Done :+1::skin-tone-2:", "Done 👍🏻"));
+        assert!(is_same_text(":thumbsup:", "👍"));
         assert!(!is_same_text("Pizza!", "Pizza?"));
         assert!(!is_same_text("👍", "👍👎"));
         assert!(!is_same_text("Pizza", "Pizza, or not?"));

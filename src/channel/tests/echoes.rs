@@ -92,3 +92,28 @@ async fn a_person_who_repeats_a_reply_is_kept_as_context_and_then_answered() {
     let report = "from pia: kept as context, since it may be the echo of a reply".to_owned();
     assert!(channel.audited(AuditKind::Message).await.contains(&report));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_person_who_confirms_or_corrects_a_reply_in_its_own_words_is_answered() {
+    let channel = after_sending(
+        SENDER,
+        "Shall I pay the gas bill of 80 euros, or not today?",
+    )
+    .await;
+    channel.server.write("a", "no");
+    channel.run_until(5.0).await;
+    assert_eq!(channel.turns().await, 1);
+    channel
+        .execute("UPDATE inbox SET handled = 0, outcome = 'answered'")
+        .await;
+    channel
+        .server
+        .write("a", "Yes, pay the gas bill of 80 euros");
+    channel.server.write(
+        "a",
+        "Shall I pay the gas bill of 80 euros, or not today? Yes",
+    );
+    channel.run_until(10.0).await;
+
+    assert_eq!(channel.turns().await, 2);
+}

@@ -73,8 +73,8 @@ pub struct GroupSettings {
     pub image: Option<String>,
     /// The sandbox's memory, such as "512m" or "2g". Default: "2g".
     pub memory: Option<String>,
-    /// The most that the group's workspace and its agent's HOME may hold together, such as "500m".
-    /// Default: "5g".
+    /// The most that the group's workspace and its agent's HOME may hold together, such as "500m",
+    /// and at least "16m". An admin group's includes the global memory. Default: "5g".
     pub disk: Option<String>,
     /// The sandbox's share of CPU, in cores. Default: no limit.
     pub cpus: Option<f64>,
