@@ -4,7 +4,7 @@
 use indexmap::IndexSet;
 
 use super::{
-    desired::{Desired, Group, Mount, Scope, Server},
+    desired::{Desired, Group, Lock, Mount, Scope, Server},
     key::{self, Key},
     model_use::{self, ModelUse},
 };
@@ -71,7 +71,7 @@ pub fn of_group(desired: &Desired, group: &Group) -> Vec<Access> {
     let always = "has a shell, its own files, state and tasks, and reads the global memory";
     list.push(Access::new(&[], always));
     for (name, scope) in &group.scopes {
-        add_scope(&mut list, name, scope);
+        add_scope(&mut list, name, scope, desired.settings.lock.as_ref());
     }
     list
 }
@@ -144,10 +144,17 @@ fn describe_mount(mount: &Mount) -> Access {
     Access::new(&["mounts", &host], text)
 }
 
-fn add_scope(list: &mut Vec<Access>, name: &str, scope: &Scope) {
+fn add_scope(list: &mut Vec<Access>, name: &str, scope: &Scope, lock: Option<&Lock>) {
     let Scope { skill, policy, .. } = scope;
     for tool in granted_tools(policy) {
-        let text = format!("calls {skill}:{tool}{}", describe_limits(policy, tool));
+        let mut text = format!("calls {skill}:{tool}{}", describe_limits(policy, tool));
+        if let Some(lock) = lock.filter(|_| !scope.runs_in_sandbox()) {
+            if scope.is_withheld_by(lock, tool) {
+                text.push_str(", but not until `nonnaclaw lock` records it");
+            } else if is_glob(tool) {
+                text.push_str(", if the lock file has the tool");
+            }
+        }
         let position = policy
             .tools
             .iter()

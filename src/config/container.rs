@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{desired::Limits, key::Key};
+use super::key::Key;
 use crate::{
     domain::names::{BridgeId, Name},
     policy::address::{HostPattern, Network},
@@ -23,9 +23,19 @@ pub struct SkillContainer {
     pub network: Network,
     /// The entries of `network`, each with where it comes from.
     pub hosts: Vec<NamedHost>,
+    /// The key of its first secret, if a host that a secret names is added to `network`.
+    pub secret_with_hosts: Option<Key>,
     /// The groups that can write a path which it sees, and so can make it run their code.
     pub run_by: Vec<Name>,
     pub limits: Limits,
+}
+
+/// What the container of a skill or of a group may use.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Limits {
+    pub memory_bytes: u64,
+    pub cpus: Option<f64>,
+    pub pids: u32,
 }
 
 /// As much of a program as tells where it is installed.
@@ -53,6 +63,20 @@ pub struct NamedPath {
     pub naming: Naming,
     /// The key that names it.
     pub key: Key,
+}
+
+impl NamedPath {
+    /// Whether the config lets the skill write it. A working directory is only read.
+    pub fn is_writable(&self) -> bool {
+        let key: Vec<_> = self.key.iter().map(String::as_str).collect();
+        let is_cwd = matches!(
+            key[..],
+            ["skills", _, "cwd"]
+                | ["skills", _, "setup", "cwd"]
+                | ["skills", _, "services", _, "cwd"]
+        );
+        !is_cwd && self.naming != Naming::Declared { write: false }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

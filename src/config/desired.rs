@@ -13,6 +13,7 @@ use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 use url::Url;
 
+pub use super::container::Limits;
 use super::{
     container::SkillContainer,
     rename::Rename,
@@ -22,7 +23,7 @@ use super::{
 use crate::{
     domain::{
         money::Price,
-        names::{BridgeId, ChatId, Name, ServiceId, TERMINAL},
+        names::{BridgeId, ChatId, Name, ServiceId, TERMINAL, matches_pattern},
         owner::Owner,
     },
     policy::{
@@ -227,13 +228,6 @@ pub struct Mount {
     pub write: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Limits {
-    pub memory_bytes: u64,
-    pub cpus: Option<f64>,
-    pub pids: u32,
-}
-
 #[derive(Debug, Clone, PartialEq)]
 pub struct Schedule {
     pub group: Name,
@@ -302,6 +296,12 @@ impl Process {
 }
 
 impl Scope {
+    /// Whether `lock` has no tool that fits a name or a glob of this scope.
+    pub fn is_withheld_by(&self, lock: &Lock, tool: &str) -> bool {
+        let mut locked = lock.get(&self.bridge).into_iter().flat_map(BTreeMap::keys);
+        !self.runs_in_sandbox() && !locked.any(|name| matches_pattern(tool, name))
+    }
+
     pub fn runs_in_sandbox(&self) -> bool {
         matches!(self.server.transport, Transport::Sandbox { .. })
     }

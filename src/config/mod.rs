@@ -40,6 +40,7 @@ mod schema_errors;
 pub mod secret;
 mod secret_patterns;
 mod shape;
+pub mod skill_access;
 mod source;
 mod suggest;
 #[cfg(test)]

@@ -87,6 +87,15 @@ impl Network {
         }
     }
 
+    /// Whether it allows all that `pattern` does.
+    pub fn covers(&self, pattern: &HostPattern) -> bool {
+        match self {
+            Self::None => false,
+            Self::Public => HostPattern::ANY.covers(pattern),
+            Self::Hosts(patterns) => patterns.iter().any(|listed| listed.covers(pattern)),
+        }
+    }
+
     pub fn access(&self, host: &Host, port: u16) -> HostAccess {
         match self {
             Self::None => HostAccess::Refused,
@@ -117,6 +126,21 @@ impl HostPattern {
             HostSet::Exactly(host) => Some(host),
             HostSet::Any | HostSet::SubdomainsOf(_) => None,
         }
+    }
+
+    /// Whether it allows all that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        let covers_hosts = match &other.hosts {
+            // An exact host and port may be an inner address, which no wider pattern allows.
+            HostSet::Exactly(_) if other.port.is_some() => self == other,
+            HostSet::Exactly(host) => self.hosts.contains(host),
+            HostSet::SubdomainsOf(parent) => {
+                let is_wildcard = self.exact_host().is_none();
+                self.hosts == other.hosts || (is_wildcard && self.hosts.contains(parent))
+            }
+            HostSet::Any => self.hosts == HostSet::Any,
+        };
+        covers_hosts && (self.port.is_none() || self.port == other.port)
     }
 
     /// Whether it names the machine that it is used on.

@@ -1,5 +1,7 @@
 //! jq filters, with the variables that each place in a mapping offers.
 
+use std::sync::LazyLock;
+
 use jaq_core::{
     Compiler, Ctx, Vars,
     compile::Undefined,
@@ -8,6 +10,7 @@ use jaq_core::{
 };
 use jaq_json::Val;
 
+use super::jq_regex::{LiteralRegex, literal_regexes};
 use crate::domain::text::clip;
 
 /// The variables of each filter. `$vars` is the skill's `vars` table.
@@ -88,6 +91,22 @@ impl Filter {
             })
         })
     }
+}
+
+/// Says what is wrong with the first regular expression in `code` that would fail when it runs. One
+/// that the filter puts together as it runs is not seen.
+pub fn check_regexes(code: &str) -> Result<(), String> {
+    static PROBE: LazyLock<Result<Filter, String>> =
+        LazyLock::new(|| Filter::compile("test($pattern; $flags)", &["$pattern", "$flags"]));
+    for LiteralRegex { pattern, flags } in literal_regexes(code) {
+        let shown = clip(&pattern, MAX_QUOTED_BYTES);
+        let probe = PROBE.as_ref()?;
+        let mut outputs = probe.run(String::new().into(), vec![pattern.into(), flags.into()]);
+        if let Some(Err(error)) = outputs.next() {
+            return Err(format!("`{shown}` cannot run: {}", error.trim_matches('"')));
+        }
+    }
+    Ok(())
 }
 
 /// Whether a valid `inbound.args` reads `$chat`, so that each chat is polled on its own.
@@ -186,6 +205,29 @@ mod tests {
             run("IN(1, 2), (null | .a.b)", "2"),
             [Ok("true".into()), Ok("null".into())]
         );
+    }
+
+    #[test]
+    fn a_regular_expression_that_cannot_run_is_found_in_every_function() {
+        let calls = r#"test(R) match(R;"g") capture(R) scan(R) splits(R) split(R;null) sub(R;"")
+            gsub(R;"";"i") "a\(test(R))" {a:[test(R)]}"#;
+        for call in calls.split_whitespace() {
+            for regex in [r#""a(?=b)""#, r#""(?<!a)b""#, r#""(a)\\1""#, r#""(""#] {
+                let code = call.replace('R', regex);
+                assert!(check_regexes(&code).is_err(), "{code}");
+            }
+            assert_eq!(check_regexes(&call.replace('R', r#""(?<a>\\d)""#)), Ok(()));
+        }
+        assert!(check_regexes(r#"test("a"; "q")"#).is_err());
+        for code in [
+            r#"split("(")"#,
+            r#"test("(\(.a))")"#,
+            r#"test("(" + ")")"#,
+            r#"test("a # ("; "x")"#,
+            r#"def test(f): f; test("(")"#,
+        ] {
+            assert_eq!(check_regexes(code), Ok(()), "{code}");
+        }
     }
 
     #[test]

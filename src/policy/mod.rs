@@ -6,6 +6,7 @@ pub mod calendar;
 pub mod command;
 pub mod disk;
 pub mod jq;
+mod jq_regex;
 pub mod meter;
 pub mod model_request;
 pub mod mount;

@@ -7,6 +7,7 @@ mod live;
 mod models;
 mod plan;
 mod providers;
+mod reach;
 mod reference;
 mod resolved;
 mod schema;

@@ -361,7 +361,7 @@ fn a_mount_that_would_expose_anything_private_is_refused() {
             .contains("could plant a symlink")
     );
     for (mount, why) in [
-        ("{ host = 'servers', write = true }", "which the host runs"),
+        ("{ host = 'servers', write = true }", "run its own code"),
         ("{ host = 'chat' }", "all its chats' files"),
     ] {
         rig.configure(&format!("{HOME}mounts = [{mount}]"));

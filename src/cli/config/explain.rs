@@ -1,12 +1,12 @@
 //! `nonnaclaw explain`.
 
 use anyhow::{Result, anyhow};
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
     graph,
     loading::{DEFAULT_ORIGIN, origin_of, source_for, take_desired},
+    reach::{self, Row, SkillReach},
 };
 use crate::{
     cli::global::Global,
@@ -29,27 +29,20 @@ pub struct Args {
     graph: bool,
 }
 
-/// One thing that a group can see or do.
-#[derive(Serialize)]
-struct Row {
-    access: String,
-    /// The places in the config that grant it.
-    origins: Vec<String>,
-}
-
 pub fn run(args: Args, global: &Global) -> Result<String> {
     let mut loaded = config::load(&source_for(global, None));
     let desired = take_desired(&mut loaded)?;
     let name = args.group.unwrap_or_default();
     if name.is_empty() {
         return Ok(graph::flowchart(
+            &loaded,
             &desired,
             desired.groups.values().map(AsRef::as_ref),
         ));
     }
     let group = find_group(&desired, &name)?;
     if args.graph {
-        return Ok(graph::flowchart(&desired, [group]));
+        return Ok(graph::flowchart(&loaded, &desired, [group]));
     }
 
     let rows: Vec<Row> = access::of_group(&desired, group)
@@ -60,11 +53,14 @@ pub fn run(args: Args, global: &Global) -> Result<String> {
             access: access.text,
         })
         .collect();
+    let skills = reach::of_group(&loaded, &desired, group);
     if global.json {
-        let report = json!({"group": name, "registered": group.registered, "access": rows});
+        let report = json!({
+            "group": name, "registered": group.registered, "access": rows, "skills": skills,
+        });
         return Ok(format!("{report:#}"));
     }
-    Ok(render(group, &rows))
+    Ok(render(group, &rows, &skills))
 }
 
 fn find_group<'a>(desired: &'a Desired, name: &str) -> Result<&'a Group> {
@@ -79,13 +75,21 @@ fn find_group<'a>(desired: &'a Desired, name: &str) -> Result<&'a Group> {
     ))
 }
 
-fn render(group: &Group, rows: &[Row]) -> String {
+fn render(group: &Group, rows: &[Row], skills: &[SkillReach]) -> String {
     let kind = if group.registered {
         "registered group"
     } else {
         "group"
     };
-    let mut text = format!("The {kind} `{}`:", group.name);
+    let mut text = format!("The {kind} `{}`:{}", group.name, render_rows(rows));
+    for SkillReach { skill, access } in skills {
+        text += &format!("\n\nThe skill `{skill}`:{}", render_rows(access));
+    }
+    text
+}
+
+fn render_rows(rows: &[Row]) -> String {
+    let mut text = String::new();
     for row in rows {
         text += &format!(
             "\n  {}\n      {}",

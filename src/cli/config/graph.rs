@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::reach::{self, SkillReach};
 use crate::{
     config::{
+        Loaded,
         desired::{Desired, Group},
         model_use::{self, ModelUse},
     },
@@ -21,10 +23,19 @@ enum NodeKind {
     Skill,
 }
 
-pub fn flowchart<'a>(desired: &Desired, groups: impl IntoIterator<Item = &'a Group>) -> String {
+pub fn flowchart<'a>(
+    loaded: &Loaded,
+    desired: &Desired,
+    groups: impl IntoIterator<Item = &'a Group>,
+) -> String {
     let mut lines = BTreeSet::new();
     for group in groups {
         add_group(desired, group, &mut lines);
+        lines.extend(
+            reach::of_group(loaded, desired, group)
+                .iter()
+                .map(reach_edge),
+        );
     }
     let mut text = String::from("flowchart LR");
     for line in lines {
@@ -58,6 +69,30 @@ fn add_group(desired: &Desired, group: &Group, lines: &mut BTreeSet<String>) {
         lines.insert(format!("{group_node} --> {WEB_NODE}"));
     }
     lines.insert(group_node);
+}
+
+/// Joins a skill, or a scope that has its own server, to a note that lists its reach.
+fn reach_edge(reach: &SkillReach) -> String {
+    let owner = match reach.skill.split_once('/') {
+        Some((_, scope)) => node(NodeKind::Scope, scope),
+        None => node(NodeKind::Skill, &reach.skill),
+    };
+    let rows = reach.access.iter();
+    let rows: Vec<_> = rows.map(|row| escape(&row.to_string())).collect();
+    let id = reach.skill.replace('-', "__").replace('/', "___");
+    format!("{owner} -.- reach_{id}[\"{}\"]", rows.join("<br/>"))
+}
+
+/// Writes each character that could mean something to Mermaid as its number.
+fn escape(text: &str) -> String {
+    let escape_letter = |letter: char| {
+        if letter.is_alphanumeric() || " /.,:-()'".contains(letter) {
+            letter.to_string()
+        } else {
+            format!("#{};", u32::from(letter))
+        }
+    };
+    text.chars().map(escape_letter).collect()
 }
 
 fn model_arrow(used: &ModelUse) -> String {

@@ -7,6 +7,7 @@ mod init;
 mod loading;
 mod lock;
 mod plan;
+mod reach;
 mod running;
 mod show;
 

@@ -11,7 +11,7 @@ use crate::{
         key::{self, Key},
         model_use::{self, ModelUse},
         problem::Problems,
-        types::{Assert, Config, GroupSettings, Never},
+        types::{Assert, Config, GroupSettings, Never, Skill},
     },
     domain::names::matches_pattern,
     policy::address::Network,
@@ -29,6 +29,7 @@ struct Violation {
 #[derive(Clone, Copy)]
 enum Setting {
     Admin,
+    Chats,
     Model,
     Network,
     Mounts,
@@ -39,6 +40,7 @@ impl Setting {
     fn key_name(self) -> &'static str {
         match self {
             Self::Admin => "admin",
+            Self::Chats => "chats",
             Self::Model => "model",
             Self::Network => "network",
             Self::Mounts => "mounts",
@@ -48,7 +50,7 @@ impl Setting {
 
     fn is_inherited_by(self, own: &GroupSettings, defaults: &GroupSettings) -> bool {
         match self {
-            Self::Admin => false,
+            Self::Admin | Self::Chats => false,
             Self::Model => own.model.is_none() && defaults.model.is_some(),
             Self::Network => own.network.is_none(),
             Self::Mounts => own.mounts.is_none(),
@@ -215,6 +217,21 @@ fn find_violations(config: &Config, group: &Group, never: &Never, bans: &[Ban]) 
         for call in bans.iter().flat_map(|ban| ban.forbidden_calls(scope)) {
             let description = format!("can call {call} through the scope `{name}`");
             add(Setting::Scopes, description);
+        }
+    }
+    if never.host_skill {
+        let of_scopes = group
+            .scopes
+            .values()
+            .map(|it| (Setting::Scopes, &*it.skill));
+        let of_chats = group.chats.iter().map(|it| (Setting::Chats, it.skill()));
+        for (setting, skill) in of_scopes.chain(of_chats) {
+            if config.skills.get(skill).is_some_and(Skill::runs_on_host) {
+                add(
+                    setting,
+                    format!("uses the skill `{skill}`, which runs on the host"),
+                );
+            }
         }
     }
     violations

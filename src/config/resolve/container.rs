@@ -8,14 +8,17 @@ use std::{
 
 use super::{
     group_settings::{DEFAULT_LIMITS, parse_memory},
-    reach::{Members, allowed_hosts, named_paths, network_of},
+    host_needs::warn_of_host_needs,
+    reach::{Members, Reach, WritableMounts, network_of},
     scope::Scopes,
+    shared_path_checks::{check_between_skills, check_writers},
     skill::Skills,
 };
 use crate::{
     config::{
         container::{Program, SkillContainer},
         desired::{Group, Limits, Process, Server, Skill, Transport},
+        problem::Problems,
         types::{Config, Place},
     },
     domain::names::{BridgeId, Name},
@@ -30,19 +33,30 @@ pub fn confine_all(
     skills: &mut Skills,
     scopes: &Scopes,
     groups: &[&Group],
+    problems: &mut Problems,
 ) -> ScopeServers {
     let used_scopes = groups.iter().flat_map(|it| it.scopes.keys()).collect();
     let mut scope_servers = ScopeServers::new();
+    let writable_mounts = WritableMounts::of(groups);
+    let mut reaches = Vec::new();
     for (name, skill) in skills {
-        if skill.keys.place() != Place::Container {
+        if skill.keys.place() == Place::Sandbox {
             continue;
         }
         let mut containers = BTreeMap::new();
         for (id, members) in divide(config, name, skill, scopes, &used_scopes) {
-            containers.insert(id.clone(), Arc::new(resolve(id, &members)));
+            let reach = Reach::of(&members, &writable_mounts);
+            check_writers(&members, &reach, problems);
+            if reach.is_confined {
+                warn_of_host_needs(&members, &reach, problems);
+                containers.insert(id.clone(), Arc::new(resolve(id, &members, &reach)));
+            }
+            reaches.push(reach);
         }
         let id = BridgeId::of_skill(name);
-        let container = &containers[&id];
+        let Some(container) = containers.get(&id) else {
+            continue;
+        };
         for scope in scopes.values() {
             if scope.skill == *name && scope.bridge != id {
                 let mut server = scope.server.clone();
@@ -59,6 +73,7 @@ pub fn confine_all(
             process.container = Some(container.clone());
         }
     }
+    check_between_skills(&reaches, problems);
     scope_servers
 }
 
@@ -92,12 +107,14 @@ fn confine_server(server: &mut Arc<Server>, container: &Arc<SkillContainer>) {
     }
 }
 
-fn resolve(id: BridgeId, members: &Members) -> SkillContainer {
+fn resolve(id: BridgeId, members: &Members, reach: &Reach) -> SkillContainer {
     let keys = &members.skill.keys;
     let mut homes: Vec<_> = members.homes().map(PathBuf::from).collect();
     homes.dedup();
     let processes = members.programs.iter().map(|member| member.process);
-    let hosts = allowed_hosts(members);
+    let writers = reach.writers.iter();
+    let gains_hosts = reach.writers.is_empty() && !keys.has_exact_network();
+    let secret = members.secrets().next().filter(|_| gains_hosts);
     let memory_bytes = keys.memory.as_deref().and_then(parse_memory);
     SkillContainer {
         skill: members.name.clone(),
@@ -105,10 +122,11 @@ fn resolve(id: BridgeId, members: &Members) -> SkillContainer {
         homes,
         image: keys.image.clone(),
         programs: processes.map(program).collect(),
-        paths: named_paths(members),
-        network: network_of(&hosts),
-        hosts,
-        run_by: Vec::new(),
+        paths: reach.paths.clone(),
+        network: network_of(&reach.hosts),
+        hosts: reach.hosts.clone(),
+        secret_with_hosts: secret.map(|variable| variable.key.clone()),
+        run_by: writers.map(|writer| writer.group.name.clone()).collect(),
         limits: Limits {
             memory_bytes: memory_bytes.unwrap_or(DEFAULT_LIMITS.memory_bytes),
             ..DEFAULT_LIMITS

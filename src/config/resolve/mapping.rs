@@ -11,7 +11,7 @@ use crate::{
         problem::Problems,
         types::{Call, Inbound, Lookup, Outbound, Skill},
     },
-    policy::jq::{Filter, vars},
+    policy::jq::{Filter, check_regexes, vars},
 };
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -160,6 +160,13 @@ impl Checker<'_> {
             self.problems
                 .error(&self.key(table, name), format!("invalid jq: {error}"))
                 .fix("correct the filter");
+        } else if let Err(error) = check_regexes(code) {
+            self.problems
+                .error(
+                    &self.key(table, name),
+                    format!("the regular expression {error}"),
+                )
+                .fix("rewrite it; there is no look-around, back-reference or Unicode class");
         }
     }
 

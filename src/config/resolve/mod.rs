@@ -12,6 +12,8 @@ mod group;
 mod group_checks;
 mod group_models;
 mod group_settings;
+mod host_needs;
+mod lock_checks;
 mod mapping;
 mod model;
 mod model_checks;
@@ -26,6 +28,7 @@ mod scope_checks;
 mod secrets;
 mod server;
 mod settings;
+mod shared_path_checks;
 mod skill;
 mod skill_checks;
 mod unused;
@@ -88,12 +91,10 @@ pub fn resolve(
         problems,
     );
     asserts::check_all(config, &groups, &schedules, future_group.as_ref(), problems);
-    let all_groups: Vec<_> = groups
-        .values()
-        .map(AsRef::as_ref)
-        .chain(&future_group)
-        .collect();
-    let scope_servers = container::confine_all(config, &mut skills, &scopes, &all_groups);
+    // One stand-in speaks for all registered groups, so that a new one restarts no skill.
+    let declared = groups.values().filter(|group| !group.registered);
+    let all_groups: Vec<_> = declared.map(AsRef::as_ref).chain(&future_group).collect();
+    let scope_servers = container::confine_all(config, &mut skills, &scopes, &all_groups, problems);
     unused::warn_of_unused(config, problems);
 
     files.push(settings.lock_file.clone());
@@ -102,5 +103,6 @@ pub fn resolve(
     files.push(registered::file(&settings.state_dir));
 
     let desired = running::assemble(config, settings, &skills, &scope_servers, groups, schedules);
+    lock_checks::warn_of_unlocked_tools(&desired, problems);
     Resolved { desired, skills }
 }

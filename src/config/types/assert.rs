@@ -45,10 +45,14 @@ pub struct Never {
     pub models: Vec<String>,
     /// Any model but these, in the same sense.
     pub models_other_than: Option<Vec<String>>,
-    /// A mount with `write = true`.
+    /// A mount of its own with `write = true`. What its skills write does not count; forbid their
+    /// `tools`.
     pub writable_mount: bool,
-    /// Any `network` but "none".
+    /// Any `network` of its own but "none". What its skills reach does not count; forbid their
+    /// `tools`.
     pub web: bool,
+    /// A scope or a chat of a skill whose server or services run on the host, unconfined.
+    pub host_skill: bool,
     /// `admin = true`.
     pub admin: bool,
 }

@@ -137,6 +137,12 @@ impl Skill {
         }
     }
 
+    /// Whether its server or any service runs unconfined.
+    pub fn runs_on_host(&self) -> bool {
+        let has_service = self.services.values().any(|it| it.command.is_some());
+        self.place() == Place::Host && (self.url.is_none() || has_service)
+    }
+
     /// Whether `network` is written out, and does not follow from the skill's other keys.
     pub fn has_exact_network(&self) -> bool {
         match &self.network {

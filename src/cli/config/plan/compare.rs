@@ -5,11 +5,14 @@ use std::{collections::BTreeSet, fmt::Display};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::stranded;
+use super::{
+    reach::{self, ReachChange},
+    stranded,
+};
 use crate::{
     cli::config::lock::changed_tools,
     config::{
-        access,
+        Loaded, access,
         desired::Desired,
         diff::{Change, Changes, Diff, diff},
         key,
@@ -35,6 +38,7 @@ pub struct Version {
 #[derive(Default, Serialize)]
 pub struct Plan {
     pub access: Vec<AccessChange>,
+    pub reach: Vec<ReachChange>,
     pub start: Vec<String>,
     pub stop: Vec<String>,
     pub restart: Vec<String>,
@@ -64,7 +68,8 @@ enum OnChange {
 }
 
 impl Plan {
-    pub fn between(old: &Version, new: &Version) -> Self {
+    /// `new_files` tells where each key of `new` is written.
+    pub fn between(old: &Version, new: &Version, new_files: &Loaded) -> Self {
         let diff = diff(&old.desired, &new.desired);
         let renames = &new.desired.settings.renames;
         let mut old_lock = old.desired.settings.lock.clone();
@@ -77,6 +82,7 @@ impl Plan {
                 .into_iter()
                 .filter_map(|group| access_change(group, &old.desired, &new.desired))
                 .collect(),
+            reach: reach::between(&old.desired, &new.desired, new_files),
             keys: changed_keys(&[], &old.merged, &new.merged),
             lock: changed_tools(old_lock.as_ref(), new_lock),
             rename: renames

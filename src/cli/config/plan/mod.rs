@@ -1,6 +1,7 @@
 //! `nonnaclaw plan`.
 
 mod compare;
+mod reach;
 mod render;
 mod stranded;
 
@@ -56,9 +57,9 @@ impl ConfigFile {
     }
 
     /// Resolves the config as if it were in `location.file`, but keeps its own lock.
-    fn resolve_at(self, location: &Source) -> Result<Version> {
+    fn resolve_at(&self, location: &Source) -> Result<Version> {
         let mut version = resolve(self.loaded.moved_to(&location.file), location)?;
-        Arc::make_mut(&mut version.desired.settings).lock = self.lock;
+        Arc::make_mut(&mut version.desired.settings).lock = self.lock.clone();
         Ok(version)
     }
 }
@@ -76,7 +77,7 @@ pub async fn run(args: Args, global: &Global) -> Result<String> {
     };
     let new = new_file.resolve_at(&location)?;
 
-    let plan = Plan::between(&old, &new);
+    let plan = Plan::between(&old, &new, &new_file.loaded);
     let format = if global.json {
         Format::Json
     } else {

@@ -25,11 +25,14 @@ impl Section {
 
 pub fn plan(plan: &Plan, style: Style) -> String {
     let sections = sections(plan);
-    let headline = if sections.is_empty() {
+    let mut headline = if sections.is_empty() {
         "No changes.".into()
     } else {
         access_headline(plan.access.len())
     };
+    for change in plan.reach.iter().filter(|change| change.widens) {
+        headline += &format!("\nThe reach of the skill {} widens.", change.skill);
+    }
     let mut text = match style {
         Style::Text => format!("{headline}\n"),
         Style::Markdown => format!("### nonnaclaw plan\n\n{headline}\n"),
@@ -59,6 +62,14 @@ fn sections(plan: &Plan) -> Vec<Section> {
     for change in &plan.access {
         let body = prefixed("+ gains:", &change.gains) + &prefixed("- loses:", &change.loses);
         sections.push(Section::new(format!("Access of {}", change.group), body));
+    }
+    for change in &plan.reach {
+        let gains: Vec<_> = change.gains.iter().map(ToString::to_string).collect();
+        let body = prefixed("+ gains:", &gains) + &prefixed("- loses:", &change.loses);
+        sections.push(Section::new(
+            format!("Reach of the skill {}", change.skill),
+            body,
+        ));
     }
     let left_behind = plan
         .stranded

@@ -126,6 +126,24 @@ impl<'a> Members<'a> {
         key::join(&["skills", self.name], in_skill)
     }
 
+    pub fn has_main_server(&self) -> bool {
+        let server = self.skill.server.process();
+        server.is_some_and(|server| self.homes().any(|home| home == server.home))
+    }
+
+    pub fn is_channel(&self) -> bool {
+        self.skill.channel.is_some() && self.has_main_server()
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &Variable<'a>> {
+        self.programs.iter().flat_map(|program| &program.variables)
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &Variable<'a>> {
+        self.variables()
+            .filter(|it| matches!(it.value, Text::Secret(_)))
+    }
+
     pub fn homes(&self) -> impl Iterator<Item = &'a Path> {
         self.programs.iter().map(|each| each.process.home.as_path())
     }

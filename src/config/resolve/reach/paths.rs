@@ -9,10 +9,15 @@ use crate::{
     config::{
         container::{NamedPath, Naming},
         desired::Text,
-        key::Key,
+        key::{self, Key},
     },
     policy::pin::CHAT_PLACEHOLDER,
 };
+
+const SCRIPT_EXTENSIONS: [&str; 9] = ["cjs", "jar", "js", "mjs", "php", "py", "rb", "sh", "ts"];
+
+/// The options with which npm and uv are told where a project is.
+const PROJECT_OPTIONS: [&str; 4] = ["--directory", "--from", "--prefix", "--project"];
 
 /// The entries of `paths`, and then each other path once. A path inside an entry of `paths` is left
 /// out, so that the entry decides whether it is writable.
@@ -29,14 +34,47 @@ pub fn named_paths(members: &Members) -> Vec<NamedPath> {
             Naming::Declared { .. } => path.host.starts_with(&earlier.host),
             Naming::Mentioned => path.host == earlier.host,
         });
-        let is_in_home = members
-            .homes()
-            .any(|home| path.host.starts_with(normalize(home)));
-        if !is_covered && !is_in_home && !path.host.starts_with("/dev") {
+        if !is_covered && !is_in_home(members, &path) && !path.host.starts_with("/dev") {
             named.push(path);
         }
     }
     named
+}
+
+/// Where the programs' code is, as far as the config tells: commands, scripts, projects, working
+/// directories, and a `PATH` of their own.
+pub fn program_paths(members: &Members) -> Vec<NamedPath> {
+    let mut found = Vec::new();
+    for program in &members.programs {
+        let process = program.process;
+        let mut add = |text: &str, key: &Key| {
+            let paths = paths_in(text, &process.cwd);
+            found.extend(paths.iter().map(|path| mention(path, key)));
+        };
+        add(&process.command, &key::join(&program.table, &["command"]));
+        let mut previous = "";
+        for arg in program.args() {
+            let extension = arg.text.rsplit('.').next().unwrap_or_default();
+            if SCRIPT_EXTENSIONS.contains(&extension) || PROJECT_OPTIONS.contains(&previous) {
+                add(arg.text, &arg.key);
+            }
+            previous = arg.text;
+        }
+        for variable in program.variables.iter().filter(|it| it.name == "PATH") {
+            if let Text::Plain(text) = variable.value {
+                add(text, &variable.key);
+            }
+        }
+        found.push(mention(&process.cwd, &program.cwd_key));
+    }
+    found.retain(|path| !is_in_home(members, path));
+    found
+}
+
+fn is_in_home(members: &Members, path: &NamedPath) -> bool {
+    members
+        .homes()
+        .any(|home| path.host.starts_with(normalize(home)))
 }
 
 fn mentioned_paths(members: &Members) -> Vec<NamedPath> {
@@ -51,12 +89,7 @@ fn mentioned_paths(members: &Members) -> Vec<NamedPath> {
         }
     }
     let inbound = members.skill.channel.iter().flat_map(|it| &it.inbound);
-    let runs_channel = members
-        .skill
-        .server
-        .process()
-        .is_some_and(|server| members.homes().any(|home| home == server.home));
-    if runs_channel {
+    if members.is_channel() {
         for (index, root) in inbound.flat_map(|it| &it.file_roots).enumerate() {
             let key = members.key(&["inbound", "file_roots", &index.to_string()]);
             found.push(mention(root, &key));
