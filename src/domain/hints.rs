@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    path::Path,
     sync::{Arc, Mutex},
 };
 
@@ -9,6 +10,14 @@ use super::{log_file::LogFile, names::Name, state_dir::StateDir, sync::lock};
 
 /// A skill decides what it is refused, so it could add hints without end.
 const MAX_HINTS_PER_SKILL: usize = 10;
+
+/// Tells how to let a skill see a path.
+pub fn paths_line(skill: &str, path: &Path, write: bool) -> String {
+    // A JSON string is also a TOML string.
+    let host = serde_json::Value::from(path.to_string_lossy());
+    let access = if write { ", write = true" } else { "" };
+    format!("add to [skills.{skill}]: paths = [{{ host = {host}{access} }}]")
+}
 
 #[derive(Clone)]
 pub struct Hints {

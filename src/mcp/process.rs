@@ -11,30 +11,10 @@ use crate::{
         files::private_dir,
         process::{Child, OWN_NAME, command_with_env, open_to_any_user, own_binary},
     },
+    policy::environment::is_inherited,
     sandbox::skill::{ConfinedProcess, SkillSandboxes},
     wire::launch::Launch,
 };
-
-/// The environment variables that a skill inherits, in upper or lower case. It also inherits
-/// `LC_*`.
-const INHERITED_VARIABLES: &[&str] = &[
-    "PATH",
-    "LANG",
-    "LANGUAGE",
-    "LOCALE_ARCHIVE",
-    "TZ",
-    "TZDIR",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "NIX_SSL_CERT_FILE",
-    "NODE_EXTRA_CA_CERTS",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "ALL_PROXY",
-    "NO_PROXY",
-];
 
 /// A program and all that it starts. They are killed when this is dropped.
 pub enum Running {
@@ -136,8 +116,4 @@ fn own_variables(process: &Process) -> Result<BTreeMap<String, String>> {
         variables.insert(name.clone(), value.into());
     }
     Ok(variables)
-}
-
-fn is_inherited(variable: &str) -> bool {
-    variable.starts_with("LC_") || INHERITED_VARIABLES.contains(&variable.to_uppercase().as_str())
 }

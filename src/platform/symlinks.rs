@@ -39,6 +39,15 @@ pub fn trace(path: &Path, entries: &mut HashSet<PathBuf>) -> Option<PathBuf> {
     None
 }
 
+/// `path` with the symlinks resolved in as much of it as exists.
+pub fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize()
+        .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) => real_path(parent).join(name),
+            _ => path.into(),
+        })
+}
+
 /// Pushes the components of `path`, so that its first one is popped first.
 fn push_components(stack: &mut Vec<PathBuf>, path: &Path) {
     for component in path.components().rev() {

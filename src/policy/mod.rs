@@ -5,6 +5,8 @@ pub mod backoff;
 pub mod calendar;
 pub mod command;
 pub mod disk;
+pub mod environment;
+pub mod installation;
 pub mod jq;
 mod jq_regex;
 pub mod meter;

@@ -11,6 +11,7 @@ pub mod running;
 mod runtime;
 pub mod skill;
 pub mod spec;
+pub mod view;
 pub mod workspace;
 
 pub use self::runtime::{Runtime, RuntimeInfo};

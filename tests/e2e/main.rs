@@ -37,6 +37,7 @@ mod sandbox;
 mod schedules;
 mod scopes;
 mod skill;
+mod skill_paths;
 mod store;
 mod terminal;
 mod turns;

@@ -1,20 +1,31 @@
 //! Checks the paths that a sandbox is to be given against the real file system.
 
+pub mod named;
 mod scan;
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     env,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
-use self::scan::{Depth, WritableTree, scan};
+use self::{
+    named::{Grant, Grants},
+    scan::{Depth, WritableTree, scan},
+};
 use crate::{
-    config::desired::{Desired, Mount},
-    platform::{process::own_binary, symlinks::trace},
+    config::{
+        container::{NamedPath, SkillContainer},
+        desired::{Desired, Mount},
+    },
+    platform::{
+        process::own_binary,
+        symlinks::{real_path, trace},
+    },
     policy::mount::{one_contains_the_other, refusal},
+    wire::paths,
 };
 
 /// Those of these that exist are the system paths, unless the config lists its own.
@@ -37,6 +48,8 @@ const DEFAULT_SYSTEM_PATHS: &[&str] = &[
     "/etc/os-release",
 ];
 
+const MANIFEST_NAME: &str = "skill.toml";
+
 /// A path that holds some of the host's tools.
 #[derive(Debug, Clone)]
 pub struct SystemPath {
@@ -55,9 +68,11 @@ pub struct CheckedMount {
 }
 
 pub struct Checker {
+    /// The system paths, both as they are named and where they really are.
+    pub system_aliases: Vec<PathBuf>,
     /// What no sandbox may see.
     private_paths: Vec<PathBuf>,
-    /// All that some sandbox can write: the state directory, and every group's writable mounts.
+    /// All that some sandbox can write: the state directory, and every writable mount.
     writable_paths: Vec<PathBuf>,
     writable_mounts: Vec<WritableTree>,
     /// The programs that the host runs, and the directories that it runs them in. An agent that
@@ -69,35 +84,156 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(desired: &Desired) -> Self {
-        // Only a declared mount is compared with the programs, so without one we need not find
-        // them.
-        let program_paths = if declared_mounts(desired).next().is_some() {
-            with_aliases(&program_paths(desired))
-        } else {
-            Vec::new()
+        Self::with(desired, None)
+    }
+
+    /// The config may not be running this skill. The skill may see its own channel's files, and its
+    /// own manifest.
+    pub fn for_skill(desired: &Desired, container: &SkillContainer) -> Self {
+        let mut checker = Self::with(desired, Some(container));
+        let own_channel = desired.channels.get(&container.skill);
+        let own_roots = own_channel.iter().flat_map(|channel| &channel.file_roots);
+        let cwds = container.programs.iter().map(|program| &program.cwd);
+        let own = with_aliases(own_roots.chain(cwds));
+        checker.channel_paths.retain(|path| !own.contains(path));
+        let is_own_manifest = |path: &Path| {
+            path.ends_with(MANIFEST_NAME) && own.iter().any(|own| path.parent() == Some(own))
         };
+        checker.private_paths.retain(|path| !is_own_manifest(path));
+        checker
+    }
+
+    fn with(desired: &Desired, container: Option<&SkillContainer>) -> Self {
         let channels = desired.channels.values();
-        Self {
+        let mut checker = Self {
+            system_aliases: with_aliases(&named_system_paths(desired)),
             private_paths: with_aliases(&private_paths(desired)),
-            writable_paths: writable_paths(desired),
-            writable_mounts: writable_mounts(desired),
-            program_paths,
+            writable_paths: vec![real_path(&desired.settings.state_dir)],
+            writable_mounts: Vec::new(),
+            program_paths: Vec::new(),
             channel_paths: with_aliases(channels.flat_map(|channel| &channel.file_roots)),
+        };
+        // Only a mount is compared with the rest, so without one we need not find it.
+        if container.is_some() || declared_mounts(desired).next().is_some() {
+            checker.program_paths = with_aliases(&program_paths(desired));
+            checker.find_writable_mounts(desired, container);
         }
+        checker
+    }
+
+    fn find_writable_mounts(&mut self, desired: &Desired, container: Option<&SkillContainer>) {
+        let mut all = Vec::new();
+        for mount in declared_mounts(desired) {
+            let real = mount.host.canonicalize().ok();
+            self.writable_paths
+                .extend(real.clone().filter(|_| mount.write));
+            all.extend(real);
+        }
+        let containers = containers(desired, container);
+        let grants = Grants {
+            system_paths: &self.system_aliases,
+            containers: &containers,
+        };
+        let mut of_skills = Vec::from_iter(containers.iter().flat_map(|it| grants.mounts_of(it)));
+        of_skills.sort();
+        for (host, write) in of_skills {
+            let real = real_path(&host);
+            let is_allowed = self.check_real_path(&host, &real).is_ok()
+                && !(write && first_inside(&self.program_paths, &real).is_some());
+            if is_allowed {
+                self.writable_paths.extend(write.then(|| real.clone()));
+                all.push(real);
+            }
+        }
+        // The first is the state directory.
+        for path in self.writable_paths.iter().skip(1).cloned() {
+            let views = all.iter().filter(|it| one_contains_the_other(it, &path));
+            let is_shared = views.count() > 1;
+            self.writable_mounts.push(WritableTree { path, is_shared });
+        }
+    }
+
+    /// What a skill gets for a path that its config names, unless that is refused.
+    pub fn grant(&self, desired: &Desired, container: &SkillContainer, named: &NamedPath) -> Grant {
+        let grants = Grants {
+            system_paths: &self.system_aliases,
+            containers: &containers(desired, Some(container)),
+        };
+        grants.of(container, named)
+    }
+
+    /// Checks a path that a skill's config names. A new one is a file that is yet to be made.
+    pub fn check_named(&self, host: &Path, write: bool, is_new: bool) -> Result<CheckedMount> {
+        let real = real_path(host);
+        ensure_room_for_own_files(&real)?;
+        if !is_new {
+            return self.resolve_and_check(host, write);
+        }
+        self.check_real_path(host, &real)?;
+        let hidden = Vec::new();
+        Ok(CheckedMount { real, hidden })
+    }
+
+    /// Checks a real path that a skill's program needs, and returns what to hide in it. Such a tree
+    /// may be very large, so at most its upper levels are searched.
+    pub fn check_inferred(&self, real: &Path, is_searched: bool) -> Result<Vec<PathBuf>> {
+        ensure_room_for_own_files(real)?;
+        self.check_real_path(real, real)?;
+        let depth = if is_searched {
+            Depth::UpperLevels
+        } else {
+            Depth::FirstLevel
+        };
+        let whole = WritableTree {
+            path: real.into(),
+            is_shared: false,
+        };
+        let mut hidden = scan(real, depth, &[whole])?;
+        hidden.extend(existing_inside(&self.channel_paths, real));
+        Ok(hidden)
+    }
+
+    /// Whether a directory holds, or would hold, something that no sandbox may see.
+    pub fn holds_private(&self, real: &Path) -> bool {
+        first_inside(&self.private_paths, real).is_some()
+    }
+
+    pub fn private_paths_in(&self, real: &Path) -> impl Iterator<Item = PathBuf> {
+        existing_inside(&self.private_paths, real)
+    }
+
+    pub fn is_system(&self, real: &Path) -> bool {
+        first_containing(&self.system_aliases, real).is_some()
+    }
+
+    /// Whether a group or a skill can write at a real path.
+    pub fn is_in_writable(&self, real: &Path) -> bool {
+        first_containing(&self.writable_paths, real).is_some()
+    }
+
+    /// The directories in which a group or a skill could make `path` lead somewhere else.
+    pub fn controlled_directories(&self, path: &Path) -> Vec<PathBuf> {
+        let mut directories = directories_on_the_way(path);
+        directories.retain(|directory| self.is_in_writable(directory));
+        directories
+    }
+
+    /// Whether a group or a skill can decide what is at `path`.
+    pub fn is_controlled(&self, path: &Path) -> bool {
+        self.is_in_writable(&real_path(path)) || !self.controlled_directories(path).is_empty()
     }
 
     /// Where a declared mount really is, if it may be mounted.
     pub fn check_mount(&self, mount: &Mount) -> Result<CheckedMount> {
-        self.resolve_and_check(mount)
+        self.resolve_and_check(&mount.host, mount.write)
             .with_context(|| format!("the mount {} is refused", mount.host.display()))
     }
 
     /// The system paths, if all of them may be mounted. These trees are large and belong to the
     /// system, so only their first level is searched.
     pub fn system_paths(&self, desired: &Desired) -> Result<Vec<SystemPath>> {
-        let configured = desired.settings.sandbox.system_paths.clone();
         let mut checked = Vec::new();
-        for named in configured.unwrap_or_else(default_system_paths) {
+        for named in named_system_paths(desired) {
             let real = self
                 .check_path(&named)
                 .and_then(|real| scan(&real, Depth::FirstLevel, &[]).map(|_| real))
@@ -107,11 +243,9 @@ impl Checker {
         Ok(checked)
     }
 
-    fn resolve_and_check(&self, mount: &Mount) -> Result<CheckedMount> {
-        let real = self.check_path(&mount.host)?;
-        if mount.write
-            && let Some(program) = first_inside(&self.program_paths, &real)
-        {
+    fn resolve_and_check(&self, host: &Path, write: bool) -> Result<CheckedMount> {
+        let real = self.check_path(host)?;
+        if write && let Some(program) = first_inside(&self.program_paths, &real) {
             bail!(
                 "an agent could change {}, which the host runs or runs in",
                 program.display()
@@ -130,19 +264,46 @@ impl Checker {
     /// Makes the checks that mounts and system paths share, and returns where the path really is.
     fn check_path(&self, path: &Path) -> Result<PathBuf> {
         let real = path.canonicalize()?;
-        if let Some(reason) = refusal(&real, &self.private_paths).or_else(|| refusal(path, &[])) {
+        self.check_real_path(path, &real)?;
+        Ok(real)
+    }
+
+    /// Refuses a path for its name, for what it holds, or for the way to it.
+    pub fn check_real_path(&self, path: &Path, real: &Path) -> Result<()> {
+        if let Some(reason) = refusal(real, &self.private_paths).or_else(|| refusal(path, &[])) {
             bail!(reason);
         }
+        self.check_way_to(path)
+    }
+
+    pub fn check_way_to(&self, path: &Path) -> Result<()> {
         for directory in directories_on_the_way(path) {
             if let Some(writable) = first_containing(&self.writable_paths, &directory) {
                 bail!(
-                    "it leads through {}, where an agent could plant a symlink",
+                    "it leads through {}, where an agent or a skill could plant a symlink",
                     writable.display()
                 );
             }
         }
-        Ok(real)
+        Ok(())
     }
+}
+
+/// A skill's paths are mounted where they are on the host, so they could cover ours.
+fn ensure_room_for_own_files(real: &Path) -> Result<()> {
+    for own in [paths::BINARY, paths::RUN, "/etc/passwd"] {
+        ensure!(
+            !Path::new(own).starts_with(real),
+            "it would cover the container's own {own}; name a smaller part"
+        );
+    }
+    Ok(())
+}
+
+/// The real paths among `paths` that lie below `outer`.
+fn existing_inside(paths: &[PathBuf], outer: &Path) -> impl Iterator<Item = PathBuf> {
+    let real_paths = paths.iter().filter_map(|path| path.canonicalize().ok());
+    real_paths.filter(move |path| path.starts_with(outer) && path != outer)
 }
 
 /// The first of `paths` that is `outer` or lies in it.
@@ -187,9 +348,10 @@ fn declared_mounts(desired: &Desired) -> impl Iterator<Item = &Mount> {
     desired.groups.values().flat_map(|group| &group.mounts)
 }
 
-fn default_system_paths() -> Vec<PathBuf> {
-    let paths = DEFAULT_SYSTEM_PATHS.iter().map(PathBuf::from);
-    paths.filter(|path| path.exists()).collect()
+fn named_system_paths(desired: &Desired) -> Vec<PathBuf> {
+    let defaults = DEFAULT_SYSTEM_PATHS.iter().map(PathBuf::from);
+    let configured = desired.settings.sandbox.system_paths.clone();
+    configured.unwrap_or_else(|| defaults.filter(|path| path.exists()).collect())
 }
 
 fn private_paths(desired: &Desired) -> Vec<PathBuf> {
@@ -202,34 +364,23 @@ fn private_paths(desired: &Desired) -> Vec<PathBuf> {
     paths
 }
 
-fn writable_paths(desired: &Desired) -> Vec<PathBuf> {
-    declared_mounts(desired)
-        .filter(|mount| mount.write)
-        .map(|mount| &mount.host)
-        .chain([&desired.settings.state_dir])
-        .filter_map(|path| path.canonicalize().ok())
-        .collect()
-}
-
-fn writable_mounts(desired: &Desired) -> Vec<WritableTree> {
-    let real_path = |mount: &Mount| mount.host.canonicalize().ok();
-    let all: Vec<_> = declared_mounts(desired).filter_map(real_path).collect();
-    let writable = declared_mounts(desired).filter(|mount| mount.write);
-    let to_tree = |path: PathBuf| {
-        let views = all
-            .iter()
-            .filter(|other| one_contains_the_other(other, &path));
-        let is_shared = views.count() > 1;
-        WritableTree { path, is_shared }
-    };
-    writable.filter_map(real_path).map(to_tree).collect()
+/// The container of each confined skill, once. `own` replaces the one with its id.
+fn containers<'a>(
+    desired: &'a Desired,
+    own: Option<&'a SkillContainer>,
+) -> Vec<&'a SkillContainer> {
+    let processes = desired.processes();
+    let running = processes.filter_map(|(_, process)| process.container.as_deref());
+    let by_id = BTreeMap::from_iter(running.chain(own).map(|it| (&it.id, it)));
+    by_id.into_values().collect()
 }
 
 fn program_paths(desired: &Desired) -> BTreeSet<PathBuf> {
     let search_path = env::var_os("PATH").unwrap_or_default();
     let mut paths: BTreeSet<_> = env::split_paths(&search_path).collect();
     paths.insert(own_binary().into());
-    for (_, process) in desired.processes() {
+    let processes = desired.processes().map(|(_, process)| process);
+    for process in processes.filter(|process| process.container.is_none()) {
         paths.insert(process.cwd.clone());
         // An argument that names a file may be a script.
         for word in process.args.iter().chain([&process.command]) {

@@ -18,6 +18,9 @@ use crate::{platform::user::own_uid, policy::mount::credential_components};
 /// A tree with more entries than this takes too long to check at each start of a sandbox.
 const MAX_ENTRIES: usize = 1_000_000;
 
+/// Where [`Depth::UpperLevels`] ends.
+const MAX_UPPER_ENTRIES: usize = 3000;
+
 /// Each hidden path is a mount. With more than this, the directories that hold them are hidden.
 const MAX_HIDDEN: usize = 100;
 
@@ -27,10 +30,12 @@ const MAX_PATH_BYTES: usize = 2048;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
     FirstLevel,
+    /// As many of the upper levels as can be searched in a moment.
+    UpperLevels,
     WholeTree,
 }
 
-/// A group's writable mount.
+/// A path that a group or a skill can write.
 pub struct WritableTree {
     pub path: PathBuf,
     /// Another mount shows it too, so it can change while a sandbox with that mount starts.
@@ -59,6 +64,9 @@ pub fn scan(root: &Path, depth: Depth, writable: &[WritableTree]) -> Result<Vec<
     let mut writable_entries = 0;
     let mut other_entries = 0;
     while let Some(directory) = directories.pop_front() {
+        if depth == Depth::UpperLevels && writable_entries + other_entries > MAX_UPPER_ENTRIES {
+            break;
+        }
         let entry_count = match scan.writable_tree(&directory) {
             Some(_) => &mut writable_entries,
             None => &mut other_entries,
@@ -72,7 +80,7 @@ pub fn scan(root: &Path, depth: Depth, writable: &[WritableTree]) -> Result<Vec<
                 );
                 break;
             }
-            if scan.check(&directory, &entry)? && depth == Depth::WholeTree {
+            if scan.check(&directory, &entry)? && depth != Depth::FirstLevel {
                 directories.push_back(directory.join(entry.file_name()));
             }
         }

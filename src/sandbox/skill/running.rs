@@ -17,7 +17,7 @@ use crate::{
     egress::{Client, EgressProxy},
     http::server::{self, Limits, ListenerHandle},
     platform::{files::private_dir, process_table::Process, socket},
-    sandbox::{container::ContainerTask, runtime::Runtime, spec::Spec},
+    sandbox::{container::ContainerTask, runtime::Runtime, spec::Spec, view::view_of},
     wire::{launch::DESCRIPTORS, paths},
 };
 
@@ -56,9 +56,16 @@ impl SkillSandbox {
         let socket_dir = new_socket_dir(&desired, &container).context("cannot make its sockets")?;
         let directory = socket_dir.path().to_owned();
         let control = socket::listen(&directory.join(paths::CONTROL_SOCKET), SOCKET_MODE)?;
+        let hints = egress.hints.clone();
         let egress = serve_egress(&directory, egress.clone(), Client::Skill(container.clone()))?;
         let keys = container.clone();
-        let prepare = move || Spec::for_skill(&desired, &keys, &directory);
+        let prepare = move || {
+            let view = view_of(&desired, &keys)?;
+            for hint in &view.hints {
+                hints.add(&keys.skill, hint.clone());
+            }
+            Spec::for_skill(&desired, &keys, &view, &directory)
+        };
         let spec = tokio::task::spawn_blocking(prepare).await??;
 
         // A shutdown does not cancel this, so that the programs can first stop in good order.

@@ -106,7 +106,7 @@ fn declared_mounts(group: &Group, checker: &Checker, state_dir: &StateDir) -> Re
 }
 
 /// An empty directory if `path` is a directory, and otherwise an empty file.
-fn empty_like(path: &Path, state_dir: &StateDir) -> io::Result<PathBuf> {
+pub(super) fn empty_like(path: &Path, state_dir: &StateDir) -> io::Result<PathBuf> {
     let directory = state_dir.run().join("empty-directory");
     private_dir(&directory)?;
     let file = state_dir.run().join("empty-file");

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Scripts expect these programs at these paths, wherever the host has them.
-const STANDARD_PROGRAMS: [&str; 3] = ["/bin/sh", "/bin/bash", "/usr/bin/env"];
+pub const STANDARD_PROGRAMS: [&str; 3] = ["/bin/sh", "/bin/bash", "/usr/bin/env"];
 
 /// The path of each symlink in an image, and its target.
 type Symlinks = BTreeMap<PathBuf, PathBuf>;

@@ -10,6 +10,7 @@ mod group;
 mod image;
 mod program;
 mod skill;
+mod symlinks;
 mod user;
 
 pub use self::{
