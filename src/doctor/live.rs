@@ -26,7 +26,11 @@ use crate::{
     mcp::{Bridge, CallError, Session, Standalone},
     platform::user::UserIds,
     policy::scope::{LockedTool, declared_arguments},
-    sandbox::{mounts::Checker, spec::sandbox_user},
+    sandbox::{
+        mounts::{Checker, containers},
+        spec::sandbox_user,
+        view::view_of,
+    },
 };
 
 /// Permission bits, as they are for one class of users in a file's mode.
@@ -109,6 +113,16 @@ pub fn paths(desired: &Desired) -> Vec<Finding> {
     }
     for group in desired.groups.values() {
         findings.extend(check_mounts(&checker, group));
+    }
+    for container in containers(desired, None) {
+        let key = ["skills", &container.skill];
+        match view_of(desired, container) {
+            Ok(view) => {
+                let hints = view.hints.into_iter();
+                findings.extend(hints.map(|hint| Finding::warning(&key, hint)));
+            }
+            Err(error) => findings.push(Finding::error(&key, format!("{error:#}"))),
+        }
     }
     findings
 }

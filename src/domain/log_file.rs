@@ -34,6 +34,9 @@ const READ_BYTES: usize = 16 << 10;
 /// How much of the last line an error message quotes.
 const MAX_QUOTED_BYTES: usize = 300;
 
+/// Reads what a process says of its errors.
+pub type Inspector = Arc<dyn Fn(&str) + Send + Sync>;
+
 #[derive(Clone)]
 pub struct LogFile {
     path: PathBuf,
@@ -42,6 +45,7 @@ pub struct LogFile {
     last_line: Arc<Mutex<String>>,
     /// For the text that is given to [`Self::write`]. A stream that is followed has its own.
     redactor: Arc<Mutex<LineRedactor>>,
+    inspector: Arc<Mutex<Option<Inspector>>>,
 }
 
 impl LogFile {
@@ -53,7 +57,17 @@ impl LogFile {
             id: id.into(),
             last_line: Arc::default(),
             redactor: Arc::default(),
+            inspector: Arc::default(),
         }
+    }
+
+    /// From now on, `inspector` is shown each line.
+    pub fn set_inspector(&self, inspector: Inspector) {
+        *lock(&self.inspector) = Some(inspector);
+    }
+
+    pub fn inspector(&self) -> Option<Inspector> {
+        lock(&self.inspector).clone()
     }
 
     /// Adds lines, without secrets or control characters. Empty lines are left out.
@@ -68,6 +82,9 @@ impl LogFile {
         let line = one_line(line.trim_end());
         // A full disk must not stop the skill.
         let _ = self.append(&line);
+        if let Some(inspect) = self.inspector() {
+            inspect(&line);
+        }
         *lock(&self.last_line) = line;
     }
 

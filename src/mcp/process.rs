@@ -1,15 +1,17 @@
 //! Starts a skill's program, in its container or on the host.
 
-use std::{collections::BTreeMap, os::fd::OwnedFd, path::Path, process::ExitStatus};
+use std::{collections::BTreeMap, os::fd::OwnedFd, path::Path, process::ExitStatus, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio::{net::unix::pipe, process::Command};
 
 use crate::{
     config::desired::Process,
+    domain::log_file::LogFile,
     platform::{
         files::private_dir,
         process::{Child, OWN_NAME, command_with_env, open_to_any_user, own_binary},
+        user::{ROOT_ID, is_root},
     },
     policy::environment::is_inherited,
     sandbox::skill::{ConfinedProcess, SkillSandboxes},
@@ -42,6 +44,14 @@ impl Running {
         };
         let confined = sandboxes.launch(container, launch, stdio).await?;
         Ok(Self::Confined(confined.into()))
+    }
+
+    /// Has the owner told of the paths that a confined program lacks, when its errors name them.
+    pub fn watch_errors_in(&self, log: &LogFile) {
+        if let Self::Confined(confined) = self {
+            let path_hints = confined.path_hints();
+            log.set_inspector(Arc::new(move |text: &str| path_hints.inspect(text)));
+        }
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -93,6 +103,10 @@ pub fn program(process: &Process) -> &Path {
 pub fn command(process: &Process) -> Result<Command> {
     private_dir(&process.home)
         .with_context(|| format!("cannot create {}", process.home.display()))?;
+    if is_root() {
+        // This tells a later container that any file in it may belong to root.
+        let _ = std::os::unix::fs::chown(&process.home, Some(ROOT_ID), Some(ROOT_ID));
+    }
     ensure!(
         process.cwd.is_dir(),
         "its working directory {} does not exist",

@@ -23,12 +23,15 @@ use super::{
 };
 use crate::{
     config::desired::{Scope, Settings},
-    domain::names::Name,
+    domain::{log_file::Inspector, names::Name, redact},
     policy::{backoff::Restarts, scope::Grants},
 };
 
 /// The limit on the items of a list, and also on its pages.
 const MAX_LIST_LENGTH: usize = 10_000;
+
+/// A longer result is taken to be no error, so that it need not be searched.
+const MAX_ERROR_BYTES: usize = 4096;
 
 const MAX_PING_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -42,6 +45,8 @@ pub struct Session {
     request_meta: String,
     tools: ToolList,
     grants: GrantsCache,
+    /// It is shown the calls that fail, if the server is confined.
+    pub(super) error_inspector: Option<Inspector>,
     _rmcp: RmcpClient,
 }
 
@@ -65,6 +70,7 @@ impl Session {
             request_meta: handshake::request_meta(&server.protocol_version),
             tools,
             grants: GrantsCache::default(),
+            error_inspector: None,
             _rmcp: rmcp,
         };
         session.refresh_tools().await?;
@@ -109,7 +115,13 @@ impl Session {
             meta: &self.request_meta,
             progress,
         };
-        self.connection.request(request, self.request_timeout).await
+        let outcome = self.connection.request(request, self.request_timeout).await;
+        if let Some(inspect) = &self.error_inspector
+            && let Some(error) = short_error(&outcome)
+        {
+            inspect(&redact::text(error));
+        }
+        outcome
     }
 
     /// Sends any request. `params` must be an object.
@@ -246,5 +258,18 @@ impl Session {
             // A list may have changed while we were not listening.
             self.connection.lists_changed.notify_one();
         }
+    }
+}
+
+/// The text of a call's failure. The result is not parsed, since that would slow every call.
+fn short_error(outcome: &Result<RawJson, CallError>) -> Option<&str> {
+    match outcome {
+        Ok(RawJson(bytes)) if bytes.len() <= MAX_ERROR_BYTES => {
+            let text = str::from_utf8(bytes).ok()?;
+            let (_, value) = text.rsplit_once(r#""isError":"#)?;
+            value.trim_start().starts_with("true").then_some(text)
+        }
+        Err(CallError::Rpc(error)) => error["message"].as_str(),
+        _ => None,
     }
 }

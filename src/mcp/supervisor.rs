@@ -153,7 +153,9 @@ impl ServerSupervisor {
             let limit = humantime::format_duration(self.server.start_timeout);
             bail!("it did not finish starting within {limit}; raise `start_timeout`")
         };
-        let session = Arc::new(opened?);
+        let mut session = opened?;
+        session.error_inspector = self.log.inspector();
+        let session = Arc::new(session);
         tracing::info!(
             skill = &*self.id,
             pid,

@@ -50,6 +50,7 @@ pub async fn open_stdio<'a>(
     let stdio = [its_stdin, its_stdout, its_stderr];
     let child = child.insert(Running::start(process, stdio, &supervision.sandboxes).await?);
     let pid = child.pid();
+    child.watch_errors_in(log);
     supervision
         .tasks
         .spawn_until_shutdown(log.clone().follow(stderr));

@@ -119,6 +119,13 @@ fn a_skill_sees_its_installation_and_the_paths_that_are_named_and_no_more() {
         }
     }
     let log = rig.read("state/logs/files.log");
+    for hint in [
+        "does not see {dir}/.local/diary",
+        "may not write {dir}/checkout",
+    ] {
+        assert!(log.contains(&rig.fill(hint)), "{log}");
+    }
+    assert!(!log.contains("config.toml"), "{log}");
     assert!(log.contains("/Documents, which its container"), "{log}");
     assert!(log.contains("mixed\", write = true }]"), "{log}");
 }

@@ -1,12 +1,22 @@
 //! What a channel needs from its skill's server.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use futures::future::BoxFuture;
 
-use crate::mcp::{Bridge, Pushes, RawJson};
+use crate::{
+    config::container::SkillContainer,
+    mcp::{Bridge, Pushes, RawJson},
+};
 
 /// In the daemon this is a [`Bridge`]. Unit tests use a server in memory.
 pub trait ChatServer: Send + Sync {
+    /// Absent unless the server is confined.
+    fn container(&self) -> Option<Arc<SkillContainer>> {
+        None
+    }
+
     /// Waits while the server is starting. Fails at once if it is down.
     fn wait_until_up(&self) -> BoxFuture<'_, Result<()>>;
 
@@ -22,6 +32,10 @@ pub trait ChatServer: Send + Sync {
 }
 
 impl ChatServer for Bridge {
+    fn container(&self) -> Option<Arc<SkillContainer>> {
+        self.server.process()?.container.clone()
+    }
+
     fn wait_until_up(&self) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             self.session().await?;

@@ -7,7 +7,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use super::{client::ChannelClient, jq::JqFilter};
-use crate::{config::types::Upload, domain::names::ChatId, policy::jq::vars};
+use crate::{
+    config::types::Upload, domain::names::ChatId, policy::jq::vars,
+    sandbox::workspace::outgoing::read_copy,
+};
 
 /// Uploads the file and posts it. Returns false if the chat got nothing, and the file should go
 /// through `outbound.file`. `values` is the JSON of the variables that both tables have.
@@ -39,10 +42,12 @@ async fn upload_file(
     file: &Path,
     values: &[&str],
 ) -> Result<Option<String>> {
-    if tokio::fs::metadata(file).await?.len() > upload.max_bytes.into() {
+    let copy = file.to_owned();
+    let max_bytes = u64::from(upload.max_bytes);
+    let reading = tokio::task::spawn_blocking(move || read_copy(&copy, max_bytes));
+    let Some(bytes) = reading.await?? else {
         return Ok(None);
-    }
-    let bytes = tokio::fs::read(file).await?;
+    };
     let data = Value::from(BASE64_STANDARD.encode(bytes)).to_string();
     let values = [values, &[&data]].concat();
     let vars = client.vars(vars::UPLOAD, Some(chat), &values);

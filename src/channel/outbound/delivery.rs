@@ -1,6 +1,6 @@
 //! One try at sending a piece, and what follows from it.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
@@ -21,6 +21,7 @@ use crate::{
     },
     domain::{audit::AuditKind, redact, time::TimeExt},
     mcp::CallError,
+    sandbox::workspace::outgoing::remove_copy,
     store::{
         Store,
         outbox::{Piece, PieceStatus},
@@ -178,9 +179,8 @@ impl Delivery<'_> {
         }
         let length = self.piece.text.chars().count();
         self.audit(AuditKind::Sent, &format!("{length} characters"));
-        // The host's copy of a file has a directory of its own.
-        if let Some(directory) = self.piece.file.as_deref().and_then(Path::parent) {
-            let _ = tokio::fs::remove_dir_all(directory).await;
+        if let Some(copy) = self.piece.file.clone() {
+            let _ = tokio::task::spawn_blocking(move || remove_copy(&copy)).await;
         }
     }
 

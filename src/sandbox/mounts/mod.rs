@@ -365,7 +365,7 @@ fn private_paths(desired: &Desired) -> Vec<PathBuf> {
 }
 
 /// The container of each confined skill, once. `own` replaces the one with its id.
-fn containers<'a>(
+pub fn containers<'a>(
     desired: &'a Desired,
     own: Option<&'a SkillContainer>,
 ) -> Vec<&'a SkillContainer> {

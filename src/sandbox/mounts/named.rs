@@ -64,9 +64,7 @@ impl Grants<'_> {
             return mount(path, write);
         }
         let mut system_paths = self.system_paths.iter();
-        if system_paths.any(|system| path.starts_with(system))
-            || named.key.last().is_some_and(|name| name == "cwd")
-        {
+        if system_paths.any(|system| path.starts_with(system)) || !named.is_writable() {
             return Grant::Present;
         }
         if is_code(container, named) {

@@ -1,6 +1,7 @@
 //! The sandboxes of skills. One lives as long as a program runs in it, so they are in no pool and
 //! take no group's place.
 
+mod path_hints;
 mod process;
 mod running;
 

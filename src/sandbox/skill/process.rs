@@ -12,7 +12,7 @@ use futures::StreamExt;
 use tokio::{io::AsyncWriteExt, net::UnixStream, time::timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use super::running::SkillSandbox;
+use super::{path_hints::PathHints, running::SkillSandbox};
 use crate::{
     domain::text::one_line,
     platform::process::OWN_NAME,
@@ -71,6 +71,10 @@ impl ConfinedProcess {
             ),
             LaunchEvent::Exited { .. } => bail!("it exited before it started"),
         }
+    }
+
+    pub fn path_hints(&self) -> Arc<PathHints> {
+        self.sandbox.path_hints.clone()
     }
 
     /// Fails if the whole container has ended.

@@ -11,6 +11,7 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::path_hints::PathHints;
 use crate::{
     config::{container::SkillContainer, desired::Desired},
     domain::{owner::Owner, state_dir::StateDir, tasks::Tasks},
@@ -38,6 +39,7 @@ pub struct SkillSandbox {
     pub own_command: Vec<String>,
     /// The container's first process. It is unknown if the daemon runs in a container itself.
     pub first_process: Option<Process>,
+    pub path_hints: Arc<PathHints>,
     launches: mpsc::Sender<Descriptors>,
     ended: DropGuard,
     _egress: ListenerHandle,
@@ -64,9 +66,11 @@ impl SkillSandbox {
             for hint in &view.hints {
                 hints.add(&keys.skill, hint.clone());
             }
-            Spec::for_skill(&desired, &keys, &view, &directory)
+            let spec = Spec::for_skill(&desired, &keys, &view, &directory)?;
+            let path_hints = PathHints::new(keys.skill.clone(), view, &desired.settings, hints);
+            anyhow::Ok((spec, Arc::new(path_hints)))
         };
-        let spec = tokio::task::spawn_blocking(prepare).await??;
+        let (spec, path_hints) = tokio::task::spawn_blocking(prepare).await??;
 
         // A shutdown does not cancel this, so that the programs can first stop in good order.
         let ended = CancellationToken::new();
@@ -90,6 +94,7 @@ impl SkillSandbox {
             container,
             own_command,
             first_process,
+            path_hints,
             launches,
             ended: ended_guard,
             _egress: egress,

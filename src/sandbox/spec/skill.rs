@@ -23,11 +23,15 @@ use crate::{
     config::{container::SkillContainer, desired::Desired},
     domain::{owner::Owner, state_dir::StateDir},
     platform::{
-        files::private_file,
+        files::{private_dir, private_file},
         user::{UserIds, is_root},
     },
     policy::environment::{CERTIFICATE_VARIABLES, LOCALE_DATA_VARIABLES, is_locale},
-    sandbox::{mounts::Checker, view::View},
+    sandbox::{
+        mounts::Checker,
+        view::View,
+        workspace::{Workspace, outgoing::TEMPORARY_DIR},
+    },
     wire::paths,
 };
 
@@ -43,8 +47,9 @@ impl Spec {
         socket_dir: &Path,
     ) -> Result<Self> {
         let user = skill_user(container, view);
+        let temporary_dir = make_temporary_dir(desired, container);
         for home in &container.homes {
-            create_for_user(home, user)
+            prepare_home(home, user)
                 .with_context(|| format!("cannot prepare {}", home.display()))?;
         }
         for path in view.named.iter().filter(|path| !path.exists()) {
@@ -59,6 +64,9 @@ impl Spec {
 
         let mut env = base_environment(desired, "/");
         inherit_paths(CERTIFICATE_VARIABLES, view, &mut env);
+        if let Some(directory) = temporary_dir {
+            env.insert("TMPDIR".into(), directory.to_string_lossy().into());
+        }
         let image = match &container.image {
             Some(name) => Image::Named(name.clone()),
             None => {
@@ -86,6 +94,22 @@ impl Spec {
             max_file_bytes: None,
         })
     }
+}
+
+/// A channel may save downloads in its `TMPDIR`, so that has to be where the host can read it.
+fn make_temporary_dir(desired: &Desired, container: &SkillContainer) -> Option<PathBuf> {
+    let channel = desired.channels.get(&container.skill)?;
+    let home = container.homes.iter().find(|home| **home == channel.home)?;
+    let directory = home.join(TEMPORARY_DIR);
+    // This follows no symlink that the skill has put there.
+    let _ = private_dir(&directory);
+    Some(directory)
+}
+
+fn prepare_home(home: &Path, user: UserIds) -> Result<()> {
+    private_dir(home)?;
+    Workspace::give_whole_tree_to(home, user)?;
+    Ok(create_for_user(home, user)?)
 }
 
 /// The mounts of a view, and those that cover what is hidden in them.

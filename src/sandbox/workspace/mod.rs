@@ -3,6 +3,7 @@
 
 mod bounds;
 mod copy;
+pub mod outgoing;
 mod ownership;
 mod walk;
 
@@ -27,6 +28,7 @@ use crate::{
     platform::{
         directory::open_file_without_blocking,
         files::private_dir,
+        unlocked::UnlockedDir,
         user::{ROOT_ID, UserIds, unprivileged_user},
     },
     wire::paths,
@@ -124,6 +126,19 @@ impl Workspace {
             Some(owner) => owner.take_tree(&self.root),
             None => Ok(()),
         }
+    }
+
+    /// Gives `user` every entry, however deep, if the directory itself belongs to another user.
+    pub fn give_whole_tree_to(path: &Path, user: UserIds) -> Result<()> {
+        let Some(owner) = NewOwner::if_needed(user) else {
+            return Ok(());
+        };
+        if Self::open(path)?.root.dir_metadata()?.uid() == user.uid {
+            return Ok(());
+        }
+        walk(UnlockedDir::open_path(path)?, (), |entry, ()| {
+            owner.take_entry(entry.parent, entry.name).map(Some)
+        })
     }
 
     /// The user that this workspace belongs to. It still belongs to root if no sandbox has run

@@ -2,13 +2,12 @@
 
 use std::{
     collections::HashSet,
-    fs, io,
+    io,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use tempfile::TempDir;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
@@ -22,8 +21,11 @@ use crate::{
         names::{ChatId, Name},
         state_dir::StateDir,
     },
-    platform::files::{private_dir, private_file},
-    sandbox::workspace::{Workspace, plain_name},
+    sandbox::workspace::{
+        Workspace,
+        outgoing::{OutgoingCopy, prune_copies},
+        plain_name,
+    },
     store::{Db, Store, Topic, outbox::PieceStatus},
     wire::{markup::visible, paths},
 };
@@ -75,22 +77,20 @@ pub async fn send_file(
             .iter()
             .any(|outbound| outbound.file.is_some())
     });
-    let outgoing = channel
-        .context("this chat cannot take files")?
-        .outgoing_dir();
+    let home = channel.context("this chat cannot take files")?.home.clone();
     let workspace =
         StateDir::new(&context.desired.settings.state_dir).workspace(&context.group.name);
     // The slot moves into the blocking task, which goes on even if the caller hangs up.
     let slot = COPY_SLOTS.acquire().await?;
     let copying = tokio::task::spawn_blocking(move || {
-        let copy = copy_out(&workspace, &path, &outgoing);
+        let copy = copy_out(&workspace, &path, &home);
         drop(slot);
         copy
     });
-    let (folder, file) = copying.await??;
+    let copy = copying.await??;
     let message = context
         .desired
-        .compose_file(&chat, &visible(&caption), &file);
+        .compose_file(&chat, &visible(&caption), copy.path());
     let posted = context.store.run(move |db| {
         ensure_room(db, &chat, MAX_UNSENT_FOR_FILES)?;
         if let Some(caption) = &message.caption {
@@ -100,15 +100,14 @@ pub async fn send_file(
             .post(&message.file)?
             .context("there is no file to send")?;
         // From now on, the outbox removes the copy.
-        let _ = folder.keep();
+        copy.keep();
         Ok(piece)
     });
     await_first_try(context.store, posted.await?).await
 }
 
-/// Copies a file of the workspace into a new folder under `outgoing`. Returns that folder, which is
-/// removed when it is dropped, and the path of the copy.
-fn copy_out(workspace: &Path, path: &str, outgoing: &Path) -> Result<(TempDir, PathBuf)> {
+/// Copies a file of the workspace into a skill's `home`.
+fn copy_out(workspace: &Path, path: &str, home: &Path) -> Result<OutgoingCopy> {
     let relative = Path::new(path)
         .strip_prefix(paths::GROUP)
         .unwrap_or(path.as_ref());
@@ -120,15 +119,7 @@ fn copy_out(workspace: &Path, path: &str, outgoing: &Path) -> Result<(TempDir, P
                 paths::GROUP
             )
         })?;
-    private_dir(outgoing)?;
-    let folder = tempfile::Builder::new()
-        .prefix("file-")
-        .tempdir_in(outgoing)?;
-    let file = folder.path().join(plain_name(path));
-    let mut copy = private_file().write(true).open(&file)?;
-    io::copy(&mut source, &mut copy)?;
-    copy.sync_all()?;
-    Ok((folder, file))
+    OutgoingCopy::create(home, &plain_name(path), &mut source)
 }
 
 /// Queues a message unless its chat has `max_unsent` waiting, and returns the id of its last piece.
@@ -170,21 +161,13 @@ async fn await_first_try(store: &Store, piece: i64) -> Result<String> {
 /// Removes old copies, such as those of a crash or a dropped reply. The `unsent` ones stay.
 pub fn prune_outgoing_files(desired: &Desired, unsent: &[PathBuf]) -> io::Result<()> {
     let max_age = desired.settings.retention.max(MIN_COPY_AGE);
-    let age = |copy: &fs::DirEntry| copy.metadata().ok()?.modified().ok()?.elapsed().ok();
     // Folders are compared by their random names, which hold when the state directory moves.
     let needed: HashSet<_> = unsent
         .iter()
         .filter_map(|file| file.parent()?.file_name())
         .collect();
     for channel in desired.channels.values() {
-        let Ok(copies) = fs::read_dir(channel.outgoing_dir()) else {
-            continue;
-        };
-        for copy in copies.flatten().filter(|copy| age(copy) > Some(max_age)) {
-            if !needed.contains(&*copy.file_name()) {
-                fs::remove_dir_all(copy.path())?;
-            }
-        }
+        prune_copies(&channel.home, max_age, &needed);
     }
     Ok(())
 }

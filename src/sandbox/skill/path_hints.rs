@@ -1,0 +1,96 @@
+//! Finds in a confined skill's errors the paths that it lacks, and tells the owner what to add.
+//!
+//! The hints go only to `status` and the skill's log, so no agent learns what the host has.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use regex::Regex;
+
+use crate::{
+    config::desired::Settings,
+    domain::{
+        hints::{Hints, paths_line},
+        names::Name,
+        text::one_line,
+    },
+    platform::symlinks::real_path,
+    policy::{installation::is_general_directory, mount::refusal},
+    sandbox::view::View,
+};
+
+/// Only this many of the paths in one text are looked up.
+const MAX_PATHS: usize = 8;
+
+/// A path in quotes, which may have spaces, or a path that starts a word.
+static PATH: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"'(/[^'"\\\n]+)'|"(/[^'"\\\n]+)\\?"|(?:^|[\s(=\[`]|file://)(/[\w.@+~/-]*\w)"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+pub struct PathHints {
+    skill: Name,
+    view: View,
+    /// No line in the config would give a skill these.
+    private_paths: Vec<PathBuf>,
+    hints: Hints,
+}
+
+impl PathHints {
+    pub fn new(skill: Name, view: View, settings: &Settings, hints: Hints) -> Self {
+        let private_paths = settings.private_paths.iter().chain([&settings.state_dir]);
+        Self {
+            skill,
+            view,
+            private_paths: private_paths.map(|path| real_path(path)).collect(),
+            hints,
+        }
+    }
+
+    /// Adds a hint for each path in `text` that the container does not see, or may not write.
+    pub fn inspect(&self, text: &str) {
+        if !text.contains('/') {
+            return;
+        }
+        let lower_case = text.to_lowercase();
+        let tried_to_write = lower_case.contains("read-only") || lower_case.contains("erofs");
+        for found in PATH.captures_iter(text).take(MAX_PATHS) {
+            let (_, [path]) = found.extract();
+            if let Some(hint) = self.hint_for(path.as_ref(), tried_to_write) {
+                self.hints.add(&self.skill, one_line(&hint));
+            }
+        }
+    }
+
+    fn hint_for(&self, path: &Path, tried_to_write: bool) -> Option<String> {
+        let is_writable = self.view.is_writable(path);
+        if is_writable == Some(true) || (is_writable.is_some() && !tried_to_write) {
+            return None;
+        }
+        let real = real_path(path);
+        let wanted = match real.parent() {
+            Some(directory) if tried_to_write && !real.is_dir() => directory,
+            _ => &real,
+        };
+        let mut system_paths = self.view.system_paths.iter();
+        if !wanted.exists()
+            || is_general_directory(wanted)
+            || system_paths.any(|system| wanted.starts_with(system))
+            || refusal(wanted, &self.private_paths).is_some()
+        {
+            return None;
+        }
+        let problem = match self.view.is_writable(wanted) {
+            None => "does not see",
+            Some(false) if tried_to_write => "may not write",
+            Some(_) => return None,
+        };
+        Some(format!(
+            "it {problem} {}. If it should, {}",
+            wanted.display(),
+            paths_line(&self.skill, wanted, tried_to_write)
+        ))
+    }
+}
