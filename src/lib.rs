@@ -14,6 +14,7 @@ pub mod gateway;
 pub mod http;
 pub mod mcp;
 pub mod ollama;
+pub mod packages;
 pub mod platform;
 pub mod policy;
 pub mod proxy;

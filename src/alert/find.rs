@@ -144,7 +144,23 @@ fn add_skill(id: &str, skill: &SkillStatus, findings: &mut Findings) {
             ..Concern::new(text, format!("The skill `{id}` is no longer down."))
         };
         findings.present.insert(key, concern);
-    } else if processes().any(|process| process.state == ProcessState::Starting) {
+    } else if skill
+        .package
+        .as_ref()
+        .is_some_and(|package| package.error.is_some())
+    {
+        let text = format!(
+            "The skill `{id}` runs its old version, because the new one cannot be installed. `nonnaclaw status` says why."
+        );
+        let concern = Concern {
+            patience: PATIENCE,
+            ..Concern::new(
+                text,
+                format!("The skill `{id}` runs the version that the config names."),
+            )
+        };
+        findings.present.insert(format!("package {id}"), concern);
+    } else if processes().any(|process| process.state != ProcessState::Running) {
         findings.unknown.insert(key);
     }
 }

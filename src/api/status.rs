@@ -13,6 +13,7 @@ use crate::{
         names::{BridgeId, ChatId, Name},
     },
     mcp::oauth::LoginNeeded,
+    packages::PackageStatus,
     store::{
         chats::ChatSummary,
         queue::{ItemId, SetAside},
@@ -73,6 +74,8 @@ pub struct SkillStatus {
     pub login_needed: Option<LoginNeeded>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub services: BTreeMap<String, ProcessStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub package: Option<PackageStatus>,
     /// What its container was refused, each with the line that would allow it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<String>,
@@ -89,6 +92,7 @@ pub struct ProcessStatus {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum ProcessState {
+    Installing,
     Starting,
     Running,
     Failed,

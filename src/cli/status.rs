@@ -73,6 +73,26 @@ fn print_tables(status: &Status) -> Result<()> {
     });
     output::table(["SKILL", "STATE", "PID", "TOOLS"], processes)?;
 
+    let packages = status
+        .skills
+        .values()
+        .filter_map(|skill| skill.package.as_ref());
+    let packages = packages
+        .filter(|package| !package.installed)
+        .map(|package| {
+            let state = if package.error.is_some() {
+                "failed"
+            } else {
+                "installing"
+            };
+            [
+                package.wanted.to_string(),
+                state.into(),
+                or_blank(package.running.as_ref()),
+            ]
+        });
+    output::table(["PACKAGE", "STATE", "STILL RUNNING"], packages)?;
+
     let groups = status.groups.iter().map(|(name, group)| {
         let tokens = format!("{} of {}", group.tokens_today, group.daily_tokens);
         [
@@ -209,6 +229,13 @@ fn problems(status: &Status) -> Problems {
     for (id, skill) in &status.skills {
         let fix = "change the config as it says, but only if the skill should have that";
         problems.add(&format!("skill {}", id.skill()), &skill.hints, fix);
+        if let Some(package) = skill.package.as_ref().filter(|it| it.running.is_some()) {
+            let fix = format!(
+                "see `nonnaclaw skill logs {}`; it is tried again",
+                id.skill()
+            );
+            problems.add(&format!("skill {}", id.skill()), &package.error, &fix);
+        }
     }
     for (name, scope) in &status.scopes {
         let fix = format!(

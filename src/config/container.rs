@@ -17,7 +17,10 @@ pub struct SkillContainer {
     pub homes: Vec<PathBuf>,
     /// Absent for the host's own tools.
     pub image: Option<String>,
-    /// The server, the services and the setup step. It sees their installations.
+    /// Where its package is, once that is installed. The host follows no path inside it.
+    pub package_dir: Option<PathBuf>,
+    /// The server, the services and the setup step. It sees their installations. With an image
+    /// there are none, since the host has no part of them.
     pub programs: Vec<Program>,
     pub paths: Vec<NamedPath>,
     pub network: Network,

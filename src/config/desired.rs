@@ -16,6 +16,7 @@ use url::Url;
 pub use super::container::Limits;
 use super::{
     container::SkillContainer,
+    install::{InstallRequest, LockedPackages},
     rename::Rename,
     secret::Secret,
     types::{self, Alerts, Inbound, Outbound},
@@ -68,6 +69,10 @@ pub struct Settings {
     pub lock_file: PathBuf,
     /// Absent when there is no lock file.
     pub lock: Option<Lock>,
+    pub locked_packages: LockedPackages,
+    /// By skill. A [`Process`] does not name its version, so it goes on running while a new one is
+    /// installed.
+    pub packages: BTreeMap<Name, Arc<InstallRequest>>,
     /// What no mount may expose: config files, manifests, the .env and lock files, secret files.
     pub private_paths: Vec<PathBuf>,
     pub renames: Vec<Rename>,
@@ -85,14 +90,18 @@ pub enum Text {
 /// A program of a skill. `{state}` is already filled in.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Process {
+    /// Empty for the default program of its package or its image.
     pub command: String,
     pub args: Vec<String>,
     pub env: BTreeMap<String, Text>,
+    /// It is relative only in an image, where it starts from the image's working directory.
     pub cwd: PathBuf,
     /// `skills/NAME` in the state directory; `scopes/NAME` for a scope's own server.
     pub home: PathBuf,
     pub log_stdout: bool,
     pub fatal_lines: Vec<types::FatalLine>,
+    /// Its skill, if that has a package in [`Settings::packages`].
+    pub package_of: Option<Name>,
     /// Absent if it runs on the host. It is always absent in [`Scope::server`]; see
     /// [`Desired::bridges`].
     pub container: Option<Arc<SkillContainer>>,

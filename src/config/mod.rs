@@ -18,6 +18,7 @@ pub mod desired;
 pub mod diagnostics;
 pub mod diff;
 mod inline_secrets;
+pub mod install;
 pub mod json_file;
 pub mod key;
 mod layers;

@@ -211,6 +211,7 @@ async fn follow_config(
             Some(request) = requests.recv() => {
                 let _ = request.send(follower.reload(reconciler).await);
             }
+            () = reconciler.restart_upgraded_skills() => {}
             () = sleep(STORE_SYNC_INTERVAL), if reconciler.store_is_behind() => {
                 reconciler.sync_store().await;
             }

@@ -64,6 +64,10 @@ impl Reconciler {
         self.targets.running()
     }
 
+    pub async fn restart_upgraded_skills(&self) {
+        self.targets.restart_upgraded_skills().await;
+    }
+
     /// After an error, nothing has changed.
     pub async fn apply(&mut self, new: &Desired) -> Result<Diff> {
         let old = self.running();

@@ -1,6 +1,6 @@
 //! All that a change of the config can touch.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use tokio::sync::watch;
 
@@ -10,6 +10,7 @@ use crate::{
         desired::Desired,
         diff::{Diff, diff},
     },
+    domain::names::Name,
     gateway::{Port, Sockets},
     mcp::{Bridge, Snapshot, Supervision, services::Services},
     store::Store,
@@ -22,6 +23,8 @@ pub struct Targets {
     pub sockets: Arc<Sockets>,
     pub port: Arc<Port>,
     pub supervision: Supervision,
+    /// The skills that have a newly installed package, and have not been started again.
+    pub upgraded_skills: watch::Sender<BTreeSet<Name>>,
     pub services: Arc<Services>,
     pub channels: Arc<Channels>,
     pub turns: Arc<ActiveTurns>,
@@ -35,6 +38,18 @@ impl Targets {
 
     pub fn switch_to(&self, new: &Desired) {
         self.publish(&diff(&self.running(), new));
+    }
+
+    /// Waits for a skill to be upgraded, and then starts its programs again.
+    pub async fn restart_upgraded_skills(&self) {
+        let mut upgraded = self.upgraded_skills.subscribe();
+        let _ = upgraded.wait_for(|skills| !skills.is_empty()).await;
+        let skills = self.upgraded_skills.send_replace(BTreeSet::new());
+        let running = self.running();
+        let mut others = Desired::clone(&running);
+        others.bridges.retain(|id, _| !skills.contains(id.skill()));
+        others.services.retain(|id, _| !skills.contains(id.skill()));
+        self.publish(&diff(&others, &running));
     }
 
     /// Starts the services and bridges that are new or changed, and changes the running config.

@@ -8,6 +8,7 @@ use tokio::{sync::watch, time::Instant};
 use crate::{
     config::{desired::Desired, live::LiveConfig},
     domain::{state_dir::StateDir, time::TimeExt},
+    packages,
     platform::systemd,
     policy::retention::{AUDIT_ENTRIES_PER_GROUP, Cutoffs},
     sandbox::{Runtime, workspace::Workspace},
@@ -100,6 +101,7 @@ impl Upkeep {
         self.store
             .prune(Cutoffs::new(trusted.time, retention))
             .await?;
+        packages::remove_undeclared(&desired).await?;
         let unsent = self.store.run(|db| db.unsent_files()).await?;
         // A file's age is counted by the clock, so it is too high by as much as the clock jumped.
         let doubted = self.store.clock().now().elapsed_since(trusted.time);

@@ -24,6 +24,7 @@ use crate::{
     gateway::{Port, Sockets, mcp::McpServer},
     http::quota::Quotas,
     mcp::{Snapshot, Supervision, services::Services},
+    packages::PackageUser,
     proxy::ModelProxy,
     sandbox::{Runtime, links::Links, pool::Pool},
     store::Store,
@@ -75,10 +76,12 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         Hints::new(state_dir.clone()),
         tasks.clone(),
     ));
+    let upgraded_skills = watch::Sender::default();
     let supervision = Supervision::new(
         config.clone(),
         runtime.clone(),
         egress.clone(),
+        PackageUser::Daemon(upgraded_skills.clone()),
         tasks.clone(),
     );
     let links = Arc::new(Links::default());
@@ -176,6 +179,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         channels: channels.clone(),
         services: services.clone(),
         hints: supervision.sandboxes.hints.clone(),
+        packages: supervision.packages.clone(),
     });
     let control = ControlApi {
         store: store.clone(),
@@ -241,6 +245,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         sockets: Arc::new(sockets),
         port: Arc::new(port),
         supervision,
+        upgraded_skills,
         services,
         channels: channels.clone(),
         turns: turns.clone(),

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, env, ffi::OsString, path::Path};
 use indicatif::HumanBytes;
 use tokio::task::spawn_blocking;
 
-use super::{check::Check, live, models, runtime};
+use super::{check::Check, live, models, packages, runtime};
 use crate::{
     config::{
         self, Source,
@@ -47,8 +47,15 @@ pub async fn examine(source: &Source, daemon: Daemon) -> Vec<Check> {
     checks.extend(check_group_sizes(&desired).await);
     checks.push(check_secrets(&desired));
     for (id, process) in desired.processes() {
-        checks.push(check_program(&format!("skill {id}"), process));
+        let is_in_image = process
+            .container
+            .as_ref()
+            .is_some_and(|it| it.image.is_some());
+        if process.package_of.is_none() && !is_in_image {
+            checks.push(check_program(&format!("skill {id}"), process));
+        }
     }
+    checks.extend(packages::check(&desired).await);
     checks.extend(runtime::check(&desired).await);
     checks.extend(check_mounts(&desired));
     checks.extend(

@@ -5,6 +5,7 @@ mod diagnosis;
 mod examine;
 pub mod live;
 pub mod models;
+pub mod packages;
 mod probe;
 mod runtime;
 pub mod stranded;

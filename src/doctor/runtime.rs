@@ -1,4 +1,4 @@
-//! Checks the container runtime, the limits that it enforces, and the groups' images.
+//! Checks the container runtime, the limits that it enforces, and the images of groups and skills.
 
 use std::collections::BTreeSet;
 
@@ -40,10 +40,14 @@ async fn check_runtime(runtime: &Runtime, desired: &Desired) -> Vec<Check> {
         check_limits(&info.unenforced()),
     ];
 
+    let of_skills = desired
+        .processes()
+        .filter_map(|(_, process)| process.container.as_ref()?.image.as_ref());
     let images: BTreeSet<_> = desired
         .groups
         .values()
         .filter_map(|group| group.image.as_ref())
+        .chain(of_skills)
         .collect();
     for image in images {
         checks.push(check_image(runtime, image).await);

@@ -119,6 +119,11 @@ impl BridgeId {
         Self(format!("{skill}/{scope}").into())
     }
 
+    /// The id of the container that installs a skill's package. No scope can have this name.
+    pub fn of_installer(skill: &str) -> Self {
+        Self::of_scope(skill, "(installer)")
+    }
+
     /// The id of the copy of this server that runs in one group's sandbox.
     pub fn in_sandbox_of(&self, group: &Name) -> Self {
         Self(format!("{self}/{group}").into())

@@ -77,6 +77,11 @@ impl StateDir {
         }
     }
 
+    /// The directory that holds every skill's installed packages.
+    pub fn packages(&self) -> PathBuf {
+        self.0.join("packages")
+    }
+
     /// The memory that all groups share.
     pub fn global(&self) -> PathBuf {
         self.0.join("global")

@@ -3,7 +3,7 @@
 use url::Host;
 
 use super::destination::Destination;
-use crate::{config::container::SkillContainer, policy::address::Network};
+use crate::{config::container::SkillContainer, domain::names::BridgeId, policy::address::Network};
 
 pub fn refused(container: &SkillContainer, destination: &Destination) -> String {
     let advice = advice(container, &destination.to_string());
@@ -19,6 +19,9 @@ pub fn closed_port(container: &SkillContainer, host: &Host) -> String {
 }
 
 fn advice(container: &SkillContainer, entry: &str) -> String {
+    if container.id == BridgeId::of_installer(&container.skill) {
+        return format!("as it installs its package, add {entry:?} to `network` in [packages]");
+    }
     let mut advice = format!("in [skills.{}]", container.skill);
     if let Some(group) = container.run_by.first() {
         advice = format!(

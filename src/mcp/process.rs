@@ -3,14 +3,15 @@
 use std::{collections::BTreeMap, os::fd::OwnedFd, path::Path, process::ExitStatus, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tokio::{net::unix::pipe, process::Command};
+use tokio::process::Command;
 
+pub use crate::platform::pipes::{input_pipe, output_pipe};
 use crate::{
     config::desired::Process,
     domain::log_file::LogFile,
     platform::{
         files::private_dir,
-        process::{Child, OWN_NAME, command_with_env, open_to_any_user, own_binary},
+        process::{Child, OWN_NAME, command_with_env, own_binary},
         user::{ROOT_ID, is_root},
     },
     policy::environment::is_inherited,
@@ -75,18 +76,6 @@ impl Running {
             Self::Confined(confined) => confined.stop().await,
         }
     }
-}
-
-/// A pipe to a program: our end, and the program's.
-pub fn input_pipe() -> Result<(pipe::Sender, OwnedFd)> {
-    let (ours, theirs) = pipe::pipe()?;
-    Ok((ours, open_to_any_user(theirs.into_blocking_fd()?)?))
-}
-
-/// A pipe from a program: our end, and the program's.
-pub fn output_pipe() -> Result<(pipe::Receiver, OwnedFd)> {
-    let (theirs, ours) = pipe::pipe()?;
-    Ok((ours, open_to_any_user(theirs.into_blocking_fd()?)?))
 }
 
 /// The program to run on the host.

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     config::desired::Process,
     domain::{log_file::LogFile, names::ServiceId},
+    packages::Packages,
     sandbox::skill::SkillSandboxes,
 };
 
@@ -53,6 +54,7 @@ impl Service {
             state: state_sender,
             log: LogFile::new(&supervision.state_dir, id),
             sandboxes: supervision.sandboxes.clone(),
+            packages: supervision.packages.clone(),
         };
         let stop = supervision.tasks.shutdown().child_token();
         let stop_on_drop = stop.clone().drop_guard();
@@ -88,11 +90,16 @@ struct ServiceSupervisor {
     state: watch::Sender<ServiceState>,
     log: LogFile,
     sandboxes: Arc<SkillSandboxes>,
+    packages: Arc<Packages>,
 }
 
 impl ServiceSupervisor {
     /// Returns `Ok` only if the process was stopped. Any exit of its own is a failure.
     async fn run_process(&self, stop: &CancellationToken) -> Result<()> {
+        let preparing = self.packages.prepare(&self.process);
+        let Some(prepared) = stop.run_until_cancelled(preparing).await.transpose()? else {
+            return Ok(());
+        };
         let mut log_tasks = JoinSet::new();
         let watch = FatalLineWatch::default();
         let (stdout, its_stdout) = output_pipe()?;
@@ -105,7 +112,7 @@ impl ServiceSupervisor {
         let (stderr, its_stderr) = output_pipe()?;
         log_tasks.spawn(self.log.clone().follow(stderr));
         let stdio = [File::open("/dev/null")?.into(), its_stdout, its_stderr];
-        let starting = Running::start(&self.process, stdio, &self.sandboxes);
+        let starting = Running::start(&prepared.process, stdio, &self.sandboxes);
         let Some(mut child) = stop.run_until_cancelled(starting).await.transpose()? else {
             return Ok(());
         };

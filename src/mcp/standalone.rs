@@ -10,6 +10,7 @@ use crate::{
     config::{desired::Desired, live::LiveConfig},
     domain::{hints::Hints, state_dir::StateDir, tasks::Tasks},
     egress::EgressProxy,
+    packages::PackageUser,
     platform::files::private_dir,
     sandbox::Runtime,
 };
@@ -35,7 +36,13 @@ impl Standalone {
             tasks.clone(),
         ));
         Ok(Self {
-            supervision: Supervision::new(config, runtime.clone(), egress, tasks),
+            supervision: Supervision::new(
+                config,
+                runtime.clone(),
+                egress,
+                PackageUser::Command,
+                tasks,
+            ),
             runtime,
             _runtime_dir: temp_dir,
         })

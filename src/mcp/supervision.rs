@@ -8,6 +8,7 @@ use crate::{
     config::live::LiveConfig,
     domain::{state_dir::StateDir, tasks::Tasks},
     egress::EgressProxy,
+    packages::{PackageUser, Packages},
     sandbox::{Runtime, skill::SkillSandboxes},
 };
 
@@ -16,6 +17,7 @@ pub struct Supervision {
     pub state_dir: StateDir,
     pub tasks: Tasks,
     pub sandboxes: Arc<SkillSandboxes>,
+    pub packages: Arc<Packages>,
     /// Signals whenever the state of a bridge changes, or a list that its server offers.
     pub changed: watch::Sender<()>,
 }
@@ -25,11 +27,24 @@ impl Supervision {
         config: LiveConfig,
         runtime: Arc<Runtime>,
         egress: Arc<EgressProxy>,
+        package_user: PackageUser,
         tasks: Tasks,
     ) -> Self {
+        let sandboxes = Arc::new(SkillSandboxes::new(
+            runtime,
+            config.clone(),
+            egress,
+            tasks.clone(),
+        ));
         Self {
             state_dir: StateDir::new(&config.get().settings.state_dir),
-            sandboxes: Arc::new(SkillSandboxes::new(runtime, config, egress, tasks.clone())),
+            packages: Arc::new(Packages::new(
+                package_user,
+                config,
+                sandboxes.clone(),
+                tasks.clone(),
+            )),
+            sandboxes,
             tasks,
             changed: watch::Sender::default(),
         }

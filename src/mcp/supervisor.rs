@@ -104,10 +104,12 @@ impl ServerSupervisor {
     ) -> Result<Infallible> {
         let tools = ToolList::default();
         let mut pid = None;
+        let prepared;
         let transport = match &self.server.transport {
             Transport::Stdio(process) => {
+                prepared = self.supervision.packages.prepare(process).await?;
                 let opening = transport::open_stdio(
-                    process,
+                    &prepared.process,
                     child,
                     &self.supervision,
                     &self.log,

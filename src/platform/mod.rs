@@ -7,6 +7,7 @@ pub mod files;
 pub mod libraries;
 pub mod limits;
 pub mod memory;
+pub mod pipes;
 pub mod process;
 pub mod process_table;
 pub mod reserve;

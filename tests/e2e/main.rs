@@ -25,6 +25,7 @@ mod money;
 mod oauth;
 mod odd_text;
 mod ollama;
+mod packages;
 mod presets;
 mod properties;
 mod providers;

@@ -12,6 +12,7 @@ use crate::{
     disk,
     egress::{PROBE_PASSED, in_skill, probe_command, shell_skill},
     harness::*,
+    packages::image::check_image,
     web::{CURL, Site},
 };
 
@@ -285,6 +286,10 @@ fn the_suite_holds_on_docker() {
     let runtime = format!("runtime = 'docker'\nsocket = '{at}/docker.sock'");
     suite(&Rig::new(script::obey), &runtime);
     check_memory_limit(&Rig::new(script::obey), &runtime);
+    check_image(
+        &runtime,
+        &["docker", "-H", &format!("unix://{at}/docker.sock")],
+    );
     assert_eq!(api("/containers/json?all=true").get().body.trim(), "[]");
 }
 

@@ -30,6 +30,7 @@ use crate::{
         owner::Owner,
     },
     mcp::{BridgeState, CurrentSnapshot, Snapshot, service::ServiceState, services::Services},
+    packages::Packages,
     sandbox::{Runtime, pool::Pool},
     store::{Db, Store, chats::ChatSummary, queue::ItemId, usage::DailyUsage},
     turn::{
@@ -56,6 +57,7 @@ pub struct StatusApi {
     pub channels: Arc<Channels>,
     pub services: Arc<Services>,
     pub hints: Hints,
+    pub packages: Arc<Packages>,
 }
 
 /// The store's part of the status, read in one transaction.
@@ -192,6 +194,14 @@ impl StatusApi {
         for (id, skill) in &mut skills {
             if listed.insert(id.skill()) {
                 skill.hints = self.hints.of(id.skill());
+                skill.package = self.packages.status(id.skill());
+            }
+            let package = self.packages.status(id.skill());
+            if package.is_some_and(|package| package.running.is_none()) {
+                let processes = skill.server.iter_mut().chain(skill.services.values_mut());
+                for process in processes.filter(|each| each.state == ProcessState::Starting) {
+                    process.state = ProcessState::Installing;
+                }
             }
         }
         skills
@@ -232,7 +242,7 @@ impl StatusApi {
     fn is_ready(&self, desired: &Desired, id: &BridgeId, skill: &SkillStatus) -> bool {
         match skill.server.as_ref().map(|server| server.state) {
             None | Some(ProcessState::Failed) => true,
-            Some(ProcessState::Starting) => false,
+            Some(ProcessState::Installing | ProcessState::Starting) => false,
             Some(ProcessState::Running) => match self.channels.health(id) {
                 Some(health) => health.ready,
                 None => !desired.channels.contains_key(&**id),

@@ -7,18 +7,24 @@ use serde_json::json;
 
 use crate::{
     cli::global::Global,
-    config::{self, desired::Lock},
-    doctor::live,
+    config::{self, desired::Lock, install::LockedPackages},
+    doctor::{live, packages},
     domain::text::one_line,
 };
 
 pub async fn run(global: &Global) -> Result<String> {
-    let desired = config::load(&global.source_with_secrets()).into_desired()?;
+    let mut desired = config::load(&global.source_with_secrets()).into_desired()?;
+    let packages = packages::lock(&mut desired).await?;
     let lock = live::lock(&desired).await?;
-    let changes = changed_tools(desired.settings.lock.as_ref(), Some(&lock));
+    let mut changes = changed_tools(desired.settings.lock.as_ref(), Some(&lock));
+    changes.extend(changed_packages(
+        &desired.settings.locked_packages,
+        &packages,
+    ));
     let tool_count: usize = lock.values().map(|tools| tools.len()).sum();
     let file = &desired.settings.lock_file;
-    config::lock::write(file, lock).with_context(|| format!("cannot write {}", file.display()))?;
+    config::lock::write(file, lock, packages)
+        .with_context(|| format!("cannot write {}", file.display()))?;
 
     if global.json {
         let report =
@@ -33,6 +39,19 @@ pub async fn run(global: &Global) -> Result<String> {
         "{changes}Wrote {}. Tools locked: {tool_count}.",
         file.display()
     ))
+}
+
+fn changed_packages(old: &LockedPackages, new: &LockedPackages) -> Vec<String> {
+    let removed = old.keys().filter(|package| !new.contains_key(package));
+    let mut lines = Vec::from_iter(removed.map(|package| format!("{package} is removed")));
+    for (package, dependencies) in new {
+        match old.get(package) {
+            None => lines.push(format!("{package} is added")),
+            Some(old) if old == dependencies => {}
+            Some(_) => lines.push(format!("{package} has other dependencies or files")),
+        }
+    }
+    lines
 }
 
 /// One line for each tool that differs between two locks. `None` means that there is no lock file.

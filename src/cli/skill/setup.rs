@@ -37,8 +37,12 @@ pub async fn run(name: &Name, global: &Global) -> Result<()> {
     let standalone = Standalone::new(found.desired)?;
     let sandboxes = &standalone.supervision.sandboxes;
     let terminal_settings = SavedSettings::of_input();
+    let install_and_run = async {
+        let prepared = standalone.supervision.packages.prepare(&setup).await?;
+        run_and_watch(&prepared.process, sandboxes).await
+    };
     let status = tokio::select! {
-        status = run_and_watch(&setup, sandboxes) => status,
+        status = install_and_run => status,
         _ = ctrl_c() => Err(anyhow!("it was interrupted")),
     };
     drop(terminal_settings);

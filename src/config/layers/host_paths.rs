@@ -88,7 +88,8 @@ fn base_dir(layers: &Layers, merged: &Value, key: &[String]) -> PathBuf {
         return dir.clone();
     }
     // A preset has no directory, so its paths start from where the skill runs.
-    let cwd = skill_of(merged, key)["cwd"].as_str();
+    let skill = skill_of(merged, key);
+    let cwd = skill["cwd"].as_str().filter(|_| !runs_in_image(skill));
     cwd.unwrap_or(STATE_PLACEHOLDER).into()
 }
 
@@ -115,10 +116,15 @@ fn is_host_path(merged: &Value, key: &[String]) -> bool {
     }
     match key.last().map(String::as_str) {
         Some("from") => !text.starts_with(PRESET_PREFIX),
+        Some("command" | "cwd") if runs_in_image(skill_of(merged, key)) => false,
         // A command without a slash is looked up on PATH.
         Some("command") => text.contains('/') && skill_of(merged, key)["place"] != "sandbox",
         _ => true,
     }
+}
+
+fn runs_in_image(skill: &Value) -> bool {
+    skill["image"].is_string() && skill["place"] != "host" && skill["url"].is_null()
 }
 
 /// The table `skills.NAME` that `key` is in.

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{
     host_paths::{REFERENCE_KEYS, make_paths_absolute},
+    packages::remove_needless_packages,
     stack::Layers,
 };
 use crate::config::{key, network_entry::NAMED_HOSTS};
@@ -26,6 +27,7 @@ pub fn merge(layers: &Layers) -> Value {
     keep_highest_references(layers, &mut merged);
     adapt_container_keys(layers, &mut merged);
     make_paths_absolute(layers, &mut merged);
+    remove_needless_packages(layers, &mut merged);
     merged
 }
 

@@ -9,6 +9,7 @@ mod json_syntax;
 mod layer;
 mod manifests;
 mod merge;
+mod packages;
 mod parse;
 mod skill_json;
 mod stack;

@@ -121,7 +121,11 @@ fn resolve(id: BridgeId, members: &Members, reach: &Reach) -> SkillContainer {
         id,
         homes,
         image: keys.image.clone(),
-        programs: processes.map(program).collect(),
+        package_dir: None,
+        programs: match keys.image {
+            Some(_) => Vec::new(),
+            None => processes.map(program).collect(),
+        },
         paths: reach.paths.clone(),
         network: network_of(&reach.hosts),
         hosts: reach.hosts.clone(),

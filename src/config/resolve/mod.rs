@@ -18,6 +18,7 @@ mod mapping;
 mod model;
 mod model_checks;
 mod oauth;
+mod packages;
 mod reach;
 mod registration;
 mod renames;

@@ -46,10 +46,10 @@ impl<'a> ServerBuilder<'a> {
                 oauth: oauth::resolve(skill, self.secrets),
             },
             (None, Place::Container | Place::Host) => {
-                Transport::Stdio(self.server_process(skill, home))
+                Transport::Stdio(self.server_process(name, skill, home))
             }
             (None, Place::Sandbox) => {
-                let process = self.server_process(skill, Path::new(SANDBOX_HOME));
+                let process = self.server_process(name, skill, Path::new(SANDBOX_HOME));
                 Transport::Sandbox {
                     command: process.command,
                     args: process.args,
@@ -67,7 +67,13 @@ impl<'a> ServerBuilder<'a> {
     }
 
     /// One program of a skill. It inherits the skill's variables and working directory.
-    pub fn process(&mut self, skill: &types::Skill, program: &Helper, home: &Path) -> Process {
+    pub fn process(
+        &mut self,
+        name: &str,
+        skill: &types::Skill,
+        program: &Helper,
+        home: &Path,
+    ) -> Process {
         let mut env = self.secrets.references_if_set(&skill.pass_env);
         env.extend(skill.env.clone());
         env.extend(program.env.clone());
@@ -77,6 +83,7 @@ impl<'a> ServerBuilder<'a> {
         }
         let cwd = match program.cwd.as_ref().or(skill.cwd.as_ref()) {
             Some(cwd) => expand_state_in_path(cwd, home),
+            None if skill.runs_in_image() => ".".into(),
             None => home.into(),
         };
         Process {
@@ -91,17 +98,18 @@ impl<'a> ServerBuilder<'a> {
             home: home.into(),
             log_stdout: program.log_stdout,
             fatal_lines: skill.fatal_lines.values().cloned().collect(),
+            package_of: skill.package.as_ref().and_then(|_| name.parse().ok()),
             container: None,
         }
     }
 
-    fn server_process(&mut self, skill: &types::Skill, home: &Path) -> Process {
+    fn server_process(&mut self, name: &str, skill: &types::Skill, home: &Path) -> Process {
         let program = Helper {
             command: skill.command.clone(),
             args: skill.args.clone(),
             ..Helper::default()
         };
-        self.process(skill, &program, home)
+        self.process(name, skill, &program, home)
     }
 }
 

@@ -8,12 +8,13 @@ use std::{
 use jiff::tz::TimeZone;
 
 use super::{
-    renames,
+    packages, renames,
     values::{is_blank, parse_zone, warn_if_not_listening},
 };
 use crate::config::{
-    desired::{Lock, Settings},
-    lock,
+    desired::Settings,
+    install::LockedPackages,
+    lock::{self, LockFile},
     paths::{absolute, default_state_dir},
     problem::Problems,
     types::{Alerts, Config},
@@ -30,7 +31,10 @@ pub fn resolve(config: &Config, config_file: &Path, problems: &mut Problems) -> 
         None => absolute(config_file).with_file_name(DEFAULT_LOCK_FILE),
     };
     let renames = renames::resolve_all(config, problems);
-    let mut lock = read_lock(&lock_file, problems);
+    let (mut lock, locked_packages) = match read_lock(&lock_file, problems) {
+        Some(content) => (Some(content.bridges), content.packages),
+        None => (None, LockedPackages::new()),
+    };
     if let Some(lock) = &mut lock {
         renames.iter().for_each(|rename| rename.apply_to_lock(lock));
     }
@@ -56,6 +60,8 @@ pub fn resolve(config: &Config, config_file: &Path, problems: &mut Problems) -> 
         sandbox: config.sandbox.clone(),
         lock_file,
         lock,
+        packages: packages::resolve_all(config, &locked_packages, problems),
+        locked_packages,
         private_paths: Vec::new(),
         renames,
         dormant: BTreeSet::new(),
@@ -105,7 +111,7 @@ fn check_alerts_chat(config: &Config, skill: &str, problems: &mut Problems) {
 }
 
 /// A lock file that cannot be read is an error. Treating it as absent would unlock every tool.
-fn read_lock(file: &Path, problems: &mut Problems) -> Option<Lock> {
+fn read_lock(file: &Path, problems: &mut Problems) -> Option<LockFile> {
     lock::read(file).unwrap_or_else(|error| {
         let message = format!("cannot read {}: {error}", file.display());
         problems

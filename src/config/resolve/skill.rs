@@ -73,12 +73,12 @@ fn resolve(
         }
         let table = ["skills", name, "services", service_name];
         check_helper(&table, service, problems);
-        let process = builder.process(keys, service, home);
+        let process = builder.process(name, keys, service, home);
         services.insert(ServiceId::new(name, service_name), Arc::new(process));
     }
     let setup = keys.setup.as_ref().map(|setup| {
         check_helper(&["skills", name, "setup"], setup, problems);
-        builder.process(keys, setup, home)
+        builder.process(name, keys, setup, home)
     });
     Skill {
         keys: keys.clone(),
@@ -136,7 +136,9 @@ fn file_roots(keys: &types::Skill, home: &Path) -> Vec<PathBuf> {
         return inbound.file_roots.iter().map(expand).collect();
     }
     let mut roots = vec![home.to_path_buf()];
-    roots.extend(keys.cwd.as_ref().map(expand));
+    if !keys.runs_in_image() {
+        roots.extend(keys.cwd.as_ref().map(expand));
+    }
     roots
 }
 

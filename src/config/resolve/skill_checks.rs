@@ -94,11 +94,11 @@ fn check_server(name: &str, skill: &Skill, problems: &mut Problems) {
         .command
         .as_ref()
         .is_some_and(|command| !command.is_empty());
-    let has_default_command = skill.package.is_some() || skill.image.is_some();
+    let has_default_command = skill.package.is_some() || skill.runs_in_image();
     if !has_url && !has_command && !has_default_command {
         problems
             .error(&["skills", name, "command"], "the skill has no server")
-            .fix("give `command`, `url` or `from`");
+            .fix("give `package`, `command`, `url` or `from`");
     }
     if has_url && has_command {
         let message = "the skill has both `command` and `url`";

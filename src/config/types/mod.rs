@@ -5,11 +5,13 @@ mod assert;
 mod channel;
 mod group;
 mod model;
+mod packages;
 mod root;
 mod scalar;
 mod settings;
 mod skill;
 
 pub use self::{
-    assert::*, channel::*, group::*, model::*, root::*, scalar::*, settings::*, skill::*,
+    assert::*, channel::*, group::*, model::*, packages::*, root::*, scalar::*, settings::*,
+    skill::*,
 };

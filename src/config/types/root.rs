@@ -9,6 +9,7 @@ use super::{
     assert::Assert,
     group::{Group, GroupSettings, Schedule},
     model::Model,
+    packages::Packages,
     settings::{Assistant, Daemon, Sandbox},
     skill::{Scope, Skill},
 };
@@ -23,6 +24,7 @@ pub struct Config {
     pub assistant: Assistant,
     pub daemon: Daemon,
     pub sandbox: Sandbox,
+    pub packages: Packages,
     /// Language models. A group uses "default" unless it names another.
     pub models: BTreeMap<Name, Model>,
     /// MCP servers, and how to reach them.

@@ -64,7 +64,8 @@ pub struct Skill {
     /// "{env.NAME}" or "{env.NAME:-default}". "{urls}" is each host and port that its config names,
     /// and is added to a manifest's list. Default: `["*", "{urls}"]`.
     pub network: Option<Network>,
-    /// A container image that the runtime already has. Default: the host's own tools.
+    /// A container image that the runtime already has. `command` and `cwd` are then in it, and
+    /// default to the image's own. Default: the host's own tools.
     pub image: Option<String>,
     /// Its container's memory. Default: "2g".
     pub memory: Option<String>,
@@ -150,6 +151,11 @@ impl Skill {
             Some(Network::Level(_)) => true,
             None => false,
         }
+    }
+
+    /// Its `command` and its `cwd` are then in the image, and not on the host.
+    pub fn runs_in_image(&self) -> bool {
+        self.image.is_some() && self.place() == Place::Container
     }
 
     /// The value of `outbound.prefix`, if it is written.

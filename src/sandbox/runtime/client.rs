@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 
-use super::{api::Api, container::NewContainer, docker, info::RuntimeInfo, names::Label, podman};
+use super::{
+    api::Api, container::NewContainer, docker, image_config::ImageConfig, info::RuntimeInfo,
+    names::Label, podman,
+};
 use crate::{config::types::Runtime as RuntimeKind, sandbox::spec::HostToolsImage};
 
 /// An open connection to a runtime.
@@ -31,6 +34,11 @@ impl Client {
             Self::Podman(api) => podman::has_image(api, name).await,
             Self::Docker(api) => docker::has_image(api, name).await,
         }
+    }
+
+    pub async fn image_config(&self, name: &str) -> Result<ImageConfig> {
+        let (Self::Podman(api) | Self::Docker(api)) = self;
+        ImageConfig::read(api, name).await
     }
 
     pub async fn import_image(&self, image: &HostToolsImage) -> Result<()> {

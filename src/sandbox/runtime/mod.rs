@@ -5,6 +5,7 @@ mod client;
 mod container;
 mod docker;
 mod endpoint;
+mod image_config;
 mod info;
 mod names;
 mod podman;
@@ -21,8 +22,8 @@ use tokio::{
 
 pub use self::info::RuntimeInfo;
 use self::{
-    client::Client, container::NewContainer, endpoint::Endpoint, names::Instance,
-    service::PodmanService,
+    client::Client, container::NewContainer, endpoint::Endpoint, image_config::ImageConfig,
+    names::Instance, service::PodmanService,
 };
 use super::spec::{Image, Spec};
 use crate::{
@@ -110,6 +111,11 @@ impl Runtime {
 
     pub async fn has_image(&self, name: &str) -> Result<bool> {
         self.with_client(async |client| client.has_image(name).await)
+            .await
+    }
+
+    pub(super) async fn image_config(&self, name: &str) -> Result<ImageConfig> {
+        self.with_client(async |client| client.image_config(name).await)
             .await
     }
 

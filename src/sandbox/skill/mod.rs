@@ -11,7 +11,7 @@ use std::{
     sync::{Arc, Mutex, Weak},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::sync::Mutex as AsyncMutex;
 
 pub use self::process::ConfinedProcess;
@@ -58,10 +58,27 @@ impl SkillSandboxes {
     pub async fn launch(
         &self,
         container: &Arc<SkillContainer>,
-        launch: Launch,
+        mut launch: Launch,
         stdio: [OwnedFd; 3],
     ) -> Result<ConfinedProcess> {
-        ConfinedProcess::start(self.sandbox(container).await?, launch, stdio).await
+        let sandbox = self.sandbox(container).await?;
+        if let Some(image) = &container.image {
+            self.fill_in_from_image(image, &mut launch).await?;
+        }
+        ConfinedProcess::start(sandbox, launch, stdio).await
+    }
+
+    async fn fill_in_from_image(&self, image: &str, launch: &mut Launch) -> Result<()> {
+        let config = self.runtime.image_config(image).await?;
+        launch.cwd = config.working_dir().join(&launch.cwd);
+        if launch.command.is_empty() {
+            let mut words = config.words();
+            launch.command = words.next().with_context(|| {
+                format!("the image `{image}` has no entrypoint and no cmd; set `command`")
+            })?;
+            launch.args.splice(..0, words);
+        }
+        Ok(())
     }
 
     async fn sandbox(&self, container: &Arc<SkillContainer>) -> Result<Arc<SkillSandbox>> {

@@ -57,6 +57,10 @@ pub fn view_of(desired: &Desired, container: &SkillContainer) -> Result<View> {
         builder.view.mount(&real_path(home), true);
         builder.view.add_symlinks_of(home);
     }
+    if let Some(directory) = &container.package_dir {
+        builder.view.mount(&real_path(directory), false);
+        builder.view.add_symlinks_of(directory);
+    }
     let mut finder = Finder::new(&checker);
     builder.add_named_paths(&mut finder)?;
     builder.add_installations(finder)?;

@@ -5,6 +5,7 @@ mod bounds;
 mod copy;
 pub mod outgoing;
 mod ownership;
+mod remove;
 mod walk;
 
 use std::{
@@ -20,9 +21,9 @@ use cap_std::{
     fs::{Dir, DirEntry, MetadataExt, OpenOptions},
 };
 
-pub use self::copy::copy_tree;
 pub(super) use self::walk::{Entry, walk};
 use self::{bounds::MAX_ENTRIES, ownership::NewOwner};
+pub use self::{copy::copy_tree, remove::remove_tree};
 use crate::{
     domain::ids::random_id,
     platform::{

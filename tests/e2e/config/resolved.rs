@@ -132,7 +132,7 @@ fn a_secret_that_cannot_be_read_is_no_error_of_the_config() {
 fn a_lock_file_that_cannot_be_read_is_an_error_and_not_the_lack_of_one() {
     let dir = ConfigDir::with_layer("");
     assert_eq!(dir.desired().settings.lock, None);
-    lock::write(&dir.path("nonnaclaw.lock"), BTreeMap::new()).unwrap();
+    lock::write(&dir.path("nonnaclaw.lock"), BTreeMap::new(), [].into()).unwrap();
     assert_eq!(dir.desired().settings.lock, Some(BTreeMap::new()));
     dir.write("nonnaclaw.lock", r#"{"version": 2, "bridges": {}}"#)
         .run(&["check"])

@@ -29,6 +29,10 @@ pub fn named_paths(members: &Members) -> Vec<NamedPath> {
         key: members.key(&["paths", &index.to_string()]),
     });
     let mut named: Vec<_> = declared.collect();
+    // With an image, any other path is one inside it.
+    if members.skill.keys.runs_in_image() {
+        return named;
+    }
     for path in mentioned_paths(members) {
         let is_covered = named.iter().any(|earlier| match earlier.naming {
             Naming::Declared { .. } => path.host.starts_with(&earlier.host),
@@ -45,6 +49,9 @@ pub fn named_paths(members: &Members) -> Vec<NamedPath> {
 /// directories, and a `PATH` of their own.
 pub fn program_paths(members: &Members) -> Vec<NamedPath> {
     let mut found = Vec::new();
+    if members.skill.keys.runs_in_image() {
+        return found;
+    }
     for program in &members.programs {
         let process = program.process;
         let mut add = |text: &str, key: &Key| {
