@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::reach::{Members, Reach, Writer, real_path};
+use super::reach::{Members, Reach, Writer};
 use crate::{
     config::{
         container::{NamedPath, Naming},
@@ -11,6 +11,7 @@ use crate::{
         diagnostics::Severity,
         problem::Problems,
     },
+    platform::symlinks::real_path,
     policy::{address::HostPattern, mount::one_contains_the_other},
 };
 

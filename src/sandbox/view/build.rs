@@ -157,7 +157,11 @@ impl Builder<'_> {
             finder.add(&path, Need::Possible);
         }
         let mut found = Vec::from_iter(finder.found);
-        found.retain(|(path, _)| path.is_absolute() && path.exists());
+        // What a skill has in the state directory, such as its package, is not found by inference.
+        let state_dir = &self.desired.settings.state_dir;
+        found.retain(|(path, _)| {
+            path.is_absolute() && !path.starts_with(state_dir) && path.exists()
+        });
         found.sort_by_cached_key(|(path, _)| real_path(path));
         for (path, need) in found {
             let outcome = self.add_inferred(&path, need);

@@ -15,7 +15,7 @@ use self::{
 pub use self::{
     hosts::network_of,
     members::Members,
-    writers::{WritableMounts, Writer, real_path},
+    writers::{WritableMounts, Writer},
 };
 use crate::{
     config::{

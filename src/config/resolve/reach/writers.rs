@@ -7,6 +7,7 @@ use std::{
 
 use crate::{
     config::{container::NamedPath, desired::Group},
+    platform::symlinks::real_path,
     policy::mount::one_contains_the_other,
 };
 
@@ -66,14 +67,4 @@ impl<'a> WritableMounts<'a> {
         }
         writers.into_values().collect()
     }
-}
-
-/// `path` with its symlinks resolved, as far as it exists.
-pub fn real_path(path: &Path) -> PathBuf {
-    let resolved = path.ancestors().find_map(|ancestor| {
-        let mut real = ancestor.canonicalize().ok()?;
-        real.extend(path.strip_prefix(ancestor).ok()?);
-        Some(real)
-    });
-    resolved.unwrap_or_else(|| path.into())
 }
