@@ -11,8 +11,8 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest},
-    net::{UnixStream, unix::WriteHalf},
+    io::{AsyncBufReadExt, BufReader, Interest},
+    net::UnixStream,
     signal::unix::{SignalKind, signal},
     time::timeout,
 };
@@ -20,6 +20,7 @@ use tokio::{
 use super::{
     egress, gateway,
     process::{self, Child},
+    serve::report,
 };
 use crate::wire::{
     launch::{DESCRIPTORS, Launch, LaunchEvent, STOP_GRACE_PERIOD},
@@ -94,9 +95,4 @@ fn spawn(launch: &Launch, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<C
         .stdout(stdout)
         .stderr(stderr);
     Child::spawn(&mut command)
-}
-
-async fn report(to_host: &mut WriteHalf<'_>, event: LaunchEvent) -> Result<()> {
-    let line = serde_json::to_string(&event)? + "\n";
-    Ok(to_host.write_all(line.as_bytes()).await?)
 }

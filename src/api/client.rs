@@ -1,6 +1,6 @@
 //! The API's client, with one method for each thing that the command line asks.
 
-use std::{io::ErrorKind, path::PathBuf};
+use std::{io::ErrorKind, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use axum::Router;
@@ -30,9 +30,16 @@ use super::{
 use crate::{
     config::{Source, live::ReloadOutcome},
     doctor::Check,
-    domain::{audit::AuditEntry, ids::TurnId, names::Name},
+    domain::{
+        audit::{AuditEntry, NewAuditEntry},
+        ids::TurnId,
+        names::Name,
+    },
     http::{response::UPGRADE_PROTOCOL, server},
-    mcp::oauth::{LoginLink, Logout},
+    mcp::{
+        RawJson,
+        oauth::{LoginLink, Logout},
+    },
     platform::socket,
     schedule::{ListedTask, TaskQuery},
     store::{
@@ -42,8 +49,14 @@ use crate::{
         turns::{TurnFilter, TurnSummary},
         usage::{DailyUsage, UsageQuery, UsageReport},
     },
+    tools::OperatorCall,
     turn::activity::ApprovalRequest,
 };
+
+const ANSWER_TIMEOUT: Duration = Duration::from_mins(1);
+
+/// For a route that waits for a skill. The daemon gives up first, after the skill's own timeouts.
+const SKILL_ANSWER_TIMEOUT: Duration = Duration::from_hours(1);
 
 /// For a route that takes no query.
 const NO_QUERY: &[(); 0] = &[];
@@ -206,6 +219,23 @@ impl Client {
         self.post(paths::TERMINAL, message).await
     }
 
+    pub async fn skill_tools(&self, skill: &Name) -> Result<Vec<Value>> {
+        let request = get_request(&paths::SKILL_TOOLS.replace("{name}", skill), NO_QUERY)?;
+        let answer = self.send_within(SKILL_ANSWER_TIMEOUT, request, Bytes::new());
+        answer.await?.json().await
+    }
+
+    pub async fn call_skill(&self, skill: &Name, call: &OperatorCall) -> Result<RawJson> {
+        let request = post_request(&paths::SKILL_CALL.replace("{name}", skill));
+        let body = serde_json::to_vec(call)?.into();
+        let answer = self.send_within(SKILL_ANSWER_TIMEOUT, request, body);
+        answer.await?.bytes().await.map(RawJson)
+    }
+
+    pub async fn add_to_log(&self, entry: &NewAuditEntry) -> Result<()> {
+        self.post(paths::LOG, entry).await
+    }
+
     /// A socket on which both sides write MCP messages, one to a line.
     pub async fn connect(&self, endpoint: &Connect) -> Result<UnixStream> {
         let request = get_request(paths::CONNECT, endpoint)?
@@ -219,17 +249,22 @@ impl Client {
     }
 
     async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
-        let request = Request::builder()
-            .method(Method::POST)
-            .uri(path)
-            .header(CONTENT_TYPE, "application/json");
-        self.send(request, serde_json::to_vec(body)?.into())
+        self.send(post_request(path), serde_json::to_vec(body)?.into())
             .await?
             .json()
             .await
     }
 
     async fn send(&self, request: Builder, body: Bytes) -> Result<Answer> {
+        self.send_within(ANSWER_TIMEOUT, request, body).await
+    }
+
+    async fn send_within(
+        &self,
+        patience: Duration,
+        request: Builder,
+        body: Bytes,
+    ) -> Result<Answer> {
         let stream = match &self.0 {
             Server::Daemon(path) => socket::connect(path)
                 .await
@@ -248,6 +283,7 @@ impl Client {
         connection::send(
             stream,
             request.header(HOST, "localhost").body(Full::new(body))?,
+            patience,
         )
         .await
     }
@@ -255,4 +291,11 @@ impl Client {
 
 fn get_request(path: &str, query: &impl Serialize) -> Result<Builder> {
     Ok(Request::builder().uri(format!("{path}?{}", serde_urlencoded::to_string(query)?)))
+}
+
+fn post_request(path: &str) -> Builder {
+    Request::builder()
+        .method(Method::POST)
+        .uri(path)
+        .header(CONTENT_TYPE, "application/json")
 }

@@ -15,8 +15,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::error::ApiError;
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
-
 const STOPPED: &str = "the daemon has stopped";
 const OTHER_VERSION: &str = "the daemon may be of another version; restart it";
 
@@ -34,15 +32,20 @@ pub struct EventStream<T> {
 }
 
 /// Fails with an [`ApiError`] if the daemon answers with one.
-pub async fn send(stream: UnixStream, request: Request<Full<Bytes>>) -> Result<Answer> {
+pub async fn send(
+    stream: UnixStream,
+    request: Request<Full<Bytes>>,
+    patience: Duration,
+) -> Result<Answer> {
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let connection = AbortOnDropHandle::new(tokio::spawn(connection.with_upgrades()));
-    let response = tokio::time::timeout(ANSWER_TIMEOUT, sender.send_request(request)).await;
-    let response = match response
-        .ok()
-        .context("the daemon did not answer within a minute")?
-    {
+    let response = tokio::time::timeout(patience, sender.send_request(request)).await;
+    let Ok(response) = response else {
+        let limit = humantime::format_duration(patience);
+        bail!("the daemon did not answer within {limit}");
+    };
+    let response = match response {
         Ok(response) => response,
         Err(error) if error.is_parse() => bail!("the answer was not HTTP: {OTHER_VERSION}"),
         Err(_) => bail!(STOPPED),
@@ -66,7 +69,7 @@ pub async fn send(stream: UnixStream, request: Request<Full<Bytes>>) -> Result<A
 }
 
 impl Answer {
-    async fn bytes(self) -> Result<Bytes> {
+    pub async fn bytes(self) -> Result<Bytes> {
         let body = self.response.into_body().collect().await;
         Ok(body.ok().context(STOPPED)?.to_bytes())
     }

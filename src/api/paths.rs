@@ -24,3 +24,5 @@ pub const CONNECT: &str = "/v1/connect";
 pub const LOGIN_BEGIN: &str = "/v1/login/begin";
 pub const LOGIN_FINISH: &str = "/v1/login/finish";
 pub const LOGOUT: &str = "/v1/logout";
+pub const SKILL_TOOLS: &str = "/v1/skills/{name}/tools";
+pub const SKILL_CALL: &str = "/v1/skills/{name}/call";

@@ -22,14 +22,15 @@ mod tests;
 pub mod worker;
 
 #[cfg(test)]
-pub use self::{
-    mapping::{jq::Jq, server::ChatServer},
-    runner::ChannelRunner,
-    source::ClientSource,
-};
+pub use self::{mapping::jq::Jq, runner::ChannelRunner, source::ClientSource};
 
+pub use self::inbound::{Recognition, TestMessage};
 pub use self::mapping::{
     client::ChannelClient,
+    item::Item,
+    lookup::add_detail,
     page::{Page, PageReader},
     sample::{SampleCall, sample_calls},
+    send::{Content, send},
+    server::ChatServer,
 };

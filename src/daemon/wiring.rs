@@ -11,7 +11,8 @@ use crate::{
     alert::Alerts,
     api::routes::{
         self, config::ConfigApi, connect::ConnectApi, control::ControlApi, history::HistoryApi,
-        login::LoginApi, metrics, queue::QueueApi, status::StatusApi, terminal::TerminalApi,
+        login::LoginApi, metrics, queue::QueueApi, skills::SkillsApi, status::StatusApi,
+        terminal::TerminalApi,
     },
     channel::registry::Channels,
     config::{
@@ -106,10 +107,8 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         store.clone(),
         tasks.clone(),
     );
-    let scopes = Arc::new(Scopes::new(
-        current.clone(),
-        SandboxServers::new(pool.clone(), supervision.clone()),
-    ));
+    let sandbox_servers = Arc::new(SandboxServers::new(pool.clone(), supervision.clone()));
+    let scopes = Arc::new(Scopes::new(current.clone(), sandbox_servers.clone()));
     let host_tools = HostTools {
         store: store.clone(),
         config: config.clone(),
@@ -167,8 +166,13 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         supervision.state_dir.clone(),
         Some(current.clone()),
     );
+    let skills = SkillsApi {
+        current: current.clone(),
+        store: store.clone(),
+    };
     let status = Arc::new(StatusApi {
         current,
+        sandbox_servers: sandbox_servers.clone(),
         reloader: reloader.clone(),
         store: store.clone(),
         runtime: runtime.clone(),
@@ -200,6 +204,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         status.clone().routes(),
         control.routes(),
         login.routes(),
+        skills.routes(),
         terminal.routes(),
         QueueApi {
             availability: availability.clone(),
@@ -217,6 +222,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
             config: config.clone(),
             reloader,
             registration,
+            sandbox_servers,
         }
         .routes(),
         ConnectApi {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, env, ffi::OsString, path::Path};
 use indicatif::HumanBytes;
 use tokio::task::spawn_blocking;
 
-use super::{check::Check, live, models, packages, runtime};
+use super::{check::Check, live, models, packages, runtime, sandbox_servers};
 use crate::{
     config::{
         self, Source,
@@ -56,6 +56,7 @@ pub async fn examine(source: &Source, daemon: Daemon) -> Vec<Check> {
         }
     }
     checks.extend(packages::check(&desired).await);
+    checks.extend(sandbox_servers::check(&desired));
     checks.extend(runtime::check(&desired).await);
     checks.extend(check_mounts(&desired));
     checks.extend(

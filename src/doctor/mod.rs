@@ -8,6 +8,7 @@ pub mod models;
 pub mod packages;
 mod probe;
 mod runtime;
+pub mod sandbox_servers;
 pub mod stranded;
 
 pub use self::{

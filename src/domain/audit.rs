@@ -58,3 +58,12 @@ pub struct AuditEntry {
     pub subject: String,
     pub detail: String,
 }
+
+/// An entry about what an operator did. It belongs to no group.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewAuditEntry {
+    pub kind: AuditKind,
+    pub subject: String,
+    pub detail: String,
+}

@@ -14,7 +14,7 @@ use super::{
     session::Session,
     supervision::Supervision,
     supervisor::{BridgeState, ServerSupervisor},
-    transport::Tunnel,
+    tunnel::Tunnel,
 };
 use crate::{
     config::desired::Server,
@@ -99,6 +99,11 @@ impl Bridge {
         if let Some(authorizer) = &self.authorizer {
             authorizer.reload();
         }
+    }
+
+    /// Follows the state. This does not keep the server running.
+    pub fn watch_state(&self) -> watch::Receiver<BridgeState> {
+        self.state.clone()
     }
 
     /// Completes when the server has stopped. It does not keep the server running.

@@ -27,12 +27,6 @@ const CHUNK_SIZE: usize = 64 << 10;
 /// The read buffer grows when it has less free space than this.
 const MIN_FREE_SPACE: usize = 1024;
 
-pub trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
-
-/// A server's stdout and stdin as one stream.
-pub type ServerStream = Box<dyn Duplex>;
-
 /// Moves messages in both directions until one direction ends, and returns the reason.
 pub async fn run(
     from_server: impl AsyncRead + Unpin,

@@ -33,15 +33,15 @@ mod supervision;
 mod supervisor;
 mod tool_list;
 mod transport;
+mod tunnel;
 
 pub use self::{
     bridge::{Bridge, Pushes},
     call::{CallError, ProgressSender, RawJson},
-    lines::ServerStream,
     session::Session,
     snapshot::{CurrentSnapshot, Snapshot},
     standalone::Standalone,
     supervision::Supervision,
     supervisor::BridgeState,
-    transport::Tunnel,
+    tunnel::{MISSING_PROGRAM_FIX, Tunnel},
 };

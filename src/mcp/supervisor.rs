@@ -19,7 +19,8 @@ use super::{
     session::Session,
     supervision::Supervision,
     tool_list::ToolList,
-    transport::{self, Tunnel},
+    transport,
+    tunnel::{self, Tunnel},
 };
 use crate::{
     config::desired::{Server, Transport},
@@ -131,9 +132,17 @@ impl ServerSupervisor {
                     connection,
                 )?
             }
-            Transport::Sandbox { .. } => {
+            Transport::Sandbox { command, .. } => {
                 let tunnel = self.tunnel.as_ref().context("it runs only in a sandbox")?;
-                transport::open_tunnel(tunnel, outgoing, connection).await?
+                tunnel::open(
+                    tunnel,
+                    command,
+                    &self.supervision,
+                    &self.log,
+                    outgoing,
+                    connection,
+                )
+                .await?
             }
         };
         tokio::select! {
@@ -210,6 +219,9 @@ impl Restartable for ServerSupervisor {
     }
 
     fn report_failure(&self, reason: &str, new_calls: NewCalls) {
+        // A handle of its own keeps this from being quoted as the server's last line.
+        LogFile::new(&self.supervision.state_dir, &self.id)
+            .write(format!("nonnaclaw: the server is down: {reason}").as_bytes());
         let reason = self.log.explain(&redact::text(reason));
         tracing::warn!(skill = &*self.id, why = reason, "the server is down");
         self.set_state(match new_calls {

@@ -1,18 +1,15 @@
-//! Opens the transport to a server: a child process, an HTTP address, or a tunnel into a sandbox.
+//! Opens the transport to a server: a child process or an HTTP address.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use futures::{FutureExt, future::BoxFuture};
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::sleep,
-};
+use tokio::{sync::mpsc, time::sleep};
 use url::Url;
 
 use super::{
     connection::Connection,
-    lines::{self, ServerStream},
+    lines,
     oauth::Authorizer,
     process::{Running, input_pipe, output_pipe},
     remote::{self, HttpClient},
@@ -25,10 +22,7 @@ use crate::{
 };
 
 /// How long a server's output is still read after it has exited, so that its last answers arrive.
-const READ_TIME_AFTER_EXIT: Duration = Duration::from_millis(100);
-
-/// Asks a sandbox to start a server, and to hand back its stdin and stdout.
-pub type Tunnel = mpsc::Sender<oneshot::Sender<ServerStream>>;
+pub const READ_TIME_AFTER_EXIT: Duration = Duration::from_millis(100);
 
 /// Moves messages between a connection and its server for as long as it is polled. When the server
 /// can no longer be reached, it completes with the reason.
@@ -80,18 +74,4 @@ pub fn open_http<'a>(
 ) -> Result<TransportFuture<'a>> {
     let client = HttpClient::new(url, headers, authorizer, tools)?;
     Ok(remote::run(client, outgoing, connection).boxed())
-}
-
-pub async fn open_tunnel<'a>(
-    tunnel: &Tunnel,
-    outgoing: mpsc::Receiver<String>,
-    connection: &'a Connection,
-) -> Result<TransportFuture<'a>> {
-    let (stream_sender, stream) = oneshot::channel();
-    if tunnel.send(stream_sender).await.is_err() {
-        bail!("its sandbox is gone");
-    }
-    let stream = stream.await.context("its sandbox did not start it")?;
-    let (from_server, to_server) = tokio::io::split(stream);
-    Ok(lines::run(from_server, to_server, outgoing, connection).boxed())
 }

@@ -125,12 +125,25 @@ impl Sandbox {
         self.reports.lock().await
     }
 
-    /// Has the agent start an MCP server, and returns the server's stdin and stdout.
-    pub async fn start_server(&self, server: wire::Server) -> Option<LinkStream> {
-        let link = self.expect_link(&server.link);
+    /// Has the agent start an MCP server.
+    pub async fn start_server(&self, server: wire::Server) -> Option<ServerLinks> {
+        let stdio = self.expect_link(&server.link);
+        let stderr = self.expect_link(&server.stderr_link());
+        let events = self.expect_link(&server.events_link());
         self.send(Order::Serve(server)).await;
-        link.await.ok()
+        Some(ServerLinks {
+            stdio: stdio.await.ok()?,
+            stderr: stderr.await.ok()?,
+            events: events.await.ok()?,
+        })
     }
+}
+
+/// The links to an MCP server in a sandbox, as [`wire::Server`] names them.
+pub struct ServerLinks {
+    pub stdio: LinkStream,
+    pub stderr: LinkStream,
+    pub events: LinkStream,
 }
 
 /// Writes orders to the link and reads reports from it, until either direction ends.

@@ -12,7 +12,7 @@ use super::{
     handle::Store,
 };
 use crate::domain::{
-    audit::{AuditEntry, AuditKind},
+    audit::{AuditEntry, AuditKind, NewAuditEntry},
     redact,
     text::clip,
 };
@@ -49,6 +49,10 @@ impl Store {
             subject: redact_and_clip(subject),
             detail: redact_and_clip(detail),
         });
+    }
+
+    pub fn audit_for_operator(&self, entry: &NewAuditEntry) {
+        self.audit("", entry.kind, &entry.subject, &entry.detail);
     }
 
     /// How many entries of each kind this process has made.

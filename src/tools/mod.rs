@@ -5,9 +5,10 @@ mod call_log;
 mod caller;
 mod dispatcher;
 mod host;
+mod operator;
 mod registration;
 mod relay;
-mod result;
+pub mod result;
 mod sandbox_servers;
 mod scopes;
 
@@ -18,6 +19,7 @@ pub use self::{
     caller::Caller,
     dispatcher::Dispatcher,
     host::{HostTools, prune_outgoing_files},
+    operator::OperatorCall,
     registration::Registration,
     relay::Relay,
     sandbox_servers::SandboxServers,

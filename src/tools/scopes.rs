@@ -21,7 +21,7 @@ const START_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Scopes {
     current: CurrentSnapshot,
-    sandbox_servers: SandboxServers,
+    sandbox_servers: Arc<SandboxServers>,
 }
 
 /// One scope of one group, as one snapshot of the config has it.
@@ -41,7 +41,7 @@ pub(super) struct OpenScope {
 }
 
 impl Scopes {
-    pub fn new(current: CurrentSnapshot, sandbox_servers: SandboxServers) -> Self {
+    pub fn new(current: CurrentSnapshot, sandbox_servers: Arc<SandboxServers>) -> Self {
         Self {
             current,
             sandbox_servers,
@@ -69,8 +69,7 @@ impl Scopes {
             .get_key_value(scope)
             .ok_or_else(no_such_scope)?;
         let on_host = snapshot.bridges.get(&scope.bridge).cloned();
-        let Some(bridge) = on_host.or_else(|| self.sandbox_servers.bridge(&group.name, scope))
-        else {
+        let Some(bridge) = on_host.or_else(|| self.sandbox_servers.bridge(group, scope)) else {
             return Err(CallError::NotSent(format!(
                 "the skill `{}` runs only while the group's sandbox does",
                 scope.skill

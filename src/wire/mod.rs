@@ -54,8 +54,8 @@ pub enum Order {
     Cancel,
     /// Run a schedule's gate with the shell. It is answered by [`Report::End`].
     Gate { command: String },
-    /// Start an MCP server, and join its stdin and stdout to a new link. This is not answered, and
-    /// may come at any time. The server is killed when that link closes.
+    /// Start an MCP server, and join it to new links. This is not answered, and may come at any
+    /// time. The server is killed when the host closes them.
     Serve(Server),
     /// Open [`disk::LINK`], and report on it from now on.
     WatchDisk,
@@ -201,6 +201,18 @@ pub struct Server {
     pub command: String,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
+}
+
+impl Server {
+    /// The link that carries the server's error output.
+    pub fn stderr_link(&self) -> String {
+        format!("{}.stderr", self.link)
+    }
+
+    /// The link that carries [`launch::LaunchEvent`]s, each a line of JSON.
+    pub fn events_link(&self) -> String {
+        format!("{}.events", self.link)
+    }
 }
 
 /// How much of the web the proxy on the socket lets through.

@@ -38,6 +38,7 @@ mod sandbox;
 mod schedules;
 mod scopes;
 mod skill;
+mod skill_commands;
 mod skill_paths;
 mod store;
 mod terminal;

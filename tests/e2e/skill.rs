@@ -54,6 +54,7 @@ fn add_clones_a_skill_shows_all_that_it_would_do_and_runs_none_of_it() {
         "setup = ",
         "helper",
         "no ceiling",
+        "in a container of its own",
     ] {
         assert!(shown.contains(part), "{part}: {shown}");
     }
@@ -213,6 +214,11 @@ fn try_takes_no_message_from_a_consuming_server_unless_told_to() {
 
     let service = Service::new(PLUGIN, "", "");
     assert!(service.fails(&["skill", "try", "it"]).contains("--consume"));
+    assert!(
+        service
+            .fails(&["skill", "call", "it", "reply"])
+            .contains("start the daemon")
+    );
     let shown = fs::File::create(service.path("shown")).unwrap();
     let mut trial = service
         .command(&["skill", "try", "it", "--consume"])
@@ -335,13 +341,17 @@ fn the_channel_of_the_ten_minute_page_works_as_written() {
         assert!(done.status.success(), "{done:?}");
         String::from_utf8(done.stdout).unwrap()
     };
-    assert!(shell(try_it).contains(r#""sender":"pia","text":"Who brings bread?""#));
+    // If the tests run as root, the skill runs as another user.
+    let shown = shell(&format!("umask 0\n{try_it}"));
+    assert!(shown.contains(r#""sender":"pia","text":"Who brings bread?""#));
 
     rig.run();
     shell(speak);
-    until("the answer", || rig.lines("board/board.jsonl").len() == 3);
+    until("the answer", || {
+        rig.lines("board/notes/board.jsonl").len() == 3
+    });
     assert_eq!(
-        rig.lines("board/board.jsonl")[2]["words"],
+        rig.lines("board/notes/board.jsonl")[2]["words"],
         "re: @Nonna what is for lunch?"
     );
 }

@@ -23,7 +23,7 @@ use crate::{
         live::{LiveConfig, ReloadOutcome, Reloader},
     },
     doctor::{self, Check},
-    tools::Registration,
+    tools::{Registration, SandboxServers},
 };
 
 pub struct ConfigApi {
@@ -31,6 +31,7 @@ pub struct ConfigApi {
     pub config: LiveConfig,
     pub reloader: Reloader,
     pub registration: Registration,
+    pub sandbox_servers: Arc<SandboxServers>,
 }
 
 type Api = State<Arc<ConfigApi>>;
@@ -82,9 +83,12 @@ async fn unregister(
 }
 
 async fn run_doctor(State(api): Api) -> ApiResult<Json<Vec<Check>>> {
+    let failures = api.sandbox_servers.failures(&api.config.get());
     // It reads the whole database and walks every mount, so it gets a thread of its own.
     let checks = tokio::task::spawn_blocking(move || {
         Handle::current().block_on(doctor::examine(&api.source, doctor::Daemon::ThisProcess))
     });
-    Ok(Json(checks.await.map_err(anyhow::Error::from)?))
+    let mut checks = checks.await.map_err(anyhow::Error::from)?;
+    doctor::sandbox_servers::add_failures(&mut checks, failures);
+    Ok(Json(checks))
 }

@@ -8,6 +8,7 @@ pub mod history;
 pub mod login;
 pub mod metrics;
 pub mod queue;
+pub mod skills;
 pub mod status;
 pub mod terminal;
 

@@ -33,6 +33,7 @@ use crate::{
     packages::Packages,
     sandbox::{Runtime, pool::Pool},
     store::{Db, Store, chats::ChatSummary, queue::ItemId, usage::DailyUsage},
+    tools::SandboxServers,
     turn::{
         active::ActiveTurns,
         approvals::Approvals,
@@ -47,6 +48,7 @@ const MAX_UNDECLARED_CHATS: usize = 100;
 /// Every part that has something to say about how the daemon is doing.
 pub struct StatusApi {
     pub current: CurrentSnapshot,
+    pub sandbox_servers: Arc<SandboxServers>,
     pub reloader: Reloader,
     pub store: Store,
     pub runtime: Arc<Runtime>,
@@ -179,6 +181,9 @@ impl StatusApi {
             .collect();
         for (id, bridge) in &snapshot.bridges {
             skills.entry(id.clone()).or_default().login_needed = bridge.login_needed();
+        }
+        for (id, reason) in self.sandbox_servers.failures(&snapshot.desired) {
+            skills.insert(id.clone(), self.server(&id, BridgeState::Failed(reason)));
         }
         for (id, state) in self.services.states() {
             let process = match state {

@@ -5,8 +5,9 @@ use jiff::Timestamp;
 
 use super::{
     classify::Classified,
-    echo::{Author, Echo, find_echo},
+    echo::{Author, Echo, find_echo, is_from_assistant},
     passed_over::Reason,
+    test_message::is_test_message,
 };
 use crate::{
     channel::mapping::item::Item,
@@ -72,7 +73,12 @@ pub fn screen(
 ) -> Result<Option<Fate>> {
     let Classified { item, chat, .. } = message;
     let author = author_of(db, channel, chat, item)?;
-    let echo = find_echo(db, chat, &item.text().unwrap_or_default(), author)?;
+    let text = item.text().unwrap_or_default();
+    let echo = if is_test_message(&text) {
+        Some(Echo::Possible)
+    } else {
+        find_echo(db, chat, &text, author)?
+    };
     let fate = match echo {
         _ if author == Author::Assistant => Fate::Ignored,
         None => return Ok(None),
@@ -162,16 +168,6 @@ pub fn record_activity(db: &Db, message: &Classified, reply: Option<&str>) -> Re
 /// The message's own time, unless it has none or that is in the future.
 fn time_to_store(item: &Item, now: Timestamp) -> Timestamp {
     item.time.unwrap_or(now).min(now)
-}
-
-/// On a shared account, what the owner types is `own` too, and only the prefix shows the
-/// difference.
-fn is_from_assistant(channel: &Channel, item: &Item) -> bool {
-    let Some(prefix) = &channel.prefix else {
-        return item.own() == Some(true);
-    };
-    let has_prefix = |text: String| text.trim_start().starts_with(prefix.trim());
-    item.own() != Some(false) && item.text().is_some_and(has_prefix)
 }
 
 fn is_allowed_sender(group: &Group, chat: &ChatId, sender: &str) -> bool {

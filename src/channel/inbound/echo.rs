@@ -13,6 +13,8 @@ use super::{
     look_back::MAX_LATENESS,
 };
 use crate::{
+    channel::mapping::item::Item,
+    config::desired::Channel,
     domain::{names::ChatId, time::TimeExt},
     store::{
         Db,
@@ -58,6 +60,16 @@ pub enum Echo {
 enum Age {
     Recent,
     Old,
+}
+
+/// On a shared account, what the owner types is `own` too, and only the prefix shows the
+/// difference.
+pub fn is_from_assistant(channel: &Channel, item: &Item) -> bool {
+    let Some(prefix) = &channel.prefix else {
+        return item.own() == Some(true);
+    };
+    let has_prefix = |text: String| text.trim_start().starts_with(prefix.trim());
+    item.own() != Some(false) && item.text().is_some_and(has_prefix)
 }
 
 /// Whether `text` is the echo of a piece that was sent to the chat. A piece has one whole echo.

@@ -61,5 +61,9 @@ mod poller;
 mod position;
 mod reader;
 mod summary;
+mod test_message;
 
-pub use self::reader::FeedReader;
+pub use self::{
+    reader::FeedReader,
+    test_message::{Recognition, TestMessage},
+};

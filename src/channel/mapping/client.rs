@@ -21,7 +21,7 @@ use crate::{
         names::{ChatId, Name},
         text::clip,
     },
-    mcp::{Bridge, Pushes, RawJson},
+    mcp::{Pushes, RawJson},
     policy::jq::vars,
 };
 
@@ -39,13 +39,13 @@ impl ChannelClient {
         skill: Name,
         channel: Arc<Channel>,
         settings: Arc<Settings>,
-        bridge: Arc<Bridge>,
+        server: Arc<dyn ChatServer>,
     ) -> Self {
         Self {
             skill,
             channel,
             settings,
-            server: bridge,
+            server,
             jq: Arc::default(),
         }
     }

@@ -10,7 +10,10 @@ use crate::{
         self,
         desired::{Desired, Skill},
     },
-    domain::names::{ChatId, Name},
+    domain::{
+        names::{ChatId, Name},
+        redact,
+    },
 };
 
 pub(super) struct FoundSkill {
@@ -19,6 +22,24 @@ pub(super) struct FoundSkill {
     pub desired: Arc<Desired>,
     /// The chats that groups have on this skill.
     pub chats: Vec<ChatId>,
+}
+
+impl FoundSkill {
+    pub fn is_confined(&self) -> bool {
+        let process = self.skill.server.process();
+        process.is_some_and(|process| process.container.is_some())
+    }
+
+    /// Has the skill's secrets hidden in all output. The ids of `chats` stay readable.
+    pub fn redact_secrets(&self, chats: &[ChatId]) {
+        let of_server = self.skill.server.transport.secrets();
+        let services = self.skill.services.values();
+        let secrets = of_server
+            .chain(services.flat_map(|service| service.secrets()))
+            .filter_map(|secret| secret.expose().ok());
+        let chat_ids: String = chats.iter().map(ChatId::id).collect();
+        redact::learn(secrets, &chat_ids);
+    }
 }
 
 /// Fails if the config is invalid, or has no such skill.

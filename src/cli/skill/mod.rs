@@ -1,12 +1,13 @@
 //! `nonnaclaw skill`.
 
 mod add;
+mod call;
 mod list;
 mod login;
 mod logs;
 mod lookup;
+mod server;
 mod setup;
-mod summary;
 mod trial;
 
 use std::process::ExitCode;
@@ -17,12 +18,14 @@ use crate::{cli::global::Global, domain::names::Name};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Fetch a skill, check it, and print the config to add. Nothing of it is run
+    /// Print the config for a package, a README's JSON, a preset or a repository. Nothing is run
     Add(add::Args),
     /// List the config's skills and the presets
     List,
-    /// Show a server's tools, and a raw poll beside the mapped messages. Nothing is stored or sent
+    /// Show a server's tools, and a raw poll beside the mapped messages. Only --send sends
     Try(trial::Args),
+    /// Call one tool as the operator, and print its result
+    Call(call::Args),
     /// Run a skill's log-in step in this terminal
     Setup {
         /// A skill of the config
@@ -39,7 +42,8 @@ pub enum Command {
 pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     match command {
         Command::Try(args) => return trial::run(args, global).await,
-        Command::Add(args) => add::run(args, global)?,
+        Command::Call(args) => return call::run(args, global).await,
+        Command::Add(args) => add::run(args, global).await?,
         Command::List => list::run(global)?,
         Command::Setup { name } => setup::run(&name, global).await?,
         Command::Login(args) => login::log_in(args, global).await?,

@@ -1,26 +1,36 @@
 //! `nonnaclaw skill try`.
 
+mod echo;
 mod report;
+mod tools;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail, ensure};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 use tokio::time::timeout;
 
-use self::report::{PollReport, Report};
-use super::lookup::{FoundSkill, find_skill};
+use self::{
+    echo::{Reading, send_test},
+    report::{PollReport, Report},
+};
+use super::{
+    lookup::{FoundSkill, find_skill},
+    server::{OwnServer, SkillInDaemon, print_hints, unless_interrupted},
+};
 use crate::{
-    channel::{ChannelClient, Page, PageReader},
+    channel::{ChannelClient, ChatServer, Page, PageReader},
     cli::{global::Global, output},
-    config::desired::{Settings, Skill, Transport},
+    config::types::{Format, Inbound},
     domain::{
         clock::Clock,
-        names::{BridgeId, ChatId, Name},
+        names::{ChatId, Name},
         redact,
         time::TimeExt,
     },
-    mcp::{Bridge, Standalone, service::Service},
 };
 
 /// `$since` lies this far back, so that there is something to see.
@@ -39,45 +49,56 @@ pub struct Args {
     /// those
     #[arg(long)]
     consume: bool,
+    /// Send one test message to this chat, and look for its echo
+    #[arg(long, value_name = "CHAT", allow_hyphen_values = true)]
+    send: Option<String>,
+}
+
+impl Args {
+    /// A chat may be given with or without the skill's name before it.
+    fn chat_id(&self, id: &str) -> ChatId {
+        let prefix = format!("{}:", self.name);
+        ChatId::new(&self.name, id.strip_prefix(&prefix).unwrap_or(id))
+    }
+}
+
+struct Trial<'a> {
+    args: &'a Args,
+    found: &'a FoundSkill,
+    /// The chats to poll, if each is polled on its own.
+    chats: Vec<ChatId>,
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let FoundSkill {
-        skill,
-        desired,
-        chats: declared_chats,
-    } = find_skill(&args.name, global)?;
-    let chats = if args.chat.is_empty() {
-        declared_chats
-    } else {
-        named_chats(&args)
-    };
-    if matches!(skill.server.transport, Transport::Sandbox { .. }) {
-        bail!("`{}` runs only inside a group's sandbox", args.name);
-    }
-    redact_secrets(&skill, &chats);
+    let name = &args.name;
+    let found = find_skill(name, global)?;
+    let channel = found.skill.channel.as_ref();
     ensure!(
-        args.consume || skill.server.push_notification.is_none(),
-        "`{}` pushes each message once, to whoever started it; stop the daemon, and pass --consume",
-        args.name
+        args.send.is_none() || channel.is_some_and(|channel| channel.outbound.is_some()),
+        "`{name}` has no `outbound`, so it cannot send"
     );
-
-    let settings = desired.settings.clone();
-    let standalone = Standalone::new(desired)?;
-    let supervision = &standalone.supervision;
-    // A running daemon has the services. A second copy would compete for their ports and files.
-    let mut services = Vec::new();
-    if global.find_daemon().await?.is_none() {
-        for (id, process) in &skill.services {
-            services.push(Service::start(id, process.clone(), supervision, None));
-        }
+    ensure!(args.send.as_deref() != Some(""), "--send needs a chat's id");
+    let named = args
+        .chat
+        .iter()
+        .chain(args.send.iter().filter(|_| args.chat.is_empty()));
+    let mut chats: Vec<_> = named.map(|id| args.chat_id(id)).collect();
+    if chats.is_empty() {
+        chats.clone_from(&found.chats);
     }
-    let id = BridgeId::of_skill(&args.name);
-    let bridge = Bridge::start(&id, skill.server.clone(), supervision, None, None);
-    let report = examine(&args, skill, bridge, settings, &chats).await;
-    standalone.stop().await;
-
-    let report = report?;
+    found.redact_secrets(&chats);
+    let trial = Trial {
+        args: &args,
+        found: &found,
+        chats,
+    };
+    let report = match SkillInDaemon::find(name, global).await? {
+        // A second container could not reach the services in the daemon's.
+        Some(daemon) if daemon.runs_server && daemon.runs_services && found.is_confined() => {
+            trial.with_daemons_server(daemon).await?
+        }
+        daemon => trial.with_own_server(daemon.as_ref()).await?,
+    };
     let text = if global.json {
         serde_json::to_string_pretty(&report)?
     } else {
@@ -91,63 +112,98 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     }
 }
 
-/// The chats of `--chat`. Each may be given with or without the skill's name before it.
-fn named_chats(args: &Args) -> Vec<ChatId> {
-    let prefix = format!("{}:", args.name);
-    args.chat
-        .iter()
-        .map(|id| id.strip_prefix(&prefix).unwrap_or(id))
-        .map(|id| ChatId::new(&args.name, id))
-        .collect()
-}
+impl Trial<'_> {
+    async fn with_daemons_server(&self, daemon: SkillInDaemon) -> Result<Report> {
+        output::note("Using the daemon's server, since its container has the skill's services.");
+        let daemon = Arc::new(daemon);
+        let pushes = self.found.skill.server.push_notification.is_some();
+        let obstacle = pushes.then_some("Not read: the daemon takes what the server pushes.");
+        let work = async {
+            self.examine(daemon.tools().await?, daemon.clone(), obstacle)
+                .await
+        };
+        let report = unless_interrupted(work).await;
+        with_hints(report, daemon.hints().await.unwrap_or_default())
+    }
 
-/// Has the skill's secrets hidden in all output. The ids of the chats stay readable.
-fn redact_secrets(skill: &Skill, chats: &[ChatId]) {
-    let of_server = skill.server.transport.secrets();
-    let of_services = skill
-        .services
-        .values()
-        .flat_map(|service| service.secrets());
-    let secrets = of_server
-        .chain(of_services)
-        .filter_map(|secret| secret.expose().ok());
-    let chat_ids: String = chats.iter().map(ChatId::id).collect();
-    redact::learn(secrets, &chat_ids);
-}
+    async fn with_own_server(&self, daemon: Option<&SkillInDaemon>) -> Result<Report> {
+        let name = &self.args.name;
+        ensure!(
+            self.args.consume || self.found.skill.server.push_notification.is_none(),
+            "`{name}` pushes each message once, to whoever started it; stop the daemon, and pass --consume"
+        );
+        let server = OwnServer::start(name, self.found, daemon)?;
+        let work = async {
+            self.examine(server.tools().await?, server.bridge.clone(), None)
+                .await
+        };
+        let report = unless_interrupted(work).await;
+        with_hints(report, server.stop().await)
+    }
 
-/// Lists the server's tools, and reads each feed once if the skill has any.
-async fn examine(
-    args: &Args,
-    skill: Skill,
-    bridge: Arc<Bridge>,
-    settings: Arc<Settings>,
-    chats: &[ChatId],
-) -> Result<Report> {
-    let mut report = Report {
-        tools: bridge.session().await?.tools().to_vec(),
-        ..Report::default()
-    };
-    let Some(channel) = skill.channel.filter(|channel| channel.inbound.is_some()) else {
-        return Ok(report);
-    };
-    let client = &ChannelClient::new(args.name.clone(), Arc::new(channel), settings, bridge);
-    if client.inbound()?.consumes && !args.consume {
-        report.note = Some(
-            "Not polled: the server hands each message over only once. Pass --consume to poll \
-             anyway.",
-        );
-    } else if !client.channel.polls_each_chat {
-        report.polls.push(try_feed(client, None).await?);
-    } else if chats.is_empty() {
-        report.note = Some(
-            "Not polled: each chat is polled on its own, and none is declared. Pass --chat ID.",
-        );
-    } else {
-        for chat in chats {
-            report.polls.push(try_feed(client, Some(chat)).await?);
+    /// Reads each feed once if the skill has any, and makes the test send. `obstacle` says why
+    /// nothing can be read from this server.
+    async fn examine(
+        &self,
+        tools: Vec<Value>,
+        server: Arc<dyn ChatServer>,
+        obstacle: Option<&'static str>,
+    ) -> Result<Report> {
+        let mut report = Report {
+            tools,
+            ..Report::default()
+        };
+        let Some(channel) = self.found.skill.channel.clone() else {
+            return Ok(report);
+        };
+        let settings = self.found.desired.settings.clone();
+        let client = &ChannelClient::new(self.args.name.clone(), channel.into(), settings, server);
+        let mut reading = Reading::NotAllowed;
+        if let Some(inbound) = &client.channel.inbound {
+            report.note = obstacle.or(self.why_not_polled(client, inbound));
+            if report.note.is_none() {
+                reading = Reading::Allowed;
+                report.polls = self.read_feeds(client).await?;
+            }
+        }
+        if let Some(id) = &self.args.send {
+            report.send = Some(send_test(client, &self.args.chat_id(id), reading).await);
+        }
+        Ok(report)
+    }
+
+    fn why_not_polled(&self, client: &ChannelClient, inbound: &Inbound) -> Option<&'static str> {
+        if inbound.consumes && !self.args.consume {
+            Some(
+                "Not polled: the server hands each message over only once. Pass --consume to poll anyway.",
+            )
+        } else if client.channel.polls_each_chat && self.chats.is_empty() {
+            Some(
+                "Not polled: each chat is polled on its own, and none is declared. Pass --chat ID.",
+            )
+        } else {
+            None
         }
     }
-    Ok(report)
+
+    async fn read_feeds(&self, client: &ChannelClient) -> Result<Vec<PollReport>> {
+        let mut polls = Vec::new();
+        if client.channel.polls_each_chat {
+            for chat in &self.chats {
+                polls.push(try_feed(client, Some(chat)).await?);
+            }
+        // With a test send, the push to wait for is its echo.
+        } else if self.args.send.is_none() || client.inbound()?.notification.is_none() {
+            polls.push(try_feed(client, None).await?);
+        }
+        Ok(polls)
+    }
+}
+
+/// Hints matter most when the server did not start, so they are shown with an error too.
+fn with_hints(report: Result<Report>, hints: Vec<String>) -> Result<Report> {
+    let report = report.inspect_err(|_| print_hints(&hints))?;
+    Ok(Report { hints, ..report })
 }
 
 /// Reads one page. The report keeps each step's result, since those before a failure explain it.
@@ -166,6 +222,9 @@ async fn try_feed(client: &ChannelClient, chat: Option<&ChatId>) -> Result<PollR
             report.problems = page.problems;
         }
         Err(error) => report.problems.push(format!("{error:#}")),
+    }
+    if !report.problems.is_empty() && client.inbound()?.format == Format::Json {
+        report.suggest_text_format_for_prose();
     }
     Ok(report)
 }

@@ -1,12 +1,21 @@
 //! What `nonnaclaw skill try` prints.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::domain::text::{clip, one_line, printable};
+use super::{echo::SendReport, tools};
+use crate::domain::text::{one_line, printable};
 
-/// How much of a tool's description is shown, in bytes.
-const MAX_DESCRIPTION: usize = 80;
+const PROSE_ADVICE: &str = "The reply is prose. If that is how this server lists messages, set \
+    `format = \"text\"` in `inbound`, and take it apart with `capture` or `scan` in `messages`. If \
+    it only says that there are none, match it with `empty`.";
+
+/// Prose often starts with a bracket too, as in "[12:30] Pia: hello".
+static JSON_START: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"^\s*(\{|\[\s*[\[{"])"#).expect("the pattern is a constant"));
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -14,6 +23,9 @@ pub struct Report {
     pub polls: Vec<PollReport>,
     /// Why nothing was polled.
     pub note: Option<&'static str>,
+    pub send: Option<SendReport>,
+    /// What the skill's container was refused.
+    pub hints: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -22,17 +34,19 @@ pub struct PollReport {
     pub raw: Option<Box<RawValue>>,
     pub messages: Vec<Box<RawValue>>,
     pub problems: Vec<String>,
+    pub advice: Option<&'static str>,
 }
 
 impl Report {
     pub fn has_problems(&self) -> bool {
         self.polls.iter().any(|poll| !poll.problems.is_empty())
+            || self.send.as_ref().is_some_and(SendReport::has_problems)
     }
 
     pub fn describe(&self) -> String {
         let mut lines = vec!["Tools (? marks an optional argument):".to_owned()];
         for tool in &self.tools {
-            lines.push(format!("  {}", signature(tool)));
+            lines.extend(tools::describe(tool));
         }
         for poll in &self.polls {
             lines.extend(poll.lines());
@@ -40,11 +54,29 @@ impl Report {
         if let Some(note) = self.note {
             lines.push(format!("\n{note}"));
         }
+        lines.extend(self.send.iter().flat_map(SendReport::lines));
+        for hint in &self.hints {
+            lines.push(format!("\nnote: {}", one_line(hint)));
+        }
         printable(&lines.join("\n"))
     }
 }
 
 impl PollReport {
+    /// For a reply that could not be read. One that reports an error, or that starts as JSON does,
+    /// is not prose.
+    pub fn suggest_text_format_for_prose(&mut self) {
+        let Some(raw) = &self.raw else {
+            return;
+        };
+        let result: Value = serde_json::from_str(raw.get()).unwrap_or_default();
+        let text = text_of_result(raw);
+        let is_json = serde_json::from_str::<Value>(&text).is_ok() || JSON_START.is_match(&text);
+        if result["isError"] != true && !is_json {
+            self.advice = Some(PROSE_ADVICE);
+        }
+    }
+
     fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if let Some(arguments) = &self.arguments {
@@ -61,33 +93,9 @@ impl PollReport {
         for problem in &self.problems {
             lines.push(format!("  error: {}", one_line(problem)));
         }
+        lines.extend(self.advice.map(|advice| format!("  {advice}")));
         lines
     }
-}
-
-/// One line with a tool's name, its arguments and the start of its description.
-fn signature(tool: &Value) -> String {
-    let name = tool["name"].as_str().unwrap_or("?");
-    let arguments = argument_names(&tool["inputSchema"]).join(", ");
-    let description = tool["description"].as_str().unwrap_or_default();
-    let first_line = description.trim().lines().next().unwrap_or_default();
-    let summary = clip(first_line, MAX_DESCRIPTION);
-    one_line(format!("{name}({arguments})  {summary}").trim())
-}
-
-/// The names of a schema's arguments, with a `?` after each optional one.
-fn argument_names(schema: &Value) -> Vec<String> {
-    let Some(properties) = schema["properties"].as_object() else {
-        return Vec::new();
-    };
-    let required = schema["required"].as_array();
-    let mut names = Vec::new();
-    for name in properties.keys() {
-        let is_required = required.is_some_and(|required| required.iter().any(|each| each == name));
-        let mark = if is_required { "" } else { "?" };
-        names.push(format!("{name}{mark}"));
-    }
-    names
 }
 
 /// A result's text blocks, which are what the filters get. If it has none, this is all its JSON.

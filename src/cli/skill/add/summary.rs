@@ -1,4 +1,4 @@
-//! What `skill add` tells the user about a skill.
+//! What `skill add` tells the user about a skill that has a manifest.
 
 use std::path::Path;
 
@@ -6,22 +6,25 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::names::words;
 use crate::{
-    config::types::Skill,
+    config::types::{Place, Skill},
     domain::{names::Name, text::one_line},
     policy::pin,
 };
 
 /// The keys of a manifest that say what runs, and what it is given.
 const RUN_KEYS: &[&str] = &[
-    "command", "args", "cwd", "place", "url", "headers", "oauth", "env", "pass_env", "secrets",
-    "services", "setup",
+    "package", "image", "paths", "network", "command", "args", "cwd", "place", "url", "headers",
+    "oauth", "env", "pass_env", "secrets", "services", "setup",
 ];
 
 #[derive(Serialize)]
 pub struct Summary {
     name: Name,
     guide: Option<String>,
+    /// Where it runs, and what it can reach from there.
+    trust: &'static str,
     /// The settings that say what runs, and what it is given.
     runs: Map<String, Value>,
     /// The tools that a scope may grant. `None` means any tool.
@@ -42,6 +45,7 @@ impl Summary {
         let name = name_from(source_name)?;
         Ok(Self {
             guide,
+            trust: trust_of(skill),
             runs: run_settings(skill),
             ceiling: skill
                 .tools
@@ -72,22 +76,34 @@ impl Summary {
             Some(tools) => one_line(&tools.join(", ")),
         };
         format!(
-            "{guide}\nNothing was run. Once it is in the config, `{name}` runs as the daemon's \
-             user, with:\n{runs}\nScopes may grant {grantable}.\n\nAdd to {file}:\n\n{config}",
+            "{guide}\nNothing was run. Once it is in the config, `{name}` {trust} It has:\n{runs}\nScopes may grant {grantable}.\n\nAdd to {file}:\n\n{config}",
             name = self.name,
+            trust = self.trust,
             file = config_file.display(),
             config = self.config,
         )
     }
 }
 
+fn trust_of(skill: &Skill) -> &'static str {
+    let has_programs = skill.url.is_none() || skill.setup.is_some() || !skill.services.is_empty();
+    match skill.place() {
+        _ if !has_programs => "runs elsewhere. Its server gets its headers, and each call.",
+        Place::Container => {
+            "runs in a container of its own. It sees its own files and the paths below, and \
+             reaches the public internet unless `network` says otherwise."
+        }
+        Place::Sandbox => "runs in the sandbox of each group that uses it, with no secrets.",
+        Place::Host => {
+            "runs UNCONFINED, as the daemon's user. It can read every chat and every secret, so \
+             add it only if you would run it yourself."
+        }
+    }
+}
+
 /// Makes a skill's name from the name of a directory, a repository or a preset.
 pub fn name_from(text: &str) -> Result<Name> {
-    let words: Vec<_> = text
-        .trim_start_matches("nonnaclaw-")
-        .split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .collect();
+    let words: Vec<_> = words(text.trim_start_matches("nonnaclaw-")).collect();
     Ok(words.join("-").parse()?)
 }
 

@@ -1,4 +1,4 @@
-//! `nonnaclaw skill add`.
+//! Fetches and reads the skills that have a manifest.
 
 use std::{
     fs,
@@ -9,39 +9,13 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::summary::{Summary, name_from};
-use crate::{
-    cli::{global::Global, output},
-    config::manifest,
-    domain::text::one_line,
-};
+use crate::{config::manifest, domain::text::one_line};
 
 const MANIFEST_FILES: [&str; 2] = ["skill.toml", "skill.json"];
 const GUIDE_FILE: &str = "SKILL.md";
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// A git URL, a skill's directory, a directory of skills, or builtin:NAME
-    source: String,
-    /// Where to clone to [default: skills/REPOSITORY beside the config]
-    #[arg(long, value_name = "DIR")]
-    into: Option<PathBuf>,
-}
-
-pub fn run(args: Args, global: &Global) -> Result<()> {
-    let config_file = global.source().file;
-    let config_dir = config_file.parent().unwrap_or(&config_file);
-    let summaries = read_source(&args, config_dir)?;
-    if global.json {
-        return output::json(&summaries);
-    }
-    for summary in &summaries {
-        output::line(&summary.render(&config_file))?;
-    }
-    Ok(())
-}
-
-fn read_source(args: &Args, config_dir: &Path) -> Result<Vec<Summary>> {
-    let source = &args.source;
+/// `source` is a preset, a directory or a git URL. A repository is cloned to `into`, if given.
+pub fn read(source: &str, into: Option<&Path>, config_dir: &Path) -> Result<Vec<Summary>> {
     if let Some(preset) = source.strip_prefix(manifest::PRESET_PREFIX) {
         let guide = manifest::preset_file(preset, GUIDE_FILE).map(String::from);
         let skill = manifest::read(source)?;
@@ -52,10 +26,10 @@ fn read_source(args: &Args, config_dir: &Path) -> Result<Vec<Summary>> {
     }
     ensure!(
         source.contains(':'),
-        "{} is neither a directory nor a git URL",
+        "{} is neither a directory nor a git URL, and no file has that name; a package is npm:NAME or pypi:NAME",
         one_line(source)
     );
-    let clone_dir = match &args.into {
+    let clone_dir = match into {
         Some(dir) => path::absolute(dir)?,
         None => default_clone_dir(source, config_dir)?,
     };
