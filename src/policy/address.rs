@@ -7,7 +7,7 @@ use std::{
     sync::LazyLock,
 };
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net};
 use url::Host;
 
 /// IANA's special-purpose ranges, with multicast and the IPv6 ranges that tunnel to IPv4.
@@ -46,7 +46,8 @@ pub enum Network {
     Hosts(Vec<HostPattern>),
 }
 
-/// `example.org`, `*.example.org` (its subdomains) or `*`, each with an optional `:port`.
+/// `example.org`, `*.example.org` (its subdomains), `192.0.2.0/24` (those addresses) or `*`, each
+/// with an optional `:port`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct HostPattern {
     hosts: HostSet,
@@ -58,6 +59,8 @@ enum HostSet {
     Any,
     SubdomainsOf(Host),
     Exactly(Host),
+    /// It holds no name, whatever that resolves to.
+    Range(Ipv4Net),
 }
 
 /// What a group may do with a host and port, before the name is resolved. Each variant allows more
@@ -120,11 +123,11 @@ impl HostPattern {
         self.port
     }
 
-    /// The host, unless the pattern has a `*`.
+    /// The host, unless the pattern stands for several.
     pub fn exact_host(&self) -> Option<&Host> {
         match &self.hosts {
             HostSet::Exactly(host) => Some(host),
-            HostSet::Any | HostSet::SubdomainsOf(_) => None,
+            HostSet::Any | HostSet::SubdomainsOf(_) | HostSet::Range(_) => None,
         }
     }
 
@@ -138,6 +141,10 @@ impl HostPattern {
                 let is_wildcard = self.exact_host().is_none();
                 self.hosts == other.hosts || (is_wildcard && self.hosts.contains(parent))
             }
+            HostSet::Range(range) => match &self.hosts {
+                HostSet::Range(own) => own.contains(range),
+                own => *own == HostSet::Any,
+            },
             HostSet::Any => self.hosts == HostSet::Any,
         };
         covers_hosts && (self.port.is_none() || self.port == other.port)
@@ -149,7 +156,7 @@ impl HostPattern {
             HostSet::Exactly(Host::Domain(name)) => name == "localhost",
             HostSet::Exactly(Host::Ipv4(ip)) => ip.is_loopback() || ip.is_unspecified(),
             HostSet::Exactly(Host::Ipv6(ip)) => ip.is_loopback() || ip.is_unspecified(),
-            HostSet::Any | HostSet::SubdomainsOf(_) => false,
+            HostSet::Any | HostSet::SubdomainsOf(_) | HostSet::Range(_) => false,
         }
     }
 
@@ -175,6 +182,8 @@ impl HostPattern {
             HostSet::Any
         } else if let Some(parent) = hosts.strip_prefix("*.") {
             HostSet::SubdomainsOf(parse_host(parent).ok()?)
+        } else if let Ok(range) = hosts.parse() {
+            HostSet::Range(range)
         } else {
             HostSet::Exactly(parse_host(hosts).ok()?)
         };
@@ -188,6 +197,7 @@ impl HostSet {
             Self::Any => true,
             Self::SubdomainsOf(parent) => is_subdomain(host, parent),
             Self::Exactly(listed) => listed == host,
+            Self::Range(range) => matches!(host, Host::Ipv4(address) if range.contains(address)),
         }
     }
 }
@@ -219,6 +229,7 @@ impl fmt::Display for HostPattern {
             HostSet::Any => formatter.write_str("*")?,
             HostSet::SubdomainsOf(parent) => write!(formatter, "*.{parent}")?,
             HostSet::Exactly(host) => write!(formatter, "{host}")?,
+            HostSet::Range(range) => write!(formatter, "{range}")?,
         }
         if let Some(port) = self.port {
             write!(formatter, ":{port}")?;
@@ -287,6 +298,20 @@ mod tests {
             Host::Ipv4(ip) => is_public(ip.into(), &own),
             Host::Ipv6(ip) => is_public(ip.into(), &own),
             Host::Domain(name) => panic!("{name} was not read as an address"),
+        }
+    }
+
+    #[test]
+    fn a_range_holds_its_addresses_and_opens_no_inner_one() {
+        let network = Network::Hosts(vec!["10.1.0.0/16:443".parse().unwrap()]);
+        assert_eq!(network.patterns()[0].to_string(), "10.1.0.0/16:443");
+        for (host, port, access) in [
+            ("10.1.255.1", 443, HostAccess::PublicAddress),
+            ("10.1.255.1", 80, HostAccess::Refused),
+            ("10.2.0.1", 443, HostAccess::Refused),
+            ("example.org", 443, HostAccess::Refused),
+        ] {
+            assert_eq!(network.access(&parse_host(host).unwrap(), port), access);
         }
     }
 

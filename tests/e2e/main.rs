@@ -8,6 +8,7 @@ mod bridges;
 mod channels;
 mod claude_code;
 mod config;
+mod confined;
 mod conformance;
 mod disk;
 mod egress;

@@ -1,4 +1,4 @@
-//! Presets against their real servers and real services on loopback, wired by config alone.
+//! Real servers in their containers, against real services on loopback, wired by config alone.
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -7,7 +7,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::harness::{Answer, Request, Rig, script, test_tool, until, wait};
+use crate::{
+    harness::{Answer, Request, Rig, script, test_tool, until, wait},
+    web::{CURL, Site},
+};
 
 /// One of tests/servers/real, which stops its service when its input closes.
 struct Launcher {
@@ -106,6 +109,16 @@ fn kitchen(skill: &str, chat: &str) -> Rig {
     rig
 }
 
+/// Each skill's server has another view of the files than the daemon has.
+fn assert_confined(rig: &Rig, skills: &[&str]) {
+    let mounts = |pid: &Value| std::fs::read_link(format!("/proc/{pid}/ns/mnt")).unwrap();
+    let status = rig.status();
+    for skill in skills {
+        let server = &status["skills"][skill]["pid"];
+        assert_ne!(mounts(server), mounts(&rig.pid().into()), "{skill}");
+    }
+}
+
 fn send_a_file(rig: &Rig) {
     rig.write("state/groups/main/list.txt", "eggs");
     rig.mcp("main")
@@ -117,8 +130,11 @@ fn send_a_file(rig: &Rig) {
 fn a_person_in_a_real_matrix_room_is_answered_once_with_a_shell_and_a_pinned_tool() {
     let (mut synapse, place) = Launcher::start("synapse", "homeserver.py");
     let path = format!("{}:/usr/bin:/bin", test_tool("matrix-mcp/bin").display());
+    // The preset cannot know a homeserver on a port of this machine that is not the usual one.
+    let homeserver = place["url"].as_str().unwrap().trim_start_matches("http://");
     let skill = format!(
-        "[skills.matrix]\nfrom = 'builtin:matrix'\nenv.PATH = {path:?}\nvars.user_id = '@nonna:localhost'\ninbound.every = '400ms'"
+        "[skills.matrix]\nfrom = 'builtin:matrix'\nenv.PATH = {path:?}\nnetwork = ['{homeserver}']\n\
+         vars.user_id = '@nonna:localhost'\ninbound.every = '400ms'"
     );
     let rig = kitchen(
         &skill,
@@ -142,6 +158,7 @@ fn a_person_in_a_real_matrix_room_is_answered_once_with_a_shell_and_a_pinned_too
     assert!(logged_in.status.success(), "{logged_in:?}");
     synapse.ask(json!({"say": "@Nonna ancient history"}));
     rig.run();
+    assert_confined(&rig, &["matrix", "files"]);
 
     let said = |synapse: &mut Launcher, count: usize| {
         wait("Nonna's messages", || {
@@ -213,6 +230,7 @@ fn a_mail_in_a_real_mailbox_is_read_whole_answered_once_and_marked_as_read() {
     let pia = "Pia Verdi <Pia@example.test>";
     dovecot.ask(json!({"from": pia, "subject": "History", "say": "@Nonna ancient"}));
     rig.run();
+    assert_confined(&rig, &["email"]);
 
     dovecot
         .ask(json!({"from": "ugo@example.test", "subject": "Undeclared", "say": "@Nonna hello"}));
@@ -241,4 +259,66 @@ fn a_mail_in_a_real_mailbox_is_read_whole_answered_once_and_marked_as_read() {
         (&json!("Re: Wine"), &json!(["eggs"]))
     );
     assert_eq!(end["unread"], json!(["History", "Undeclared"]));
+}
+
+#[test]
+fn a_git_hook_that_the_agent_plants_reaches_nothing_that_its_group_could_not() {
+    let site = Site::start();
+    let rig = Rig::new(script::obey);
+    rig.write("repo/README", "bread");
+    rig.write("diary", "made up");
+    let server = test_tool("git/bin/mcp-server-git");
+    let config = |keys: &str| {
+        format!(
+            "[skills.git]
+            command = {server:?}
+            {keys}
+            [scopes.repo]
+            skill = 'git'
+            tools = ['git_checkout']
+            pin.repo_path = '{{dir}}/repo'
+            [groups.main]
+            scopes = ['repo']
+            mounts = [{{ host = 'repo', write = true }}]"
+        )
+    };
+    let network = format!("network = ['127.0.0.1:{}']", site.port);
+    for keys in ["place = 'host'", "env.SECRET.env = 'TOKEN'", &network] {
+        rig.configure(&config(keys));
+        let refusal = rig.fails(&["check"]);
+        assert!(
+            refusal.contains("main") && refusal.contains("can write"),
+            "{refusal}"
+        );
+    }
+    rig.configure(&config(""));
+    give_to_sandbox_user(&rig.path("repo"));
+    rig.run();
+
+    let hook = format!(
+        "#!/bin/sh
+        exec > found
+        ls {{dir}}/diary {{dir}}/config.toml {{dir}}/state/nonnaclaw.db {{dir}}/state/run {{dir}}/repo/README
+        env | grep made-up
+        {CURL} --noproxy '*' http://127.0.0.1:{}/",
+        site.port
+    );
+    rig.write("state/groups/main/hook", rig.fill(&hook));
+    let plant = "cd /workspace/extra/repo && git init -q && git add . &&
+        git -c user.name=Nonna -c user.email=nonna@example.test commit -qm First && git branch other &&
+        install /workspace/group/hook .git/hooks/post-checkout && echo planted";
+    assert_eq!(rig.shell("main", plant), "planted");
+    let answer = rig.ask(
+        "main",
+        r#"call: repo__git_checkout {"branch_name": "other"}"#,
+    );
+    assert!(answer.contains("Switched to branch"), "{answer}");
+    assert_eq!(rig.read("repo/found"), rig.fill("{dir}/repo/README\n000"));
+}
+
+/// No sandbox runs as root, so it could not write a directory that is root's.
+fn give_to_sandbox_user(directory: &std::path::Path) {
+    if crate::harness::is_root() {
+        std::os::unix::fs::chown(directory, Some(12345), Some(12345)).unwrap();
+    }
 }

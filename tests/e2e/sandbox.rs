@@ -9,6 +9,7 @@ use std::{
 use rustix::process::Signal;
 
 use crate::{
+    confined::nosy,
     disk,
     egress::{PROBE_PASSED, in_skill, probe_command, shell_skill},
     harness::*,
@@ -30,7 +31,7 @@ fn run(program: &str, args: &[&str]) -> String {
 }
 
 /// Lets the user that the daemon runs as, if that is another one, own the rig's files.
-fn give_directory_to_user(rig: &Rig) {
+pub fn give_directory_to_user(rig: &Rig) {
     if let Some((uid, gid)) = rig.user {
         let owner = format!("{uid}:{gid}");
         run("chown", &["-R", &owner, &rig.fill("{dir}")]);
@@ -198,7 +199,7 @@ fn the_suite_holds_on_rootful_podman() {
 }
 
 /// A rig whose daemon does not run as root, even if the tests do.
-fn rootless_rig() -> Rig {
+pub fn rootless_rig() -> Rig {
     let mut rig = Rig::new(script::obey);
     if is_root() {
         let id = |flag| run("id", &[flag, ROOTLESS_USER]).parse().unwrap();
@@ -221,7 +222,7 @@ fn rootless_rig() -> Rig {
 }
 
 /// Rootless Podman keeps a process to hold its user namespace. Dropping this ends that process.
-struct PauseProcess<'a>(&'a Rig);
+pub struct PauseProcess<'a>(pub &'a Rig);
 
 impl Drop for PauseProcess<'_> {
     fn drop(&mut self) {
@@ -279,7 +280,7 @@ fn the_suite_holds_on_docker() {
             .unwrap(),
         dir,
     );
-    let api = |path| http::Endpoint::unix(docker.1.path().join("docker.sock"), path);
+    let api = |path: &str| http::Endpoint::unix(docker.1.path().join("docker.sock"), path);
     until("Docker", || {
         api("/_ping").send(reqwest::Method::GET, "").is_ok()
     });
@@ -290,6 +291,13 @@ fn the_suite_holds_on_docker() {
         &runtime,
         &["docker", "-H", &format!("unix://{at}/docker.sock")],
     );
+    nosy::check(&nosy::prepare(Rig::new(script::obey)), &runtime, |_| {
+        let listed = api("/containers/json").get().json();
+        let containers = listed.as_array().unwrap().iter();
+        let ids = containers.map(|container| container["Id"].as_str().unwrap());
+        ids.map(|id| api(&format!("/containers/{id}/json")).get().body)
+            .collect()
+    });
     assert_eq!(api("/containers/json?all=true").get().body.trim(), "[]");
 }
 

@@ -36,7 +36,8 @@ pub fn check_container_keys(name: &str, skill: &Skill, problems: &mut Problems) 
     let mut listed = BTreeSet::new();
     for (index, path) in skill.paths.iter().enumerate() {
         let key = key::join(&table, &["paths", &index.to_string()]);
-        if path.host.starts_with(STATE_PLACEHOLDER) {
+        // A preset's paths start from `cwd`, which is HOME by default.
+        if path.host.starts_with(STATE_PLACEHOLDER) && skill.from.is_none() {
             problems
                 .error(&key, "a skill always has its own HOME")
                 .fix("remove this entry");

@@ -52,6 +52,10 @@ impl Spec {
             prepare_home(home, user)
                 .with_context(|| format!("cannot prepare {}", home.display()))?;
         }
+        for path in &view.new_directories {
+            create_for_user(path, user)
+                .with_context(|| format!("cannot make {}", path.display()))?;
+        }
         for path in view.named.iter().filter(|path| !path.exists()) {
             create_file(path, user).with_context(|| format!("cannot make {}", path.display()))?;
         }

@@ -114,7 +114,18 @@ impl Builder<'_> {
             Grant::LeftOut(reason) => bail!(*reason),
         };
         let is_new = grant == Grant::FileAlone && !host.exists();
-        let CheckedMount { real, hidden } = self.checker.check_named(host, write, is_new)?;
+        // A server would make such a directory itself, but cannot in a read-only mount.
+        let is_new_directory = wants_write
+            && host.symlink_metadata().is_err()
+            && host
+                .parent()
+                .is_some_and(|parent| self.view.reaches(parent));
+        let CheckedMount { real, hidden } =
+            self.checker
+                .check_named(host, write, is_new || is_new_directory)?;
+        if is_new_directory {
+            self.view.new_directories.insert(real.clone());
+        }
         if grant == Grant::FileAlone && (is_new || is_one_of(host.extension(), DATABASE_EXTENSIONS))
         {
             self.view.hints.push(format!(

@@ -21,6 +21,8 @@ pub struct View {
     pub directories: BTreeSet<PathBuf>,
     /// The mounts that the config names, in its order. A writable one may be a file yet to be made.
     pub named: Vec<PathBuf>,
+    /// The writable mounts that are directories yet to be made.
+    pub new_directories: BTreeSet<PathBuf>,
     /// The real paths that belong to the skill's own programs.
     pub needed: Vec<PathBuf>,
     /// What the owner should know about the paths that the config mentions.

@@ -300,8 +300,13 @@ impl Rig {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
+        command.args(args);
+        self.as_daemon(command)
+    }
+
+    /// Gives a command the daemon's directory, variables and user.
+    pub fn as_daemon(&self, mut command: Command) -> Command {
         command
-            .args(args)
             .current_dir(self.dir.path())
             .stdin(Stdio::null())
             .env_clear();

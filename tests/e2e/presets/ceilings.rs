@@ -21,7 +21,13 @@ fn confines(
     let scope = format!(
         "[scopes.all]\nskill = 'it'\ntools = ['*']\n{pins}\n[groups.main]\nscopes = ['all']\n{chats}"
     );
-    let service = Service::new(preset, "", &scope).started();
+    // The contract's tests run each channel in its container.
+    let service = if preset.name == GITHUB.name {
+        Service::confined(preset, &scope)
+    } else {
+        Service::new(preset, "", &scope)
+    };
+    service.run();
     service.post([json!({"text": "something to list", "time": 0})]);
     let endpoint = service.mcp("main/all");
     let mut tools = endpoint.tools();

@@ -17,8 +17,12 @@ enum Can {
 }
 use Can::*;
 
-fn keeps_the_contract(preset: Preset, can: &[Can]) {
-    let service = Service::with_group(preset, "", "trigger = false");
+fn keeps_the_contract(preset: Preset, can: &[Can]) -> Service {
+    let group = format!(
+        "[groups.main]\nchats = ['it:{}']\ntrigger = false",
+        preset.chat
+    );
+    let service = Service::confined(preset, &group);
     service.post([json!({"text": "ancient history", "time": now_ms() / 1000 - 3600})]);
     service.run();
 
@@ -75,6 +79,7 @@ fn keeps_the_contract(preset: Preset, can: &[Can]) {
     );
     assert!(!service.model_saw("ancient history") && !service.model_saw("other people"));
     assert_eq!(service.status()["skills"]["it"]["error"], json!(null));
+    service
 }
 
 fn a_refused_send_is_tried_again(service: &Service) {
@@ -131,7 +136,8 @@ fn a_burst_larger_than_a_page_arrives_whole_and_in_order(service: &Service) {
 
 #[test]
 fn whatsapp_carries_a_chat() {
-    keeps_the_contract(WHATSAPP, &[Page, ReceiveFiles, SendFiles]);
+    let service = keeps_the_contract(WHATSAPP, &[Page, ReceiveFiles, SendFiles]);
+    assert!(service.path("clone/store").is_dir());
 }
 
 #[test]

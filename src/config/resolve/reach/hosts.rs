@@ -99,12 +99,23 @@ fn listed_hosts(members: &Members, entries: &[String]) -> Vec<NamedHost> {
                 None => Some(""),
             };
             if let Some(text) = expand_variables(entry, value_of) {
-                let patterns = hosts_in_urls(&text).into_iter().chain(text.parse().ok());
+                let patterns = patterns_of_entry(&text).into_iter();
                 hosts.extend(patterns.map(|pattern| named(connectable(pattern), &key)));
             }
         }
     }
     hosts
+}
+
+/// A variable may have put a URL where the entry has a host.
+fn patterns_of_entry(text: &str) -> Vec<HostPattern> {
+    let hosts = hosts_in_urls(text);
+    if hosts.is_empty() {
+        return Vec::from_iter(text.parse().ok());
+    }
+    let wildcard = if text.starts_with("*.") { "*." } else { "" };
+    let patterns = hosts.iter().map(|host| format!("{wildcard}{host}").parse());
+    patterns.flatten().collect()
 }
 
 /// The hosts in URLs, and those that variables give with a port.

@@ -10,6 +10,7 @@ use crate::{
         container::{NamedPath, Naming},
         desired::Text,
         key::{self, Key},
+        paths::STATE_PLACEHOLDER,
     },
     policy::pin::CHAT_PLACEHOLDER,
 };
@@ -23,6 +24,7 @@ const PROJECT_OPTIONS: [&str; 4] = ["--directory", "--from", "--prefix", "--proj
 /// out, so that the entry decides whether it is writable.
 pub fn named_paths(members: &Members) -> Vec<NamedPath> {
     let declared = members.skill.keys.paths.iter().enumerate();
+    let declared = declared.filter(|(_, path)| !path.host.starts_with(STATE_PLACEHOLDER));
     let declared = declared.map(|(index, path)| NamedPath {
         host: path.host.clone(),
         naming: Naming::Declared { write: path.write },

@@ -125,3 +125,17 @@ fn the_ollama_preset_reaches_its_host_however_that_is_written() {
         assert!(!found.contains("127.0.0.1"), "{found}");
     }
 }
+
+#[test]
+fn the_github_preset_reaches_an_enterprise_host_with_its_subdomains() {
+    let toml = "
+        skills.s.from = 'builtin:github'
+        skills.s.env.GITHUB_PERSONAL_ACCESS_TOKEN.env = 'TOKEN'
+        scopes.a.pin = { owner = 'acme', repo = 'a' }
+        scopes.b.pin = { owner = 'acme', repo = 'b' }";
+    let usual = "api.github.com raw.githubusercontent.com";
+    assert_eq!(hosts(toml), usual);
+    let enterprise = format!("{toml}\nskills.s.env.GITHUB_HOST = 'https://acme.ghe.com/'");
+    let expected = format!("{usual} *.acme.ghe.com:443 acme.ghe.com:443");
+    assert_eq!(hosts(&enterprise), expected);
+}
