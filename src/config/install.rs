@@ -12,6 +12,8 @@ use crate::policy::address::HostPattern;
 #[derive(Debug, Clone, PartialEq)]
 pub struct InstallRequest {
     pub package: Package,
+    /// Limits on the versions of its dependencies.
+    pub constraints: Vec<String>,
     /// Absent if the lock file does not have the package.
     pub locked: Option<Dependencies>,
     /// Absent if the config names none for this kind of package.

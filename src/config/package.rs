@@ -25,6 +25,13 @@ static PYPI_VERSION: LazyLock<Regex> = LazyLock::new(|| {
         r"(\+[a-z0-9]+(\.[a-z0-9]+)*)?"
     ))
 });
+static CONSTRAINT: LazyLock<Regex> =
+    LazyLock::new(|| whole(r"[a-z0-9][a-z0-9._-]*( *,? *(<=?|>=?|[=!~]=) *[0-9][a-z0-9.*!+]*)+"));
+
+/// Whether `text` limits the versions of a package in PyPI, and so is no option, path or address.
+pub fn is_constraint(text: &str) -> bool {
+    CONSTRAINT.is_match(text)
+}
 
 fn whole(pattern: &str) -> Regex {
     Regex::new(&format!("(?i-u)^(?:{pattern})$")).expect("the pattern is valid")
@@ -183,6 +190,17 @@ mod tests {
         ] {
             assert_eq!(text.parse::<Package>().unwrap().to_string(), text);
         }
+    }
+
+    #[test]
+    fn a_constraint_is_only_a_name_and_versions() {
+        assert!(
+            ["mcp<2", "mcp >=1.8, !=1.9.*"]
+                .into_iter()
+                .all(is_constraint)
+        );
+        let others = ["mcp", "-r x", "mcp<2\n-r x", "mcp @ https://example.org/a"];
+        assert!(!others.into_iter().any(is_constraint));
     }
 
     #[test]

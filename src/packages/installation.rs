@@ -16,6 +16,7 @@ use crate::config::{
 #[derive(Serialize, Deserialize)]
 pub struct Record {
     pub package: Package,
+    pub constraints: Vec<String>,
     pub dependencies: Dependencies,
     /// The directory that the installer filled.
     pub files: PathBuf,
@@ -28,7 +29,9 @@ pub struct Record {
 impl Record {
     pub(super) fn satisfies(&self, request: &InstallRequest) -> bool {
         let locked = request.locked.as_ref();
-        self.package == request.package && locked.is_none_or(|locked| *locked == self.dependencies)
+        self.package == request.package
+            && self.constraints == request.constraints
+            && locked.is_none_or(|locked| *locked == self.dependencies)
     }
 
     /// The program that runs if the config names none.
@@ -146,6 +149,7 @@ mod tests {
 
     fn default_program(package: &str, programs: &[&str]) -> Result<String> {
         let record = Record {
+            constraints: Vec::new(),
             package: package.parse().unwrap(),
             dependencies: [].into(),
             files: PathBuf::new(),

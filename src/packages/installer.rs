@@ -138,6 +138,7 @@ impl Installer<'_> {
         }
         Ok(Record {
             package: package.clone(),
+            constraints: request.constraints.clone(),
             dependencies,
             files: draft.files.clone(),
             interpreter: tools.interpreter,
@@ -206,6 +207,7 @@ impl Installer<'_> {
             ("NAME", package.name.clone()),
             ("VERSION", package.version.clone()),
             ("REQUIREMENT", package.requirement()),
+            ("CONSTRAINTS", self.request.constraints.join("\n")),
         ];
         for name in CERTIFICATE_VARIABLES {
             if let Some(certificates) = env::var_os(name).and_then(|file| fs::read(file).ok()) {

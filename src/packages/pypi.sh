@@ -12,11 +12,12 @@ pip() {
 }
 
 resolve() {
+    echo "$CONSTRAINTS" >constraints.txt
     if [ "$INSTALLER" ]; then
         echo "$REQUIREMENT" | "$INSTALLER" pip compile --python "$INTERPRETER" --generate-hashes \
-            --no-header --no-annotate -
+            --no-header --no-annotate -c constraints.txt -
     else
-        pip install --dry-run --ignore-installed --report report.json "$REQUIREMENT" >&2
+        pip install --dry-run --ignore-installed --report report.json -c constraints.txt "$REQUIREMENT" >&2
         "$INTERPRETER" -I -c '
 import json
 for entry in json.load(open("report.json", encoding="utf-8"))["install"]:
@@ -38,7 +39,8 @@ install() {
     "$INTERPRETER" -m venv --without-pip venv >&2
     add_to_venv --require-hashes --no-deps -r requirements.txt >&2
     # This fails if the package needs more here than on the machine that resolved it.
-    add_to_venv --quiet --no-index "$REQUIREMENT" >&2
+    echo "$CONSTRAINTS" >"$HOME/constraints.txt"
+    add_to_venv --quiet --no-index -c "$HOME/constraints.txt" "$REQUIREMENT" >&2
     venv/bin/python -I -c '
 import importlib.metadata, os
 for file in importlib.metadata.files(os.environ["NAME"]):

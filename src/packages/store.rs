@@ -180,6 +180,7 @@ mod tests {
     async fn add(store: &Store, package: &str) -> Installation {
         let draft = store.new_draft().unwrap();
         let record = Record {
+            constraints: Vec::new(),
             package: package.parse().unwrap(),
             dependencies: [].into(),
             files: draft.files.clone(),

@@ -6,7 +6,7 @@ use super::values::parse_url;
 use crate::{
     config::{
         install::{InstallRequest, LockedPackages},
-        package::Registry,
+        package::{Registry, is_constraint},
         problem::Problems,
         types::{Config, Place, Skill},
     },
@@ -41,8 +41,10 @@ pub fn resolve_all(
         let Some(package) = &skill.package else {
             continue;
         };
+        check_constraints(name, skill, package.registry, problems);
         let request = InstallRequest {
             package: package.clone(),
+            constraints: skill.constraints.clone(),
             locked: locked.get(package).cloned(),
             registry: match package.registry {
                 Registry::Npm => npm_registry.clone(),
@@ -55,6 +57,21 @@ pub fn resolve_all(
         requests.insert(name.clone(), Arc::new(request));
     }
     requests
+}
+
+fn check_constraints(name: &str, skill: &Skill, registry: Registry, problems: &mut Problems) {
+    for (index, constraint) in skill.constraints.iter().enumerate() {
+        let key = ["skills", name, "constraints", &index.to_string()];
+        if registry != Registry::Pypi {
+            problems
+                .error(&key, "only a package from PyPI takes constraints")
+                .fix("remove this key");
+        } else if !is_constraint(constraint) {
+            problems
+                .error(&key, format!("{constraint:?} is not a constraint"))
+                .fix("write a name and its versions, such as \"mcp>=1.8,<2\"");
+        }
+    }
 }
 
 fn check_conflicts(name: &str, skill: &Skill, problems: &mut Problems) {

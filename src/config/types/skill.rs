@@ -36,6 +36,8 @@ pub struct Skill {
     /// A package that is installed for the skill. `command` is then one of its programs, and may be
     /// left out if it has only one, or one of its own name.
     pub package: Option<Package>,
+    /// Limits on the versions of a PyPI package's dependencies, such as "mcp<2".
+    pub constraints: Vec<String>,
     /// The server's program, which speaks MCP on stdio. Give this or `url`.
     pub command: Option<String>,
     /// Its arguments. "{state}" is the skill's private directory, which is also its HOME.
@@ -100,6 +102,7 @@ impl Default for Skill {
             from: None,
             description: None,
             package: None,
+            constraints: vec![],
             command: None,
             args: vec![],
             cwd: None,
