@@ -107,7 +107,11 @@ fn finds_no_file_or_socket(rig: &Rig) {
 
 fn finds_no_other_process_or_secret(rig: &Rig) {
     let programs = "for p in /proc/[0-9]*; do read name < $p/comm; echo $name; done";
-    assert_eq!(in_skill(rig, programs), "nonnaclaw\npython3\nbash");
+    let names = in_skill(rig, programs);
+    // The first is the container's own first process.
+    let mut others: Vec<_> = names.lines().skip(1).collect();
+    others.sort();
+    assert_eq!(others, ["bash", "python3"]);
     assert_eq!(
         in_skill(rig, "echo ${#OWN_SECRET}"),
         OWN_SECRET.len().to_string()

@@ -129,18 +129,18 @@ impl Deref for Service {
 impl Service {
     /// `keys` adds to the skill, and `rest` follows it. The daemon is not started.
     pub fn new(preset: Preset, keys: &str, rest: &str) -> Self {
-        Self::in_rig(Rig::new(script::obey), preset, keys, rest)
+        Self::with_place("host", preset, keys, rest)
     }
 
     /// The server runs in its container, with a clone as its `cwd`. Other tests save that time.
     fn confined(preset: Preset, rest: &str) -> Self {
-        let mut rig = Rig::new(script::obey);
-        rig.place = "container".into();
-        rig.write("clone/whatsapp-bridge/main.go", "");
-        Self::in_rig(rig, preset, "cwd = 'clone'", rest)
+        let service = Self::with_place("container", preset, "cwd = 'clone'", rest);
+        service.write("clone/whatsapp-bridge/main.go", "");
+        service
     }
 
-    fn in_rig(rig: Rig, preset: Preset, keys: &str, rest: &str) -> Self {
+    fn with_place(place: &str, preset: Preset, keys: &str, rest: &str) -> Self {
+        let rig = Rig::new(script::obey);
         rig.write("service/messages.jsonl", "");
         let every = if preset.name == GITHUB.name {
             ""
@@ -151,7 +151,7 @@ impl Service {
         let needs = preset.keys;
         let arguments = preset.arguments();
         let skill = format!(
-            "from = 'builtin:{name}'\ncommand = 'python3'\nargs = [{arguments}]\nplace = '{{place}}'\n{every}"
+            "from = 'builtin:{name}'\ncommand = 'python3'\nargs = [{arguments}]\nplace = '{place}'\n{every}"
         );
         rig.configure(&format!("[skills.it]\n{skill}\n{needs}\n{keys}\n{rest}"));
         Self {
