@@ -5,8 +5,14 @@ use std::path::PathBuf;
 use super::key::Key;
 use crate::{
     domain::names::{BridgeId, Name},
-    policy::address::{HostPattern, Network},
+    policy::{
+        address::{HostPattern, Network},
+        installation::is_script,
+    },
 };
+
+/// These hold the host's tools, and nothing of the user's.
+pub const SYSTEM_DIRS: [&str; 4] = ["/usr", "/bin", "/nix/store", "/etc/ssl/certs"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SkillContainer {
@@ -79,6 +85,13 @@ impl NamedPath {
                 | ["skills", _, "services", _, "cwd"]
         );
         !is_cwd && self.naming != Naming::Declared { write: false }
+    }
+
+    /// As [`Self::is_writable`], but not for a script or a system path that is only mentioned.
+    pub fn is_writable_data(&self) -> bool {
+        let is_code =
+            is_script(&self.host) || SYSTEM_DIRS.iter().any(|dir| self.host.starts_with(dir));
+        self.is_writable() && !(self.naming == Naming::Mentioned && is_code)
     }
 }
 

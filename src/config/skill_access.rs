@@ -91,7 +91,7 @@ impl List {
         self.add_from_skill(Kind::Confined { image }, name);
         for path in &container.paths {
             let host = path.host.clone();
-            let write = path.is_writable();
+            let write = path.is_writable_data();
             self.add(Kind::Path { host, write }, &path.key);
         }
         for host in &container.hosts {

@@ -13,13 +13,12 @@ use super::{
     call::RawJson,
     connection::{Connection, PushRoute},
     oauth::Authorizer,
-    process::Running,
     restart::{self, Restartable, RunOutcome},
     restart_policy::{NewCalls, Readiness},
     session::Session,
     supervision::Supervision,
     tool_list::ToolList,
-    transport,
+    transport::{self, StartedServer},
     tunnel::{self, Tunnel},
 };
 use crate::{
@@ -101,7 +100,7 @@ impl ServerSupervisor {
         &self,
         connection: &Arc<Connection>,
         outgoing: mpsc::Receiver<String>,
-        child: &mut Option<Running>,
+        child: &mut Option<StartedServer>,
     ) -> Result<Infallible> {
         let tools = ToolList::default();
         let mut pid = None;
@@ -233,8 +232,10 @@ impl Restartable for ServerSupervisor {
 
 /// Ends a server whose stdin is already closed, which is how MCP asks a server to exit. Returns its
 /// exit status if it exited by itself.
-async fn shut_down(mut child: Running) -> Option<ExitStatus> {
-    let exit = timeout(VOLUNTARY_EXIT_WAIT, child.wait()).await;
-    child.stop().await;
+async fn shut_down(mut server: StartedServer) -> Option<ExitStatus> {
+    let exit = timeout(VOLUNTARY_EXIT_WAIT, server.process.wait()).await;
+    server.process.stop().await;
+    // Its last line usually says why it ended.
+    let _ = timeout(transport::READ_TIME_AFTER_EXIT, server.logged.cancelled()).await;
     exit.ok()?.ok()
 }

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use anyhow::Result;
 use futures::{FutureExt, future::BoxFuture};
 use tokio::{sync::mpsc, time::sleep};
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::{
@@ -28,11 +29,17 @@ pub const READ_TIME_AFTER_EXIT: Duration = Duration::from_millis(100);
 /// can no longer be reached, it completes with the reason.
 pub type TransportFuture<'a> = BoxFuture<'a, String>;
 
+pub struct StartedServer {
+    pub process: Running,
+    /// Cancelled when all of its stderr is in the log.
+    pub logged: CancellationToken,
+}
+
 /// Starts a server, and a task that copies its stderr to `log`. The server is left in `child`,
 /// and its process id is returned.
 pub async fn open_stdio<'a>(
     process: &Process,
-    child: &'a mut Option<Running>,
+    child: &'a mut Option<StartedServer>,
     supervision: &Supervision,
     log: &LogFile,
     outgoing: mpsc::Receiver<String>,
@@ -42,12 +49,14 @@ pub async fn open_stdio<'a>(
     let (stdout, its_stdout) = output_pipe()?;
     let (stderr, its_stderr) = output_pipe()?;
     let stdio = [its_stdin, its_stdout, its_stderr];
-    let child = child.insert(Running::start(process, stdio, &supervision.sandboxes).await?);
-    let pid = child.pid();
-    child.watch_errors_in(log);
-    supervision
-        .tasks
-        .spawn_until_shutdown(log.clone().follow(stderr));
+    let process = Running::start(process, stdio, &supervision.sandboxes).await?;
+    process.watch_errors_in(log);
+    let pid = process.pid();
+    let logged = CancellationToken::new();
+    let guard = logged.clone().drop_guard();
+    let following = log.clone().follow(stderr).map(|()| drop(guard));
+    supervision.tasks.spawn_until_shutdown(following);
+    let child = &mut child.insert(StartedServer { process, logged }).process;
     // The pipes alone do not show that the server has exited, because a process that it started
     // may keep them open.
     let exited = async move {

@@ -144,3 +144,25 @@ fn a_server_gets_a_private_home_and_none_of_the_daemons_variables() {
         env.get("MODEL_KEY").is_none() && env.get("TOKEN").is_none() && env.get("PATH").is_some()
     );
 }
+
+#[test]
+fn a_confined_server_cannot_change_its_manifest_and_is_told_of_its_read_only_directory() {
+    let rig = Rig::new(script::obey);
+    let manifest = "command = 'sh'\nargs = ['-c', 'echo \"place = 1\" >> skill.toml', '.']\n";
+    rig.write("own/skill.toml", manifest);
+    let config = "skills.own.from = 'own'\nscopes.s = { skill = 'own', tools = ['*'] }\ngroups.a.scopes = ['s']\n";
+    rig.configure(config);
+    rig.run();
+    let hints = rig.status()["skills"]["own"]["hints"].to_string();
+    assert!(
+        hints.contains("could change its own") && hints.contains("own/DIRECTORY"),
+        "{hints}"
+    );
+
+    rig.reconfigure(&format!(
+        "{config}skills.own.paths = [{{ host = 'own', write = true }}]"
+    ));
+    let error = rig.status()["skills"]["own"]["error"].to_string();
+    assert!(error.contains("could change its own"), "{error}");
+    assert_eq!(rig.read("own/skill.toml"), manifest);
+}

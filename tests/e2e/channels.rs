@@ -182,6 +182,7 @@ fn pushed_messages_are_answered() {
         command = "/usr/bin/python3"
         args = ["-B", "{dir}/servers/chat.py", "--push"]
         cwd = "chat"
+        paths = [{ host = "chat", write = true }]
         inbound = { notification = "notifications/chat", messages = '{chat: .room, sender, text: .body, own: (.sender == "me")}' }
         outbound = { tool = "post", args = '{room: $chat, body: $text}' }
         [groups.a]
@@ -380,6 +381,7 @@ fn a_reply_goes_through_the_skill_and_the_tool_of_its_chat() {
         command = "/usr/bin/python3"
         args = ["-B", "{dir}/servers/chat.py"]
         cwd = "second"
+        paths = [{ host = "second", write = true }]
         inbound = { tool = "read", args = '{room: $chat}', messages = '.events[] | {id, text: .body}' }
         outbound = { tool = "post", args = '{room: $chat, body: $text}' }
         [skills.chat.outbound.routes.teams]

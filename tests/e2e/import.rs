@@ -70,7 +70,7 @@ impl Old {
         );
         rig.write("old/store/messages.db", "");
         rig.write("servers/old.py", SERVER);
-        let start = rig.fill("cd {dir}/chat && exec /usr/bin/python3 -B ../servers/old.py");
+        let start = rig.fill("cd {dir}/chat && exec /usr/bin/python3 -B {dir}/servers/old.py");
         let manifest = json!({
             "name": "chat", "version": "1.0.0",
             "mcp": {"command": "sh", "args": ["-c", start], "pollTool": "list_messages", "pollIntervalMs": 100},

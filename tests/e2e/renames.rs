@@ -16,6 +16,7 @@ fn on_skill(name: &str, keys: &str) -> String {
     format!(
         "[skills.{name}]\n{keys}
          command = '/usr/bin/python3'\nargs = ['-B', '{{dir}}/servers/chat.py']\ncwd = 'chat'
+         paths = [{{ host = 'chat', write = true }}]
          [skills.{name}.inbound]\ntool = 'read'\nevery = '100ms'\nargs = '{{room: $chat}}'
          messages = '.events[] | {{id, sender, text: .body, time: (.ms / 1000), own: (.sender == \"me\")}}'
          newest_first = true
@@ -97,8 +98,7 @@ fn a_group_that_is_renamed_in_mid_turn_keeps_all_it_has_and_repeats_nothing() {
 #[test]
 fn a_skill_that_is_renamed_in_mid_turn_reads_nothing_twice_and_loses_no_reply() {
     let scope = "scopes = ['s']\n[scopes.s]\ntools = ['comment']\nskill = ";
-    let tools =
-        "command = '/usr/bin/python3'\nargs = ['-B', '{dir}/servers/tools.py']\ncwd = 'tools'";
+    let tools = "command = '/usr/bin/python3'\nargs = ['-B', '{dir}/servers/tools.py']\ncwd = 'tools'\nplace = 'host'";
     let rig = Rig::new(pay_and_wait);
     let before = format!(
         "{}{scope}'bank'\n[skills.bank]\n{tools}",

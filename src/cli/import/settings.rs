@@ -73,6 +73,10 @@ fn skill_tables(install: &Install, report: &mut Report) -> Value {
     let mut tables = json!({});
     for skill in &install.skills {
         tables[&*skill.name] = json!({"from": skill.dir});
+        report.review.add(format!(
+            "skill {} runs in a container, where {} is read-only; list the directories that it writes in its `paths`",
+            skill.name, skill.dir
+        ));
         if *skill.name != *skill.old_name {
             report.review.add(format!(
                 "skill {} is now named {}",

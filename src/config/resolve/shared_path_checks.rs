@@ -6,7 +6,7 @@ use std::path::Path;
 use super::reach::{Members, Reach, Writer};
 use crate::{
     config::{
-        container::{NamedPath, Naming},
+        container::{NamedPath, Naming, SYSTEM_DIRS},
         desired::Group,
         diagnostics::Severity,
         problem::Problems,
@@ -14,9 +14,6 @@ use crate::{
     platform::symlinks::real_path,
     policy::{address::HostPattern, mount::one_contains_the_other},
 };
-
-/// These hold the host's tools, and nothing of the user's.
-const SYSTEM_DIRS: [&str; 4] = ["/usr", "/bin", "/nix/store", "/etc/ssl/certs"];
 
 /// Refuses all that a skill has and a group which can write its paths has not.
 pub fn check_writers(members: &Members, reach: &Reach, problems: &mut Problems) {
@@ -146,7 +143,7 @@ pub fn check_between_skills(reaches: &[Reach], problems: &mut Problems) {
             let mut code = reach.program_paths.iter();
             path.naming == Naming::Mentioned && code.any(|code| path.host.starts_with(&code.host))
         };
-        let writable = reach.visible_paths().filter(|path| path.is_writable());
+        let writable = reach.visible_paths().filter(|path| path.is_writable_data());
         for path in writable.filter(|path| !is_own_code(path)) {
             let real = real_path(&path.host);
             let target = targets.iter().find(|(other, target)| {

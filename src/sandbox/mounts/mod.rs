@@ -24,7 +24,10 @@ use crate::{
         process::own_binary,
         symlinks::{real_path, trace},
     },
-    policy::mount::{one_contains_the_other, refusal},
+    policy::{
+        installation::is_one_of,
+        mount::{one_contains_the_other, refusal},
+    },
     wire::paths,
 };
 
@@ -48,7 +51,7 @@ const DEFAULT_SYSTEM_PATHS: &[&str] = &[
     "/etc/os-release",
 ];
 
-const MANIFEST_NAME: &str = "skill.toml";
+const MANIFEST_NAMES: &[&str] = &["skill.toml", "skill.json"];
 
 /// A path that holds some of the host's tools.
 #[derive(Debug, Clone)]
@@ -80,6 +83,8 @@ pub struct Checker {
     program_paths: Vec<PathBuf>,
     /// Where channels keep the messages and files of all their chats.
     channel_paths: Vec<PathBuf>,
+    /// The skill may read these. If it could change one, it could give itself any access.
+    own_manifests: Vec<PathBuf>,
 }
 
 impl Checker {
@@ -97,9 +102,13 @@ impl Checker {
         let own = with_aliases(own_roots.chain(cwds));
         checker.channel_paths.retain(|path| !own.contains(path));
         let is_own_manifest = |path: &Path| {
-            path.ends_with(MANIFEST_NAME) && own.iter().any(|own| path.parent() == Some(own))
+            is_one_of(path.file_name(), MANIFEST_NAMES)
+                && own.iter().any(|own| path.parent() == Some(own))
         };
-        checker.private_paths.retain(|path| !is_own_manifest(path));
+        let manifests = checker
+            .private_paths
+            .extract_if(.., |path| is_own_manifest(path));
+        checker.own_manifests = manifests.collect();
         checker
     }
 
@@ -111,6 +120,7 @@ impl Checker {
             writable_paths: vec![real_path(&desired.settings.state_dir)],
             writable_mounts: Vec::new(),
             program_paths: Vec::new(),
+            own_manifests: Vec::new(),
             channel_paths: with_aliases(channels.flat_map(|channel| &channel.file_roots)),
         };
         // Only a mount is compared with the rest, so without one we need not find it.
@@ -166,6 +176,12 @@ impl Checker {
     pub fn check_named(&self, host: &Path, write: bool, is_new: bool) -> Result<CheckedMount> {
         let real = real_path(host);
         ensure_room_for_own_files(&real)?;
+        if write && let Some(manifest) = first_inside(&self.own_manifests, &real) {
+            bail!(
+                "the skill could change its own {}; name a directory beside that",
+                manifest.display()
+            );
+        }
         if !is_new {
             return self.resolve_and_check(host, write);
         }

@@ -10,7 +10,7 @@ use std::{
 use regex::Regex;
 
 use crate::{
-    config::desired::Settings,
+    config::{container::SkillContainer, desired::Settings},
     domain::{
         hints::{Hints, paths_line},
         names::Name,
@@ -30,8 +30,20 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
+/// How programs say that they may not write. They often name no whole path then.
+const REFUSED_WRITE_PHRASES: &[&str] = &[
+    "read-only",
+    "readonly",
+    "erofs",
+    "permission denied",
+    "eacces",
+    "unable to open database",
+];
+
 pub struct PathHints {
     skill: Name,
+    /// The server's working directory.
+    cwd: Option<PathBuf>,
     view: View,
     /// No line in the config would give a skill these.
     private_paths: Vec<PathBuf>,
@@ -39,10 +51,14 @@ pub struct PathHints {
 }
 
 impl PathHints {
-    pub fn new(skill: Name, view: View, settings: &Settings, hints: Hints) -> Self {
+    pub fn new(container: &SkillContainer, view: View, settings: &Settings, hints: Hints) -> Self {
         let private_paths = settings.private_paths.iter().chain([&settings.state_dir]);
         Self {
-            skill,
+            skill: container.skill.clone(),
+            cwd: container
+                .programs
+                .first()
+                .map(|program| real_path(&program.cwd)),
             view,
             private_paths: private_paths.map(|path| real_path(path)).collect(),
             hints,
@@ -51,10 +67,16 @@ impl PathHints {
 
     /// Adds a hint for each path in `text` that the container does not see, or may not write.
     pub fn inspect(&self, text: &str) {
-        if !text.contains('/') {
+        let lower_case = text.to_lowercase();
+        if !PATH.is_match(text) {
+            let was_refused = REFUSED_WRITE_PHRASES
+                .iter()
+                .any(|phrase| lower_case.contains(phrase));
+            if was_refused && let Some(hint) = self.hint_for_working_directory() {
+                self.hints.add(&self.skill, one_line(&hint));
+            }
             return;
         }
-        let lower_case = text.to_lowercase();
         let tried_to_write = lower_case.contains("read-only") || lower_case.contains("erofs");
         for found in PATH.captures_iter(text).take(MAX_PATHS) {
             let (_, [path]) = found.extract();
@@ -62,6 +84,23 @@ impl PathHints {
                 self.hints.add(&self.skill, one_line(&hint));
             }
         }
+    }
+
+    fn hint_for_working_directory(&self) -> Option<String> {
+        let cwd = self
+            .cwd
+            .as_ref()
+            .filter(|cwd| self.view.is_writable(cwd) != Some(true))?;
+        // A directory that holds a config or a manifest cannot be made writable as a whole.
+        let wanted = match refusal(cwd, &self.private_paths) {
+            Some(_) => cwd.join("DIRECTORY"),
+            None => cwd.clone(),
+        };
+        Some(format!(
+            "it seems to have tried to write in {}, which is read-only. If it should, {}",
+            cwd.display(),
+            paths_line(&self.skill, &wanted, true)
+        ))
     }
 
     fn hint_for(&self, path: &Path, tried_to_write: bool) -> Option<String> {

@@ -67,7 +67,7 @@ impl SkillSandbox {
                 hints.add(&keys.skill, hint.clone());
             }
             let spec = Spec::for_skill(&desired, &keys, &view, &directory)?;
-            let path_hints = PathHints::new(keys.skill.clone(), view, &desired.settings, hints);
+            let path_hints = PathHints::new(&keys, view, &desired.settings, hints);
             anyhow::Ok((spec, Arc::new(path_hints)))
         };
         let (spec, path_hints) = tokio::task::spawn_blocking(prepare).await??;

@@ -24,7 +24,7 @@ use crate::{
 const OUTGOING_DIR: &str = "outgoing";
 
 /// The `TMPDIR` of a confined channel, in its `HOME`. The host cannot see its `/tmp`.
-pub const TEMPORARY_DIR: &str = "tmp";
+pub const TEMPORARY_DIR: &str = "nonnaclaw-tmp";
 
 /// How far the `HOME` is above a copy.
 const LEVELS_BELOW_HOME: usize = 3;

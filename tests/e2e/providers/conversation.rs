@@ -43,6 +43,7 @@ style = "Write with asterisks."
 command = "/usr/bin/python3"
 args = ["-B", "{dir}/servers/chat.py"]
 cwd = "radio"
+place = "host"
 inbound = { tool = "read", every = "100ms", args = '{room: $chat}', messages = '.events[] | {id, sender, text: .body, own: (.sender == "me")}', newest_first = true }
 outbound = { tool = "post", args = '{room: $chat, body: $text}', style = "Write with no markup." }
 
@@ -98,7 +99,7 @@ impl Conversation {
         format!(
             "{first}context_tokens = {CONTEXT_TOKENS}\nfallback = ['spare']\n\
              {fallback}context_tokens = {CONTEXT_TOKENS}\n\
-             [skills.kitchen]\ncommand = '/usr/bin/python3'\ncwd = 'kitchen'\n\
+             [skills.kitchen]\ncommand = '/usr/bin/python3'\ncwd = 'kitchen'\nplace = 'host'\n\
              args = ['-B', '{{dir}}/servers/kitchen.py', '{shelves}']\n\
              [groups.main]\nchats = ['chat:home', 'radio:den']\ntrigger = false\nscopes = [{scopes}]\n{SKILLS}"
         )
