@@ -8,7 +8,7 @@ mod installation;
 mod installer;
 mod npm;
 mod pypi;
-mod registry;
+pub mod registry;
 mod store;
 mod task;
 mod tools;

@@ -1,17 +1,20 @@
 //! Checks the paths that a sandbox is to be given against the real file system.
 
+mod compare;
+mod configured;
 pub mod named;
 mod scan;
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
-    env,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::configured::containers;
 use self::{
+    compare::{
+        directories_on_the_way, existing_inside, first_containing, first_inside, with_aliases,
+    },
+    configured::{declared_mounts, named_system_paths, private_paths, program_paths},
     named::{Grant, Grants},
     scan::{Depth, WritableTree, scan},
 };
@@ -20,36 +23,13 @@ use crate::{
         container::{NamedPath, SkillContainer},
         desired::{Desired, Mount},
     },
-    platform::{
-        process::own_binary,
-        symlinks::{real_path, trace},
-    },
+    platform::symlinks::real_path,
     policy::{
         installation::is_one_of,
         mount::{one_contains_the_other, refusal},
     },
     wire::paths,
 };
-
-/// Those of these that exist are the system paths, unless the config lists its own.
-const DEFAULT_SYSTEM_PATHS: &[&str] = &[
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/etc/alternatives",
-    "/etc/ld.so.cache",
-    "/etc/ssl/certs",
-    "/etc/ssl/cert.pem",
-    "/etc/ssl/openssl.cnf",
-    "/etc/ca-certificates",
-    "/etc/pki/ca-trust",
-    "/etc/pki/tls/certs",
-    "/etc/fonts",
-    "/etc/os-release",
-];
 
 const MANIFEST_NAMES: &[&str] = &["skill.toml", "skill.json"];
 
@@ -314,97 +294,4 @@ fn ensure_room_for_own_files(real: &Path) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// The real paths among `paths` that lie below `outer`.
-fn existing_inside(paths: &[PathBuf], outer: &Path) -> impl Iterator<Item = PathBuf> {
-    let real_paths = paths.iter().filter_map(|path| path.canonicalize().ok());
-    real_paths.filter(move |path| path.starts_with(outer) && path != outer)
-}
-
-/// The first of `paths` that is `outer` or lies in it.
-fn first_inside<'a>(paths: &'a [PathBuf], outer: &Path) -> Option<&'a PathBuf> {
-    paths.iter().find(|path| path.starts_with(outer))
-}
-
-/// The first of `paths` that is `inner` or contains it.
-fn first_containing<'a>(paths: &'a [PathBuf], inner: &Path) -> Option<&'a PathBuf> {
-    paths.iter().find(|path| inner.starts_with(path))
-}
-
-/// The directories in which a change could make `path` lead somewhere else.
-fn directories_on_the_way(path: &Path) -> Vec<PathBuf> {
-    let mut entries = HashSet::new();
-    trace(path, &mut entries);
-    let parents_of_entries = entries.iter().filter_map(|entry| entry.parent());
-    let mut directories: Vec<_> = parents_of_entries.map(PathBuf::from).collect();
-    let ancestors = path.ancestors().skip(1);
-    directories.extend(ancestors.filter_map(|ancestor| ancestor.canonicalize().ok()));
-    directories
-}
-
-/// Each path in up to three forms: as it is given, with the symlinks of its parent resolved, and
-/// with all symlinks resolved.
-fn with_aliases<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
-    let mut aliases = Vec::new();
-    for path in paths {
-        aliases.push(path.clone());
-        aliases.extend(with_real_parent(path));
-        aliases.extend(path.canonicalize().ok());
-    }
-    aliases
-}
-
-fn with_real_parent(path: &Path) -> Option<PathBuf> {
-    let parent = path.parent()?.canonicalize().ok()?;
-    Some(parent.join(path.file_name()?))
-}
-
-fn declared_mounts(desired: &Desired) -> impl Iterator<Item = &Mount> {
-    desired.groups.values().flat_map(|group| &group.mounts)
-}
-
-fn named_system_paths(desired: &Desired) -> Vec<PathBuf> {
-    let defaults = DEFAULT_SYSTEM_PATHS.iter().map(PathBuf::from);
-    let configured = desired.settings.sandbox.system_paths.clone();
-    configured.unwrap_or_else(|| defaults.filter(|path| path.exists()).collect())
-}
-
-fn private_paths(desired: &Desired) -> Vec<PathBuf> {
-    let settings = &desired.settings;
-    let mut paths = Vec::new();
-    paths.extend(settings.private_paths.iter().cloned());
-    paths.push(settings.state_dir.clone());
-    paths.extend(settings.sandbox.socket.clone());
-    paths.extend(env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from));
-    paths
-}
-
-/// The container of each confined skill, once. `own` replaces the one with its id.
-pub fn containers<'a>(
-    desired: &'a Desired,
-    own: Option<&'a SkillContainer>,
-) -> Vec<&'a SkillContainer> {
-    let processes = desired.processes();
-    let running = processes.filter_map(|(_, process)| process.container.as_deref());
-    let by_id = BTreeMap::from_iter(running.chain(own).map(|it| (&it.id, it)));
-    by_id.into_values().collect()
-}
-
-fn program_paths(desired: &Desired) -> BTreeSet<PathBuf> {
-    let search_path = env::var_os("PATH").unwrap_or_default();
-    let mut paths: BTreeSet<_> = env::split_paths(&search_path).collect();
-    paths.insert(own_binary().into());
-    let processes = desired.processes().map(|(_, process)| process);
-    for process in processes.filter(|process| process.container.is_none()) {
-        paths.insert(process.cwd.clone());
-        // An argument that names a file may be a script.
-        for word in process.args.iter().chain([&process.command]) {
-            let path = process.cwd.join(word);
-            if path.is_file() {
-                paths.insert(path);
-            }
-        }
-    }
-    paths
 }

@@ -78,7 +78,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let mut additions = Vec::new();
     for draft in drafts {
         let package = match &draft.requirement {
-            Some(requirement) => Some(requirement.resolve().await?),
+            Some(requirement) => Some(requirement.resolve(&merged).await?),
             None => None,
         };
         additions.push(Addition::new(&draft, package.as_ref(), &mut taken)?);

@@ -6,12 +6,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use hyper::{StatusCode, header::ACCEPT};
 use regex::Regex;
 use serde::Deserialize;
+use serde_json::Value;
 use url::Url;
 
 use crate::{
     config::package::{Package, Registry},
     domain::text::one_line,
     http::client::builder_for,
+    packages,
 };
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -76,14 +78,14 @@ impl Requirement {
     }
 
     /// Asks the registry, unless the version is exact.
-    pub async fn resolve(&self) -> Result<Package> {
+    pub async fn resolve(&self, merged: &Value) -> Result<Package> {
         let mut package = self.package.clone();
         let Some(tag) = &self.tag else {
             return Ok(package);
         };
         let tags = match package.registry {
-            Registry::Npm => npm_tags(&package.name).await,
-            Registry::Pypi => pypi_tags(&package.name).await,
+            Registry::Npm => npm_tags(&package.name, merged).await,
+            Registry::Pypi => pypi_tags(&package.name, merged).await,
         };
         package.version = "VERSION".into();
         let fix = format!("write an exact version, as in {package}");
@@ -108,13 +110,13 @@ impl Requirement {
 /// Versions by their tag.
 type Tags = BTreeMap<String, String>;
 
-async fn npm_tags(name: &str) -> Result<Tags> {
+async fn npm_tags(name: &str, merged: &Value) -> Result<Tags> {
     #[derive(Deserialize)]
     struct Metadata {
         #[serde(rename = "dist-tags")]
         tags: Tags,
     }
-    let registry = address("NPM_CONFIG_REGISTRY", "https://registry.npmjs.org/")?;
+    let registry = address(Registry::Npm, &merged["packages"]["npm_registry"])?;
     let url = registry.join(&name.replace('/', "%2f"))?;
     let body = fetch(url, "application/vnd.npm.install-v1+json, */*;q=0.8").await?;
     let metadata = serde_json::from_slice::<Metadata>(&body).ok();
@@ -124,8 +126,8 @@ async fn npm_tags(name: &str) -> Result<Tags> {
 }
 
 /// Every index serves this page, while only some serve JSON.
-async fn pypi_tags(name: &str) -> Result<Tags> {
-    let index = address("PIP_INDEX_URL", "https://pypi.org/simple/")?;
+async fn pypi_tags(name: &str, merged: &Value) -> Result<Tags> {
+    let index = address(Registry::Pypi, &merged["packages"]["pypi_index"])?;
     let words: Vec<_> = name
         .split(['-', '_', '.'])
         .filter(|word| !word.is_empty())
@@ -150,17 +152,14 @@ fn newest_release(page: &str) -> Option<String> {
         })
 }
 
-/// The address in `variable`, which npm also takes in lower case, with a slash at its end.
-fn address(variable: &str, default: &str) -> Result<Url> {
-    let values = [variable.into(), variable.to_lowercase()].map(env::var::<String>);
-    let value = values.into_iter().flatten().find(|value| !value.is_empty());
-    let text = value.as_deref().unwrap_or(default).trim_end_matches('/');
-    let url = Url::parse(&format!("{text}/")).ok();
-    url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .with_context(|| format!("{variable} is not a web address"))
+/// The address that the daemon would install from, with a slash at its end.
+fn address(registry: Registry, configured: &Value) -> Result<Url> {
+    let configured = configured.as_str().map(Url::parse).transpose()?;
+    let url =
+        packages::registry::address(registry, configured.as_ref(), |name| env::var(name).ok())?;
+    Ok(format!("{}/", url.as_str().trim_end_matches('/')).parse()?)
 }
 
-/// An error names only the host, because the address may have a password.
 async fn fetch(url: Url, media_types: &str) -> Result<Vec<u8>> {
     let host = url.host_str().unwrap_or_default().to_owned();
     let failed = |error: reqwest::Error| {
