@@ -68,13 +68,19 @@ pub fn move_paths(layers: &Layers, mut merged: Value, new_dir: &Path) -> Value {
         };
         let layer = &layers.all[index];
         let is_file = Path::new(&layer.name).is_absolute();
-        if is_file
-            && let Some(layer_dir) = &layer.dir
-            && let Ok(subdir) = layer_dir.strip_prefix(old_dir)
+        let base = match &layer.dir {
+            Some(layer_dir) if is_file => layer_dir
+                .strip_prefix(old_dir)
+                .ok()
+                .map(|subdir| new_dir.join(subdir)),
+            Some(_) => None,
+            // A preset's paths follow its skill's `cwd`, which has moved already.
+            None => Some(base_dir(layers, &merged, &key)),
+        };
+        if let Some(base) = base
             && let Some(path) = key::get_mut(&mut merged, &key)
         {
-            let moved = resolve_from(&new_dir.join(subdir), written_path);
-            *path = moved.to_string_lossy().into();
+            *path = resolve_from(&base, written_path).to_string_lossy().into();
         }
     }
     merged

@@ -121,7 +121,7 @@ fn the_owner_hears_of_a_fallback_a_spent_budget_and_a_refused_reload_and_of_thei
         await_alert(part);
     }
     rig.reconfigure(&config(""));
-    await_alert("`family` has a budget again");
+    await_alert("`family` no longer holds anything back");
     assert!(rig.sent("boss").len() <= 6);
     assert_eq!(rig.sent("home"), ["re: one", "re: two"]);
 }
