@@ -203,12 +203,19 @@ impl Availability {
         }
     }
 
-    /// A turn has ended that did not lack a model.
+    /// A turn has ended that did not lack a model. So each model that has answered was back, and a
+    /// fault since then starts a new outage.
     pub fn note_whole_turn(&self, model: &Arc<Model>) {
         let mut entries = lock(&self.entries);
         for model in model.with_fallbacks() {
-            if let Some(entry) = entries.get_mut(&model.for_sandbox.id) {
-                entry.ended_outage = None;
+            if let Some(entry) = entries.get_mut(&model.for_sandbox.id)
+                && entry.ended_outage.take().is_some()
+                && let ModelState::Unavailable(outage) = &mut entry.state
+            {
+                outage.since = outage.last_failure;
+                if !outage.is_retry_after {
+                    outage.retry_at = outage.last_failure.plus(MIN_PAUSE);
+                }
             }
         }
     }
@@ -245,7 +252,7 @@ impl Availability {
         let entry = Entry {
             model: model.clone(),
             state,
-            ended_outage: None,
+            ended_outage: self.ended_outage(model),
         };
         lock(&self.entries).insert(model.for_sandbox.id.clone(), entry);
     }
