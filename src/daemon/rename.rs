@@ -1,7 +1,8 @@
 //! Finds the renames that have anything to move, and moves their files.
 
 use std::{
-    fs::{self, File},
+    fs::{self, DirEntry, File},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -11,6 +12,7 @@ use crate::{
     config::{desired::Desired, registered, rename::Rename},
     domain::{owner::Owner, state_dir::StateDir},
     platform::files::has_entries,
+    sandbox::workspace::outgoing::TEMPORARY_DIR,
     store::Db,
 };
 
@@ -38,9 +40,7 @@ fn check(db: &Db, state_dir: &StateDir, rename: &Rename) -> Result<()> {
     let both_have_talked =
         is_group && db.conversation(old)?.is_some() && db.conversation(new)?.is_some();
     let taken: Vec<_> = directories(state_dir, rename)
-        .filter(|(from, to)| {
-            (has_entries(from) && has_entries(to)) || (both_have_talked && to.exists())
-        })
+        .filter(|(from, to)| (has_data(from) && has_data(to)) || (both_have_talked && to.exists()))
         .map(|(_, to)| to.display().to_string())
         .collect();
     if !taken.is_empty() {
@@ -59,6 +59,16 @@ fn check(db: &Db, state_dir: &StateDir, rename: &Rename) -> Result<()> {
     Ok(())
 }
 
+/// The empty temporary directory that the daemon makes for a channel is no data.
+fn has_data(dir: &Path) -> bool {
+    let Ok(mut entries) = fs::read_dir(dir) else {
+        return dir.is_dir();
+    };
+    let temporary = dir.join(TEMPORARY_DIR);
+    let is_other = |entry: io::Result<DirEntry>| !entry.is_ok_and(|it| it.path() == temporary);
+    entries.any(is_other) || has_entries(&temporary)
+}
+
 /// Each directory under the old name, with its path under the new one.
 fn directories(state_dir: &StateDir, rename: &Rename) -> impl Iterator<Item = (PathBuf, PathBuf)> {
     let new_dirs = state_dir.dirs_of(&rename.new_owner());
@@ -69,6 +79,9 @@ fn directories(state_dir: &StateDir, rename: &Rename) -> impl Iterator<Item = (P
 /// crash.
 pub fn move_files(state_dir: &StateDir, rename: &Rename) -> Result<()> {
     for (from, to) in directories(state_dir, rename) {
+        for dir in [&from, &to] {
+            let _ = fs::remove_dir(dir.join(TEMPORARY_DIR));
+        }
         if has_entries(&from) {
             move_durably(&from, &to)?;
         } else {
