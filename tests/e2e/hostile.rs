@@ -1,5 +1,7 @@
 //! A sandbox that misbehaves towards the test's own daemon.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::harness::*;
@@ -23,7 +25,9 @@ fn other_groups_keep_answering_and_memory_stays_bounded() {
         "ugo",
         &rig.fill("run: python3 /workspace/extra/given/hostile.py {dir}"),
     );
-    script::await_waiting(&rig, "evil");
+    wait_up_to(Duration::from_secs(240), "the misuse", || {
+        rig.path("state/groups/evil/waiting").exists().then_some(())
+    });
     rig.post(&[json!({"room": "evil", "sender": "ugo", "body": "a file", "files": [{"data": "eA==", "name": "planted"}]})]);
     for count in 2..=4 {
         rig.say("home", "pia", "call: s__issues");

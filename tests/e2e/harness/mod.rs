@@ -101,16 +101,19 @@ pub struct Rig {
 
 /// Waits until `check` yields, for as long as the slowest machine could need.
 #[track_caller]
-pub fn wait<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+pub fn wait<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
+    wait_up_to(Duration::from_secs(60), what, check)
+}
+
+/// As [`wait`], for work that keeps a processor busy for long.
+#[track_caller]
+pub fn wait_up_to<T>(limit: Duration, what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
         if let Some(value) = check() {
             return value;
         }
-        assert!(
-            began.elapsed() < Duration::from_secs(60),
-            "timed out waiting for {what}"
-        );
+        assert!(began.elapsed() < limit, "timed out waiting for {what}");
         thread::sleep(
             (began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),
         );
