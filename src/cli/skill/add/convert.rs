@@ -109,10 +109,19 @@ fn add_settings(draft: &mut Draft, table: Table) -> Result<()> {
             !name.is_empty() && name.chars().all(is_valid),
             "the name of a variable or header may have only letters, digits, `_`, `-` and `.`"
         );
-        let setting = if value.is_empty() || is_secret(&name, &value) || is_placeholder(&value) {
+        let is_path = value.starts_with('/');
+        let setting = if value.is_empty() || is_secret(&name, &value) {
             Setting::Reference
-        } else {
+        } else if !is_placeholder(&value) {
             Setting::Plain(value)
+        } else if is_path {
+            // A path in a secret would not be mounted.
+            draft.note(format!(
+                "Replace the path in `{name}` with your own. One that starts with {{state}}/ is in the skill's HOME."
+            ));
+            Setting::Plain(value)
+        } else {
+            Setting::Reference
         };
         draft.settings.insert(name, setting);
     }

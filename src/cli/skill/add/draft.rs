@@ -95,7 +95,7 @@ impl Addition {
         if !variables.is_empty() {
             let list = variables.join(", ");
             lines.push(format!(
-                "# Set {list} for the daemon, as in the .env file beside the config."
+                "# Set {list} for the daemon, or in the file that `daemon.env_file` names."
             ));
         }
         lines.extend([

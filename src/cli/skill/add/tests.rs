@@ -101,6 +101,15 @@ fn docker_run_becomes_an_image_with_its_variables_and_volumes() {
 }
 
 #[test]
+fn a_placeholder_for_a_path_stays_a_path() {
+    let json =
+        r#"{"it": {"command": "a", "env": {"STORE": "/path/to/a.jsonl", "TEAM": "your-team"}}}"#;
+    let expected = json!({"STORE": "/path/to/a.jsonl", "TEAM": {"env": "IT_TEAM"}});
+    assert_eq!(skills_for(json)["it"]["env"], expected);
+    assert!(toml_for(json).contains("Replace the path in `STORE`"));
+}
+
+#[test]
 fn a_remote_server_keeps_its_address_and_headers_but_no_secret() {
     let skills = skills_for(
         r#""a": {"type": "http", "url": "https://a.test/mcp", "headers": {"Authorization": "Bearer ${input:t}", "X-Team": "red"}},
