@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     domain::names::{BridgeId, Name},
-    policy::address::HostPattern,
+    policy::{address::HostPattern, installation::is_script},
 };
 
 /// One thing that a skill can reach, with the key that grants it.
@@ -141,6 +141,9 @@ impl fmt::Display for Kind {
                 write!(f, "runs in a container of its own, from the image {image}")
             }
             Self::Remote { origin } => write!(f, "is a remote server at {origin}"),
+            Self::Path { host, write: false } if is_script(host) => {
+                write!(f, "reads {} and the project around it", host.display())
+            }
             Self::Path { host, write: false } => write!(f, "reads {}", host.display()),
             Self::Path { host, write: true } => write!(f, "reads and writes {}", host.display()),
             Self::Host(pattern) if *pattern == HostPattern::ANY => {

@@ -118,7 +118,10 @@ fn a_skill_sees_its_installation_and_the_paths_that_are_named_and_no_more() {
             assert!(result.contains("No such file"), "{file}: {result}");
         }
     }
+    rig.write(".env", "TOKEN=secret");
+    assert!(shell("files", "cat {dir}/.env").contains("No such file"));
     let log = rig.read("state/logs/files.log");
+    assert!(!log.contains(&rig.fill("does not see {dir}/.env")), "{log}");
     for hint in [
         "does not see {dir}/.local/diary",
         "may not write {dir}/checkout",
@@ -128,4 +131,39 @@ fn a_skill_sees_its_installation_and_the_paths_that_are_named_and_no_more() {
     assert!(!log.contains("config.toml"), "{log}");
     assert!(log.contains("/Documents, which its container"), "{log}");
     assert!(log.contains("mixed\", write = true }]"), "{log}");
+}
+
+#[test]
+fn check_refuses_a_file_of_secrets_among_a_skills_paths() {
+    let rig = Rig::new(script::obey);
+    rig.write("keys/notes", "a secret");
+    rig.configure(
+        "[skills.notes]\ncommand = 'notes'\nenv.KEY = { file = 'keys/notes' }
+         paths = [{ host = 'keys' }]",
+    );
+    let config = rig.path("config.toml");
+    let error = rig.fails(&["check", config.to_str().unwrap()]);
+    assert!(error.contains("keys/notes, which has secrets"), "{error}");
+}
+
+#[test]
+fn a_missing_path_stays_in_the_status_when_only_the_program_restarts() {
+    let config = |level| {
+        format!(
+            "[groups.main]\nscopes = ['files']\n[scopes.files]\nskill = 'files'\ntools = ['*']
+             [skills.files]\ncommand = '{}/node_modules/.bin/mcp-server-filesystem'
+             args = ['{{dir}}/notes', '/Users/pia/Desktop']\nenv.LEVEL = '{level}'",
+            test_tool("npm").display()
+        )
+    };
+    let rig = Rig::new(script::obey);
+    rig.write("notes/a", "text");
+    rig.configure(&config("info"));
+    rig.run();
+    for level in ["info", "debug"] {
+        rig.reconfigure(&config(level));
+        until("the hint", || {
+            rig.ok(&["status"]).contains("/Users/pia/Desktop")
+        });
+    }
 }

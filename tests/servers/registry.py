@@ -38,7 +38,7 @@ true
 NODE_SERVER = """#!/usr/bin/env node
 const fs = require("fs");
 let writable = true;
-try { fs.writeFileSync(__dirname + "/new", "") } catch { writable = false }
+try { fs.writeFileSync(__dirname + "/new", "") } catch (error) { writable = false; console.error(error.message) }
 const report = {
   version: require("./package.json").version, dependency: require("helper/package.json").version,
   found: fs.readFileSync(__dirname + "/found", "utf8"), path: process.env.PATH, writable,

@@ -1,6 +1,6 @@
 //! Checks the keys that describe a skill's container.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use super::group_checks::{check_host, check_image_and_memory};
 use crate::config::{
@@ -45,6 +45,22 @@ pub fn check_container_keys(name: &str, skill: &Skill, problems: &mut Problems) 
             problems
                 .error(&key, "this path is listed twice")
                 .fix("remove one entry");
+        }
+    }
+}
+
+/// A skill with such an entry would not start.
+pub fn refuse_secret_files(name: &str, skill: &Skill, files: &[PathBuf], problems: &mut Problems) {
+    if skill.place() != Place::Container {
+        return;
+    }
+    for (index, path) in skill.paths.iter().enumerate() {
+        if let Some(file) = files.iter().find(|file| file.starts_with(&path.host)) {
+            let key = ["skills", name, "paths", &index.to_string()];
+            let message = format!("no sandbox may see {}, which has secrets", file.display());
+            problems
+                .error(&key, message)
+                .fix("name another path, and pass a secret in `env`");
         }
     }
 }

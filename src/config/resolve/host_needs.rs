@@ -119,7 +119,7 @@ fn warn_of_paths(members: &Members, reach: &Reach, problems: &mut Problems) {
         } else if path.key == members.key(&["cwd"]) && keys.from.is_none() && keys.paths.is_empty()
         {
             let fix = format!(
-                "if the server writes there, add paths = [{{ host = \"{host}\", write = true }}]; if not, write place = \"container\""
+                "if the server writes there, add paths = [{{ host = \"{host}\", write = true }}]; if not, write place = \"container\", which is the default and ends this warning"
             );
             problems
                 .warn(&path.key, "a container has its working directory read-only")

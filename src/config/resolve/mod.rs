@@ -99,7 +99,11 @@ pub fn resolve(
     unused::warn_of_unused(config, problems);
 
     files.push(settings.lock_file.clone());
-    files.extend(secrets.into_files());
+    let secret_files = secrets.into_files();
+    for (name, skill) in &skills {
+        container_checks::refuse_secret_files(name, &skill.keys, &secret_files, problems);
+    }
+    files.extend(secret_files);
     settings.private_paths = settings::private_paths(files, globs);
     files.push(registered::file(&settings.state_dir));
 

@@ -88,6 +88,8 @@ impl SkillSandboxes {
         if let Some(sandbox) = newest.upgrade()
             && sandbox.can_stand_for(container)
         {
+            // A change of the config clears the hints, also when the container stays.
+            sandbox.path_hints.add_those_of_the_view();
             return Ok(sandbox);
         }
         let starting = SkillSandbox::start(

@@ -24,6 +24,9 @@ use crate::{
 /// Only this many of the paths in one text are looked up.
 const MAX_PATHS: usize = 8;
 
+/// Such a file holds secrets, so no hint suggests giving it to a skill.
+const ENV_FILE: &str = ".env";
+
 /// A path in quotes, which may have spaces, or a path that starts a word.
 static PATH: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"'(/[^'"\\\n]+)'|"(/[^'"\\\n]+)\\?"|(?:^|[\s(=\[`]|file://)(/[\w.@+~/-]*\w)"#;
@@ -44,6 +47,7 @@ pub struct PathHints {
     skill: Name,
     /// The server's working directory.
     cwd: Option<PathBuf>,
+    package_dir: Option<PathBuf>,
     view: View,
     /// No line in the config would give a skill these.
     private_paths: Vec<PathBuf>,
@@ -59,9 +63,17 @@ impl PathHints {
                 .programs
                 .first()
                 .map(|program| real_path(&program.cwd)),
+            package_dir: container.package_dir.as_deref().map(real_path),
             view,
             private_paths: private_paths.map(|path| real_path(path)).collect(),
             hints,
+        }
+    }
+
+    /// Adds the hints about what the config names and the container does not get.
+    pub fn add_those_of_the_view(&self) {
+        for hint in &self.view.hints {
+            self.hints.add(&self.skill, hint.clone());
         }
     }
 
@@ -109,12 +121,22 @@ impl PathHints {
             return None;
         }
         let real = real_path(path);
+        let mut package_dirs = self.package_dir.iter();
+        if tried_to_write && package_dirs.any(|dir| real.starts_with(dir)) {
+            return Some(format!(
+                "it tried to write in its package, which is read-only. Its README should name a \
+                 variable or an argument for its data. In skills.{}, set that to a path that \
+                 starts with {{state}}/",
+                self.skill
+            ));
+        }
         let wanted = match real.parent() {
             Some(directory) if tried_to_write && !real.is_dir() => directory,
             _ => &real,
         };
         let mut system_paths = self.view.system_paths.iter();
         if !wanted.exists()
+            || wanted.ends_with(ENV_FILE)
             || is_general_directory(wanted)
             || system_paths.any(|system| wanted.starts_with(system))
             || refusal(wanted, &self.private_paths).is_some()

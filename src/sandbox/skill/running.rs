@@ -63,11 +63,10 @@ impl SkillSandbox {
         let keys = container.clone();
         let prepare = move || {
             let view = view_of(&desired, &keys)?;
-            for hint in &view.hints {
-                hints.add(&keys.skill, hint.clone());
-            }
-            let spec = Spec::for_skill(&desired, &keys, &view, &directory)?;
+            let spec = Spec::for_skill(&desired, &keys, &view, &directory);
             let path_hints = PathHints::new(&keys, view, &desired.settings, hints);
+            path_hints.add_those_of_the_view();
+            let spec = spec?;
             anyhow::Ok((spec, Arc::new(path_hints)))
         };
         let (spec, path_hints) = tokio::task::spawn_blocking(prepare).await??;

@@ -133,6 +133,10 @@ fn an_npm_package_is_installed_once_and_outlasts_a_failed_upgrade() {
     rig.run();
     assert!(trial.wait().unwrap().success());
     registry.assert_installer_was_confined(&report(&rig));
+    until("the hint", || {
+        rig.ok(&["status"])
+            .contains("tried to write in its package")
+    });
     assert_eq!(rig.read("downloads").matches("notes-1.0.0").count(), 1);
     assert_eq!(installations(&rig), 1);
 
