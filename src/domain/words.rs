@@ -68,7 +68,7 @@ fn continues_word(character: char) -> bool {
 
 /// Whether this is a letter of a script such as Chinese, Japanese or Thai, in which the next word
 /// follows with no space. Korean counts too, because it attaches particles to a name.
-fn needs_no_space(character: char) -> bool {
+pub fn needs_no_space(character: char) -> bool {
     character.is_alphabetic()
         && matches!(
             CodePointMapData::<LineBreak>::new().get(character),

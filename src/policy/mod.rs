@@ -19,3 +19,4 @@ pub mod retry;
 pub mod saved_state;
 pub mod scope;
 pub mod split;
+pub mod words;
