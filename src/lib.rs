@@ -13,6 +13,7 @@ pub mod egress;
 pub mod gateway;
 pub mod http;
 pub mod mcp;
+pub mod memory;
 pub mod ollama;
 pub mod packages;
 pub mod platform;

@@ -1,6 +1,7 @@
 //! What runs inside a sandbox, as its first process. It imports only [`crate::wire`].
 
 mod archive;
+mod attachment_text;
 mod attachments;
 mod briefing;
 mod builtin;
@@ -34,6 +35,7 @@ use tokio::{
     sync::mpsc,
 };
 
+pub use self::builtin::{erase, stored_transcript};
 use self::{
     gateway::Gateway,
     job::{Job, JobControl},

@@ -103,6 +103,12 @@ impl<'a> Reporter<'a> {
         self.send(Report::Note { text: limit(text) }).await;
     }
 
+    pub async fn attachment(&mut self, path: &str, text: &str) {
+        let path = path.into();
+        let text = limit(text);
+        self.send(Report::Attachment { path, text }).await;
+    }
+
     async fn send(&mut self, report: Report) {
         // If the link has broken, the reader of orders sees that too, and ends the agent.
         let _ = self.writer.send(&report).await;

@@ -6,7 +6,7 @@ use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    archive,
+    archive, attachment_text,
     builtin::Builtin,
     claude::ClaudeCode,
     engine::{Engine, TurnContext},
@@ -75,6 +75,8 @@ impl Worker {
             let note = format!("Could not save the messages that were left out: {error}");
             context.reporter.note(&note).await;
         }
+        let reading = attachment_text::report(&turn.unindexed_files, &mut context.reporter);
+        cancellation.run_until_cancelled(reading).await;
         let result = match turn.engine {
             wire::Engine::Builtin => self.builtin.run_turn(&mut context).await,
             wire::Engine::ClaudeCode => self.claude_code.run_turn(&mut context).await,

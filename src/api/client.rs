@@ -22,9 +22,9 @@ use super::{
     routes::history::HistoryApi,
     status::Status,
     types::{
-        ApprovalAnswer, Assistant, BeginLogin, Connect, FinishLogin, LoginTarget, OpenTerminal,
-        QueueChange, QueueSelection, TaskAction, TerminalEvent, TerminalMessage, TurnDetail,
-        Unregister,
+        ApprovalAnswer, Assistant, BeginLogin, Connect, FinishLogin, Forget, LoginTarget, Memory,
+        MemoryOwner, OpenTerminal, QueueChange, QueueSelection, RestoreMemory, TaskAction,
+        TerminalEvent, TerminalMessage, TurnDetail, Unregister,
     },
 };
 use crate::{
@@ -39,6 +39,10 @@ use crate::{
     mcp::{
         RawJson,
         oauth::{LoginLink, Logout},
+    },
+    memory::{
+        forget::Report,
+        search::{Query, Recalled},
     },
     platform::socket,
     schedule::{ListedTask, TaskQuery},
@@ -55,8 +59,8 @@ use crate::{
 
 const ANSWER_TIMEOUT: Duration = Duration::from_mins(1);
 
-/// For a route that waits for a skill or another server. The daemon gives up first.
-const SKILL_ANSWER_TIMEOUT: Duration = Duration::from_hours(1);
+/// For a route that waits for a skill or another server, or that rewrites the database.
+const LONG_ANSWER_TIMEOUT: Duration = Duration::from_hours(1);
 
 /// For a route that takes no query.
 const NO_QUERY: &[(); 0] = &[];
@@ -184,6 +188,26 @@ impl Client {
         self.post(paths::QUEUE_DROP, selection).await
     }
 
+    pub async fn recall(&self, group: &Name, query: &Query) -> Result<Vec<Recalled>> {
+        self.post(&paths::RECALL.replace("{name}", group), query)
+            .await
+    }
+
+    pub async fn forget(&self, group: &Name, what: &Forget) -> Result<Report> {
+        let request = post_request(&paths::FORGET.replace("{name}", group));
+        let body = serde_json::to_vec(what)?.into();
+        let answer = self.send_within(LONG_ANSWER_TIMEOUT, request, body);
+        answer.await?.json().await
+    }
+
+    pub async fn memory(&self, owner: &MemoryOwner) -> Result<Memory> {
+        self.get(paths::MEMORY, owner).await?.json().await
+    }
+
+    pub async fn restore_memory(&self, request: &RestoreMemory) -> Result<()> {
+        self.post(paths::MEMORY_RESTORE, request).await
+    }
+
     pub async fn approvals(&self) -> Result<Vec<ApprovalRequest>> {
         self.get(paths::APPROVALS, NO_QUERY).await?.json().await
     }
@@ -221,7 +245,7 @@ impl Client {
         let patience = if message.files.is_empty() {
             ANSWER_TIMEOUT
         } else {
-            SKILL_ANSWER_TIMEOUT
+            LONG_ANSWER_TIMEOUT
         };
         self.send_within(patience, post_request(paths::TERMINAL), body)
             .await?
@@ -231,14 +255,14 @@ impl Client {
 
     pub async fn skill_tools(&self, skill: &Name) -> Result<Vec<Value>> {
         let request = get_request(&paths::SKILL_TOOLS.replace("{name}", skill), NO_QUERY)?;
-        let answer = self.send_within(SKILL_ANSWER_TIMEOUT, request, Bytes::new());
+        let answer = self.send_within(LONG_ANSWER_TIMEOUT, request, Bytes::new());
         answer.await?.json().await
     }
 
     pub async fn call_skill(&self, skill: &Name, call: &OperatorCall) -> Result<RawJson> {
         let request = post_request(&paths::SKILL_CALL.replace("{name}", skill));
         let body = serde_json::to_vec(call)?.into();
-        let answer = self.send_within(SKILL_ANSWER_TIMEOUT, request, body);
+        let answer = self.send_within(LONG_ANSWER_TIMEOUT, request, body);
         answer.await?.bytes().await.map(RawJson)
     }
 

@@ -11,6 +11,7 @@ use crate::{
     schedule::Action,
     store::{
         inbox::MAX_TEXT,
+        memory_versions::MemoryVersion,
         queue::ItemId,
         turns::{TimedEvent, TurnSummary},
     },
@@ -227,4 +228,45 @@ pub fn check_message(text: &str) -> ApiResult<()> {
         )));
     }
     Ok(())
+}
+
+/// Give one of `matching` and `before`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Forget {
+    pub matching: Option<String>,
+    pub before: Option<Timestamp>,
+    /// Without this, nothing is erased.
+    pub confirmed: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MemoryOwner {
+    /// With none, the memory is the one that all groups share.
+    pub group: Option<Name>,
+}
+
+/// A memory file.
+#[derive(Serialize, Deserialize)]
+pub struct Memory {
+    pub text: String,
+    /// Newest first.
+    pub versions: Vec<MemoryVersion>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RestoreMemory {
+    pub group: Option<Name>,
+    pub version: i64,
+}
+
+pub fn find_version(versions: &[MemoryVersion], id: i64) -> ApiResult<&MemoryVersion> {
+    let found = versions.iter().find(|version| version.id == id);
+    found.ok_or_else(|| {
+        ApiError::not_found(format!(
+            "this memory has no version {id}; `nonnaclaw memory versions` lists those that are kept"
+        ))
+    })
 }

@@ -7,7 +7,10 @@ use clap::Args;
 use jiff::tz::TimeZone;
 
 use crate::{
-    api::client::Client,
+    api::{
+        client::Client,
+        routes::memory::{MemoryApi, Server},
+    },
     config::{self, Source},
     domain::{clock::Clock, state_dir::StateDir},
     store::Store,
@@ -73,16 +76,38 @@ impl Global {
         if let Some(daemon) = self.find_daemon().await? {
             return Ok(daemon);
         }
+        let store = Store::open_for_reading(&self.used_state_dir()?.database(), Clock::System)?;
+        Ok(Client::without_daemon(store))
+    }
+
+    /// As [`Self::history`], for the groups' memory.
+    pub async fn memory(&self, will_write: bool) -> Result<Client> {
+        if let Some(daemon) = self.find_daemon().await? {
+            return Ok(daemon);
+        }
+        let state_dir = self.used_state_dir()?;
+        let claim = will_write.then(|| state_dir.claim()).transpose()?;
+        let store = match claim {
+            Some(_) => Store::open(&state_dir.database(), Clock::System)?,
+            None => Store::open_for_reading(&state_dir.database(), Clock::System)?,
+        };
+        let zone = zone_named(config::timezone(&self.source()));
+        let api = MemoryApi {
+            store,
+            state_dir,
+            server: Server::Command { zone, claim },
+        };
+        Ok(Client::local(api.routes()))
+    }
+
+    fn used_state_dir(&self) -> Result<StateDir> {
         let state_dir = self.state_dir();
         ensure!(
             state_dir.database().exists(),
             "no daemon has run on {} yet",
             state_dir.path().display()
         );
-        Ok(Client::without_daemon(Store::open_for_reading(
-            &state_dir.database(),
-            Clock::System,
-        )?))
+        Ok(state_dir)
     }
 
     /// The assistant's zone: the running daemon's, or else the config's.
@@ -92,8 +117,11 @@ impl Global {
         } else {
             config::timezone(&self.source())
         };
-        Ok(name
-            .and_then(|name| TimeZone::get(&name).ok())
-            .unwrap_or_else(TimeZone::system))
+        Ok(zone_named(name))
     }
+}
+
+fn zone_named(name: Option<String>) -> TimeZone {
+    let zone = name.and_then(|name| TimeZone::get(&name).ok());
+    zone.unwrap_or_else(TimeZone::system)
 }

@@ -8,13 +8,14 @@ use strum::VariantNames;
 use super::{
     global::Global,
     output,
-    time::{Since, date_and_time, note_zone},
+    time::{date_and_time, note_zone, start_of},
 };
 use crate::{
     domain::{
         audit::{AuditEntry, AuditKind},
         text::one_line,
     },
+    policy::calendar::PastTime,
     store::audit::AuditFilter,
 };
 
@@ -33,7 +34,7 @@ pub struct Args {
     kind: Option<AuditKind>,
     /// Only entries since a time ("2027-03-01T15:30") or of the last while ("2h")
     #[arg(long, value_name = "WHEN")]
-    since: Option<Since>,
+    since: Option<PastTime>,
     /// How many of the newest entries to print
     #[arg(short = 'n', long, default_value_t = 1000)]
     lines: u32,
@@ -59,7 +60,10 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let filter = AuditFilter {
         group: args.group,
         kind: args.kind,
-        since: args.since.map(|since| since.resolve(&zone)).transpose()?,
+        since: args
+            .since
+            .map(|since| start_of(&since, &zone))
+            .transpose()?,
         after: None,
         limit: Some(args.lines),
     };

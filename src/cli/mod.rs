@@ -6,12 +6,15 @@ mod chat;
 mod config;
 mod connect;
 mod doctor;
+mod forget;
 mod global;
 mod import;
 mod log;
 mod logging;
+mod memory;
 mod output;
 mod queue;
+mod recall;
 mod reload;
 mod run;
 mod skill;
@@ -59,6 +62,12 @@ enum Command {
     Turns(turns::Args),
     /// Show the tokens and the cost of model calls
     Usage(usage::Args),
+    /// Search all that a group has said and heard
+    Recall(recall::Args),
+    /// Erase a text, or all before a time, from a group's past
+    Forget(forget::Args),
+    /// Show a group's CLAUDE.md, or list or restore its earlier versions
+    Memory(memory::Args),
     /// List schedules and tasks, or run, pause, resume or cancel one
     Tasks(tasks::Args),
     /// Have the daemon read its config again, and wait for the outcome
@@ -132,6 +141,9 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Log(args) => log::run(args, global).await?,
         Command::Turns(args) => turns::run(args, global).await?,
         Command::Usage(args) => usage::run(args, global).await?,
+        Command::Recall(args) => recall::run(args, global).await?,
+        Command::Forget(args) => forget::run(args, global).await?,
+        Command::Memory(args) => memory::run(args, global).await?,
         Command::Tasks(args) => tasks::run(args, global).await?,
         Command::Reload => reload::run(global).await?,
         Command::Approve(args) => approve::run(args, global).await?,

@@ -4,14 +4,15 @@ use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use strum::VariantNames;
 
-use super::{global::Global, output, time::Since};
+use super::{global::Global, output, time::start_of};
+use crate::policy::calendar::PastTime;
 use crate::store::usage::{Usage, UsageBy, UsageQuery, UsageReport};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Only since a day ("2027-03-01") or of the last while ("7d"). Whole days are counted
     #[arg(long, value_name = "WHEN")]
-    since: Option<Since>,
+    since: Option<PastTime>,
     /// What each row stands for
     #[arg(long, default_value = "day", value_parser = by_parser())]
     by: UsageBy,
@@ -29,7 +30,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     };
     if let Some(since) = args.since {
         let zone = global.zone(&client).await?;
-        query.since = Some(zone.to_datetime(since.resolve(&zone)?).date());
+        query.since = Some(zone.to_datetime(start_of(&since, &zone)?).date());
     }
     let report = client.usage_report(&query).await?;
     if global.json {

@@ -12,8 +12,9 @@ use crate::{
         diff::{Change, Diff, diff},
         rename::Rename,
     },
-    domain::names::Name,
+    domain::{names::Name, state_dir::StateDir},
     http::server::ListenerHandle,
+    memory::import::import_once,
     schedule,
     store::Db,
     turn::reroute::reroute,
@@ -204,6 +205,10 @@ impl Reconciler {
 /// Brings what is stored in line with `desired`.
 pub fn declare_to_store(db: &Db, desired: &Desired, unsynced: Unsynced) -> Result<()> {
     db.finish_renames()?;
+    let state_dir = StateDir::new(&desired.settings.state_dir);
+    for group in desired.groups.keys() {
+        import_once(db, &state_dir, group, &desired.settings.zone)?;
+    }
     if unsynced.chats {
         db.declare_chats(
             &desired

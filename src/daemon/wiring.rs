@@ -10,8 +10,17 @@ use super::{reconcile::Reconciler, targets::Targets, upkeep::Upkeep};
 use crate::{
     alert::Alerts,
     api::routes::{
-        self, config::ConfigApi, connect::ConnectApi, control::ControlApi, history::HistoryApi,
-        login::LoginApi, metrics, queue::QueueApi, skills::SkillsApi, status::StatusApi,
+        self,
+        config::ConfigApi,
+        connect::ConnectApi,
+        control::ControlApi,
+        history::HistoryApi,
+        login::LoginApi,
+        memory::{self, MemoryApi},
+        metrics,
+        queue::QueueApi,
+        skills::SkillsApi,
+        status::StatusApi,
         terminal::TerminalApi,
     },
     channel::registry::Channels,
@@ -200,7 +209,17 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         activity.clone(),
         terminals.clone(),
     );
+    let memory = MemoryApi {
+        store: store.clone(),
+        state_dir: supervision.state_dir.clone(),
+        server: memory::Server::Daemon {
+            config: config.clone(),
+            turns: turns.clone(),
+            pool: pool.clone(),
+        },
+    };
     let api = routes::combine([
+        memory.routes(),
         status.clone().routes(),
         control.routes(),
         login.routes(),

@@ -87,6 +87,11 @@ impl StateDir {
         self.0.join("global")
     }
 
+    /// What was typed at `nonnaclaw chat`.
+    pub fn chat_history(&self) -> PathBuf {
+        self.0.join("chat-history")
+    }
+
     /// What a skill's processes print.
     pub fn log(&self, skill: &str) -> PathBuf {
         self.0.join("logs").join(format!("{skill}.log"))

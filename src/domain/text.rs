@@ -20,6 +20,14 @@ pub fn escape(text: &str) -> String {
         .replace('"', "&quot;")
 }
 
+/// Undoes [`escape`].
+pub fn unescape(text: &str) -> String {
+    text.replace("&quot;", "\"")
+        .replace("&gt;", ">")
+        .replace("&lt;", "<")
+        .replace("&amp;", "&")
+}
+
 /// Escapes whatever could move a terminal's cursor or reorder what a reader sees. Newlines and tabs
 /// stay.
 pub fn printable(text: &str) -> String {

@@ -30,7 +30,7 @@ pub struct Word {
 }
 
 impl Word {
-    fn new(text: String) -> Self {
+    pub fn new(text: String) -> Self {
         let mut stems = Vec::new();
         if text.bytes().all(|byte| byte.is_ascii_alphabetic()) {
             let stem = |(algorithm, _)| Stemmer::new(algorithm).stem(&text).into_owned();

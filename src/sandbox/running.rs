@@ -90,7 +90,7 @@ impl Sandbox {
     }
 
     /// Cancelled when the container is gone, some time after the sandbox has ended.
-    pub(super) fn removed(&self) -> &CancellationToken {
+    pub fn removed(&self) -> &CancellationToken {
         &self.removed
     }
 

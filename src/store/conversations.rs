@@ -34,6 +34,18 @@ impl Db<'_> {
         Ok(())
     }
 
+    /// Changes what is stored, and nothing else. With no JSON, the conversation is removed.
+    pub fn rewrite_conversation(&self, group: &str, json: Option<&str>) -> Result<()> {
+        match json {
+            Some(json) => self.exec(
+                "UPDATE conversations SET body = ? WHERE grp = ?",
+                [json, group],
+            ),
+            None => self.exec("DELETE FROM conversations WHERE grp = ?", [group]),
+        }?;
+        Ok(())
+    }
+
     pub fn request_new_conversation(&self, group: &str) -> Result<()> {
         let sql =
             "INSERT INTO conversations VALUES (?, 1, 'null') ON CONFLICT DO UPDATE SET fresh = 1";
@@ -46,7 +58,9 @@ impl Db<'_> {
         let sql = "SELECT 1 FROM conversations WHERE grp = ?1
                    UNION ALL SELECT 1 FROM state WHERE grp = ?1
                    UNION ALL SELECT 1 FROM tasks WHERE grp = ?1
-                   UNION ALL SELECT 1 FROM inbox WHERE handled IS NULL AND grp = ?1";
+                   UNION ALL SELECT 1 FROM inbox WHERE handled IS NULL AND grp = ?1
+                   UNION ALL SELECT 1 FROM recall_groups JOIN passages ON id >> 32 = number
+                             WHERE grp = ?1";
         Ok(self.value::<bool>(sql, [group])?.is_some())
     }
 }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
 use strum::EnumCount;
 use tokio::sync::{oneshot, watch};
@@ -157,6 +157,20 @@ impl Store {
         self.submit_with_retry(Durability::Unsynced, work).await
     }
 
+    /// Writes the database anew and empties its log, so that neither file holds any removed row.
+    /// It needs as much free space as the database takes.
+    pub async fn rewrite_file(&self) -> Result<()> {
+        self.on_database(|database| {
+            let connection = &database.connection;
+            connection.execute_batch("VACUUM")?;
+            let checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)";
+            let is_busy: bool = connection.query_row(checkpoint, [], |row| row.get(0))?;
+            ensure!(!is_busy, "another program is reading the database");
+            Ok(())
+        })
+        .await
+    }
+
     /// Changes whenever a commit writes rows of this kind.
     pub fn watch(&self, topic: Topic) -> watch::Receiver<()> {
         self.shared.topics[topic as usize].subscribe()
@@ -180,10 +194,18 @@ impl Store {
         T: Send + 'static,
         W: FnOnce(&Db) -> Result<T> + Send + 'static,
     {
-        let (sender, receiver) = oneshot::channel();
         let shared = self.shared.clone();
+        self.on_database(move |database| shared.run(database, durability, work))
+    }
+
+    fn on_database<T, W>(&self, work: W) -> impl Future<Output = Result<T>> + use<T, W>
+    where
+        T: Send + 'static,
+        W: FnOnce(&mut Database) -> Result<T> + Send + 'static,
+    {
+        let (sender, receiver) = oneshot::channel();
         let job: Job = Box::new(move |database| {
-            let _ = sender.send(shared.run(database, durability, work));
+            let _ = sender.send(work(database));
         });
         match &self.worker {
             Worker::Thread(jobs) => drop(jobs.send(job)),

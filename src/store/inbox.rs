@@ -10,6 +10,7 @@ use strum::{Display, EnumString, IntoStaticStr};
 
 use super::{
     db::{Db, Millis, Topic, decoded, parsed, time},
+    passages::Passage,
     turns::TurnKey,
 };
 use crate::domain::{
@@ -229,7 +230,48 @@ impl Db<'_> {
         ];
         let id = MessageId(self.insert(sql, values)?);
         self.hold_back_if_restored(id, message.time, message.task.is_none())?;
+        self.remember_message(id, kind, message, self.now())?;
         Ok(id)
+    }
+
+    /// Adds a message to its group's passages, unless it is a command or the run of a schedule.
+    pub fn remember_message(
+        &self,
+        id: MessageId,
+        kind: Kind,
+        message: &Message,
+        received: Timestamp,
+    ) -> Result<()> {
+        if kind == Kind::Command || message.task.is_some() {
+            return Ok(());
+        }
+        let body = &message.body;
+        let passage = Passage {
+            chat: message.chat.clone(),
+            sender: Some(message.sender.clone()),
+            name: body.name.clone(),
+            // A server's clock may be far ahead.
+            time: message.time.min(received),
+            text: Passage::text_with_files(&body.text, &body.files),
+            file: None,
+            message: Some(id),
+            overheard: (kind == Kind::Context).then_some(received),
+        };
+        self.remember(&message.group, &passage)?;
+        self.add_unindexed_files(id, &body.files)
+    }
+
+    /// Gives a message's passages to the group that now has the message.
+    pub(super) fn move_passages_of(&self, row: &InboxRow) -> Result<()> {
+        self.remove_passages_of(row.id)?;
+        self.remember_message(row.id, row.kind, &row.message, row.received)
+    }
+
+    /// The group's messages that have no passage, oldest first.
+    pub fn messages_without_passage(&self, group: &str) -> Result<Vec<InboxRow>> {
+        let conditions = "grp = ? AND task IS NULL AND kind != 'command'
+            AND NOT EXISTS (SELECT 1 FROM passages WHERE message = inbox.id) ORDER BY id";
+        self.inbox_rows(conditions, [group])
     }
 
     /// The oldest row that waits for a turn in each chat, oldest first. A group with a waiting
@@ -458,8 +500,11 @@ impl Db<'_> {
     }
 
     pub fn delete_waiting(&self, of: &WaitingSender, kind: Kind) -> Result<()> {
-        let sql = format!("DELETE FROM inbox WHERE {OF_WAITING_SENDER} AND kind = ?4");
-        self.exec(&sql, [&*of.group, &of.chat, &of.sender, kind.into()])?;
+        let sql = format!("DELETE FROM inbox WHERE {OF_WAITING_SENDER} AND kind = ?4 RETURNING id");
+        let values = [&*of.group, &of.chat, &of.sender, kind.into()];
+        for id in self.all(&sql, values, |row| row.get(0))? {
+            self.remove_passages_of(MessageId(id))?;
+        }
         Ok(())
     }
 
@@ -475,9 +520,12 @@ impl Db<'_> {
     pub fn move_waiting(&self, of: &WaitingSender, to: &Name) -> Result<()> {
         let sql = format!(
             "UPDATE inbox SET grp = ?4, body = json_remove(body, '$.files')
-             WHERE {OF_WAITING_SENDER}"
+             WHERE {OF_WAITING_SENDER} RETURNING {COLUMNS}"
         );
-        self.exec(&sql, [&*of.group, &of.chat, &of.sender, to])?;
+        let values = [&*of.group, &of.chat, &of.sender, to];
+        for row in self.all_readable(&sql, values, read_row, |_, _| Ok(()))? {
+            self.move_passages_of(&row)?;
+        }
         Ok(())
     }
 

@@ -10,15 +10,19 @@ mod calls;
 pub mod chats;
 pub mod conversations;
 mod db;
+pub mod erase;
 mod file;
 mod handle;
 pub mod inbox;
 pub mod incomplete;
+pub mod memory_versions;
 pub mod original;
 pub mod outbox;
 mod own_messages;
+pub mod passages;
 pub mod progress;
 pub mod queue;
+pub mod recall;
 pub mod renames;
 mod restore;
 mod retention;
@@ -27,6 +31,7 @@ mod signs;
 pub mod state;
 pub mod tasks;
 pub mod turns;
+mod unindexed_files;
 pub mod usage;
 
 pub use self::{

@@ -258,13 +258,15 @@ impl Db<'_> {
     pub fn bring_back_message(&self, id: MessageId, group: &Name) -> Result<()> {
         self.wake(Topic::Inbox);
         self.wake(Topic::Commands);
+        let old_group: Option<String> = self.value("SELECT grp FROM inbox WHERE id = ?", [id.0])?;
         let sql = "UPDATE inbox
                    SET handled = NULL, outcome = NULL, error = NULL, attempts = 0, noticed = 0,
                        not_before = 0, shown = 0, grp = ?2,
                        body = iif(grp = ?2, body, json_remove(body, '$.files'))
                    WHERE id = ?1 AND outcome = 'set aside'";
         self.exec(sql, params![id.0, &**group])?;
-        Ok(())
+        let moved = self.inbox_rows("id = ? AND grp != ?", params![id.0, old_group])?;
+        moved.iter().try_for_each(|row| self.move_passages_of(row))
     }
 
     pub fn bring_back_reply(&self, id: i64) -> Result<()> {

@@ -147,6 +147,7 @@ impl Db<'_> {
         self.exec(ADD_USAGE, [old, new])?;
         self.exec("DELETE FROM usage WHERE grp = ?", [old])?;
         self.exec(GROUP_IN_JOURNAL, [old, new])?;
+        self.merge_passages(old, new)?;
         self.rename_in_columns("grp", old, new)?;
         let terminal = |group| ChatId::new(TERMINAL, group);
         self.rename_in_columns("chat", &terminal(old), &terminal(new))

@@ -60,6 +60,10 @@ const OLD_FINISHED_TASKS: &str =
     "DELETE FROM tasks WHERE NOT declared AND next IS NULL AND start < ?1
     AND NOT EXISTS (SELECT 1 FROM inbox WHERE task = name)";
 
+/// What was said to and by the assistant stays until it is forgotten.
+const OLD_OVERHEARD_PASSAGES: &str = "DELETE FROM passages WHERE id IN (
+    SELECT id FROM passages WHERE overheard < ?1 LIMIT 1000)";
+
 const OLD_USAGE: &str = "DELETE FROM usage WHERE day < date(?1 / 1000, 'unixepoch')";
 
 impl Store {
@@ -69,6 +73,7 @@ impl Store {
             (OLD_AUDIT_ENTRIES, cutoffs.general),
             (OLD_TURNS, cutoffs.general),
             (OLD_MESSAGES, cutoffs.general),
+            (OLD_OVERHEARD_PASSAGES, cutoffs.general),
             (OLD_SENT_REPLIES, cutoffs.sent_replies),
             (OLD_UNSENT_REPLIES, cutoffs.unsent_replies),
             (OLD_OWN_MESSAGES, cutoffs.sent_replies),

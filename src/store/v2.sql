@@ -1,6 +1,6 @@
 -- Format 2 adds the record of turns. The journal becomes part of it. Usage gains models,
 -- schedules and money. The rest is for late messages, the queue, renames, alerts, restores,
--- replies, edits and signs of life.
+-- replies, edits, signs of life and memory.
 
 CREATE TABLE turns (
     number  INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -205,3 +205,52 @@ CREATE TABLE progress (
     unanswered INTEGER NOT NULL DEFAULT 0,  -- calls that may yet take effect
     piece      INTEGER                      -- the piece of the reply that is to take its place
 ) STRICT;
+
+-- The groups whose past can be searched.
+CREATE TABLE recall_groups (
+    number   INTEGER PRIMARY KEY AUTOINCREMENT,
+    grp      TEXT NOT NULL UNIQUE,
+    imported INTEGER NOT NULL DEFAULT 0     -- what it had before it had a number is in `passages`
+) STRICT;
+
+-- What groups have said and heard. A long text takes several rows.
+CREATE TABLE passages (
+    id        INTEGER PRIMARY KEY,          -- the group's number << 32, plus a position that rises
+    chat      TEXT NOT NULL,
+    sender    TEXT,                         -- null for the assistant
+    name      TEXT,
+    time      INTEGER NOT NULL,
+    text      TEXT NOT NULL,
+    file      TEXT,                         -- the attachment that the text is from
+    continues INTEGER NOT NULL,             -- its text follows on that of the row before
+    message   INTEGER,                      -- its row in the inbox, which may be gone
+    overheard INTEGER                       -- when it came, if it was not addressed to the assistant
+) STRICT;
+CREATE INDEX passages_time ON passages (id >> 32, time);
+CREATE INDEX passages_message ON passages (message) WHERE message NOT NULL;
+CREATE INDEX passages_overheard ON passages (overheard) WHERE overheard NOT NULL;
+
+-- The terms of each passage, as policy/terms.rs makes them.
+CREATE VIRTUAL TABLE passage_index USING fts5(
+    terms, content = '', contentless_delete = 1, detail = none, tokenize = "ascii tokenchars '+@#='"
+);
+
+CREATE TRIGGER passage_removed AFTER DELETE ON passages BEGIN
+    DELETE FROM passage_index WHERE rowid = old.id;
+END;
+
+-- The attachments whose text a sandbox has yet to read for the index.
+CREATE TABLE unindexed_files (
+    message INTEGER NOT NULL REFERENCES inbox ON DELETE CASCADE,
+    path    TEXT NOT NULL,
+    PRIMARY KEY (message, path)
+) STRICT, WITHOUT ROWID;
+
+-- What each memory file has held.
+CREATE TABLE memory_versions (
+    id   INTEGER PRIMARY KEY AUTOINCREMENT,
+    grp  TEXT NOT NULL,                     -- empty for the one that all groups share
+    at   INTEGER NOT NULL,
+    text TEXT NOT NULL
+) STRICT;
+CREATE INDEX memory_versions_group ON memory_versions (grp);

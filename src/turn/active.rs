@@ -6,7 +6,7 @@ use std::{
 };
 
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{self, Notify, OwnedMutexGuard, mpsc, oneshot, watch},
     time::Instant,
 };
 use tokio_util::sync::CancellationToken;
@@ -104,9 +104,46 @@ pub struct ActiveTurns {
     running: Mutex<HashMap<Name, Arc<Turn>>>,
     last_errors: Mutex<HashMap<Name, String>>,
     left_out: Mutex<HashMap<Name, Vec<LeftOutTool>>>,
+    /// Each is held by its group's turn, or by a [`Pause`].
+    reservations: Mutex<HashMap<Name, Arc<sync::Mutex<()>>>>,
+    pub(super) pause_ended: Notify,
+}
+
+/// While this lives, its group has no turn.
+pub struct Pause<'a> {
+    turns: &'a ActiveTurns,
+    reservation: Option<OwnedMutexGuard<()>>,
+}
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.reservation = None;
+        self.turns.pause_ended.notify_one();
+    }
 }
 
 impl ActiveTurns {
+    /// Waits for the group's running turn to end. No other starts meanwhile.
+    pub async fn pause(&self, group: &Name) -> Pause<'_> {
+        // This is made first, so that the queue is also woken when the wait is given up.
+        let mut pause = Pause {
+            turns: self,
+            reservation: None,
+        };
+        pause.reservation = Some(self.reservation_of(group).lock_owned().await);
+        pause
+    }
+
+    /// `None` while the group is paused.
+    pub(super) fn reserve(&self, group: &Name) -> Option<OwnedMutexGuard<()>> {
+        self.reservation_of(group).try_lock_owned().ok()
+    }
+
+    fn reservation_of(&self, group: &Name) -> Arc<sync::Mutex<()>> {
+        let mut reservations = lock(&self.reservations);
+        reservations.entry(group.clone()).or_default().clone()
+    }
+
     pub fn of_group(&self, group: &str) -> Option<Arc<Turn>> {
         lock(&self.running).get(group).cloned()
     }

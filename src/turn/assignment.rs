@@ -23,6 +23,7 @@ use super::{
 use crate::{
     config::desired::{Desired, Group},
     domain::{failure::Failure, ids::TurnId},
+    memory::versions,
     store::{
         Db, Store, Topic,
         conversations::Conversation,
@@ -33,6 +34,9 @@ use crate::{
 
 const MAX_QUEUED_REQUESTS: usize = 8;
 
+/// How many attachments one turn reads for `recall`.
+const MAX_UNINDEXED_FILES: u32 = 20;
+
 /// All that it takes to run one turn.
 pub struct Assignment {
     pub desired: Arc<Desired>,
@@ -41,6 +45,7 @@ pub struct Assignment {
     pub batch: Arc<Batch>,
     /// Absent for a first or an isolated turn.
     pub conversation: Option<Conversation>,
+    pub unindexed_files: Vec<String>,
     pub interruption: Interruption,
     pub arrivals: Arrivals,
     pub steering: mpsc::Receiver<Steering>,
@@ -54,6 +59,7 @@ struct Begun {
     identity: TurnIdentity,
     batch: Batch,
     conversation: Option<Conversation>,
+    unindexed_files: Vec<String>,
     earlier_events: Vec<EarlierEvent>,
     foregone_ending: Option<Ending>,
 }
@@ -110,6 +116,7 @@ impl Assignment {
             arrivals: Arrivals::new(store.clone(), changes, batch.clone()),
             batch,
             conversation: begun.conversation,
+            unindexed_files: begun.unindexed_files,
             interruption,
             steering,
             catch_up_requests,
@@ -122,6 +129,7 @@ fn begin(db: &Db, desired: &Desired, group: &Group, head: &InboxRow) -> Result<O
     if !db.is_still_head(head)? {
         return Ok(None);
     }
+    versions::note_files_of(db, desired, group)?;
     let batch = Batch::gather(db, group, head)?;
     let messages = batch.ids();
     let earlier_events = db.earlier_events(&messages)?;
@@ -148,6 +156,7 @@ fn begin(db: &Db, desired: &Desired, group: &Group, head: &InboxRow) -> Result<O
         } else {
             db.conversation(&group.name)?
         },
+        unindexed_files: db.unindexed_files(&group.name, MAX_UNINDEXED_FILES)?,
         earlier_events,
         foregone_ending: foregone_ending(db, desired, group, &batch)?,
         batch,

@@ -13,6 +13,9 @@ use crate::{
     store::{chats::Backlog, inbox::InboxRow},
 };
 
+const ENDLESS_EXCHANGE_NOTICE: &str = "This exchange does not seem to end, so I will stay out of \
+                                       it for a minute. I keep what is said meanwhile.";
+
 const MINUTE: Duration = Duration::from_secs(60);
 const MAX_TURNS_A_MINUTE: usize = 60;
 
@@ -30,7 +33,7 @@ pub enum Admission {
     WaitUntil(Timestamp),
     /// With no reply to answer, the other side falls silent.
     KeepAsContext {
-        tell_chat: bool,
+        notice: Option<&'static str>,
     },
 }
 
@@ -45,8 +48,11 @@ impl Breaker {
             match exchange.rule_on(row, now) {
                 Ruling::Answer => {}
                 Ruling::HoldUntil(time) => return Admission::WaitUntil(time),
-                Ruling::End => return Admission::KeepAsContext { tell_chat: true },
-                Ruling::Ended => return Admission::KeepAsContext { tell_chat: false },
+                Ruling::End => {
+                    let notice = Some(ENDLESS_EXCHANGE_NOTICE);
+                    return Admission::KeepAsContext { notice };
+                }
+                Ruling::Ended => return Admission::KeepAsContext { notice: None },
             }
         }
         // A start in the future was noted while the clock was ahead.
@@ -136,9 +142,9 @@ mod tests {
             loop {
                 match self.breaker.admit(&row, at(self.now)) {
                     WaitUntil(time) => self.now = time.as_millisecond(),
-                    KeepAsContext { tell_chat } => {
-                        self.replies += u32::from(tell_chat);
-                        return tell_chat;
+                    KeepAsContext { notice } => {
+                        self.replies += u32::from(notice.is_some());
+                        return notice.is_some();
                     }
                     Start => break,
                 }

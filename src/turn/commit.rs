@@ -16,11 +16,13 @@ use crate::{
         text::clip,
         time::TimeExt,
     },
+    memory::versions,
     policy::retry::{self, Decision, MAX_ATTEMPTS, RetryHistory},
     store::{
         Db,
         inbox::{Deferral, Outcome},
     },
+    wire::markup::visible,
 };
 
 /// Only the engine's last few notices are sent, and each is cut to a length.
@@ -62,6 +64,7 @@ pub struct Commit<'a> {
 
 impl Commit<'_> {
     pub fn run(&self, ending: &Ending) -> Result<TurnEnd> {
+        versions::note_files_of(self.db, self.desired, self.group)?;
         match ending {
             Ending::Answered {
                 reply,
@@ -103,6 +106,7 @@ impl Commit<'_> {
         self.save_conversation(conversation)?;
         let mut end = TurnEnd::new(TurnOutcome::Answered);
         let reply = repeats::without_sent_texts(self.db, self.group, self.batch, reply)?;
+        self.remember(&reply)?;
         let reply = with_late_mark(reply, self.batch.missed_time, &self.desired.settings.zone);
         let message = Outgoing {
             is_unknown_to_model: self.batch.is_isolated(),
@@ -115,6 +119,19 @@ impl Commit<'_> {
             self.notify(clip(notice, MAX_NOTICE_BYTES), &mut end)?;
         }
         Ok(end)
+    }
+
+    fn remember(&self, reply: &str) -> Result<()> {
+        let context = self.batch.context.iter();
+        for row in context.filter(|row| self.batch.is_follow_up(row)) {
+            self.db.remember_as_addressed(row.id)?;
+        }
+        let group = &self.group.name;
+        let text = visible(reply);
+        match self.batch.task() {
+            Some(_) => self.db.remember_scheduled(group, self.batch.chat(), &text),
+            None => self.db.remember_said(group, self.batch.chat(), &text),
+        }
     }
 
     fn failed(&self, failure: &Failure) -> Result<TurnEnd> {

@@ -242,6 +242,7 @@ impl Execution<'_> {
             system,
             prompt: redact::text(&(messages + &prompt::earlier_tries(interruption))).into(),
             files: prompt::files(&batch.all_in_order()),
+            unindexed_files: self.assignment.unindexed_files.clone(),
             fresh: conversation
                 .as_ref()
                 .is_some_and(|conversation| conversation.fresh),

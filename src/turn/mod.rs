@@ -32,6 +32,7 @@ mod reports;
 pub mod requeue;
 pub mod reroute;
 pub mod restore;
+mod slow_loop;
 mod system_prompt;
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures::future::Either;
+use futures::{FutureExt, future::Either};
 use jiff::Timestamp;
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -17,6 +17,7 @@ use super::{
     commit::{Commit, Ending},
     interrupted::end_interrupted_turns,
     progress::ProgressReporter,
+    slow_loop,
     waiting::Wait,
 };
 use crate::{
@@ -34,9 +35,6 @@ use crate::{
     },
     store::{Db, Store, Topic, inbox::InboxRow},
 };
-
-const ENDLESS_EXCHANGE_NOTICE: &str = "This exchange does not seem to end, so I will stay out of \
-                                       it for a minute. I keep what is said meanwhile.";
 
 /// How long a message waits for the files of those behind it, so that an album makes one turn.
 const FETCH_PATIENCE: Duration = Duration::from_secs(3);
@@ -99,6 +97,9 @@ impl Queue {
                 let Some(group) = self.free_group_for(&head, &desired) else {
                     continue;
                 };
+                let Some(reservation) = self.turns.reserve(&group.name) else {
+                    continue;
+                };
                 let waited = head.received..head.received.plus(FETCH_PATIENCE);
                 if fetching_chats.contains(&head.message.chat) && waited.contains(&clock.now()) {
                     wake_times.push(waited.end);
@@ -134,14 +135,17 @@ impl Queue {
                     let read = move |db: &Db| db.backlog(&name, &chat);
                     breaker.note_backlog(&head, self.store.run_with_retry(read).await);
                 }
-                let admission = match head.deferral.not_before {
+                let mut admission = match head.deferral.not_before {
                     Some(time) if time > clock.now() => Admission::WaitUntil(time),
                     _ => breaker.admit(&head, clock.now()),
                 };
+                if admission == Admission::Start {
+                    admission = slow_loop::admit(&self.store, &head).await;
+                }
                 match admission {
                     Admission::WaitUntil(time) => wake_times.push(time),
-                    Admission::KeepAsContext { tell_chat } => {
-                        self.keep_as_context(desired, head, tell_chat).await
+                    Admission::KeepAsContext { notice } => {
+                        self.keep_as_context(desired, head, notice).await
                     }
                     Admission::Start => {
                         if let Some(assignment) =
@@ -150,9 +154,8 @@ impl Queue {
                         {
                             model.inspect(|model| self.availability.note_trial(model));
                             self.turns.insert(assignment.turn.clone());
-                            state
-                                .running
-                                .spawn(self.clone().see_through(assignment, execute));
+                            let turn = self.clone().see_through(assignment, execute);
+                            state.running.spawn(turn.inspect(|_| drop(reservation)));
                         }
                     }
                 }
@@ -161,6 +164,7 @@ impl Queue {
                 Some(Ok(finished)) = state.running.join_next() => self.release(finished, state),
                 _ = inbox.changed() => {}
                 _ = recoveries.changed() => {}
+                () = self.turns.pause_ended.notified() => {}
                 () = config.changed() => self.availability.end_pauses(),
                 () = clock.sleep_until(wake_times.into_iter().min()) => {}
             }
@@ -320,8 +324,13 @@ impl Queue {
         }
     }
 
-    async fn keep_as_context(&self, desired: Arc<Desired>, row: InboxRow, tell_chat: bool) {
-        if tell_chat {
+    async fn keep_as_context(
+        &self,
+        desired: Arc<Desired>,
+        row: InboxRow,
+        notice: Option<&'static str>,
+    ) {
+        if notice.is_some() {
             let detail = "the breaker stopped an endless exchange";
             self.store.audit(
                 &row.message.group,
@@ -331,13 +340,10 @@ impl Queue {
             );
         }
         let kept = self.store.run_with_retry(move |db| {
-            if tell_chat {
+            if let Some(notice) = notice {
                 let message = &row.message;
-                db.post(&desired.compose(
-                    &message.chat,
-                    ENDLESS_EXCHANGE_NOTICE,
-                    message.body.reply.as_deref(),
-                ))?;
+                db.post(&desired.compose(&message.chat, notice, message.body.reply.as_deref()))?;
+                db.remember_said(&message.group, &message.chat, notice)?;
             }
             db.keep_as_context(row.id)
         });

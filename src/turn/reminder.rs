@@ -21,6 +21,7 @@ pub fn send(db: &Db, desired: &Desired, run: &InboxRow) -> Result<()> {
     }
     if db.settle(run, Outcome::Answered, None)? {
         let text = run.message.body.text.clone();
+        db.remember_scheduled(&run.message.group, chat, &text)?;
         let text = with_late_mark(text, missed_time(run, db.now()), &desired.settings.zone);
         let reply = run.message.body.reply.as_deref();
         db.post(&desired.compose(chat, &text, reply).unknown_to_model())?;

@@ -11,7 +11,7 @@ use crate::{
         sync::lock,
         text::clip,
     },
-    store::Store,
+    store::{Db, Store},
     wire::{LeftOutTool, MAX_REPORTED_TEXT, Report},
 };
 
@@ -49,6 +49,7 @@ impl ReportLog {
         let event = match report {
             Report::Draft { keep, text } => return self.show_draft(keep, &text).await,
             Report::LeftOut(tool) => return self.keep_left_out(&tool),
+            Report::Attachment { path, text } => return self.index_attachment(path, &text).await,
             Report::Instructions { text } => Event::Instructions { text },
             Report::Text { text } => Event::Text { text },
             Report::Note { text } => Event::Note { text },
@@ -109,6 +110,14 @@ impl ReportLog {
         self.turn.recorder.show_draft(draft);
         // An engine sends drafts far less often than this. A flood of them gains nothing.
         tokio::time::sleep(MIN_DRAFT_INTERVAL).await;
+    }
+
+    async fn index_attachment(&self, path: String, text: &str) {
+        let group = self.turn.group().clone();
+        let text = clip(text, MAX_REPORTED_TEXT);
+        let index = move |db: &Db| db.remember_file(&group, &path, &text);
+        // After a failure, the next turn reads the file again.
+        let _ = self.store.run_unsynced(index).await;
     }
 
     fn keep_left_out(&self, tool: &LeftOutTool) {

@@ -109,6 +109,8 @@ pub enum Report {
     Note { text: String },
     /// A tool that the model is not offered, because its server refuses it.
     LeftOut(LeftOutTool),
+    /// The text of one of [`Turn::unindexed_files`]. It is empty if the file has none.
+    Attachment { path: String, text: String },
     /// The last report of a turn or a gate.
     End(End),
 }
@@ -171,6 +173,9 @@ pub struct Turn {
     pub prompt: String,
     /// The newest attachments, oldest first, as paths inside the sandbox.
     pub files: Vec<String>,
+    /// The attachments whose text the host wants for `recall`.
+    #[serde(default)]
+    pub unindexed_files: Vec<String>,
     /// The messages for which `prompt` had no room. It names this file.
     pub left_out: Option<TextFile>,
     /// The group's scopes that grant tools. One with no tool in the list is down.

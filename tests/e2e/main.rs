@@ -22,6 +22,7 @@ mod import;
 mod ipc;
 mod layout;
 mod media;
+mod memory;
 mod migration;
 mod money;
 mod oauth;

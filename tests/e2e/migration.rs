@@ -26,7 +26,7 @@ fn model(request: &Request) -> Answer {
     }
 }
 
-fn rig_with_state(fixture: &str) -> Rig {
+pub fn rig_with_state(fixture: &str, model: fn(&Request) -> Answer) -> Rig {
     let rig = Rig::new(model);
     let source = format!("{}/tests/fixtures/{fixture}", env!("CARGO_MANIFEST_DIR"));
     assert!(
@@ -66,7 +66,7 @@ fn the_move_to_format_2_changes_no_row_outside_the_journal_and_usage() {
         "audit",
     ];
     for fixture in ["state-v1", "state-v1-journal"] {
-        let rig = rig_with_state(fixture);
+        let rig = rig_with_state(fixture, model);
         assert_eq!(rig.count("PRAGMA user_version"), 1);
         let before = tables.map(|table| all_rows(&rig, table));
         let journalled = rig.count("SELECT count(*) FROM journal");
@@ -89,7 +89,7 @@ fn the_move_to_format_2_changes_no_row_outside_the_journal_and_usage() {
 
 #[test]
 fn the_usage_of_format_1_is_kept_with_an_unknown_model_and_cost() {
-    let rig = rig_with_state("state-v1-journal");
+    let rig = rig_with_state("state-v1-journal", model);
     rig.sql("INSERT INTO usage VALUES ('2027-01-01', 'main', 7, 3, 1, 1)");
     let stored = all_rows(&rig, "usage");
     let expected = json!([{
@@ -107,7 +107,7 @@ fn the_usage_of_format_1_is_kept_with_an_unknown_model_and_cost() {
 
 #[test]
 fn commands_that_only_read_leave_format_1_as_it_is() {
-    let rig = rig_with_state("state-v1-journal");
+    let rig = rig_with_state("state-v1-journal", model);
     assert_eq!(rig.json(&["turns"])[0]["outcome"], "interrupted");
     assert!(rig.ok(&["turns", "show", "0"]).contains("echo listed"));
     assert!(rig.ok(&["log"]).contains("s__comment"));
@@ -117,7 +117,7 @@ fn commands_that_only_read_leave_format_1_as_it_is() {
 
 #[test]
 fn a_turn_that_was_cut_short_in_format_1_repeats_none_of_its_calls() {
-    let rig = rig_with_state("state-v1-journal");
+    let rig = rig_with_state("state-v1-journal", model);
     rig.run();
     assert_eq!(rig.await_sent("home", 1), ["done"]);
     assert_eq!(rig.read("tools/calls.jsonl"), "");

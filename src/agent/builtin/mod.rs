@@ -5,6 +5,7 @@ mod calls;
 mod compact;
 mod conversation;
 mod diagnose;
+pub mod erase;
 mod fit;
 mod forgotten;
 mod learnt;

@@ -41,6 +41,10 @@ impl From<Image> for Picture {
 }
 
 impl Picture {
+    pub fn path_in_home(&self) -> PathBuf {
+        Path::new(FOLDER).join(&self.file)
+    }
+
     pub fn load(&mut self) -> anyhow::Result<()> {
         self.image = Image::read(&folder().join(&self.file))?;
         self.is_saved = true;

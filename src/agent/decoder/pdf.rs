@@ -48,7 +48,8 @@ pub fn read(bytes: Vec<u8>, selection: Selection) -> anyhow::Result<Decoded> {
         let offset = content.text.floor_char_boundary(offset);
         let text = &content.text[offset..];
 
-        let must_draw = selection.draw_all_pages || content.image_need == ImageNeed::Essential;
+        let needs_image = selection.draw_all_pages || content.image_need == ImageNeed::Essential;
+        let must_draw = needs_image && selection.max_images > 0;
         let may_draw =
             content.image_need == ImageNeed::Helpful && decoded.jpegs.len() < MAX_HELPFUL_IMAGES;
         let has_room_for_image = decoded.jpegs.len() < selection.max_images;

@@ -16,7 +16,7 @@ pub struct Selection {
     pub start: Position,
     /// The text stays within this even when each `<` in it is escaped.
     pub max_text_bytes: usize,
-    /// At least 1.
+    /// With 0, only a PDF's text is read.
     pub max_images: usize,
     /// Whether pages that have only text are drawn too.
     pub draw_all_pages: bool,

@@ -6,6 +6,7 @@ pub mod control;
 mod extract;
 pub mod history;
 pub mod login;
+pub mod memory;
 pub mod metrics;
 pub mod queue;
 pub mod skills;

@@ -102,7 +102,7 @@ async fn talk(client: Client, args: Args, global: &Global) -> Result<()> {
     if interactive {
         output::note(&conversation.welcome());
     }
-    let history_file = interactive.then(|| global.state_dir().path().join("chat-history"));
+    let history_file = interactive.then(|| global.state_dir().chat_history());
     let mut editor = LineEditor::new(history_file)?;
     let mut any_failed = false;
     while let Some(line) = read_line(&mut editor, &mut conversation).await? {

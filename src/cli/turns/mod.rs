@@ -8,10 +8,11 @@ use jiff::tz::TimeZone;
 use super::{
     global::Global,
     output,
-    time::{Since, date_and_time, note_zone},
+    time::{date_and_time, note_zone, start_of},
 };
 use crate::{
     domain::{ids::TurnId, names::Name},
+    policy::calendar::PastTime,
     store::turns::{TurnFilter, TurnSummary},
 };
 
@@ -24,7 +25,7 @@ pub struct Args {
     group: Option<Name>,
     /// Only turns since a time ("2027-03-01T15:30") or of the last while ("2h")
     #[arg(long, value_name = "WHEN")]
-    since: Option<Since>,
+    since: Option<PastTime>,
     /// How many of the newest turns to list
     #[arg(short = 'n', long, value_name = "N", default_value_t = 100)]
     limit: u32,
@@ -50,7 +51,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         };
     }
     let since = match args.since {
-        Some(since) => Some(since.resolve(&global.zone(&client).await?)?),
+        Some(since) => Some(start_of(&since, &global.zone(&client).await?)?),
         None => None,
     };
     let filter = TurnFilter {

@@ -2,6 +2,7 @@
 
 mod crontab;
 mod local_time;
+mod past;
 mod span;
 mod weekdays;
 
@@ -9,7 +10,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use jiff::{Timestamp, tz::TimeZone};
 
-pub use self::{crontab::Cron, local_time::parse_time, span::parse_span};
+pub use self::{crontab::Cron, local_time::parse_time, past::PastTime, span::parse_span};
 
 const MIN_PERIOD: Duration = Duration::from_secs(1);
 

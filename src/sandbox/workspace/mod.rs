@@ -3,6 +3,7 @@
 
 mod bounds;
 mod copy;
+mod edit;
 pub mod outgoing;
 mod ownership;
 mod remove;
@@ -43,7 +44,7 @@ pub const MAX_FILE_BYTES: u64 = 100 * MIB;
 /// When a group's attachments take more than this, the oldest are removed.
 const MAX_TOTAL_ATTACHMENT_BYTES: u64 = 2048 * MIB;
 
-const ATTACHMENTS_DIR: &str = "attachments";
+pub const ATTACHMENTS_DIR: &str = "attachments";
 
 const RANDOM_DIGITS_IN_NAME: usize = 8;
 const MAX_NAME_BYTES: usize = 120;

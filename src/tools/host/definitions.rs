@@ -49,6 +49,8 @@ pub enum HostCall {
     ResumeTask { name: String },
     /// Delete a reminder or another task.
     CancelTask { name: String },
+    /// Search all that was ever said here, and attachments' text. Best matches first.
+    Recall(RecallQuery),
     /// Keep a JSON value under a key, for later turns and tasks.
     SaveState { key: String, value: Value },
     /// Read a saved value. With no key, list the keys.
@@ -93,6 +95,21 @@ pub struct NewTask {
     pub gate: Option<String>,
     /// Run once after downtime. Default: true.
     pub catch_up: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RecallQuery {
+    /// Words that may have been used. With none, it lists the latest messages.
+    pub query: Option<String>,
+    /// A day, such as "2027-03-01".
+    pub since: Option<String>,
+    pub until: Option<String>,
+    pub chat: Option<String>,
+    /// A result's id, to read the talk around it.
+    pub around: Option<u32>,
+    /// Default: 30.
+    pub limit: Option<u32>,
 }
 
 /// Each tool, as `tools/list` gives it.
@@ -166,7 +183,9 @@ impl HostCall {
     /// What the call acts on, for the journal. `None` if it only reads. `name` is the tool's.
     pub fn effect_target(&self, name: &str, group: &Name) -> Option<String> {
         match self {
-            Self::ListTasks {} | Self::GetState { .. } | Self::ListChats {} => None,
+            Self::ListTasks {} | Self::Recall(_) | Self::GetState { .. } | Self::ListChats {} => {
+                None
+            }
             // Saved state is each group's own, so the same call in another group is another effect.
             Self::SaveState { .. } | Self::DeleteState { .. } => Some(format!("{name}:{group}")),
             _ => Some(name.into()),

@@ -1,7 +1,7 @@
 //! `send_message` and `send_file`.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     io,
     path::{Path, PathBuf},
     time::Duration,
@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::context::CallContext;
+use super::context::{CallContext, Target};
 use crate::{
     config::desired::Desired,
     domain::{
@@ -26,7 +26,7 @@ use crate::{
         outgoing::{OutgoingCopy, prune_copies},
         plain_name,
     },
-    store::{Db, Store, Topic, outbox::PieceStatus},
+    store::{Db, Store, Topic, outbox::PieceStatus, passages::Passage},
     wire::{markup::visible, paths},
 };
 
@@ -50,12 +50,15 @@ pub async fn send_message(
     group: Option<Name>,
 ) -> Result<String> {
     let target = context.target(chat, group)?;
-    let message = context.desired.compose(&target.chat, &visible(text), None);
+    let text = visible(text);
+    let message = context.desired.compose(&target.chat, &text, None);
     let message = context.prepare(message, &target);
-    let last_piece = context
-        .store
-        .run(move |db| post_within(db, &message, MAX_UNSENT))
-        .await?;
+    let saying = Saying::new(context, &target, text.into());
+    let posted = context.store.run(move |db| {
+        saying.remember(db)?;
+        post_within(db, &message, MAX_UNSENT)
+    });
+    let last_piece = posted.await?;
     if target.chat.is_terminal() {
         return Ok("Queued for the terminal.".into());
     }
@@ -80,6 +83,8 @@ pub async fn send_file(
             .any(|outbound| outbound.file.is_some())
     });
     let home = channel.context("this chat cannot take files")?.home.clone();
+    let text = Passage::text_with_files(&visible(&caption), std::slice::from_ref(&path));
+    let saying = Saying::new(context, &target, text);
     let workspace =
         StateDir::new(&context.desired.settings.state_dir).workspace(&context.group.name);
     // The slot moves into the blocking task, which goes on even if the caller hangs up.
@@ -99,6 +104,7 @@ pub async fn send_file(
     let file = context.prepare(message.file, &target);
     let posted = context.store.run(move |db| {
         ensure_room(db, &chat, MAX_UNSENT_FOR_FILES)?;
+        saying.remember(db)?;
         if let Some(caption) = &caption {
             db.post(caption)?;
         }
@@ -108,6 +114,36 @@ pub async fn send_file(
         Ok(piece)
     });
     await_first_try(context.store, posted.await?).await
+}
+
+/// What a call says, for the past of the group that says it and of the one that has the chat.
+struct Saying {
+    groups: BTreeSet<Name>,
+    chat: ChatId,
+    text: String,
+    is_scheduled: bool,
+}
+
+impl Saying {
+    fn new(context: &CallContext<'_>, target: &Target, text: String) -> Self {
+        Self {
+            groups: [context.group.name.clone(), target.group.clone()].into(),
+            chat: target.chat.clone(),
+            text,
+            is_scheduled: context.turn.is_some_and(|turn| turn.task.is_some()),
+        }
+    }
+
+    fn remember(&self, db: &Db) -> Result<()> {
+        for group in &self.groups {
+            if self.is_scheduled {
+                db.remember_scheduled(group, &self.chat, &self.text)?;
+            } else {
+                db.remember_said(group, &self.chat, &self.text)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Copies a file of the workspace into a skill's `home`.

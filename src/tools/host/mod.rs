@@ -4,6 +4,7 @@
 mod context;
 mod definitions;
 mod messages;
+mod recall;
 mod state;
 mod tasks;
 
@@ -58,6 +59,7 @@ impl HostTools {
             HostCall::PauseTask { name } => tasks::manage(context, name, Action::Pause).await,
             HostCall::ResumeTask { name } => tasks::manage(context, name, Action::Resume).await,
             HostCall::CancelTask { name } => tasks::manage(context, name, Action::Cancel).await,
+            HostCall::Recall(query) => recall::recall(context, query).await,
             HostCall::SaveState { key, value } => state::save(context, key, &value).await,
             HostCall::GetState { key: Some(key) } => state::get(context, key).await,
             HostCall::GetState { key: None } => state::list_keys(context).await,

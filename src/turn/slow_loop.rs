@@ -1,0 +1,197 @@
+//! Ends a loop with a program that writes as slowly as a person.
+//!
+//! Such a program gives itself away in one of two ways. It never writes unless someone else has
+//! just written, or it always takes the same time to answer. A person who is mistaken for one
+//! writes again without an answer, and is then answered.
+
+use std::time::Duration;
+
+use super::breaker::Admission;
+use crate::{
+    domain::time::TimeExt,
+    store::{Store, inbox::InboxRow, passages::Passage},
+};
+
+const NOTICE: &str = "I may be answering a program, so I will stop here. If you are a person, \
+                      send two messages in a row, and I will go on.";
+
+/// With the notice, and with a reminder that began the loop, that makes ten.
+const MAX_REPLIES: usize = 8;
+
+/// How many of a chat's latest messages are looked at.
+const TALK_LENGTH: u32 = 200;
+
+/// A message that comes later than this after the one before it is no answer to that.
+const ANSWER_WINDOW: Duration = Duration::from_hours(1);
+
+/// Delays are regular if they differ by no more than this, or by a tenth of the longest.
+const JITTER: Duration = Duration::from_secs(1);
+
+pub async fn admit(store: &Store, row: &InboxRow) -> Admission {
+    let message = &row.message;
+    let is_new = row.deferral.not_before.is_none();
+    if message.task.is_some() || message.chat.is_terminal() || !is_new {
+        return Admission::Start;
+    }
+    let group = message.group.clone();
+    let chat = message.chat.clone();
+    let read = store.run_unsynced(move |db| db.latest_talk(&group, &chat, TALK_LENGTH));
+    decide(&read.await.unwrap_or_default(), &message.sender)
+}
+
+/// `talk` is oldest first, and includes the message of `sender` that is to be answered.
+fn decide(talk: &[Passage], sender: &str) -> Admission {
+    let mut runs = talk.chunk_by(|earlier, later| delay(earlier, later) < ANSWER_WINDOW);
+    let run = runs.next_back().unwrap_or_default();
+    let people = people_in(talk);
+    let is_person = |sender: &str| people.contains(&sender);
+
+    if let Some(last_reply) = run.iter().rposition(is_ours)
+        && run[last_reply].text == NOTICE
+    {
+        let was_stopped = run[..last_reply].last().and_then(sender_of) == Some(sender);
+        let has_gone_on = run[last_reply..].windows(2).any(is_unprompted);
+        if (was_stopped || !is_person(sender)) && !has_gone_on {
+            return Admission::KeepAsContext { notice: None };
+        }
+        return Admission::Start;
+    }
+
+    let last_of_person = run
+        .iter()
+        .rposition(|it| sender_of(it).is_some_and(is_person));
+    let without_people = &run[last_of_person.map_or(0, |position| position + 1)..];
+    let is_reply = |pair: &&[Passage]| !is_ours(&pair[0]) && is_ours(&pair[1]);
+    let replies = without_people.windows(2).filter(is_reply).count();
+    if (replies >= MAX_REPLIES && !is_person(sender)) || has_regular_delays(run) {
+        let notice = Some(NOTICE);
+        return Admission::KeepAsContext { notice };
+    }
+    Admission::Start
+}
+
+/// Those who have written without being prompted.
+fn people_in(talk: &[Passage]) -> Vec<&str> {
+    let is_whole = talk.len() < TALK_LENGTH as usize;
+    let opening = talk.first().filter(|_| is_whole);
+    let pairs = talk.windows(2).filter(|pair| is_unprompted(pair));
+    let unprompted = opening.into_iter().chain(pairs.map(|pair| &pair[1]));
+    unprompted.filter_map(sender_of).collect()
+}
+
+/// Whether the second of two messages follows a silence, or one of the same sender.
+fn is_unprompted(pair: &[Passage]) -> bool {
+    let follows_own = !is_ours(&pair[1]) && pair[0].sender == pair[1].sender;
+    follows_own || delay(&pair[0], &pair[1]) >= ANSWER_WINDOW
+}
+
+/// Whether each of our latest replies got one answer, and always after the same time.
+fn has_regular_delays(run: &[Passage]) -> bool {
+    let pairs = run.rchunks_exact(2).take(MAX_REPLIES);
+    let answers = pairs.filter(|pair| is_ours(&pair[0]) && !is_ours(&pair[1]));
+    let mut delays: Vec<_> = answers.map(|pair| delay(&pair[0], &pair[1])).collect();
+    delays.sort();
+    let Ok([shortest, .., longest]) = <[Duration; MAX_REPLIES]>::try_from(delays) else {
+        return false;
+    };
+    // With a server whose clock is slow, every delay seems to be zero.
+    shortest > JITTER && longest - shortest <= JITTER.max(longest / 10)
+}
+
+fn is_ours(message: &Passage) -> bool {
+    message.sender.is_none()
+}
+
+fn sender_of(message: &Passage) -> Option<&str> {
+    message.sender.as_deref()
+}
+
+fn delay(earlier: &Passage, later: &Passage) -> Duration {
+    later.time.elapsed_since(earlier.time)
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::domain::names::ChatId;
+
+    const UNEVEN_DELAYS: [u64; 5] = [5, 40, 12, 600, 9];
+    const DAY: u64 = 86_400;
+
+    #[derive(Default)]
+    struct Chat {
+        talk: Vec<Passage>,
+        now: Timestamp,
+    }
+
+    impl Chat {
+        fn add(&mut self, sender: Option<&str>, text: &str, delay: u64) {
+            self.now = self.now.plus(Duration::from_secs(delay));
+            self.talk.push(Passage {
+                sender: sender.map(String::from),
+                ..Passage::by_assistant(&ChatId::new("chat", "room"), self.now, text)
+            });
+        }
+
+        /// Returns what came back.
+        fn say(&mut self, sender: &str, delay: u64) -> Option<&'static str> {
+            self.add(Some(sender), "hello", delay);
+            let start = self.talk.len().saturating_sub(TALK_LENGTH as usize);
+            let answer = match decide(&self.talk[start..], sender) {
+                Admission::KeepAsContext { notice } => notice?,
+                _ => "reply",
+            };
+            self.add(None, answer, 2);
+            Some(answer)
+        }
+
+        /// Answers all that comes back, up to 500 times. Returns how much did.
+        fn keep_answering(&mut self, sender: &str, delays: &[u64]) -> usize {
+            let rounds = delays.iter().cycle().take(500);
+            rounds.map_while(|delay| self.say(sender, *delay)).count()
+        }
+    }
+
+    #[test]
+    fn a_program_that_only_ever_answers_is_stopped_each_time() {
+        let mut chat = Chat::default();
+        for _ in 0..30 {
+            chat.add(None, "Time for your pills.", DAY);
+            assert_eq!(chat.keep_answering("bot", &UNEVEN_DELAYS), 9);
+        }
+        assert_eq!(chat.say("pia", DAY), Some("reply"));
+        assert_eq!(chat.keep_answering("bot", &UNEVEN_DELAYS), 9);
+        assert_eq!(chat.say("pia", 5), Some("reply"));
+    }
+
+    #[test]
+    fn a_program_with_a_steady_pace_is_stopped_though_it_began() {
+        for delay in [5, 60, 1800] {
+            assert_eq!(Chat::default().keep_answering("bot", &[delay]), 9);
+        }
+    }
+
+    #[test]
+    fn a_person_who_began_the_talk_is_never_stopped() {
+        let mut chat = Chat::default();
+        chat.add(None, "Time for your pills.", 0);
+        chat.say("pia", DAY);
+        let rounds = UNEVEN_DELAYS.iter().cycle().take(95);
+        assert!(
+            rounds
+                .into_iter()
+                .all(|delay| chat.say("pia", *delay) == Some("reply"))
+        );
+    }
+
+    #[test]
+    fn a_person_who_is_mistaken_for_a_program_only_has_to_write_again() {
+        let mut chat = Chat::default();
+        chat.add(None, "Time for your pills.", 0);
+        assert_eq!(chat.keep_answering("rosa", &UNEVEN_DELAYS), 9);
+        assert_eq!(chat.say("rosa", 20), Some("reply"));
+        assert!(chat.keep_answering("rosa", &UNEVEN_DELAYS) > 90);
+    }
+}
