@@ -61,6 +61,8 @@ pub struct Recalled {
     pub text: String,
     /// The assistant said it.
     pub own: bool,
+    /// It was not addressed to the assistant.
+    pub overheard: bool,
     /// The sender's display name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -76,6 +78,7 @@ impl From<Found> for Recalled {
             chat: passage.chat,
             own: passage.sender.is_none(),
             sender: passage.sender.unwrap_or("assistant".into()),
+            overheard: passage.overheard.is_some(),
             time: passage.time,
             text: redact::text(passage.text.trim()).into(),
             name: passage.name,

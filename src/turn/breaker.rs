@@ -202,7 +202,7 @@ mod tests {
     }
 
     #[test]
-    fn a_bot_that_writes_like_a_person_is_stopped_in_the_end() {
+    fn even_a_bot_that_passes_for_a_person_is_stopped_in_the_end() {
         assert_eq!(Chat::default().run_bots(&["bot"], short, 5000), 101);
     }
 

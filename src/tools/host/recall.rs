@@ -64,6 +64,7 @@ fn element(message: &Recalled, zone: &TimeZone) -> String {
         ("sender", (!message.own).then_some(&*message.sender)),
         ("name", message.name.as_deref()),
         ("file", message.file.as_deref()),
+        ("context", message.overheard.then_some("true")),
     ];
     let tag = if message.own { "said" } else { "message" };
     let mut element = format!(r#"<{tag} id="{}" time="{time}""#, message.id);

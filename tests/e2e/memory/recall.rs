@@ -28,7 +28,7 @@ fn a_fact_is_found_under_5000_messages_two_compactions_a_new_conversation_and_a_
         Some(text) if text.ends_with("fill the context") => Answer::text("Done.").usage(190_000, 1),
         _ => obey(request),
     });
-    let fact = "@Andy Rosa's spare key is under the blue flowerpot";
+    let fact = "@Nonna Rosa's spare key is under the blue flowerpot";
     rig.post(&[json!({"room": "home", "sender": "u7", "name": "Pia", "body": fact})]);
     rig.await_sent("home", 1);
 
@@ -156,7 +156,7 @@ fn results_can_be_narrowed_and_the_talk_around_one_can_be_read() {
     assert_eq!(first_text(&["-n", "1"]), "no picnic today");
 
     let found = &recall(&rig, "main", &["picnic", "--chat", "chat:home", "-n", "1"])[0];
-    let expected = json!({"id": 3, "chat": "chat:home", "sender": "pia", "own": false,
+    let expected = json!({"id": 3, "chat": "chat:home", "sender": "pia", "own": false, "overheard": true,
                           "time": "2025-05-04T21:30:00Z", "text": "the picnic"});
     assert_eq!(*found, expected);
     let around = json!({"around": 3, "limit": 3, "query": "", "since": "", "chat": ""});
@@ -165,7 +165,7 @@ fn results_can_be_narrowed_and_the_talk_around_one_can_be_read() {
     assert_eq!(lines.len(), 3);
     has(
         lines[0],
-        r#"time="Sun 2025-05-04 23:30" chat="chat:home" sender="pia">two<"#,
+        r#"time="Sun 2025-05-04 23:30" chat="chat:home" sender="pia" context="true">two<"#,
     );
     has(lines[2], ">three<");
 
@@ -182,7 +182,7 @@ fn results_can_be_narrowed_and_the_talk_around_one_can_be_read() {
 #[test]
 fn no_group_finds_what_another_has_said_not_even_an_admin() {
     let rig = Rig::start(&format!(
-        "{HOME}admin = true\n[groups.rosa]\nchats = ['chat:rosa']\n"
+        "{HOME}admin = true\nsenders = ['chat:pia']\n[groups.rosa]\nchats = ['chat:rosa']\n"
     ));
     rig.say("rosa", "rosa", "my diagnosis came");
     rig.say("home", "pia", "hello");
@@ -216,7 +216,7 @@ fn voice_notes_and_the_text_of_attachments_are_found() {
         &rig,
         "",
         "PTT.opus",
-        &recording("the plumber comes on Friday"),
+        &recording("SAY:the plumber comes on Friday"),
     );
     send_file(&rig, "a bill", "bill.pdf", &pdf("Boiler warranty 4471"));
     let utf16 = "\u{feff}Zucchini, olives\r\n"
@@ -271,7 +271,10 @@ fn what_the_assistant_said_is_found_and_a_repeated_reminder_only_once() {
 #[test]
 fn only_talk_that_was_not_for_the_assistant_follows_the_retention() {
     let rig = Rig::start(FAMILY);
-    overhear(&rig, &["gossip about the garden", "@Andy water the garden"]);
+    overhear(
+        &rig,
+        &["gossip about the garden", "@Nonna water the garden"],
+    );
     rig.stop();
     rig.sql(
         "UPDATE passages SET time = 1000, overheard = overheard / overheard;

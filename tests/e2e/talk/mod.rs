@@ -2,6 +2,7 @@
 
 mod approvals;
 mod context;
+mod loops;
 mod reminders;
 mod replies;
 mod signs;
