@@ -16,6 +16,11 @@ let
     absolute = true;
     inStore = false;
   };
+
+  groups = import ./nix/groups.nix {
+    inherit lib;
+    inherit (cfg) settings;
+  };
 in
 {
   imports = [ ./nix/service.nix ];
@@ -62,8 +67,12 @@ in
     checkConfig = mkOption {
       type = types.bool;
       default =
-        pkgs.stdenv.buildPlatform.canExecute pkgs.stdenv.hostPlatform && !outsideStore.check cfg.configFile;
-      defaultText = lib.literalMD "true, unless cross-compiling or `configFile` is outside the store";
+        pkgs.stdenv.buildPlatform.canExecute pkgs.stdenv.hostPlatform
+        && !lib.any outsideStore.check ([ cfg.configFile ] ++ groups.paths);
+      defaultText = lib.literalMD ''
+        true, unless cross-compiling, or `configFile`, a playbook or a file of instructions is
+        outside the store
+      '';
       description = ''
         Whether to run {command}`nonnaclaw check` at build time. The build sees only the store, so
         turn this off if `include` or a skill's `from` names a path outside it.
@@ -123,7 +132,7 @@ in
       example = [ "/home/alice/notes" ];
       description = ''
         Paths under {file}`/home`, {file}`/root` or {file}`/tmp` that the service may read.
-        The mounts and skills' `paths` in {option}`settings` and the directory of {option}`configFile` need no entry.
+        The mounts, playbooks, instructions and skills' `paths` in {option}`settings` and the directory of {option}`configFile` need no entry.
       '';
     };
 

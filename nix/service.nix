@@ -35,21 +35,21 @@ let
   skillPaths = lib.concatMap (skill: skill.paths or [ ]) (
     lib.attrValues (cfg.settings.skills or { })
   );
-  groupMounts = lib.concatMap (group: group.mounts or [ ]) (
-    lib.attrValues (cfg.settings.groups or { })
-    ++ [
-      (cfg.settings.defaults or { })
-      (cfg.settings.registration or { })
-    ]
-  );
-  mounts = groupMounts ++ skillPaths;
+  groups = import ./groups.nix {
+    inherit lib;
+    inherit (cfg) settings;
+  };
+  mounts = groups.mounts ++ skillPaths;
   hosts = list: map (host: "${host}") (lib.catAttrs "host" list);
   written = hosts (lib.filter (mount: mount.write or false) mounts);
   writePaths = cfg.writePaths ++ lib.toList (cfg.settings.daemon.state_dir or [ ]);
 
   # Only the paths that the hardening hides enter the units, since changing a unit restarts it.
   hidden = lib.filter (path: lib.match "/(home|root|run/user|tmp|var/tmp)(/.*)?" path != null) (
-    cfg.readPaths ++ hosts mounts ++ lib.optional (lib.isString cfg.configFile) (dirOf cfg.configFile)
+    cfg.readPaths
+    ++ hosts mounts
+    ++ groups.folders
+    ++ lib.optional (lib.isString cfg.configFile) (dirOf cfg.configFile)
   );
 
   # With "-", a path that is missing stops only what needs it.
@@ -121,6 +121,9 @@ in
       (refuse (lib.filter (host: !lib.hasPrefix "/" host && !lib.hasPrefix "{state}" host) (
         hosts mounts
       )) (names: "a mount needs an absolute path, as the service has no home of yours: ${names}."))
+      (refuse (lib.filter (path: !lib.hasPrefix "/" path) groups.paths) (names: ''
+        playbooks and a file of instructions need an absolute path, such as "''${./playbooks}/*": ${names}.
+      ''))
     ];
 
     users.users.nonnaclaw = {

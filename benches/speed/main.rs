@@ -36,6 +36,9 @@ struct Options {
     /// Where skills run
     #[arg(long, default_value = "container", value_parser = ["container", "host"])]
     place: String,
+    /// A folder with real servers' lists of tools, for the section `tokens`
+    #[arg(long, value_name = "DIR")]
+    tool_lists: Option<PathBuf>,
     /// `cargo bench` passes this.
     #[arg(long, hide = true)]
     bench: bool,

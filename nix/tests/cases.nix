@@ -31,6 +31,8 @@ let
   wellTyped = change: (builtins.tryEval (lib.stringLength (builtins.toJSON (system change)))).success;
 
   mount = host: write: { settings.groups.main.mounts = [ { inherit host write; } ]; };
+  playbook = path: { settings.groups.main.playbooks = [ path ]; };
+  instructions = value: { settings.defaults.instructions = value; };
   skill = value: { settings.skills.tool = value; };
   key = value: { settings.models.other.key = value; };
 
@@ -70,6 +72,23 @@ let
     "another state directory is writable" =
       (daemon { settings.daemon.state_dir = "/data/nonna"; }).serviceConfig.BindPaths
       == [ ''"-/data/nonna"'' ];
+
+    "playbooks in the store are checked, and reload" =
+      checked (playbook "${./.}/*") && reloads (playbook "${./.}/*");
+    "a playbook may be a Nix path" = accepted (playbook ./.) && reloads (playbook ./.);
+    "playbooks outside the store are not checked" = !checked (playbook "/srv/playbooks/*");
+    "playbooks in a home are let through to Podman, up to the wildcard" =
+      (podman (playbook "/home/alice/books/a*/skills")).serviceConfig.BindReadOnlyPaths
+      == [ ''"-/home/alice/books"'' ];
+    "a relative playbook is refused" = refused "books/*" (playbook "books/*");
+    "instructions as text are checked" = checked (instructions "Be brief.");
+    "instructions in the store are accepted" = accepted (instructions {
+      file = ./cases.nix;
+    });
+    "the folder of instructions in a home is let through" =
+      (daemon (instructions {
+        file = "/home/alice/nonna/main.md";
+      })).serviceConfig.BindReadOnlyPaths == [ ''"-/home/alice/nonna"'' ];
 
     "credentials are loaded" =
       (daemon { }).serviceConfig.LoadCredential == [ "anthropic:/run/secrets/anthropic" ];

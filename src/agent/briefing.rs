@@ -5,11 +5,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use similar::TextDiff;
+use similar::{DiffOp, DiffTag, TextDiff};
 
 use crate::wire::{Section, text::keep_ends};
 
-/// A changed section that is longer than this is told as a diff.
+/// How much of a text that no longer holds is quoted.
 const MAX_REPEATED_BYTES: usize = 500;
 
 const DIFF_CONTEXT_LINES: usize = 1;
@@ -31,8 +31,40 @@ impl Briefing {
         }
     }
 
+    /// Counts only the system prompt as told.
+    pub fn forget_changes(&mut self) {
+        self.changes.clear();
+    }
+
     /// Describes how `current` differs from what the model has been told, and counts that as told.
     pub fn tell_changes(&mut self, current: &[Section]) -> String {
+        let mut description = String::new();
+        self.update_where(current, |name, versions| {
+            description += &versions.describe(name);
+            true
+        });
+        description
+    }
+
+    /// Counts a section as told if the model knows of each of its changed lines. `is_known` is
+    /// given the section's name.
+    pub fn count_as_told(
+        &mut self,
+        current: &[Section],
+        is_known: impl Fn(&str, &ChangedLine) -> bool,
+    ) {
+        self.update_where(current, |name, versions| {
+            let lines = versions.changed_lines();
+            lines.iter().all(|line| is_known(name, line))
+        });
+    }
+
+    /// Asks `is_told` about each section that has changed.
+    fn update_where(
+        &mut self,
+        current: &[Section],
+        mut is_told: impl FnMut(&str, &Versions) -> bool,
+    ) {
         let mut texts = BTreeMap::<&str, Versions>::new();
         for section in &self.sections {
             texts.entry(&section.name).or_default().told = &section.text;
@@ -43,17 +75,20 @@ impl Briefing {
         for section in current {
             texts.entry(&section.name).or_default().current = &section.text;
         }
-        texts.retain(|_, versions| versions.told != versions.current);
-
-        let mut description = String::new();
         let mut changes = Vec::new();
         for (name, versions) in texts {
-            description += &versions.describe(name);
-            changes.push((name.to_owned(), versions.current.to_owned()));
+            if versions.told != versions.current && is_told(name, &versions) {
+                changes.push((name.to_owned(), versions.current.to_owned()));
+            }
         }
         self.changes.extend(changes);
-        description
     }
+}
+
+/// A line that was added to a section or removed from it. It is trimmed, and not empty.
+pub struct ChangedLine<'a> {
+    pub text: &'a str,
+    pub is_added: bool,
 }
 
 #[derive(Default)]
@@ -62,9 +97,30 @@ struct Versions<'a> {
     current: &'a str,
 }
 
-impl Versions<'_> {
+impl<'a> Versions<'a> {
+    fn changed_lines(&self) -> Vec<ChangedLine<'a>> {
+        let lines = |text: &'a str| {
+            let trimmed = text.lines().map(str::trim);
+            Vec::from_iter(trimmed.filter(|line| !line.is_empty()))
+        };
+        let told = lines(self.told);
+        let current = lines(self.current);
+        let diff = TextDiff::configure()
+            .timeout(DIFF_TIMEOUT)
+            .diff_slices(&told, &current);
+        let mut changed = Vec::new();
+        for (tag, removed, added) in diff.ops().iter().map(DiffOp::as_tag_tuple) {
+            if tag != DiffTag::Equal {
+                let line = |text, is_added| ChangedLine { text, is_added };
+                changed.extend(told[removed].iter().map(|text| line(*text, false)));
+                changed.extend(current[added].iter().map(|text| line(*text, true)));
+            }
+        }
+        changed
+    }
+
     fn describe(&self, name: &str) -> String {
-        if !self.told.is_empty() && self.current.len() > MAX_REPEATED_BYTES {
+        if !self.told.is_empty() {
             let diff = TextDiff::configure()
                 .timeout(DIFF_TIMEOUT)
                 .diff_lines(self.told, self.current)

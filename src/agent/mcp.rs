@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use super::gateway::Gateway;
-use crate::wire::{json::repair, text::keep_ends};
+use crate::wire::{json::repair, on_demand::LIST_ALL_METHOD, text::keep_ends};
 
 /// How much of an unexpected response an error quotes.
 const MAX_QUOTED_BODY: usize = 500;
@@ -16,6 +16,9 @@ pub struct Tool {
     pub description: Option<String>,
     #[serde(default, rename = "inputSchema")]
     pub schema: Value,
+    /// No request lists it. The model gets it from `find_tools`.
+    #[serde(skip)]
+    pub is_on_demand: bool,
 }
 
 /// The error of a request that the host's MCP server never saw, and so has not recorded.
@@ -24,8 +27,10 @@ pub struct Tool {
 pub struct NotDelivered(anyhow::Error);
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct ToolList {
     tools: Vec<Tool>,
+    on_demand: Vec<Tool>,
 }
 
 #[derive(Serialize)]
@@ -53,11 +58,16 @@ struct RpcError {
     message: String,
 }
 
+/// All of the group's tools, also those that are given on demand.
 pub async fn list_tools(gateway: &Gateway, group: &str) -> anyhow::Result<Vec<Tool>> {
-    let list: ToolList = request(gateway, group, "tools/list", json!({}))
+    let list: ToolList = request(gateway, group, LIST_ALL_METHOD, json!({}))
         .await
         .context("cannot list the group's tools")?;
-    Ok(list.tools)
+    let on_demand = list.on_demand.into_iter().map(|tool| Tool {
+        is_on_demand: true,
+        ..tool
+    });
+    Ok(list.tools.into_iter().chain(on_demand).collect())
 }
 
 /// The arguments and the result stay raw JSON, so that no number or field changes on the way.

@@ -10,6 +10,7 @@ pub mod decoder;
 mod disk;
 mod egress;
 mod engine;
+mod exact;
 mod file;
 mod gateway;
 mod image;
@@ -20,14 +21,17 @@ mod link;
 mod mcp;
 mod media;
 mod output;
+mod playbooks;
 mod process;
 mod prompt;
 mod replace;
 mod reporter;
+mod saving;
 mod schema;
 mod serve;
 mod shell;
 pub mod skill;
+mod tool_notes;
 mod worker;
 
 use tokio::{

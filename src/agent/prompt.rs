@@ -1,14 +1,13 @@
-//! The system prompt of both engines: the host's part, a description of the sandbox, and memory.
+//! The system prompt of both engines: the host's part, the sandbox, playbooks and memory.
 
 use std::{
     borrow::Cow,
-    collections::HashSet,
     path::{Path, PathBuf},
 };
 
 use rustix::fs::{Access, OFlags};
 
-use super::{disk, file, mcp::Tool};
+use super::{disk, file, playbooks};
 use crate::wire::{
     Model, Section, Turn, Web,
     paths::{EXTRA, GLOBAL, GROUP, IPC},
@@ -29,32 +28,20 @@ const BROWSER_HELP: &str = " For pages that need JavaScript, drive Chromium from
                             @REF`, `fill @REF TEXT`, `screenshot FILE` and `close`. See its \
                             --help.";
 
+const MAX_PLAYBOOK_LIST_BYTES: usize = 16 << 10;
+
 const SANDBOX_SECTION: &str = "sandbox";
+const PLAYBOOKS_SECTION: &str = "playbooks";
+const TIDY_SECTION: &str = "tidy";
 
 /// A model with no tools cannot use the sandbox, and a small one is confused by a description of it.
 const NO_TOOLS: &str = "You have no tools here. Answer in words.";
 
-/// The scopes that should have tools, and have none among `tools`.
-pub fn scopes_that_are_down<'a>(turn: &'a Turn, tools: &[Tool]) -> Vec<&'a str> {
-    let listed: HashSet<_> = tools
-        .iter()
-        .filter_map(|tool| Some(tool.name.split_once("__")?.0))
-        .collect();
-    let scopes = turn.scopes.iter().map(String::as_str);
-    scopes.filter(|scope| !listed.contains(scope)).collect()
-}
-
 /// The parts of the system prompt, with the memory files as they are now.
-pub fn sections(turn: &Turn, scopes_that_are_down: &[&str]) -> Vec<Section> {
+pub fn sections(turn: &Turn, tool_notes: &[Section]) -> Vec<Section> {
     let mounts = list_mounts();
     let mut sections = turn.system.clone();
-    for scope in scopes_that_are_down {
-        let text = format!(
-            "The tools {scope}__* are down or unavailable. If you need them, say so, and do not \
-             guess their results."
-        );
-        sections.push(Section::new(format!("down {scope}"), text));
-    }
+    sections.extend_from_slice(tool_notes);
     sections.push(Section::new(
         SANDBOX_SECTION,
         describe_sandbox(turn.web, &mounts),
@@ -62,6 +49,11 @@ pub fn sections(turn: &Turn, scopes_that_are_down: &[&str]) -> Vec<Section> {
     sections.extend(disk::prompt_section());
 
     let mut bytes_left = max_memory_bytes(&turn.model);
+    if turn.model.tools {
+        let list = playbooks::describe((bytes_left / 4).min(MAX_PLAYBOOK_LIST_BYTES));
+        sections.push(Section::new(PLAYBOOKS_SECTION, list));
+        sections.extend(ask_to_tidy(bytes_left.min(MAX_MEMORY_FILE_BYTES)));
+    }
     for folder in [GROUP.into(), GLOBAL.into()].iter().chain(&mounts) {
         let path = folder.join(MEMORY_FILE);
         if let Some(memory) = read_memory(&path, bytes_left.min(MAX_MEMORY_FILE_BYTES)) {
@@ -79,6 +71,8 @@ pub fn system_prompt(sections: &[Section], model: &Model) -> String {
     for Section { name, text } in sections {
         if name == SANDBOX_SECTION && !model.tools {
             parts.push(NO_TOOLS.into());
+        } else if [PLAYBOOKS_SECTION, TIDY_SECTION].contains(&&**name) && !model.tools {
+            continue;
         } else if name.ends_with(MEMORY_FILE) {
             parts.push(keep_ends(text, bytes_left + MEMORY_FRAME_BYTES).into());
             bytes_left = bytes_left.saturating_sub(text.len());
@@ -92,6 +86,25 @@ pub fn system_prompt(sections: &[Section], model: &Model) -> String {
 /// Memory may take a quarter of the context.
 fn max_memory_bytes(model: &Model) -> usize {
     model.context_tokens as usize * BYTES_PER_TOKEN / 4
+}
+
+/// A request to shorten each memory file that the agent can write and that nears `max_bytes`. It
+/// does not give the file's size, so it stays the same while the file grows.
+fn ask_to_tidy(max_bytes: usize) -> Option<Section> {
+    let is_nearly_full = |path: &String| {
+        let length = Path::new(path).metadata().map_or(0, |file| file.len());
+        length > (max_bytes * 3 / 4) as u64 && is_writable(Path::new(path))
+    };
+    let files = [GROUP, GLOBAL].map(|folder| format!("{folder}/{MEMORY_FILE}"));
+    let files: Vec<_> = files.into_iter().filter(is_nearly_full).collect();
+    let text = format!(
+        "You are shown only the first {max_bytes} bytes of a memory file. Tidy {} in this turn, to \
+         under {} bytes: merge what repeats, remove what no longer holds, and move details to \
+         files that it names. Lose nothing that still matters.",
+        files.join(" and "),
+        max_bytes / 2
+    );
+    (!files.is_empty()).then(|| Section::new(TIDY_SECTION, text))
 }
 
 fn list_mounts() -> Vec<PathBuf> {
@@ -117,9 +130,9 @@ fn describe_sandbox(web: Web, mounts: &[PathBuf]) -> String {
     let mount_lines: String = mounts.iter().map(|path| describe_mount(path)).collect();
     format!(
         "You work in a Linux sandbox. {network}{browser}\n- {GROUP}: your working directory, \
-         which lasts. Write what you should remember to CLAUDE.md there. Earlier conversations \
-         are in conversations/.\n- {GLOBAL}: shared by all groups, with its own CLAUDE.md \
-         ({global_access}).\n{mount_lines}- {IPC}: a script calls a tool such as send_message by \
+         which lasts. Write what you should remember to CLAUDE.md there.\n\
+         - {GLOBAL}: shared by all groups, with its own CLAUDE.md \
+         ({global_access}).\n{mount_lines}- {IPC}: a script calls a tool by \
          renaming a file that holds {{\"tool\": …, \"arguments\": …}} to requests/X.json, and \
          reads results/X.json."
     )
@@ -131,10 +144,15 @@ fn describe_mount(path: &Path) -> String {
 }
 
 fn describe_access(path: &Path) -> &'static str {
-    match rustix::fs::access(path, Access::WRITE_OK) {
-        Ok(()) => "writable",
-        Err(_) => "read-only",
+    if is_writable(path) {
+        "writable"
+    } else {
+        "read-only"
     }
+}
+
+fn is_writable(path: &Path) -> bool {
+    rustix::fs::access(path, Access::WRITE_OK).is_ok()
 }
 
 /// A memory file as a part of the prompt, or `None` if it is blank or cannot be read.

@@ -4,7 +4,7 @@
 use indexmap::IndexSet;
 
 use super::{
-    desired::{Desired, Group, Lock, Mount, Scope, Server, Transcriber},
+    desired::{Desired, Group, Lock, Mount, Playbook, Scope, Server, Transcriber},
     key::{self, Key},
     model_use::{self, ModelUse},
 };
@@ -62,6 +62,7 @@ pub fn of_group(desired: &Desired, group: &Group) -> Vec<Access> {
     list.extend(group.transcriber.as_deref().map(describe_transcriber));
     add_network(&mut list, &group.network);
     list.extend(group.mounts.iter().map(describe_mount));
+    list.extend(group.playbooks.iter().map(describe_playbook));
     if group.engine == Engine::ClaudeCode {
         list.push(Access::new(&["engine"], "runs Claude Code"));
     }
@@ -155,6 +156,12 @@ fn describe_mount(mount: &Mount) -> Access {
     let host = mount.host.to_string_lossy();
     let text = format!("{verb} {host} as {}/{}", paths::EXTRA, mount.name);
     Access::new(&["mounts", &host], text)
+}
+
+fn describe_playbook(playbook: &Playbook) -> Access {
+    let Mount { host, name, .. } = &playbook.mount;
+    let text = format!("reads the playbook {name} in {}", host.display());
+    Access::new(&["playbooks", &host.to_string_lossy()], text)
 }
 
 fn add_scope(list: &mut Vec<Access>, name: &str, scope: &Scope, lock: Option<&Lock>) {

@@ -231,6 +231,8 @@ pub struct Group {
     pub transcriber: Option<Arc<Transcriber>>,
     pub engine: Engine,
     pub instructions: Option<String>,
+    /// Sorted by name.
+    pub playbooks: Vec<Playbook>,
     pub scopes: BTreeMap<Name, Arc<Scope>>,
     pub network: Network,
     pub mounts: Vec<Mount>,
@@ -251,6 +253,17 @@ pub struct Mount {
     pub host: PathBuf,
     pub name: String,
     pub write: bool,
+}
+
+/// A folder with a SKILL.md.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Playbook {
+    /// It has the name that the SKILL.md gives.
+    pub mount: Mount,
+    /// Changes with the text of the SKILL.md.
+    pub digest: u64,
+    /// The folder's device and inode. A sandbox would go on seeing a folder that has been replaced.
+    pub inode: Option<(u64, u64)>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{
     desired::{Desired, Skill},
     diagnostics::{Diagnostics, Position, Severity},
+    group_files::GroupFiles,
     inline_secrets, key,
     layers::{self, Layers},
     paths::default_state_dir,
@@ -27,25 +28,28 @@ pub struct Loaded {
     pub merged: Value,
     /// Every file that was read or looked for, also when loading failed.
     pub files: Vec<PathBuf>,
-    /// The globs among the includes, made absolute.
+    /// The globs among the includes and the playbooks, made absolute.
     pub globs: Vec<PathBuf>,
     pub diagnostics: Diagnostics,
     /// Every enabled skill, even one that nothing uses.
     pub skills: BTreeMap<Name, Skill>,
+    pub group_files: GroupFiles,
     layers: Layers,
 }
 
 pub fn load(source: &Source) -> Loaded {
-    load_layers(layers::read(source), source, Clock::System)
+    load_layers(layers::read(source), source, Clock::System, None)
 }
 
 /// Loads an earlier [`Loaded::merged`], as if it were written in `source.file`.
 pub fn load_merged(merged: Value, source: &Source) -> Loaded {
-    load_layers(
-        layers::from_merged(merged, &source.file),
-        source,
-        Clock::System,
-    )
+    load_merged_with(merged, None, source)
+}
+
+/// As [`load_merged`]. If `group_files` are given, they stand for those that the config names.
+pub fn load_merged_with(merged: Value, group_files: Option<GroupFiles>, source: &Source) -> Loaded {
+    let layers = layers::from_merged(merged, &source.file);
+    load_layers(layers, source, Clock::System, group_files)
 }
 
 /// The state directory. This works for a broken config too, as far as it can be read.
@@ -96,7 +100,12 @@ impl Loaded {
     }
 }
 
-fn load_layers(mut layers: Layers, source: &Source, clock: Clock) -> Loaded {
+fn load_layers(
+    mut layers: Layers,
+    source: &Source,
+    clock: Clock,
+    known_files: Option<GroupFiles>,
+) -> Loaded {
     let mut problems = Problems::default();
     let mut merged = layers::merge(&layers);
     inline_secrets::refuse(&mut layers, &mut merged, &mut problems);
@@ -104,6 +113,7 @@ fn load_layers(mut layers: Layers, source: &Source, clock: Clock) -> Loaded {
     let mut files = layers.files.clone();
     let mut desired = None;
     let mut skills = BTreeMap::new();
+    let mut group_files = GroupFiles::default();
     if layers.errors.is_empty() {
         let config = shape::read_config(&merged, &mut problems);
         let resolved = resolve(
@@ -111,11 +121,13 @@ fn load_layers(mut layers: Layers, source: &Source, clock: Clock) -> Loaded {
             source,
             &layers.globs,
             clock,
+            known_files,
             &mut files,
             &mut problems,
         );
         desired = Some(resolved.desired);
         skills = resolved.skills;
+        group_files = resolved.group_files;
     } else {
         // A layer is missing or did not parse. Resolving would report all that it declares as
         // missing too. The merged value is dropped, because the secrets in such a layer cannot be
@@ -131,9 +143,10 @@ fn load_layers(mut layers: Layers, source: &Source, clock: Clock) -> Loaded {
         desired,
         merged,
         files,
-        globs: layers.globs.clone(),
+        globs: [&layers.globs[..], &group_files.playbook_globs].concat(),
         diagnostics,
         skills,
+        group_files,
         layers,
     }
 }

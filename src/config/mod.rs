@@ -17,6 +17,7 @@ pub mod container;
 pub mod desired;
 pub mod diagnostics;
 pub mod diff;
+pub mod group_files;
 mod inline_secrets;
 pub mod install;
 pub mod json_file;
@@ -30,6 +31,7 @@ pub mod model_use;
 mod network_entry;
 pub mod package;
 mod paths;
+pub mod playbook;
 mod presets;
 mod problem;
 mod redaction;
@@ -51,7 +53,7 @@ pub mod types;
 pub use self::{
     diagnostics::Diagnostics,
     inline_secrets::looks_secret,
-    loader::{Loaded, load, load_merged, state_dir, timezone},
+    loader::{Loaded, load, load_merged, load_merged_with, state_dir, timezone},
     source::{Source, locate},
     suggest::did_you_mean,
 };

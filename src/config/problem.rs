@@ -1,7 +1,11 @@
 //! Collects what is wrong with a config, by key. Line numbers are looked up later, and only if
 //! there is a problem.
 
-use std::{collections::BTreeSet, mem};
+use std::{
+    collections::BTreeSet,
+    mem,
+    path::{Path, PathBuf},
+};
 
 use indexmap::IndexSet;
 
@@ -21,6 +25,15 @@ pub struct Problem {
     pub points_at: EntryPart,
     /// The index of the layer to point into. By default it is the highest layer that has the key.
     pub layer: Option<usize>,
+    /// The place to point to, if that is in a file which the key names.
+    pub file_line: Option<FileLine>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct FileLine {
+    pub file: PathBuf,
+    pub number: usize,
+    pub text: String,
 }
 
 /// One side of `name = value`.
@@ -39,6 +52,17 @@ impl Problem {
     /// Says that the key's name is wrong, and not its value.
     pub fn point_at_name(&mut self) -> &mut Self {
         self.points_at = EntryPart::Name;
+        self
+    }
+
+    /// `line` is counted from 1, in `text`, which the file holds.
+    pub fn point_into_file(&mut self, file: &Path, text: &str, line: usize) -> &mut Self {
+        let text = text.lines().nth(line.saturating_sub(1));
+        self.file_line = Some(FileLine {
+            file: file.into(),
+            number: line,
+            text: text.unwrap_or_default().into(),
+        });
         self
     }
 
@@ -84,6 +108,7 @@ impl Problems {
             fix: None,
             points_at: EntryPart::Value,
             layer: None,
+            file_line: None,
         });
         &mut self.found[index]
     }

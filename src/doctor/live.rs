@@ -258,11 +258,13 @@ fn check_scope(
 }
 
 fn check_mounts(checker: &Checker, group: &Group) -> Vec<Finding> {
-    let key = ["groups", &group.name, "mounts"];
     let writable = group.mounts.iter().filter(|mount| mount.write);
     let user = sandbox_user(writable.map(|mount| &*mount.host));
     let mut findings = Vec::new();
-    for mount in &group.mounts {
+    let mounts = group.mounts.iter().map(|mount| ("mounts", mount));
+    let playbooks = group.playbooks.iter().map(|it| ("playbooks", &it.mount));
+    for (setting, mount) in mounts.chain(playbooks) {
+        let key = ["groups", &group.name, setting];
         let metadata = match inspect_mount(checker, mount, &key, &mut findings) {
             Ok(metadata) => metadata,
             Err(error) => {

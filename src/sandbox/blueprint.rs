@@ -64,10 +64,13 @@ fn built_in<'a>(desired: &'a Desired, group: &'a Group) -> impl PartialEq + 'a {
         .map(|scope| (&scope.bridge, &scope.server))
         .collect();
     // Mounts are checked against these, so they matter only where there are mounts.
-    let private_paths = (!group.mounts.is_empty()).then_some(&settings.private_paths);
+    let has_mounts = !group.mounts.is_empty() || !group.playbooks.is_empty();
+    let private_paths = has_mounts.then_some(&settings.private_paths);
+    // An edit inside a playbook's folder shows through its mount.
+    let playbooks = Vec::from_iter(group.playbooks.iter().map(|it| (&it.mount, it.inode)));
     (
         group.admin,
-        &group.mounts,
+        (&group.mounts, playbooks),
         &group.image,
         &group.limits,
         group.disk_bytes,

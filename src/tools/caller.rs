@@ -28,6 +28,11 @@ impl Caller {
         self.scope.as_deref().is_none_or(|only| only == scope)
     }
 
+    /// Whether this is the endpoint that engines use. Only that one gives tools on demand.
+    pub(super) fn is_engine(&self) -> bool {
+        self.inside && self.scope.is_none()
+    }
+
     /// A call from a sandbox is part of its group's turn, if one is running.
     pub(super) fn turn(&self, turns: &ActiveTurns) -> Option<Arc<Turn>> {
         if self.inside {

@@ -6,13 +6,14 @@ use std::{
 };
 
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use super::{
     approval::Approver,
     call_log::{CallLog, Effect},
     caller::Caller,
     host::{HostCall, HostTools},
+    on_demand::{self, CALL_TOOL_USAGE, Listing, Query},
     result::{only_final, refused},
     scopes::{OpenScope, Scopes},
 };
@@ -26,6 +27,7 @@ use crate::{
     mcp::{Bridge, CallError, ProgressSender, RawJson, Session},
     store::Store,
     turn::active::{ActiveTurns, Turn},
+    wire::on_demand::{CALL_TOOL, FIND_TOOLS, IndirectCall},
 };
 
 /// A group's further calls wait until one of these has ended.
@@ -80,8 +82,23 @@ impl Dispatcher {
         }
     }
 
-    /// Every tool that the caller may call.
+    /// The tools that `tools/list` gives the caller.
     pub async fn list(&self, caller: &Caller) -> Vec<Value> {
+        self.list_all(caller).await.listed
+    }
+
+    /// Every tool that the caller may call.
+    pub async fn list_all(&self, caller: &Caller) -> Listing {
+        let scoped = self.scoped_tools(caller).await;
+        let host = self.tools_of_host(caller);
+        if caller.is_engine() {
+            Listing::for_engine(scoped, host, self.context_tokens(caller))
+        } else {
+            Listing::whole(scoped, host)
+        }
+    }
+
+    async fn scoped_tools(&self, caller: &Caller) -> Vec<Value> {
         let mut tools = Vec::new();
         for OpenScope { scope, session } in self.scopes.open(caller, |_| true).await {
             let grants = scope.grants(&session);
@@ -92,12 +109,21 @@ impl Dispatcher {
                     .map(|grant| caller.rename(&scope.name, grant.visible_tool.clone())),
             );
         }
-        if caller.scope.is_none()
-            && let Some(group) = self.scopes.group(&caller.group)
-        {
-            tools.extend(HostCall::definitions(group.admin));
-        }
         tools
+    }
+
+    fn tools_of_host(&self, caller: &Caller) -> Vec<Value> {
+        match self.scopes.group(&caller.group) {
+            Some(group) if caller.scope.is_none() => HostCall::definitions(group.admin).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The context of the model of the caller's group. With no model, nothing limits it.
+    fn context_tokens(&self, caller: &Caller) -> usize {
+        let group = self.scopes.group(&caller.group);
+        let model = group.as_ref().and_then(|group| group.model.as_ref());
+        model.map_or(u32::MAX, |model| model.for_sandbox.context_tokens) as usize
     }
 
     /// The headers in which a call must repeat arguments, by the schema that its caller was shown.
@@ -121,6 +147,40 @@ impl Dispatcher {
     /// Returns a tool result, or the server's own JSON-RPC error. A refusal is a result too, and
     /// reaches no server.
     pub async fn call(
+        &self,
+        caller: &Caller,
+        name: &str,
+        arguments: Option<&str>,
+        progress: Option<ProgressSender>,
+    ) -> Result<RawJson, Value> {
+        if name == CALL_TOOL
+            && caller.is_engine()
+            && let Some(call) = arguments.and_then(IndirectCall::parse)
+        {
+            return Box::pin(self.call_indirectly(caller, call, progress)).await;
+        }
+        self.call_directly(caller, name, arguments, progress).await
+    }
+
+    /// It is judged and recorded as a call to the tool that it names.
+    async fn call_indirectly(
+        &self,
+        caller: &Caller,
+        call: IndirectCall,
+        progress: Option<ProgressSender>,
+    ) -> Result<RawJson, Value> {
+        let outcome = self
+            .call_directly(caller, &call.name, Some(&call.arguments), progress)
+            .await;
+        if !on_demand::has_failed(&outcome) {
+            return outcome;
+        }
+        let Listing { listed, on_demand } = self.list_all(caller).await;
+        let tools = Vec::from_iter(listed.into_iter().chain(on_demand));
+        Ok(on_demand::with_help(outcome, &call.name, &tools))
+    }
+
+    async fn call_directly(
         &self,
         caller: &Caller,
         name: &str,
@@ -155,6 +215,10 @@ impl Dispatcher {
                 };
                 self.call_scoped(call, progress, &mut log).await
             }
+            None if name == FIND_TOOLS && caller.is_engine() => {
+                Box::pin(self.find_tools(caller, arguments.unwrap_or("{}"), &mut log)).await
+            }
+            None if name == CALL_TOOL && caller.is_engine() => Err(refused(CALL_TOOL_USAGE)),
             None => {
                 Box::pin(self.call_host(&caller.group, turn, arguments.unwrap_or("{}"), &mut log))
                     .await
@@ -265,6 +329,24 @@ impl Dispatcher {
         self.approver
             .ask(call.group, call.turn, full_name, &arguments, same_permit)
             .await
+    }
+
+    async fn find_tools(
+        &self,
+        caller: &Caller,
+        arguments: &str,
+        log: &mut CallLog<'_>,
+    ) -> Result<RawJson, CallError> {
+        let query = Query::parse(arguments).map_err(|error| refused(format!("{error:#}")))?;
+        log.begin(None, arguments).await?;
+        let tools = self.scoped_tools(caller).await;
+        let context_tokens = self.context_tokens(caller);
+        // Reading a thousand descriptions would hold up the daemon's one thread.
+        let search = spawn_blocking(move || query.answer(&tools, context_tokens));
+        let text = search
+            .await
+            .map_err(|error| CallError::Lost(error.to_string()))?;
+        Ok(log.success(text))
     }
 
     async fn call_host(

@@ -5,6 +5,7 @@ mod call_log;
 mod caller;
 mod dispatcher;
 mod host;
+mod on_demand;
 mod operator;
 mod registration;
 mod relay;

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use super::{batch::Batch, journal::Interruption};
 use crate::{
@@ -21,6 +21,9 @@ const MAX_FILES: usize = 12;
 /// The model is told of only this many of the calls of earlier tries.
 const MAX_EARLIER_CALLS: usize = 50;
 
+/// A message that is no older than this is given without a time of its own.
+const JUST_NOW: SignedDuration = SignedDuration::from_mins(1);
+
 const LATE: &str =
     "<late>This run is late. Mind the time now; the chat is told when it was due.</late>";
 
@@ -29,7 +32,13 @@ const OVERTAKEN: &str = "<delayed>This was sent before messages that reached you
 /// The new messages. `gate_output` is what the schedule's gate printed.
 pub fn messages(batch: &Batch, gate_output: &str, zone: &TimeZone, now: Timestamp) -> String {
     let mut lines = Vec::from_iter(left_out_element(batch));
-    lines.extend(elements(batch, &batch.all_in_order(), &batch.said, zone));
+    lines.extend(elements(
+        batch,
+        &batch.all_in_order(),
+        &batch.said,
+        zone,
+        Some(now),
+    ));
     if batch.missed_time.is_some() {
         lines.push(LATE.into());
     }
@@ -42,7 +51,12 @@ pub fn messages(batch: &Batch, gate_output: &str, zone: &TimeZone, now: Timestam
 
 /// Rows that have come since the turn of `batch` began.
 pub fn arrivals(batch: &Batch, rows: &[&InboxRow], zone: &TimeZone, now: Timestamp) -> String {
-    chat_element(batch, &elements(batch, rows, &[], zone), zone, now)
+    chat_element(
+        batch,
+        &elements(batch, rows, &[], zone, Some(now)),
+        zone,
+        now,
+    )
 }
 
 fn chat_element(batch: &Batch, lines: &[String], zone: &TimeZone, now: Timestamp) -> String {
@@ -56,7 +70,8 @@ fn chat_element(batch: &Batch, lines: &[String], zone: &TimeZone, now: Timestamp
     let now = local_time(now, zone);
     let zone = zone.iana_name().unwrap_or("local");
     let lines = lines.join("\n");
-    format!("<chat id=\"{id}\"{name} now=\"{now}\" zone=\"{zone}\">\n{lines}\n</chat>")
+    // The time comes first. The built-in engine leaves out what follows it, if that is as before.
+    format!("<chat now=\"{now}\" id=\"{id}\"{name} zone=\"{zone}\">\n{lines}\n</chat>")
 }
 
 /// The messages for which the prompt has no room, if there are any.
@@ -64,7 +79,7 @@ pub fn left_out_file(batch: &Batch, zone: &TimeZone) -> Option<TextFile> {
     let rows: Vec<_> = batch.left_out.context.iter().collect();
     Some(TextFile {
         path: left_out_path(batch)?,
-        text: elements(batch, &rows, &batch.left_out.said, zone).join("\n") + "\n",
+        text: elements(batch, &rows, &batch.left_out.said, zone, None).join("\n") + "\n",
     })
 }
 
@@ -93,15 +108,21 @@ fn left_out_element(batch: &Batch) -> Option<String> {
 }
 
 /// The elements of `rows` and of `said`, which are each oldest first, in the order in which the
-/// host had them.
-fn elements(batch: &Batch, rows: &[&InboxRow], said: &[Said], zone: &TimeZone) -> Vec<String> {
+/// host had them. `now` is the time that the text around them gives, if it does.
+fn elements(
+    batch: &Batch,
+    rows: &[&InboxRow],
+    said: &[Said],
+    zone: &TimeZone,
+    now: Option<Timestamp>,
+) -> Vec<String> {
     let mut said = said.iter().peekable();
     let mut lines = Vec::new();
     for row in rows {
         while let Some(earlier) = said.next_if(|said| said.time <= row.received) {
             lines.push(said_element(earlier, zone));
         }
-        lines.push(row_element(batch, row, zone));
+        lines.push(row_element(batch, row, zone, now));
     }
     lines.extend(said.map(|later| said_element(later, zone)));
     lines
@@ -162,7 +183,7 @@ fn is_image(path: &str) -> bool {
         .is_some_and(|mime| mime.type_() == "image")
 }
 
-fn row_element(batch: &Batch, row: &InboxRow, zone: &TimeZone) -> String {
+fn row_element(batch: &Batch, row: &InboxRow, zone: &TimeZone, now: Option<Timestamp>) -> String {
     let message = &row.message;
     let body = &message.body;
     let time = local_time(message.time, zone);
@@ -183,8 +204,10 @@ fn row_element(batch: &Batch, row: &InboxRow, zone: &TimeZone) -> String {
         flag("context", row.kind == Kind::Context && !is_follow_up),
     ]
     .concat();
+    let is_new = now.is_some_and(|now| now.duration_since(message.time).abs() < JUST_NOW);
+    let time = optional_attribute("time", (!is_new).then_some(&time));
     let parts = inner_elements(body);
-    format!(r#"<message sender="{sender}"{name} time="{time}"{marks}>{text}{parts}</message>"#)
+    format!(r#"<message sender="{sender}"{name}{time}{marks}>{text}{parts}</message>"#)
 }
 
 fn inner_elements(body: &Body) -> String {

@@ -12,7 +12,9 @@ pub mod launch;
 pub mod markup;
 mod model;
 pub mod network;
+pub mod on_demand;
 pub mod paths;
+pub mod playbook;
 pub mod text;
 pub mod usage;
 

@@ -6,6 +6,10 @@ pub const GROUP: &str = "/workspace/group";
 pub const GLOBAL: &str = "/workspace/global";
 /// Declared mounts, each under its name.
 pub const EXTRA: &str = "/workspace/extra";
+/// The playbooks that the config gives the group, each under its name.
+pub const PLAYBOOKS: &str = "/workspace/playbooks";
+/// The playbooks that the agent writes. Claude Code looks for them here too.
+pub const OWN_PLAYBOOKS: &str = "/workspace/group/.claude/skills";
 /// File IPC. An empty tmpfs when the sandbox starts.
 pub const IPC: &str = "/workspace/ipc";
 /// `HOME`. It outlives the sandbox, and no other group sees it.

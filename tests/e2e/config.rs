@@ -6,6 +6,7 @@ mod layers;
 mod live;
 mod models;
 mod plan;
+mod playbooks;
 mod providers;
 mod reach;
 mod reference;

@@ -13,10 +13,11 @@ mod replies;
 mod signs;
 mod start;
 mod store;
+mod tokens;
 mod tools;
 mod turns;
 
-pub const ALL: [(&str, fn()); 16] = [
+pub const ALL: [(&str, fn()); 17] = [
     ("calls", calls::run),
     ("confined", confined::run),
     ("idle", idle::run),
@@ -26,6 +27,7 @@ pub const ALL: [(&str, fn()); 16] = [
     ("cli", cli::run),
     ("ways", tools::ways),
     ("lists", tools::lists),
+    ("tokens", tokens::run),
     ("backlog", backlog::run),
     ("store", store::run),
     ("turns", turns::run),

@@ -67,14 +67,9 @@ pub fn lists() {
             .unwrap();
         rig.ask("main", "Warm the sandbox.");
         let turn = command(&rig, &["chat", "-g", "main", "-m", "hello"], "re: hello");
-        let offered = rig.model.requests().pop().unwrap().tools();
-        assert_eq!(
-            offered
-                .iter()
-                .filter(|name| name.starts_with("site__"))
-                .count(),
-            tools
-        );
+        let request = rig.model.requests().pop().unwrap();
+        let is_listed = request.tools().contains(&"site__echo".into());
+        assert!(is_listed || request.system().contains("site__*:\necho\n"));
         vec![
             cell("Start-up (one run)", time(start)),
             cell(
@@ -82,8 +77,8 @@ pub fn lists() {
                 time(socket(&rig, "/mcp/main/site").list(tools)),
             ),
             cell(
-                "`tools/list` of the group",
-                time(socket(&rig, "/mcp/main").list(tools)),
+                "`tools/list` of the group, as engines get it",
+                time(socket(&rig, "/mcp/main").list(if is_listed { tools } else { 0 })),
             ),
             cell("A call", time(call.median)),
             cell("`status`", time(command(&rig, &["status"], "main"))),

@@ -2,21 +2,11 @@
 
 use super::{
     fit::{self, Shortened},
-    model,
+    save,
     state::TurnState,
+    summary,
 };
-use crate::{
-    agent::engine::TurnContext,
-    wire::{fault::Fault, text::keep_ends},
-};
-
-const SUMMARY_INSTRUCTIONS: &str = "Summarise the conversation below for the assistant that will \
-                                    continue it. Keep who said what, facts, decisions, open \
-                                    requests, file names and what tools have already done. Be \
-                                    brief. Do not answer it.";
-
-/// A low figure, so that the request for a summary fits whatever its text is.
-const SAFE_BYTES_PER_TOKEN: usize = 2;
+use crate::{agent::engine::TurnContext, wire::fault::Fault};
 
 /// The group's own model sets the size of the conversation. While a smaller one answers, compaction
 /// waits, because that one could not read all that it is to summarise.
@@ -25,7 +15,7 @@ pub fn is_due(state: &TurnState<'_>) -> bool {
     can_read_all && !fit::fits(&state.conversation, &state.own_model)
 }
 
-/// It changes nothing if it fails, or if its future is dropped.
+/// It leaves the conversation as it is if it fails, or if its future is dropped.
 pub async fn compact(
     state: &mut TurnState<'_>,
     context: &mut TurnContext<'_>,
@@ -45,19 +35,13 @@ pub async fn compact(
         return Ok(());
     }
 
-    let max_bytes = fit::max_request_tokens(&state.model()) * SAFE_BYTES_PER_TOKEN;
-    let request = state.side_request(
-        SUMMARY_INSTRUCTIONS,
-        &keep_ends(&shortened.earlier, max_bytes),
-    );
-    match model::send_unless_refused(&request, context).await? {
-        Ok(reply) if reply.answer.text.trim().is_empty() => {}
-        Ok(reply) => shortened.set_summary(&reply.answer.text),
-        Err(refusal) => {
-            let note = format!("Got no summary of the conversation, because {refusal}");
-            context.reporter.note(&note).await;
-        }
-    }
+    shortened.set_summary(&summary::write(&shortened, state, context).await?);
+    // This comes last, so that it is not repeated when the summary has to be asked for again.
+    let copy = state.conversation.clone();
+    let sections = &prefix.briefing.sections;
+    // The summary is kept even if the model has just become unavailable.
+    let _ = save::offer(copy, &state.model(), sections, state.toolbox, context).await;
+    shortened.conversation.renew(state.current_prefix());
     state.replace_conversation(shortened);
     let note = format!("Compacted the conversation. {}", state.conversation.summary);
     context.reporter.note(&note).await;

@@ -28,8 +28,17 @@ const MAX_PICTURE_BYTES: usize = 12 << 20;
 
 /// The tokens that a request may hold. A tenth is kept free, since sizes are estimates.
 pub fn max_request_tokens(model: &Model) -> usize {
+    input_tokens(model) * 9 / 10
+}
+
+fn input_tokens(model: &Model) -> usize {
     let for_input = (model.context_tokens - model.reserved_output_tokens()) as usize;
-    for_input.min(MAX_CONTEXT_TOKENS) * 9 / 10
+    for_input.min(MAX_CONTEXT_TOKENS)
+}
+
+/// What could still be added to a request that may use the free tenth too.
+pub fn spare_bytes(conversation: &Conversation, model: &Model) -> usize {
+    input_tokens(model).saturating_sub(conversation.request_tokens(model)) * BYTES_PER_TOKEN
 }
 
 /// The tokens that a request's messages may hold. However many tools there are, messages get at
@@ -64,11 +73,12 @@ pub fn is_crowded(conversation: &Conversation, model: &Model) -> bool {
 /// A copy of a conversation that has lost its older messages.
 pub struct Shortened {
     pub conversation: Conversation,
+    pub removed_messages: Vec<Message>,
     /// A transcript of those messages.
     pub removed: String,
     /// The old summary, and then `removed`.
     pub earlier: String,
-    max_summary_bytes: usize,
+    pub max_summary_bytes: usize,
 }
 
 impl Shortened {
@@ -76,6 +86,7 @@ impl Shortened {
     pub fn whole(conversation: Conversation) -> Self {
         Self {
             conversation,
+            removed_messages: Vec::new(),
             removed: String::new(),
             earlier: String::new(),
             max_summary_bytes: MAX_SUMMARY_BYTES,
@@ -107,12 +118,14 @@ impl Shortened {
         remove: impl FnOnce(&mut Vec<Message>) -> Vec<Message>,
     ) -> Self {
         let mut copy = conversation.clone();
-        let removed = transcript(&remove(&mut copy.messages));
+        let removed_messages = remove(&mut copy.messages);
+        let removed = transcript(&removed_messages);
         copy.renew(prefix.clone());
         let mut shortened = Self {
             earlier: format!("{}\n\n{removed}", conversation.summary),
             max_summary_bytes: (max_message_bytes(conversation, model) / 6).min(MAX_SUMMARY_BYTES),
             conversation: copy,
+            removed_messages,
             removed,
         };
         if !shortened.removed.is_empty() {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::picture::Picture;
-use crate::{agent::prompt::BYTES_PER_TOKEN, wire::json::repair};
+use crate::agent::{exact, prompt::BYTES_PER_TOKEN};
 
 /// High estimates of what these things cost in a request, beside their text.
 const TOKENS_PER_IMAGE: usize = 2500;
@@ -83,7 +83,8 @@ pub struct BoundParts {
 pub struct Call {
     pub id: String,
     pub name: String,
-    /// If the model wrote something that is not JSON, this is that text as a string.
+    /// If the model wrote something that is not JSON, this is that text as a string. Write it with
+    /// [`exact::to_string`], which keeps its numbers.
     pub arguments: Value,
     /// Some servers sign each call, and want that back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -126,19 +127,23 @@ impl Call {
         if written.trim().is_empty() {
             return Value::Object(Default::default());
         }
-        serde_json::from_str(&repair(written.as_bytes())).unwrap_or_else(|_| written.into())
+        exact::parse(written).unwrap_or_else(|_| written.into())
     }
 
     /// The arguments as an API takes them back: an object, even if the model did not write one.
     pub fn arguments_as_object(&self) -> Value {
-        Value::Object(self.arguments.as_object().cloned().unwrap_or_default())
+        if exact::is_object(&self.arguments) {
+            self.arguments.clone()
+        } else {
+            Value::Object(Default::default())
+        }
     }
 
     /// The arguments as JSON, or whatever the model wrote in its place.
     pub fn arguments_as_written(&self) -> String {
         match &self.arguments {
             Value::String(text) => text.clone(),
-            arguments => arguments.to_string(),
+            arguments => exact::to_string(arguments),
         }
     }
 
@@ -218,7 +223,8 @@ impl fmt::Display for Message {
             Self::Assistant(answer) => {
                 writeln!(f, "## Assistant\n{}", answer.text)?;
                 for call in &answer.calls {
-                    writeln!(f, "Called {} with {}", call.name, call.arguments)?;
+                    let arguments = exact::to_string(&call.arguments);
+                    writeln!(f, "Called {} with {arguments}", call.name)?;
                 }
                 writeln!(f)
             }

@@ -8,6 +8,7 @@ mod diagnose;
 pub mod erase;
 mod fit;
 mod forgotten;
+mod frames;
 mod learnt;
 mod message;
 mod model;
@@ -15,16 +16,18 @@ mod picture;
 mod prefix;
 mod recovery;
 mod roster;
+mod save;
 mod state;
 mod steps;
+mod summary;
 mod tools;
 mod view;
 
 pub use self::conversation::stored_transcript;
-use self::{state::TurnState, steps::StepLoop, tools::Toolbox};
+use self::{roster::Roster, state::TurnState, steps::StepLoop, tools::Toolbox};
 use super::{
     engine::{Engine, Failure, TurnContext, run_interruptibly},
-    mcp, prompt,
+    mcp, tool_notes,
 };
 use crate::wire::End;
 
@@ -40,21 +43,27 @@ impl Engine for Builtin {
         let turn = context.turn;
         let cancellation = context.cancellation;
         let mut host_tools = Vec::new();
-        let mut down = Vec::new();
+        let mut notes = Vec::new();
         if turn.model.tools || turn.models.iter().any(|model| model.tools) {
             let listing = mcp::list_tools(context.gateway, &turn.group);
             let Some(listed) = cancellation.run_until_cancelled(listing).await else {
                 return Ok(End::Cancelled { conversation: None });
             };
             host_tools = listed?;
-            down = prompt::scopes_that_are_down(turn, &host_tools);
+            notes = tool_notes::sections(turn, &host_tools);
         }
         self.toolbox
             .take_if(|toolbox| !toolbox.is_made_from(turn.web, &host_tools));
         let toolbox = self
             .toolbox
             .get_or_insert_with(|| Toolbox::new(turn.web, host_tools));
-        let mut state = TurnState::resume(turn, toolbox, down);
+        let mut roster = Roster::new(&turn.models, turn.in_outage);
+        let saving = save::before_new_conversation(toolbox, &notes, &mut roster, context);
+        if cancellation.run_until_cancelled(saving).await.is_none() {
+            return Ok(End::Cancelled { conversation: None });
+        }
+        let mut state = TurnState::resume(turn, toolbox, notes);
+        state.roster = roster;
         let reading = state.add_prompt(&mut context.reporter);
         if cancellation.run_until_cancelled(reading).await.is_none() {
             return Ok(End::Cancelled { conversation: None });
@@ -70,6 +79,8 @@ impl Engine for Builtin {
             steps.close(interruption, &mut context.reporter).await;
         }
 
+        let current = state.current_prefix();
+        tools::count_own_edits_as_told(&mut state.conversation, &current);
         state.archive_removed(&mut context.reporter).await;
         state.save_pictures(&mut context.reporter).await;
         state.report_refused_tools(&mut context.reporter).await;

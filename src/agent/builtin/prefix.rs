@@ -6,7 +6,10 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
 use super::message::{Update, estimate_tokens};
 use crate::{
@@ -16,6 +19,9 @@ use crate::{
 
 /// What a tool's definition costs in a request, beside its description and its schema.
 const TOKENS_PER_TOOL: usize = 16;
+
+/// OpenAI takes 128 tools, of which one may be its own search. The host lists fewer.
+const MAX_TOOLS: usize = 127;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Prefix {
@@ -45,11 +51,25 @@ impl Prefix {
         }
     }
 
+    /// False before a conversation's first turn, and if an earlier version stored too many tools.
+    pub fn is_usable(&self) -> bool {
+        !self.briefing.sections.is_empty() && self.tools.len() <= MAX_TOOLS
+    }
+
     /// Describes how `current` differs from what the model has been told, and counts that as told.
-    pub fn tell_changes(&mut self, current: &Self) -> Update {
+    /// `on_demand` finds a tool that `current` does not list, but that is still granted.
+    pub fn tell_changes(
+        &mut self,
+        current: &Self,
+        on_demand: impl Fn(&str) -> Option<OfferedTool>,
+    ) -> Update {
+        let listed = self.tools.iter().map(|tool| &tool.name);
+        let known = listed.chain(self.changed_tools.keys());
+        let mut tools = Vec::from_iter(known.filter_map(|name| on_demand(name)));
+        tools.extend_from_slice(&current.tools);
         Update {
             instructions: self.briefing.tell_changes(&current.briefing.sections),
-            tools: self.tell_tool_changes(&current.tools),
+            tools: self.tell_tool_changes(&tools),
         }
     }
 
@@ -110,6 +130,14 @@ impl Prefix {
 }
 
 impl OfferedTool {
+    pub fn new(name: &str, description: &str, schema: &Value) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters: to_raw_value(schema).unwrap_or_default(),
+        }
+    }
+
     fn estimated_tokens(&self) -> usize {
         estimate_tokens(&self.description)
             + estimate_tokens(self.parameters.get())
@@ -126,7 +154,7 @@ impl PartialEq for OfferedTool {
 }
 
 /// Tells the model of tools that a request does not list.
-pub fn describe_unlisted<'a>(tools: impl IntoIterator<Item = &'a OfferedTool>) -> String {
+fn describe_unlisted<'a>(tools: impl IntoIterator<Item = &'a OfferedTool>) -> String {
     let describe = |tool| {
         let json = serde_json::to_string(tool).unwrap_or_default();
         element("tool-for-call_tool", &json)

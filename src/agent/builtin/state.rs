@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     agent::{archive, attachments, image, output::TurnOutput, prompt, reporter::Reporter},
-    wire::{LeftOutTool, MAX_LINE, Model, Steer, Turn, Web, text::keep_ends},
+    wire::{LeftOutTool, MAX_LINE, Model, Section, Steer, Turn, Web, text::keep_ends},
 };
 
 const SAW_ONLY_THE_ENDS: &str =
@@ -25,8 +25,8 @@ const SAW_ONLY_THE_ENDS: &str =
 pub struct TurnState<'a> {
     pub turn: &'a Turn,
     pub toolbox: &'a Toolbox,
-    /// The scopes whose tools are missing.
-    down: Vec<&'a str>,
+    /// What the system prompt says of the tools that are not listed.
+    tool_notes: Vec<Section>,
     pub conversation: Conversation,
     pub roster: Roster,
     /// The group's model. Its context shrinks for this turn if its server finds a request too long.
@@ -41,7 +41,7 @@ pub struct TurnState<'a> {
 
 impl<'a> TurnState<'a> {
     /// Continues the stored conversation if that is possible, and otherwise starts a new one.
-    pub fn resume(turn: &'a Turn, toolbox: &'a Toolbox, down: Vec<&'a str>) -> Self {
+    pub fn resume(turn: &'a Turn, toolbox: &'a Toolbox, tool_notes: Vec<Section>) -> Self {
         let stored = turn.conversation.as_deref();
         let resumed = stored.filter(|_| !turn.fresh).and_then(Conversation::parse);
         let unusable = stored.filter(|_| resumed.is_none());
@@ -50,7 +50,7 @@ impl<'a> TurnState<'a> {
         let mut state = Self {
             turn,
             toolbox,
-            down,
+            tool_notes,
             must_compact: is_huge && resumed.is_some(),
             conversation: resumed.unwrap_or_else(Conversation::new),
             roster: Roster::new(&turn.models, turn.in_outage),
@@ -66,7 +66,7 @@ impl<'a> TurnState<'a> {
             picture::keep_only(pictures(messages));
         }
         let lost_pictures = hide_pictures(messages, |picture| picture.load().is_err());
-        if lost_pictures > 0 || state.conversation.prefix.briefing.sections.is_empty() {
+        if lost_pictures > 0 || !state.conversation.prefix.is_usable() {
             state.renew_prefix();
         }
         state
@@ -82,7 +82,7 @@ impl<'a> TurnState<'a> {
     pub fn current_prefix(&self) -> Prefix {
         let tools = self.toolbox.offered().to_vec();
         Prefix::new(
-            prompt::sections(self.turn, &self.down),
+            prompt::sections(self.turn, &self.tool_notes),
             tools,
             self.turn.web == Web::Public,
         )
@@ -127,7 +127,8 @@ impl<'a> TurnState<'a> {
         let turn = self.turn;
         let content = self.read(turn.prompt.clone(), &turn.files, reporter).await;
         let current = self.current_prefix();
-        let update = self.conversation.prefix.tell_changes(&current);
+        let on_demand = |name: &str| self.toolbox.on_demand(name);
+        let update = self.conversation.prefix.tell_changes(&current, on_demand);
         self.conversation.messages.push(Message::User(Content {
             update: update.clone(),
             ..content

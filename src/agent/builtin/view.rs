@@ -6,24 +6,22 @@
 use super::{
     conversation::Conversation,
     fit::{self, Shortened},
+    frames,
     learnt::{Learnt, identity},
     message::{Message, hide_pictures, join_user_messages, pictures, prompt_index, transcript},
     model::Request,
-    prefix::{OfferedTool, Prefix, describe_unlisted},
+    prefix::{OfferedTool, Prefix},
 };
 use crate::{
     agent::{
         briefing::{element, with_update},
         prompt::system_prompt,
     },
-    wire::{Api, Model, text::keep_ends},
+    wire::{Model, text::keep_ends},
 };
 
 /// Stands for an empty answer, which APIs do not take back. It is harmless if a model copies it.
 const EMPTY_ANSWER: &str = "<internal>No reply.</internal>";
-
-/// The most tools that OpenAI takes, as do many servers that copy it.
-const MAX_OPENAI_TOOLS: usize = 128;
 
 const MAX_STEPS_REMINDER_BYTES: usize = 4000;
 
@@ -32,15 +30,8 @@ pub fn request(conversation: &Conversation, model: &Model) -> Request {
     let learnt = conversation.learnt(model);
     let mut model = model.clone();
     model.web_search &= conversation.prefix.web_search && model.tools;
-    let mut system = system_prompt(&conversation.prefix.briefing.sections, &model);
-    let mut tools = offered_tools(&conversation.prefix, &model, &learnt);
-    if matches!(model.api, Api::Openai | Api::OpenaiResponses) {
-        let max_tools = MAX_OPENAI_TOOLS - usize::from(model.web_search);
-        if tools.len() > max_tools {
-            system += "\n\n";
-            system += &describe_unlisted(&tools.split_off(max_tools));
-        }
-    }
+    let system = system_prompt(&conversation.prefix.briefing.sections, &model);
+    let tools = offered_tools(&conversation.prefix, &model, &learnt);
 
     let author = identity(&model);
     let mut messages = conversation.messages.clone();
@@ -58,6 +49,7 @@ pub fn request(conversation: &Conversation, model: &Model) -> Request {
     for index in 0..messages.len() {
         show_answer(&mut messages, index, &author, view.as_deref(), &learnt);
     }
+    frames::shorten(&mut messages);
     add_updates(&mut messages, model.tools);
     join_user_messages(&mut messages);
     let summary = &conversation.summary;

@@ -42,6 +42,11 @@ pub fn accepted_message_id(event: &Value) -> Option<&str> {
     }
 }
 
+/// Whether Claude Code waits for [`super::session::Session::answer_hook`].
+pub fn is_hook_callback(event: &Value) -> bool {
+    event["type"] == "control_request" && event["request"]["subtype"] == "hook_callback"
+}
+
 /// A call to a tool of the host. It is reported only if it turns out not to have reached the host.
 struct HostCall {
     tool: String,

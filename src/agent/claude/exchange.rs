@@ -1,15 +1,21 @@
 //! Gives Claude Code a turn's prompt, and follows its work until it ends or has to be stopped.
 
-use std::collections::{HashSet, VecDeque};
+use std::{
+    collections::{HashSet, VecDeque},
+    mem,
+};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
-    events::{EventReporter, accepted_message_id, is_from_subagent, is_model_answer},
+    events::{
+        EventReporter, accepted_message_id, is_from_subagent, is_hook_callback, is_model_answer,
+    },
     message::message_for,
     reply::Reply,
     result::{Error, Outcome, parse_outcome},
-    session::{GRACE_PERIOD, Session},
+    save,
+    session::{GRACE_PERIOD, INTERRUPT_ID, Session},
 };
 use crate::{
     agent::{
@@ -48,6 +54,8 @@ pub struct Exchange<'a> {
     session: &'a mut Session,
     reply: &'a mut Reply,
     progress: &'a mut Progress,
+    /// What the prompt tells the model of changes.
+    changes: &'a str,
     events: EventReporter,
     draft_timer: DraftTimer,
     /// The prompt is a part of Claude Code's conversation.
@@ -64,12 +72,18 @@ pub struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(session: &'a mut Session, reply: &'a mut Reply, progress: &'a mut Progress) -> Self {
+    pub fn new(
+        session: &'a mut Session,
+        reply: &'a mut Reply,
+        progress: &'a mut Progress,
+        changes: &'a str,
+    ) -> Self {
         Self {
             session,
             reply,
             next_steer: progress.accepted_steers,
             progress,
+            changes,
             events: EventReporter::default(),
             draft_timer: DraftTimer::default(),
             prompt_accepted: false,
@@ -130,6 +144,9 @@ impl<'a> Exchange<'a> {
                 return Outcome::Failed(Error::of_program(reason, self.prompt_accepted));
             };
             self.observe(&event, &mut context.reporter).await;
+            if is_hook_callback(&event) {
+                self.prepare_for_compaction(&event, context).await;
+            }
 
             if self.progress.steps.len() > context.turn.max_steps as usize {
                 return Outcome::Interrupted(Interruption::OutOfSteps);
@@ -146,6 +163,19 @@ impl<'a> Exchange<'a> {
                 }
             }
         }
+    }
+
+    async fn prepare_for_compaction(&mut self, callback: &Value, context: &mut TurnContext<'_>) {
+        let session = &mut *self.session;
+        let is_subagents = !callback["request"]["input"]["agent_id"].is_null();
+        if !is_subagents && !mem::replace(&mut session.has_offered_saving, true) {
+            // The turn's update comes with its prompt, which the copy lacks until the first step.
+            let has_prompt = self.progress.has_done_anything();
+            let changes = if has_prompt { "" } else { self.changes };
+            // If the model is unavailable, the compaction finds that too, and the turn deals with it.
+            let _ = save::offer(&session.settings, &session.position, changes, context).await;
+        }
+        session.answer_hook(callback, &json!({}));
     }
 
     async fn take_steer(&mut self, Steer { text, files }: Steer, reporter: &mut Reporter<'_>) {
@@ -183,6 +213,7 @@ impl<'a> Exchange<'a> {
         }
         if event["subtype"] == "compact_boundary" && !is_from_subagent(event) {
             self.progress.has_compacted = true;
+            self.session.has_offered_saving = false;
         }
         self.reply.observe(event);
         if event["message"]["content"][0]["type"] == "tool_use" {
@@ -237,7 +268,9 @@ impl<'a> Exchange<'a> {
                 return;
             };
             self.observe(&event, reporter).await;
-            if event["type"] == "control_response" {
+            if event["type"] == "control_response"
+                && event["response"]["request_id"] == INTERRUPT_ID
+            {
                 acknowledged = true;
                 let drops_messages = event["response"]["response"]["cancelled"].is_array();
                 if !drops_messages && !self.waiting_messages.is_empty() {

@@ -32,7 +32,7 @@ const MODEL_VARIABLES: [&str; 6] = [
 ];
 
 /// The variables that are set to 1.
-const SWITCHES: [&str; 6] = [
+const SWITCHES: [&str; 7] = [
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     // Work that ended after its turn would have no chat to answer.
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
@@ -42,6 +42,8 @@ const SWITCHES: [&str; 6] = [
     // These skills are for programmers at a terminal, and cost tokens in every conversation.
     "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS",
     "CLAUDE_CODE_SUBAGENT_MODEL_FORCE",
+    // Our system prompt describes the group's playbooks, so its own list needs only their names.
+    "SLASH_COMMAND_TOOL_CHAR_BUDGET",
 ];
 
 const MAX_RETRIES: u32 = 4;
@@ -58,8 +60,9 @@ const EXTENSION_PATTERNS: [&str; 2] = ["skills/*/SKILL.md", "agents/*.md"];
 
 /// All that Claude Code reads only when it starts. A process is kept for as long as this stays the
 /// same, which is why some fields are only compared.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct LaunchSettings {
+    pub purpose: Purpose,
     pub group: String,
     pub model: Model,
     /// There is a fallback, or the model is known to be unavailable.
@@ -75,7 +78,14 @@ pub struct LaunchSettings {
     pub extensions: Vec<ExtensionFile>,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Turns,
+    /// It works on a copy of the conversation, does not compact it, and runs only the file tools.
+    Saving,
+}
+
+#[derive(Clone, PartialEq)]
 pub struct ExtensionFile {
     path: PathBuf,
     modified: Option<SystemTime>,
@@ -146,6 +156,8 @@ impl LaunchSettings {
             // The preflight asks Anthropic about each host, which the group's `network` may not allow.
             "skipWebFetchPreflight": true,
             "hooks": files.hooks(),
+            // A file of settings in the workspace could otherwise switch them off.
+            "disableAllHooks": false,
         });
         command.arg(format!("--settings={settings}"));
         self.add_tool_arguments(&mut command);
@@ -186,6 +198,13 @@ impl LaunchSettings {
                 command.arg(format!("--resume-session-at={message}"));
             }
         }
+        if self.purpose == Purpose::Saving {
+            command.arg("--fork-session");
+            command.env("DISABLE_AUTO_COMPACT", "1");
+            // Without compaction it would refuse a conversation that the model can still read.
+            let context_tokens = self.model.context_tokens.to_string();
+            command.env("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", context_tokens);
+        }
         if !self.is_saved {
             command.arg("--no-session-persistence");
         }
@@ -212,7 +231,11 @@ impl LaunchSettings {
 
         let mut retries = MAX_RETRIES;
         if self.retries_little {
-            retries = MAX_RETRIES_BEFORE_FALLBACK;
+            retries = match self.purpose {
+                Purpose::Turns => MAX_RETRIES_BEFORE_FALLBACK,
+                // A silent model must be given up before the time for saving is over.
+                Purpose::Saving => 0,
+            };
             // A request that is not streamed could stay silent for the rest of the turn.
             command.env("CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK", "1");
         }

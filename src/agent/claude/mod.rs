@@ -13,6 +13,7 @@ mod recovery;
 mod refused_tools;
 mod reply;
 mod result;
+mod save;
 mod session;
 mod state;
 
@@ -30,7 +31,7 @@ use super::{
     archive,
     builtin::stored_transcript,
     engine::{Engine, Failure, Interruption, TurnContext, run_interruptibly},
-    mcp,
+    mcp, prompt,
     reporter::Reporter,
 };
 use crate::wire::End;
@@ -52,8 +53,14 @@ impl Engine for ClaudeCode {
         let mut state = TurnState::resume(turn, host_tools?)?;
         state.report_changes(&mut context.reporter).await;
         self.refused_tools.forget_changed(&state.host_tools);
+        let cancellation = context.cancellation;
+        let mut recovery = Recovery::default();
+        let saving = self.save_before_new_conversation(&mut state, &mut recovery, context);
+        if cancellation.run_until_cancelled(saving).await.is_none() {
+            return Ok(End::Cancelled { conversation: None });
+        }
 
-        let ending = self.ask_until_answered(&mut state, context).await;
+        let ending = self.ask_until_answered(&mut state, recovery, context).await;
         self.refused_tools.report(&mut context.reporter).await;
         if turn.isolated {
             state.delete_saved_sessions();
@@ -74,13 +81,46 @@ impl Engine for ClaudeCode {
 }
 
 impl ClaudeCode {
+    /// Does nothing unless the user has asked for a new conversation.
+    async fn save_before_new_conversation(
+        &mut self,
+        state: &mut TurnState<'_>,
+        recovery: &mut Recovery,
+        context: &mut TurnContext<'_>,
+    ) {
+        let turn = state.turn;
+        let stored = turn.conversation.as_deref().filter(|_| turn.fresh);
+        let Some(mut old) = stored.and_then(Conversation::parse) else {
+            return;
+        };
+        if let Some(warm) = self.warm_session.take() {
+            warm.close().await;
+        }
+        let changes = old.briefing.tell_changes(&state.sections);
+        loop {
+            let settings = LaunchSettings {
+                system_prompt: prompt::system_prompt(&old.briefing.sections, state.model),
+                ..state.launch_settings(&self.refused_tools)
+            };
+            let Err(fault) = save::offer(&settings, &old.position, &changes, context).await else {
+                break;
+            };
+            // The fallback keeps the turn, so that the user does not wait twice for one model.
+            let Ok(note) = recovery.fall_back(state, &fault) else {
+                break;
+            };
+            context.reporter.note(&note).await;
+        }
+        state.renew_sections();
+    }
+
     /// Each remedy is tried a limited number of times, and so is each model. So the loop ends.
     async fn ask_until_answered(
         &mut self,
         state: &mut TurnState<'_>,
+        mut recovery: Recovery,
         context: &mut TurnContext<'_>,
     ) -> Result<Option<Interruption>, Failure> {
-        let mut recovery = Recovery::default();
         loop {
             let settings = state.launch_settings(&self.refused_tools);
             let preparing = self.prepare_session(settings, &state.conversation.position);
@@ -93,7 +133,12 @@ impl ClaudeCode {
             context.reporter.instructions(system_prompt).await;
 
             let message = state.next_message(&mut context.reporter).await;
-            let mut exchange = Exchange::new(&mut session, &mut state.reply, &mut state.progress);
+            let mut exchange = Exchange::new(
+                &mut session,
+                &mut state.reply,
+                &mut state.progress,
+                &state.changes,
+            );
             let outcome = exchange.run(&message, context).await;
             let was_accepted = exchange.prompt_accepted;
             state.note_session(&session);

@@ -79,7 +79,12 @@ impl Recovery {
         start_afresh(state, self.failure(&fault, Blame::Messages))
     }
 
-    fn fall_back(&mut self, state: &mut TurnState<'_>, fault: &Fault) -> Result<String, Failure> {
+    /// Turns to the next model, and fails if there is none.
+    pub fn fall_back(
+        &mut self,
+        state: &mut TurnState<'_>,
+        fault: &Fault,
+    ) -> Result<String, Failure> {
         let failed = &state.model.id;
         let Some(next) = state.next_models.pop_front() else {
             return Err(self.failure(fault, Blame::Model));

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::{
     conversation::Position,
     events::{is_echo, is_from_subagent},
-    launch::{LaunchSettings, SessionFiles},
+    launch::{LaunchSettings, Purpose, SessionFiles},
 };
 use crate::{
     agent::{
@@ -29,6 +29,15 @@ use crate::{
 /// How long Claude Code gets to stop by itself before it is killed.
 pub const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
+/// The id of our request to end the work in hand.
+pub const INTERRUPT_ID: &str = "stop";
+
+/// The id of our request to be called back.
+pub const HOOKS_ID: &str = "hooks";
+
+/// We end a hook's wait ourselves, well within the turn's time.
+const HOOK_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
 const MAX_STDERR_BYTES: usize = 600;
 
 const NOT_INSTALLED: &str = "there is no `claude` on the sandbox's PATH: give the group an \
@@ -40,6 +49,8 @@ pub struct Session {
     pub position: Position,
     /// The tools that Claude Code offers the model, in the order of its requests.
     pub offered_tools: Vec<String>,
+    /// The model has had its chance to save what should last, since the last compaction.
+    pub has_offered_saving: bool,
     child: Child,
     was_killed: bool,
     stdin: ChildStdin,
@@ -67,10 +78,11 @@ impl Session {
         let stdin = child.stdin.take().context("no pipes")?;
         let stdout = child.stdout.take().context("no pipes")?;
         let stderr = child.stderr.take().context("no pipes")?;
-        Ok(Self {
+        let mut session = Self {
             settings,
             position: position.clone(),
             offered_tools: Vec::new(),
+            has_offered_saving: false,
             child,
             was_killed: false,
             stdin,
@@ -78,7 +90,28 @@ impl Session {
             stdout_lines: BufReader::new(stdout).split(b'\n'),
             stderr_text: AbortOnDropHandle::new(tokio::spawn(read_stderr(stderr))),
             files,
-        })
+        };
+        match session.settings.purpose {
+            Purpose::Turns if session.settings.isolated => {}
+            Purpose::Turns => session.ask_for_callbacks("PreCompact"),
+            Purpose::Saving => session.ask_for_callbacks("PreToolUse"),
+        }
+        Ok(session)
+    }
+
+    fn ask_for_callbacks(&mut self, hook_event: &str) {
+        let hook = json!({"hookCallbackIds": [hook_event], "timeout": HOOK_TIMEOUT.as_secs()});
+        self.send(&json!({
+            "type": "control_request",
+            "request_id": HOOKS_ID,
+            "request": {"subtype": "initialize", "hooks": {hook_event: [hook]}},
+        }));
+    }
+
+    pub fn answer_hook(&mut self, callback: &Value, answer: &Value) {
+        let id = &callback["request_id"];
+        let response = json!({"subtype": "success", "request_id": id, "response": answer});
+        self.send(&json!({"type": "control_response", "response": response}));
     }
 
     /// Sets what the model is told after a compaction, which may remove the earlier updates.
@@ -109,7 +142,7 @@ impl Session {
     pub fn send_interrupt(&mut self) {
         self.send(&json!({
             "type": "control_request",
-            "request_id": "stop",
+            "request_id": INTERRUPT_ID,
             "request": {"subtype": "interrupt", "cancel_queued": true},
         }));
     }

@@ -8,14 +8,16 @@ use uuid::Uuid;
 use super::{
     conversation::Conversation,
     exchange::Progress,
-    launch::{LaunchSettings, find_extension_files},
+    launch::{LaunchSettings, Purpose, find_extension_files},
     message::{message_for, user_content},
     refused_tools::RefusedTools,
     reply::Reply,
     session::Session,
 };
 use crate::{
-    agent::{briefing::with_update, engine::Failure, mcp::Tool, prompt, reporter::Reporter},
+    agent::{
+        briefing::with_update, engine::Failure, mcp::Tool, prompt, reporter::Reporter, tool_notes,
+    },
     wire::{Api, Blame, Model, Section, Turn, paths},
 };
 
@@ -31,7 +33,7 @@ pub struct TurnState<'a> {
     /// The system prompt that a new conversation would have now.
     pub sections: Vec<Section>,
     /// What the model is told before the prompt.
-    changes: String,
+    pub changes: String,
     pub host_tools: Arc<[Tool]>,
     /// The model that is being asked.
     pub model: &'a Model,
@@ -53,8 +55,7 @@ impl<'a> TurnState<'a> {
             blame: Blame::Model,
         })?;
 
-        let down = prompt::scopes_that_are_down(turn, &host_tools);
-        let sections = prompt::sections(turn, &down);
+        let sections = prompt::sections(turn, &tool_notes::sections(turn, &host_tools));
         let stored = turn.conversation.as_deref().and_then(Conversation::parse);
         let mut conversation = stored
             .filter(|stored| !turn.fresh && stored.position.has_begun())
@@ -89,6 +90,13 @@ impl<'a> TurnState<'a> {
         }
     }
 
+    /// Reads the memory files again, for a conversation that has not begun.
+    pub fn renew_sections(&mut self) {
+        let notes = tool_notes::sections(self.turn, &self.host_tools);
+        self.sections = prompt::sections(self.turn, &notes);
+        self.start_afresh();
+    }
+
     pub fn start_afresh(&mut self) {
         self.conversation = Conversation::new(&self.sections);
         self.changes.clear();
@@ -96,6 +104,7 @@ impl<'a> TurnState<'a> {
 
     pub fn launch_settings(&self, refused_tools: &RefusedTools) -> LaunchSettings {
         LaunchSettings {
+            purpose: Purpose::Turns,
             group: self.turn.group.clone(),
             model: self.model.clone(),
             retries_little: !self.next_models.is_empty() || self.turn.in_outage,

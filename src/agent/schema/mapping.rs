@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use crate::wire::json::repair;
+use crate::agent::exact;
 
 /// The default changes nothing.
 #[derive(Default, PartialEq)]
@@ -23,7 +23,7 @@ impl Mapping {
         match (value, &self.items) {
             // Models often leave out the quotes around a plain string.
             (Value::String(text), _) if self.is_json_text => {
-                serde_json::from_str(&repair(text.as_bytes())).unwrap_or(Value::String(text))
+                exact::parse(&text).unwrap_or(Value::String(text))
             }
             (Value::Array(items), Some(mapping)) => {
                 let restored = items.into_iter().map(|item| mapping.restore(item));

@@ -1,5 +1,7 @@
 //! `nonnaclaw explain`.
 
+use std::path::Path;
+
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
@@ -16,6 +18,7 @@ use crate::{
         desired::{Desired, Group},
         did_you_mean,
         key::{self, Key},
+        playbook::Pattern,
     },
     domain::text::one_line,
 };
@@ -128,7 +131,7 @@ fn setting_key(merged: &Value, group: &Group, setting: &str, item: Option<&Strin
         let Some(value) = key::get(merged, &key).filter(|value| !value.is_null()) else {
             continue;
         };
-        if let Some(index) = item.and_then(|item| index_in_list(value, item)) {
+        if let Some(index) = item.and_then(|item| index_in_list(setting, value, item)) {
             key.push(index.to_string());
         }
         return Some(key);
@@ -146,9 +149,14 @@ fn settings_tables(group: &Group) -> Vec<Key> {
 }
 
 /// The index of `item` in the list as it is written, which includes items that are switched off.
-/// A mount is identified by its `host`.
-fn index_in_list(list: &Value, item: &str) -> Option<usize> {
-    list.as_array()?
-        .iter()
-        .position(|written| written == item || written["host"] == item)
+/// A mount is identified by its `host`, and a playbook by a pattern that matches its folder.
+fn index_in_list(setting: &str, list: &Value, item: &str) -> Option<usize> {
+    let is_item = |written: &Value| match written.as_str() {
+        Some(pattern) if setting == "playbooks" => {
+            let folders = Pattern::new(Path::new(pattern)).folders();
+            folders.is_ok_and(|folders| folders.contains(&item.into()))
+        }
+        _ => written == item || written["host"] == item,
+    };
+    list.as_array()?.iter().position(is_item)
 }

@@ -1,12 +1,17 @@
 //! Turns errors and problems into diagnostics, by finding the line of each and masking its secrets.
 
 use super::stack::{Layers, Location, ReadError};
-use crate::config::{
-    diagnostics::{Diagnostic, Diagnostics, Severity},
-    key,
-    problem::{EntryPart, Problem, Problems},
-    secret_patterns::mask,
+use crate::{
+    config::{
+        diagnostics::{Diagnostic, Diagnostics, Position, Severity},
+        key,
+        problem::{EntryPart, FileLine, Problem, Problems},
+        secret_patterns::mask,
+    },
+    domain::text::{clip, one_line},
 };
+
+const MAX_QUOTED_BYTES: usize = 120;
 
 /// Every error in reading the layers, and every problem, sorted by file and position.
 pub fn diagnostics(layers: &Layers, problems: Problems) -> Diagnostics {
@@ -47,12 +52,27 @@ fn locate_problem(layers: &Layers, problem: &Problem) -> Diagnostic {
     let layer = problem
         .layer
         .unwrap_or_else(|| nearest_layer(layers, &problem.key));
+    let place = match &problem.file_line {
+        Some(line) => place_of_line(line),
+        None => layers.all[layer].place_of_key(&problem.key, problem.points_at),
+    };
     Diagnostic {
         severity: problem.severity,
-        place: layers.all[layer].place_of_key(&problem.key, problem.points_at),
+        place,
         key: mask(&key::dotted(&problem.key)),
         message: mask(&problem.message),
         fix: problem.fix.as_deref().map(mask),
+    }
+}
+
+fn place_of_line(line: &FileLine) -> Position {
+    let source = one_line(&clip(&mask(&line.text), MAX_QUOTED_BYTES));
+    Position {
+        file: line.file.to_string_lossy().into(),
+        line: line.number,
+        column: 1,
+        marked: 0..source.chars().count(),
+        source,
     }
 }
 

@@ -29,7 +29,7 @@ pub const REFERENCE_KEYS: [&str; 12] = [
 
 /// The keys that hold a host path, besides the files of secrets. A skill's `cwd` must come before
 /// its other paths, because in a preset they start from it.
-const PATH_KEYS: [&str; 17] = [
+const PATH_KEYS: [&str; 23] = [
     "daemon.state_dir",
     "daemon.env_file",
     "daemon.lock_file",
@@ -38,6 +38,12 @@ const PATH_KEYS: [&str; 17] = [
     "defaults.mounts.*.host",
     "registration.mounts.*.host",
     "groups.*.mounts.*.host",
+    "defaults.playbooks.*",
+    "registration.playbooks.*",
+    "groups.*.playbooks.*",
+    "defaults.instructions.file",
+    "registration.instructions.file",
+    "groups.*.instructions.file",
     "skills.*.from",
     "skills.*.cwd",
     "skills.*.command",

@@ -37,12 +37,13 @@ pub fn resolve_declared(
         check_settings(config, &["groups", name], &keys.settings, problems);
         check_chats(config, name, keys, &mut owners, problems);
         let usable_chats = keys.chats.iter().filter(|chat| is_on_channel(config, chat));
+        let settings = inherit(&keys.settings, &config.defaults);
         let group = Group {
             admin: keys.admin,
             registered: false,
             chats: usable_chats.cloned().collect(),
             token: keys.token.as_ref().map(|token| secrets.read(token)),
-            ..builder.build(name, inherit(&keys.settings, &config.defaults))
+            ..builder.build(name, settings, builder.files.of_group(name))
         };
         check_group(config, &group, keys, problems);
         groups.insert(name.clone(), Arc::new(group));

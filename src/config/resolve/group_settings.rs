@@ -10,6 +10,7 @@ use super::{
 use crate::{
     config::{
         desired::{Group, Limits, Mount, Transcriber},
+        group_files::{GroupFiles, TableFiles},
         types::{self, Config, GroupSettings, NetworkLevel, Trigger},
     },
     domain::names::Name,
@@ -37,6 +38,7 @@ pub struct GroupBuilder<'a> {
     models: &'a Models,
     transcriber: Option<Arc<Transcriber>>,
     scopes: &'a Scopes,
+    pub files: &'a GroupFiles,
 }
 
 impl<'a> GroupBuilder<'a> {
@@ -45,18 +47,20 @@ impl<'a> GroupBuilder<'a> {
         models: &'a Models,
         transcriber: Option<Arc<Transcriber>>,
         scopes: &'a Scopes,
+        files: &'a GroupFiles,
     ) -> Self {
         Self {
             assistant_name: &config.assistant.name,
             models,
             transcriber,
             scopes,
+            files,
         }
     }
 
     /// A registered group with these settings and no chats. A declared group adds its own keys to
     /// this. Invalid settings are skipped, since they are reported where they are written.
-    pub fn build(&self, name: &Name, settings: GroupSettings) -> Group {
+    pub fn build(&self, name: &Name, settings: GroupSettings, files: TableFiles) -> Group {
         let model_name = settings.model.as_deref().unwrap_or(DEFAULT_MODEL);
         let model = self.models.get(model_name);
         let transcriber = self
@@ -77,7 +81,8 @@ impl<'a> GroupBuilder<'a> {
             model: model.cloned(),
             transcriber: transcriber.filter(|_| settings.transcribe != Some(false)),
             engine: settings.engine.unwrap_or_default(),
-            instructions: settings.instructions,
+            instructions: files.instructions.filter(|text| !text.is_empty()),
+            playbooks: files.playbooks.unwrap_or_default(),
             network: resolve_network(settings.network.as_ref()),
             mounts: settings
                 .mounts
@@ -138,6 +143,7 @@ pub fn inherit(own: &GroupSettings, defaults: &GroupSettings) -> GroupSettings {
         follow_up: own_or(&own.follow_up, &defaults.follow_up),
         transcribe: own_or(&own.transcribe, &defaults.transcribe),
         instructions: own_or(&own.instructions, &defaults.instructions),
+        playbooks: own_or(&own.playbooks, &defaults.playbooks),
         network: own_or(&own.network, &defaults.network),
         mounts: own_or(&own.mounts, &defaults.mounts),
         image: own_or(&own.image, &defaults.image),

@@ -10,6 +10,7 @@ mod container;
 mod container_checks;
 mod group;
 mod group_checks;
+mod group_files;
 mod group_models;
 mod group_settings;
 mod host_needs;
@@ -42,6 +43,7 @@ pub use self::mapping::{FilterCache, check_mappings};
 use self::{group_settings::GroupBuilder, secrets::SecretReader};
 use super::{
     desired::{Desired, Skill},
+    group_files::GroupFiles,
     problem::Problems,
     registered,
     source::Source,
@@ -53,15 +55,17 @@ pub struct Resolved {
     pub desired: Desired,
     /// Every enabled skill, even one that nothing uses.
     pub skills: BTreeMap<Name, Skill>,
+    pub group_files: GroupFiles,
 }
 
 /// `files` and `globs` are those of the layers. Each further file that is looked at is added to
-/// `files`.
+/// `files`. If `group_files` are given, those that the config names are not read.
 pub fn resolve(
     config: &Config,
     source: &Source,
     globs: &[PathBuf],
     clock: Clock,
+    group_files: Option<GroupFiles>,
     files: &mut Vec<PathBuf>,
     problems: &mut Problems,
 ) -> Resolved {
@@ -77,7 +81,9 @@ pub fn resolve(
     let scopes = scope::resolve_all(config, &skills, state_dir, &mut secrets, problems);
     let transcriber = transcription::resolve(config, &mut secrets, problems);
 
-    let builder = GroupBuilder::new(config, &models, transcriber, &scopes);
+    let group_files =
+        group_files.unwrap_or_else(|| group_files::read_all(config, state_dir, problems));
+    let builder = GroupBuilder::new(config, &models, transcriber, &scopes, &group_files);
     let mut groups = group::resolve_declared(config, &builder, &mut secrets, problems);
     let future_group = registration::future_group(config, &builder, problems);
     groups.extend(registration::resolve_registered(
@@ -106,10 +112,16 @@ pub fn resolve(
         container_checks::refuse_secret_files(name, &skill.keys, &secret_files, problems);
     }
     files.extend(secret_files);
+    files.extend(group_files.instruction_files.iter().cloned());
     settings.private_paths = settings::private_paths(files, globs);
+    files.extend(group_files.playbook_files.iter().cloned());
     files.push(registered::file(&settings.state_dir));
 
     let desired = running::assemble(config, settings, &skills, &scope_servers, groups, schedules);
     lock_checks::warn_of_unlocked_tools(&desired, problems);
-    Resolved { desired, skills }
+    Resolved {
+        desired,
+        skills,
+        group_files,
+    }
 }

@@ -28,7 +28,7 @@ pub fn future_group(
     problems: &mut Problems,
 ) -> Option<Group> {
     let name = "registration".parse().ok()?;
-    let group = builder.build(&name, config.registration.clone());
+    let group = build(config, builder, &name);
     if config.registration != GroupSettings::default() {
         check_group_models(TABLE, &group, problems);
     }
@@ -68,7 +68,7 @@ pub fn resolve_registered(
             );
             continue;
         }
-        let mut group = builder.build(name, config.registration.clone());
+        let mut group = build(config, builder, name);
         if group.model.is_none() {
             warn(TABLE, "is off, because it has no model");
             continue;
@@ -79,6 +79,11 @@ pub fn resolve_registered(
         groups.insert(name.clone(), Arc::new(group));
     }
     groups
+}
+
+fn build(config: &Config, builder: &GroupBuilder, name: &Name) -> Group {
+    let files = builder.files.registration.clone();
+    builder.build(name, config.registration.clone(), files)
 }
 
 fn read_registered(state_dir: &Path, problems: &mut Problems) -> Registered {

@@ -64,8 +64,11 @@ pub struct GroupSettings {
     pub follow_up: Option<Span>,
     /// False keeps voice notes from being sent anywhere to be transcribed. Default: true.
     pub transcribe: Option<bool>,
-    /// Added to the system prompt.
-    pub instructions: Option<String>,
+    /// Added to the system prompt: a text, or { file = "PATH" }.
+    pub instructions: Option<Instructions>,
+    /// Agent Skills: folders with a SKILL.md, or globs such as "playbooks/*". The agent can read them
+    /// under /workspace/playbooks. Default: none.
+    pub playbooks: Option<Vec<PathBuf>>,
     /// The web: "none", "public", or a list such as ["*.example.org", "nas:8080"]. A private address
     /// needs its exact host and port. Default: "none".
     pub network: Option<Network>,
@@ -93,6 +96,21 @@ pub struct GroupSettings {
     pub max_steps: Option<u32>,
     /// The longest turn. Default: "15m".
     pub turn_timeout: Option<Span>,
+}
+
+/// A text, or the file that holds it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Instructions {
+    Text(String),
+    File(InstructionsFile),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InstructionsFile {
+    /// A text file. An edit to it reloads the config.
+    pub file: PathBuf,
 }
 
 /// A word, true for the default word, or false for none.

@@ -19,6 +19,7 @@ use crate::{
         server::{Message, revision},
     },
     tools::{Caller, Dispatcher, Relay},
+    wire::on_demand::LIST_ALL_METHOD,
 };
 
 /// How many progress reports of one call may wait to be sent.
@@ -92,7 +93,12 @@ impl Methods {
     ) -> Result<RawJson, Value> {
         if method == "tools/list" {
             let tools = self.dispatcher.list(&client.caller).await;
-            Ok(json!({"tools": tools}).into())
+            Ok(Value::from_iter([("tools", tools)]).into())
+        } else if method == LIST_ALL_METHOD {
+            let listing = self.dispatcher.list_all(&client.caller).await;
+            // `json!` would copy every tool.
+            let lists = [("tools", listing.listed), ("onDemand", listing.on_demand)];
+            Ok(Value::from_iter(lists).into())
         } else if request.is_stateless() {
             self.handle_stateless(&client.caller, method, request, outgoing)
                 .await

@@ -104,7 +104,8 @@ impl Checker {
             channel_paths: with_aliases(channels.flat_map(|channel| &channel.file_roots)),
         };
         // Only a mount is compared with the rest, so without one we need not find it.
-        if container.is_some() || declared_mounts(desired).next().is_some() {
+        let has_playbooks = desired.groups.values().any(|it| !it.playbooks.is_empty());
+        if container.is_some() || has_playbooks || declared_mounts(desired).next().is_some() {
             checker.program_paths = with_aliases(&program_paths(desired));
             checker.find_writable_mounts(desired, container);
         }

@@ -83,12 +83,14 @@ pub fn has_writable_mount(group: &Group) -> bool {
     group.mounts.iter().any(|mount| mount.write)
 }
 
-/// The mounts that the config gives the group, and those that cover what is hidden in them.
+/// The mounts and playbooks that the config gives the group, and those that cover what is hidden in them.
 fn declared_mounts(group: &Group, checker: &Checker, state_dir: &StateDir) -> Result<Vec<Bind>> {
     let mut binds = Vec::new();
-    for mount in &group.mounts {
+    let mounts = group.mounts.iter().map(|mount| (paths::EXTRA, mount));
+    let playbooks = group.playbooks.iter();
+    for (parent, mount) in mounts.chain(playbooks.map(|it| (paths::PLAYBOOKS, &it.mount))) {
         let CheckedMount { real, hidden } = checker.check_mount(mount)?;
-        let target = Path::new(paths::EXTRA).join(&mount.name);
+        let target = Path::new(parent).join(&mount.name);
         if !hidden.contains(&real) {
             binds.push(Bind::new(&real, &target, Access::writable_if(mount.write)));
         }

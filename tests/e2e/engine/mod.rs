@@ -4,11 +4,14 @@ mod conversation;
 mod fallback;
 mod link;
 mod models;
+mod numbers;
+mod on_demand;
 mod orders;
 mod outages;
 mod prefix;
 mod refusals;
 mod replies;
+mod sizes;
 mod tools;
 
 use std::sync::Mutex;

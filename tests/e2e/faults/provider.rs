@@ -17,7 +17,7 @@ use super::{
     traffic::{is_tick, reminder_in},
     work::{REFUSED_PREFIX, REPLY_PREFIX, Work, summary},
 };
-use crate::harness::*;
+use crate::harness::{model::text, *};
 
 /// What the server says in each error.
 pub const PROVIDER_TEXT: &str = "words of the provider";
@@ -127,8 +127,14 @@ impl Provider {
     }
 
     fn hold(&self, request: &Request) {
-        let prompt = request.prompt();
-        let is_held = |room| prompt.contains(&format!("<chat id=\"chat:{room}\""));
+        // A prompt names its chat only if that is another than the last one's.
+        let texts = request
+            .messages()
+            .iter()
+            .map(|message| text(&message["content"]));
+        let talk: String = texts.collect();
+        let newest_chat = talk.rsplit(" id=\"chat:").next().unwrap_or_default();
+        let is_held = |room| newest_chat.starts_with(&format!("{room}\""));
         loop {
             let mut state = self.state();
             if !state.held_room.is_some_and(is_held) {

@@ -9,6 +9,7 @@ pub mod http;
 pub mod machine;
 pub mod model;
 pub mod script;
+pub mod sizes;
 
 use std::{
     cell::RefCell,

@@ -20,7 +20,7 @@ use super::{
     talk::{EARLY_FACT, Step, Talk, call, say},
 };
 use crate::{
-    engine::{archive, has},
+    engine::{archive, has, lacks},
     harness::{append_messages, wait},
     media::samples::{DOT, dot},
 };
@@ -158,6 +158,15 @@ impl Conversation {
         has(&prompt, text);
     }
 
+    /// How an update names a tool, which depends on whether tools are given on demand.
+    fn told_as<'a>(&self, listed: &'a str, on_demand: &'a str) -> &'a str {
+        if self.shelves == MANY_SHELVES {
+            on_demand
+        } else {
+            listed
+        }
+    }
+
     /// The arguments of each call that has reached a tool.
     fn calls_of(&self, tool: &str) -> Vec<Value> {
         let calls = self.talk.rig.lines("kitchen/calls.jsonl").into_iter();
@@ -219,7 +228,7 @@ impl Conversation {
         self.talk
             .ask("Remember what I eat.", [write, say("Remembered.")]);
         self.talk.ask("What is for lunch?", [say("Beans.")]);
-        self.was_updated("Pia is vegetarian.");
+        self.talk.model_saw("Pia is vegetarian.");
 
         let edit = call(
             "edit_file",
@@ -227,7 +236,8 @@ impl Conversation {
         );
         self.talk.ask("No cheese either.", [edit, say("Changed.")]);
         self.talk.ask("And for dinner?", [say("More beans.")]);
-        self.was_updated("Pia is vegan.");
+        self.talk.model_saw("vegan");
+        lacks(&self.talk.last().prompt(), "<update>");
     }
 
     fn channels_and_photos(&mut self) {
@@ -247,7 +257,7 @@ impl Conversation {
             .reconfigure(&self.config("'kitchen', 'stove', 'outside'"));
         self.talk
             .ask("Anything new?", [say("I can see the garden now.")]);
-        self.was_updated("outside__garden");
+        self.was_updated(self.told_as("outside__garden", "<from-now>outside__*:\ngarden"));
         self.talk.ask(
             "How is the garden?",
             [call("outside__garden", json!({})), say("Pick the basil.")],
@@ -261,7 +271,7 @@ impl Conversation {
             "Is the oven hot?",
             [call("stove__oven", json!({})), say("I may not look.")],
         );
-        self.was_updated("stove__oven");
+        self.was_updated(self.told_as("stove__oven", "<no-longer>stove__*:\noven"));
         assert_eq!(self.calls_of("oven").len(), 1, "a revoked tool was called");
     }
 

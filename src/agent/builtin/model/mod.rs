@@ -8,13 +8,14 @@ mod request;
 mod responses;
 mod split_characters;
 
-use reqwest::RequestBuilder;
+use reqwest::{RequestBuilder, header::CONTENT_TYPE};
+use serde::Serialize;
 
 pub use self::request::{Reply, Request, Search, StopReason};
 use self::{receive::receive, request::Decoder};
 use super::learnt::identity;
 use crate::{
-    agent::{engine::TurnContext, output::TurnOutput},
+    agent::{engine::TurnContext, exact, output::TurnOutput},
     wire::{
         Api,
         cause::Cause,
@@ -37,24 +38,32 @@ pub async fn send(
     match request.model.api {
         Api::Anthropic => {
             let http = post("v1/messages").header("anthropic-version", "2023-06-01");
-            let http = http.json(&anthropic::Body::new(request));
+            let http = with_body(http, &anthropic::Body::new(request));
             exchange::<anthropic::Stream>(http, request, context, output).await
         }
         Api::OpenaiResponses => {
-            let http = post("responses").json(&responses::Body::new(request));
+            let http = with_body(post("responses"), &responses::Body::new(request));
             exchange::<responses::Stream>(http, request, context, output).await
         }
         Api::Openai => {
             let messages = chat::alternate(&request.messages);
-            let http = post("chat/completions").json(&chat::Body::new(request, &messages));
+            let http = with_body(
+                post("chat/completions"),
+                &chat::Body::new(request, &messages),
+            );
             exchange::<chat::Stream>(http, request, context, output).await
         }
         Api::Ollama => {
             let messages = chat::alternate(&request.messages);
-            let http = post("api/chat").json(&ollama::Body::new(request, &messages));
+            let http = with_body(post("api/chat"), &ollama::Body::new(request, &messages));
             exchange::<ollama::Stream>(http, request, context, output).await
         }
     }
+}
+
+fn with_body(http: RequestBuilder, body: &impl Serialize) -> RequestBuilder {
+    http.header(CONTENT_TYPE, "application/json")
+        .body(exact::to_string(body))
 }
 
 /// The inner error is the server's refusal of this very request. The outer one is any other fault.

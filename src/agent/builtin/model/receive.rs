@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     agent::{
+        exact::wrap_numbers,
         output::{DraftTimer, TurnOutput},
         reporter::Reporter,
     },
@@ -91,7 +92,7 @@ pub async fn receive(
         let document = repair(document.as_bytes());
         check(&document, &mut usage)?;
         decoder
-            .read_whole(&document)
+            .read_whole(&wrap_numbers(&document))
             .map_err(|_| unreadable(&document))?;
     }
     if !decoder.is_finished() {
@@ -106,7 +107,9 @@ fn read_event(
     usage: &mut ReportedUsage,
 ) -> Result<(), Fault> {
     check(event, usage)?;
-    decoder.read_event(event).map_err(|_| unreadable(event))
+    decoder
+        .read_event(&wrap_numbers(event))
+        .map_err(|_| unreadable(event))
 }
 
 /// Whether a line is blank, a comment, or a field of an event other than its data.

@@ -44,7 +44,7 @@ pub struct EditArguments {
 }
 
 /// A path that starts with `~` is in the home directory, and another relative one in the group's.
-fn resolve(path: &Path) -> PathBuf {
+pub fn resolve(path: &Path) -> PathBuf {
     match path.strip_prefix("~") {
         Ok(rest) => Path::new(paths::HOME).join(rest),
         Err(_) => Path::new(paths::GROUP).join(path),

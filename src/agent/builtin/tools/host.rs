@@ -2,11 +2,12 @@
 //! model APIs accept.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::{Value, value::to_raw_value};
+use serde_json::{Value, value::RawValue};
 
 use super::output::ToolOutput;
 use crate::agent::{
     builtin::message::Content,
+    exact,
     gateway::Gateway,
     json::items,
     mcp,
@@ -50,8 +51,9 @@ pub async fn call_host_tool(
     name: &str,
     arguments: &Value,
 ) -> anyhow::Result<ToolOutput> {
-    let result = mcp::call_tool(gateway, group, name, &to_raw_value(arguments)?).await?;
-    let result: Value = serde_json::from_str(result.get())?;
+    let arguments = RawValue::from_string(exact::to_string(arguments))?;
+    let result = mcp::call_tool(gateway, group, name, &arguments).await?;
+    let result = exact::parse(result.get())?;
 
     let mut texts = Vec::new();
     let mut images = Vec::new();
@@ -63,7 +65,7 @@ pub async fn call_host_tool(
     if texts.is_empty()
         && let Some(structured) = result.get("structuredContent")
     {
-        texts.push(structured.to_string());
+        texts.push(exact::to_string(structured));
     }
     Ok(ToolOutput {
         content: Content {
@@ -81,7 +83,7 @@ async fn read_block(block: &Value) -> Content {
         return text.into();
     }
     let Some(base64) = fields["data"].as_str().or(fields["blob"].as_str()) else {
-        return block.to_string().into();
+        return exact::to_string(block).into();
     };
     let bytes = STANDARD.decode(base64).unwrap_or_default();
     let Some(kind) = Kind::of(&bytes) else {

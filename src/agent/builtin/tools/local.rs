@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{fetch, files, output::ToolOutput};
 use crate::{
-    agent::{mcp::Tool, shell},
+    agent::{builtin::prefix::OfferedTool, exact, shell},
     wire::Web,
 };
 
@@ -43,24 +43,19 @@ impl LocalTool {
         }
     }
 
-    pub fn definition(self) -> Tool {
-        Tool {
-            name: self.name().into(),
-            description: Some(self.description().into()),
-            schema: self.schema(),
-        }
+    pub fn definition(self) -> OfferedTool {
+        OfferedTool::new(self.name(), self.description(), &self.schema())
     }
 
     fn description(self) -> &'static str {
         match self {
-            Self::Bash => "Run a command in a new shell, and return its output.",
-            Self::ReadFile => "Read a text file or a PDF, or look at an image.",
+            Self::Bash => "Run a command in a new shell.",
+            Self::ReadFile => "Read text, a PDF or an image, from byte `offset` or `page`.",
             Self::WriteFile => "Create or replace a file.",
             Self::EditFile => {
-                "Replace the text `old`, which must occur once in the file unless `all` is true, \
-                 with `new`."
+                "Replace `old`, which must occur once unless `all` is true, with `new`."
             }
-            Self::WebFetch => "Read a web page as text, or a PDF or an image.",
+            Self::WebFetch => "Read a web page, as read_file reads a file.",
         }
     }
 
@@ -105,9 +100,9 @@ impl LocalTool {
 fn paged_schema(source: &str) -> Value {
     let properties = json!({
         source: {"type": "string"},
-        "offset": {"type": "integer", "description": "The byte to start at, to read on"},
-        "page": {"type": "integer", "description": "The PDF page to start at"},
-        "as_images": {"type": "boolean", "description": "Also see the PDF's pages"},
+        "offset": {"type": "integer"},
+        "page": {"type": "integer"},
+        "as_images": {"type": "boolean", "description": "Also see a PDF's pages"},
     });
     object_schema(properties, &[source])
 }
@@ -116,8 +111,8 @@ fn object_schema(properties: Value, required: &[&str]) -> Value {
     json!({"type": "object", "properties": properties, "required": required})
 }
 
-fn parse<'a, T: Deserialize<'a>>(arguments: &'a Value) -> anyhow::Result<T> {
-    T::deserialize(arguments).context("bad arguments")
+fn parse<T: DeserializeOwned>(arguments: &Value) -> anyhow::Result<T> {
+    serde_json::from_str(&exact::to_string(arguments)).context("bad arguments")
 }
 
 #[derive(Deserialize)]

@@ -5,26 +5,26 @@ mod files;
 mod host;
 mod local;
 mod output;
+mod own_edits;
 mod paging;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use serde_json::{Value, json, value::to_raw_value};
+use serde_json::json;
 
 use self::local::LocalTool;
-pub use self::{host::call_host_tool, output::ToolOutput};
+pub use self::{host::call_host_tool, output::ToolOutput, own_edits::count_own_edits_as_told};
 use super::{message::Call, prefix::OfferedTool};
 use crate::{
-    agent::{mcp::Tool, schema::PortableSchema},
-    wire::Web,
+    agent::{exact, json::string, mcp::Tool, schema::PortableSchema},
+    wire::{
+        Web,
+        on_demand::{CALL_TOOL, IndirectCall, call_tool_definition},
+    },
 };
 
 /// The name of the provider's own search tool, which no other tool may have.
 const PROVIDER_SEARCH: &str = "web_search";
-
-/// Calls a tool that a request does not list: one that came after the conversation had begun, or
-/// one past the provider's limit.
-const CALL_TOOL: &str = "call_tool";
 
 pub struct Toolbox {
     web: Web,
@@ -32,13 +32,8 @@ pub struct Toolbox {
     listed: Vec<Tool>,
     offered: Vec<OfferedTool>,
     local_tools: Vec<LocalTool>,
-    /// By the name that the model sees.
-    host_tools: HashMap<String, HostTool>,
-}
-
-struct HostTool {
-    name: String,
-    schema: PortableSchema,
+    /// The position of each tool in `listed`, by the name that the model sees.
+    positions: HashMap<String, usize>,
 }
 
 /// Where a call is run.
@@ -51,44 +46,41 @@ pub enum Route<'a> {
 impl Toolbox {
     pub fn new(web: Web, listed: Vec<Tool>) -> Self {
         let local_tools = LocalTool::available(web);
-        let mut offered: Vec<_> = local_tools
-            .iter()
-            .map(|tool| tool.definition())
-            .map(|tool| offer(tool.name, tool.description, &tool.schema))
-            .collect();
-        offered.push(call_tool_definition());
+        let mut offered = Vec::from_iter(local_tools.iter().map(|tool| tool.definition()));
+        // It is always offered, since a tool may be granted after the conversation has begun.
+        let call_tool = call_tool_definition();
+        offered.push(OfferedTool::new(
+            CALL_TOOL,
+            string(&call_tool["description"]),
+            &PortableSchema::new(&call_tool["inputSchema"]).schema,
+        ));
         let own_count = offered.len();
 
-        // Scoped tools come last, so that only they are past a provider's limit.
-        let mut in_order = Vec::from_iter(&listed);
-        in_order.sort_by_key(|tool| tool.name.contains("__"));
-        let mut host_tools = HashMap::new();
-        for tool in in_order {
+        let host_names: HashSet<_> = listed.iter().map(|tool| tool.name.as_str()).collect();
+        let mut in_order = Vec::from_iter(listed.iter().enumerate());
+        in_order.retain(|(_, tool)| tool.name != CALL_TOOL);
+        // The host's own tools come first, so that groups with other scopes share more of a cache.
+        in_order.sort_by_key(|(_, tool)| tool.name.contains("__"));
+        let mut positions = HashMap::new();
+        for (position, tool) in in_order {
+            // No tool gets the host's name for another, so that a call may give either name.
             let is_taken = |name: &str| {
                 let is_own = offered[..own_count].iter().any(|own| own.name == name);
-                name == PROVIDER_SEARCH || is_own || host_tools.contains_key(name)
+                let is_of_another = name != tool.name && host_names.contains(name);
+                name == PROVIDER_SEARCH || is_own || is_of_another || positions.contains_key(name)
             };
             let name = host::name_for_model(&tool.name, is_taken);
-            let schema = PortableSchema::new(&tool.schema);
-            offered.push(offer(
-                name.clone(),
-                tool.description.clone(),
-                &schema.schema,
-            ));
-            host_tools.insert(
-                name,
-                HostTool {
-                    name: tool.name.clone(),
-                    schema,
-                },
-            );
+            if !tool.is_on_demand {
+                offered.push(offer_host_tool(&name, tool));
+            }
+            positions.insert(name, position);
         }
         Self {
             web,
             listed,
             offered,
             local_tools,
-            host_tools,
+            positions,
         }
     }
 
@@ -101,33 +93,63 @@ impl Toolbox {
         &self.offered
     }
 
+    /// A tool that is given on demand, as it would be offered.
+    pub fn on_demand(&self, name: &str) -> Option<OfferedTool> {
+        let tool = self.host_tool(name).filter(|tool| tool.is_on_demand)?;
+        Some(offer_host_tool(name, tool))
+    }
+
     /// The host's name for the tool that the model knows as `name`.
     pub fn host_name(&self, name: &str) -> Option<&str> {
-        self.host_tools.get(name).map(|tool| &*tool.name)
+        self.host_tool(name).map(|tool| &*tool.name)
+    }
+
+    /// `name` may be the model's or the host's.
+    fn host_tool(&self, name: &str) -> Option<&Tool> {
+        match self.positions.get(name) {
+            Some(position) => self.listed.get(*position),
+            None => self.listed.iter().find(|tool| tool.name == name),
+        }
+    }
+
+    fn local_tool(&self, name: &str) -> Option<LocalTool> {
+        let mut tools = self.local_tools.iter().copied();
+        tools.find(|tool| tool.name() == name)
     }
 
     /// The call that the model means, with its arguments as the tool takes them.
-    pub fn resolve(&self, call: &Call) -> Call {
-        let mut call = call.clone();
-        if call.name == CALL_TOOL
-            && let Some(name) = call.arguments["name"].as_str()
-        {
-            call.name = name.into();
-            call.arguments = match call.arguments["arguments"].take() {
-                Value::Null => json!({}),
-                Value::String(text) => Call::parse_arguments(&text),
-                arguments => arguments,
+    pub fn resolve(&self, written: &Call) -> Call {
+        let mut call = written.clone();
+        let is_indirect = call.name == CALL_TOOL;
+        if is_indirect {
+            // The host tells the model what is wrong with any other arguments.
+            let Some(inner) = IndirectCall::parse(&call.arguments_as_written()) else {
+                return call;
             };
+            call.name = inner.name;
+            call.arguments = Call::parse_arguments(&inner.arguments);
         }
-        if let Some(tool) = self.host_tools.get(&call.name) {
-            call.arguments = tool.schema.restore_arguments(call.arguments);
+        if self.local_tool(&call.name).is_some() {
+            return call;
+        }
+        let tool = self.host_tool(&call.name);
+        // `find_tools` shows a tool's own schema, and a request or an update the portable one.
+        if let Some(tool) = tool.filter(|tool| !(is_indirect && tool.is_on_demand)) {
+            call.arguments = PortableSchema::new(&tool.schema).restore_arguments(call.arguments);
+        }
+        let is_offered = tool.is_some_and(|tool| !tool.is_on_demand);
+        if is_indirect || (!is_offered && exact::is_object(&call.arguments)) {
+            // If this fails, the host adds the tool's definition, or the names that are like it.
+            let name = tool.map_or(&call.name, |tool| &tool.name);
+            call.arguments = json!({"name": name, "arguments": call.arguments});
+            call.name = CALL_TOOL.into();
         }
         call
     }
 
     pub fn route<'a>(&'a self, name: &'a str) -> Route<'a> {
-        if let Some(tool) = self.local_tools.iter().find(|tool| tool.name() == name) {
-            return Route::Local(*tool);
+        if let Some(tool) = self.local_tool(name) {
+            return Route::Local(tool);
         }
         // A name that the group does not have, or no longer has, goes to the host too. The host
         // refuses it, and the attempt is then in its audit trail.
@@ -135,25 +157,7 @@ impl Toolbox {
     }
 }
 
-fn offer(name: String, description: Option<String>, schema: &Value) -> OfferedTool {
-    OfferedTool {
-        name,
-        description: description.unwrap_or_default(),
-        parameters: to_raw_value(schema).unwrap_or_default(),
-    }
-}
-
-fn call_tool_definition() -> OfferedTool {
-    let description = "Call a tool that is described in a <tool-for-call_tool> element.";
-    let arguments = json!({"type": "object", "additionalProperties": true});
-    let schema = json!({
-        "type": "object",
-        "properties": {"name": {"type": "string"}, "arguments": arguments},
-        "required": ["name", "arguments"],
-    });
-    offer(
-        CALL_TOOL.into(),
-        Some(description.into()),
-        &PortableSchema::new(&schema).schema,
-    )
+fn offer_host_tool(name: &str, tool: &Tool) -> OfferedTool {
+    let description = tool.description.as_deref().unwrap_or_default();
+    OfferedTool::new(name, description, &PortableSchema::new(&tool.schema).schema)
 }

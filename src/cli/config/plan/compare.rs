@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
+    files,
     reach::{self, ReachChange},
     stranded,
 };
@@ -46,6 +47,8 @@ pub struct Plan {
     pub update: Vec<String>,
     /// Each changed key, with its old and its new value.
     pub keys: Vec<String>,
+    /// The instructions and the playbooks whose text changes.
+    pub edited: Vec<String>,
     pub lock: Vec<String>,
     pub needs_restart: Vec<&'static str>,
     /// Each is a kind and two names, such as "group main to family".
@@ -84,6 +87,7 @@ impl Plan {
                 .collect(),
             reach: reach::between(&old.desired, &new.desired, new_files),
             keys: changed_keys(&[], &old.merged, &new.merged),
+            edited: files::between(&old.desired, &new.desired),
             lock: changed_tools(old_lock.as_ref(), new_lock),
             rename: renames
                 .iter()

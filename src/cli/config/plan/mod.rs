@@ -1,6 +1,7 @@
 //! `nonnaclaw plan`.
 
 mod compare;
+mod files;
 mod reach;
 mod render;
 mod stranded;
@@ -23,7 +24,7 @@ use super::{
 };
 use crate::{
     cli::global::Global,
-    config::{self, Loaded, Source, desired::Lock},
+    config::{self, Loaded, Source, desired::Lock, group_files::GroupFiles},
 };
 
 #[derive(clap::Args)]
@@ -45,6 +46,7 @@ enum Format {
 
 /// A valid config file, with the lock file that is next to it.
 struct ConfigFile {
+    path: PathBuf,
     loaded: Loaded,
     lock: Option<Lock>,
 }
@@ -53,12 +55,20 @@ impl ConfigFile {
     fn load(source: &Source) -> Result<Self> {
         let mut loaded = config::load(source);
         let lock = take_desired(&mut loaded)?.settings.lock.clone();
-        Ok(Self { loaded, lock })
+        Ok(Self {
+            path: source.file.clone(),
+            loaded,
+            lock,
+        })
     }
 
-    /// Resolves the config as if it were in `location.file`, but keeps its own lock.
+    /// Resolves the config as if it were in `location.file`, but keeps its own lock, instructions
+    /// and playbooks.
     fn resolve_at(&self, location: &Source) -> Result<Version> {
-        let mut version = resolve(self.loaded.moved_to(&location.file), location)?;
+        let old_dir = self.path.parent().unwrap_or(&self.path);
+        let new_dir = location.file.parent().unwrap_or(&location.file);
+        let files = self.loaded.group_files.moved(old_dir, new_dir);
+        let mut version = resolve(self.loaded.moved_to(&location.file), files, location)?;
         Arc::make_mut(&mut version.desired.settings).lock = self.lock.clone();
         Ok(version)
     }
@@ -73,7 +83,13 @@ pub async fn run(args: Args, global: &Global) -> Result<String> {
         load_old(global, old_path)?.resolve_at(&location)?
     } else {
         let merged = daemon_config(global, &mut location).await?;
-        resolve(merged, &location)?
+        // The daemon follows its files, so they are what it runs. One that is gone counts as removed.
+        let files = config::load_merged(merged.clone(), &location).group_files;
+        resolve(
+            merged,
+            files.moved(&location.file, &location.file),
+            &location,
+        )?
     };
     let new = new_file.resolve_at(&location)?;
 
@@ -98,7 +114,7 @@ fn load_old(global: &Global, path: &Path) -> Result<ConfigFile> {
     })
 }
 
-fn resolve(merged: Value, location: &Source) -> Result<Version> {
-    let desired = config::load_merged(merged.clone(), location).into_desired()?;
+fn resolve(merged: Value, files: GroupFiles, location: &Source) -> Result<Version> {
+    let desired = config::load_merged_with(merged.clone(), Some(files), location).into_desired()?;
     Ok(Version { merged, desired })
 }

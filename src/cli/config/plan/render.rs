@@ -90,6 +90,7 @@ fn sections(plan: &Plan) -> Vec<Section> {
             prefixed("!", &plan.needs_restart),
         ),
         Section::new("Locked tools", prefixed("!", &plan.lock)),
+        Section::new("Edited", prefixed("!", &plan.edited)),
         Section::new("Keys", prefixed("!", &plan.keys)),
     ]);
     sections.retain(|section| !section.body.is_empty());

@@ -1,4 +1,4 @@
-//! Fetches and reads the skills that have a manifest.
+//! Fetches and reads the skills that have a manifest, or else the playbooks in their place.
 
 use std::{
     fs,
@@ -8,18 +8,27 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::summary::{Summary, name_from};
+use super::{
+    playbooks::Playbooks,
+    summary::{Summary, name_from},
+};
 use crate::{config::manifest, domain::text::one_line};
 
 const MANIFEST_FILES: [&str; 2] = ["skill.toml", "skill.json"];
 const GUIDE_FILE: &str = "SKILL.md";
 
+pub enum Contents {
+    Skills(Vec<Summary>),
+    Playbooks(Playbooks),
+}
+
 /// `source` is a preset, a directory or a git URL. A repository is cloned to `into`, if given.
-pub fn read(source: &str, into: Option<&Path>, config_dir: &Path) -> Result<Vec<Summary>> {
+pub fn read(source: &str, into: Option<&Path>, config_dir: &Path) -> Result<Contents> {
     if let Some(preset) = source.strip_prefix(manifest::PRESET_PREFIX) {
         let guide = manifest::preset_file(preset, GUIDE_FILE).map(String::from);
         let skill = manifest::read(source)?;
-        return Ok(vec![Summary::new(preset, source, &skill, guide)?]);
+        let summary = Summary::new(preset, source, &skill, guide)?;
+        return Ok(Contents::Skills(vec![summary]));
     }
     if Path::new(source).is_dir() {
         return read_skills(&path::absolute(source)?, config_dir);
@@ -74,21 +83,32 @@ fn git_clone(url: &str, target: &Path) -> Result<()> {
     Ok(())
 }
 
-fn read_skills(dir: &Path, config_dir: &Path) -> Result<Vec<Summary>> {
+fn read_skills(dir: &Path, config_dir: &Path) -> Result<Contents> {
     let skill_dirs = find_skill_dirs(dir)?;
-    ensure!(
-        !skill_dirs.is_empty(),
-        "neither {} nor a directory in it holds {}",
-        dir.display(),
-        MANIFEST_FILES.join(" or ")
-    );
     let config_dir = config_dir
         .canonicalize()
         .unwrap_or_else(|_| config_dir.into());
-    skill_dirs
-        .iter()
-        .map(|skill_dir| read_skill(skill_dir, &config_dir))
-        .collect()
+    if skill_dirs.is_empty() {
+        let dir = dir.canonicalize()?;
+        let playbooks = Playbooks::find(&dir, &as_written(&dir, &config_dir))?;
+        return playbooks.map(Contents::Playbooks).with_context(|| {
+            format!(
+                "neither {} nor a directory in it holds {}, or a playbook's {GUIDE_FILE}",
+                dir.display(),
+                MANIFEST_FILES.join(" or ")
+            )
+        });
+    }
+    let summaries = skill_dirs.iter().map(|it| read_skill(it, &config_dir));
+    Ok(Contents::Skills(summaries.collect::<Result<_>>()?))
+}
+
+/// How a config in `config_dir` names `dir`.
+fn as_written(dir: &Path, config_dir: &Path) -> PathBuf {
+    match dir.strip_prefix(config_dir) {
+        Ok(relative) => Path::new(".").join(relative),
+        Err(_) => dir.to_owned(),
+    }
 }
 
 /// `dir` itself if it holds a skill, or else those of its subdirectories that do.
@@ -112,10 +132,7 @@ fn has_manifest(dir: &Path) -> bool {
 
 fn read_skill(dir: &Path, config_dir: &Path) -> Result<Summary> {
     let skill = manifest::read(dir.to_str().context("the directory's name is not UTF-8")?)?;
-    let from = match dir.strip_prefix(config_dir) {
-        Ok(relative) => Path::new(".").join(relative),
-        Err(_) => dir.to_owned(),
-    };
+    let from = as_written(dir, config_dir);
     let dir_name = dir.file_name().unwrap_or_default().to_string_lossy();
     let guide = fs::read_to_string(dir.join(GUIDE_FILE)).ok();
     Summary::new(&dir_name, &from.to_string_lossy(), &skill, guide)

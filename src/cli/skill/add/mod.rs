@@ -1,7 +1,7 @@
 //! `nonnaclaw skill add`. It prints config, and runs nothing of a skill.
 //!
-//! A skill that has a manifest is read by `manifests`, and described by `summary`. Any other takes
-//! these steps:
+//! A skill that has a manifest is read by `manifests`, and described by `summary`. A folder
+//! with only a SKILL.md is described by `playbooks`. Any other takes these steps:
 //!
 //! 1. `pasted` finds the servers in a README's JSON.
 //! 2. `convert` makes a `draft` of each, with `launcher` and `docker` to read its command line, and
@@ -15,6 +15,7 @@ mod launcher;
 mod manifests;
 mod names;
 mod pasted;
+mod playbooks;
 mod registry;
 mod secrets;
 mod summary;
@@ -31,6 +32,7 @@ use anyhow::{Context, Result, ensure};
 
 use self::{
     draft::{Addition, Draft},
+    manifests::Contents,
     names::TakenNames,
     registry::Requirement,
 };
@@ -60,12 +62,8 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         convert::all(&json)?
     } else {
         let config_dir = source.file.parent().unwrap_or(&source.file);
-        let summaries = manifests::read(&args.source, args.into.as_deref(), config_dir)?;
-        if global.json {
-            return output::json(&summaries);
-        }
-        let mut texts = summaries.iter().map(|each| each.render(&source.file));
-        return texts.try_for_each(|text| output::line(&text));
+        let contents = manifests::read(&args.source, args.into.as_deref(), config_dir)?;
+        return print_contents(&contents, &source.file, global);
     };
 
     let merged = config::load(&source).merged;
@@ -96,6 +94,21 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     additions
         .iter()
         .try_for_each(|addition| output::line(&format!("\n{}", addition.config)))
+}
+
+fn print_contents(contents: &Contents, config_file: &Path, global: &Global) -> Result<()> {
+    match contents {
+        Contents::Skills(summaries) if global.json => output::json(summaries),
+        Contents::Skills(summaries) => {
+            let mut texts = summaries.iter().map(|each| each.render(config_file));
+            texts.try_for_each(|text| output::line(&text))
+        }
+        Contents::Playbooks(playbooks) if global.json => output::json(playbooks),
+        Contents::Playbooks(playbooks) => {
+            output::note(&playbooks.introduction(config_file));
+            output::line(playbooks.config())
+        }
+    }
 }
 
 /// `None` if `source` is neither JSON nor a file.

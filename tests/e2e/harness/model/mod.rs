@@ -94,11 +94,12 @@ async fn respond(
     script: Arc<Script>,
 ) -> anyhow::Result<Response<Channel<Bytes, std::io::Error>>> {
     let (head, body) = request.into_parts();
-    let body = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
+    let bytes = body.collect().await?.to_bytes();
     let request = Arc::new(Request {
         path: head.uri.path().into(),
         headers: head.headers,
-        body,
+        body: serde_json::from_slice(&bytes).unwrap_or_default(),
+        bytes,
     });
     let answer = if Api::at(&request.path).is_some() {
         let request = request.clone();

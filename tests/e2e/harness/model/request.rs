@@ -1,5 +1,6 @@
 //! A request as it arrived, and ways to read it whatever its API.
 
+use bytes::Bytes;
 use hyper::HeaderMap;
 use serde_json::Value;
 
@@ -29,6 +30,8 @@ pub struct Request {
     pub path: String,
     pub headers: HeaderMap,
     pub body: Value,
+    /// The body as it was sent.
+    pub bytes: Bytes,
 }
 
 /// The items of a list. Any other value has none.

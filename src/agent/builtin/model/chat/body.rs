@@ -4,10 +4,13 @@ use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    agent::builtin::{
-        message::{Answer, Content, Message, PlainReasoning},
-        model::request::Request,
-        prefix::OfferedTool,
+    agent::{
+        builtin::{
+            message::{Answer, Content, Message, PlainReasoning},
+            model::request::Request,
+            prefix::OfferedTool,
+        },
+        exact,
     },
     wire::Effort,
 };
@@ -193,7 +196,7 @@ fn assistant_message<'a>(answer: &'a Answer, demands: &mut Demands) -> ChatMessa
         id: &call.id,
         function: Function {
             name: &call.name,
-            arguments: call.arguments_as_object().to_string(),
+            arguments: exact::to_string(&call.arguments_as_object()),
         },
         extra_content: call.signature.clone(),
     }));

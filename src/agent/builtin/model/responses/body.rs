@@ -4,9 +4,12 @@ use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    agent::builtin::{
-        message::{Answer, Content, Message},
-        model::request::Request,
+    agent::{
+        builtin::{
+            message::{Answer, Content, Message},
+            model::request::Request,
+        },
+        exact,
     },
     wire::Effort,
 };
@@ -136,7 +139,7 @@ fn answer_items(answer: &Answer) -> Vec<Item<'_>> {
     let calls = answer.calls.iter().map(|call| Item::FunctionCall {
         call_id: &call.id,
         name: &call.name,
-        arguments: call.arguments_as_object().to_string(),
+        arguments: exact::to_string(&call.arguments_as_object()),
     });
     text.into_iter().chain(calls).collect()
 }

@@ -4,9 +4,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    agent::builtin::{
-        message::{BoundParts, Call},
-        model::request::{Decoder, Reply, Search, StopReason},
+    agent::{
+        builtin::{
+            message::{BoundParts, Call},
+            model::request::{Decoder, Reply, Search, StopReason},
+        },
+        exact,
     },
     wire::fault::Fault,
 };
@@ -215,7 +218,7 @@ impl Item {
                 "id": id.as_ref()?,
                 "call_id": call_id,
                 "name": name,
-                "arguments": Some(Call::parse_arguments(arguments)).filter(Value::is_object)?.to_string(),
+                "arguments": exact::to_string(&Some(Call::parse_arguments(arguments)).filter(exact::is_object)?),
             }),
             Self::Reasoning {
                 id,
