@@ -13,6 +13,7 @@ use tokio::{
     net::{TcpListener, TcpStream, UnixStream},
 };
 
+use super::activity::note_activity;
 use crate::wire::paths;
 
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
@@ -88,7 +89,10 @@ async fn forward_connections(loopback_port: TcpListener) {
 pub async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {
-            Ok((connection, _)) => return connection,
+            Ok((connection, _)) => {
+                note_activity();
+                return connection;
+            }
             // There are no file descriptors left, so wait for a connection to end.
             Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
         }

@@ -1,5 +1,6 @@
 //! What runs inside a sandbox, as its first process. It imports only [`crate::wire`].
 
+mod activity;
 mod archive;
 mod attachment_text;
 mod attachments;

@@ -18,6 +18,7 @@ use tokio::{
 };
 
 use super::{
+    activity::wait_for_end_of_activity,
     egress, gateway,
     process::{self, Child},
     serve::report,
@@ -29,8 +30,17 @@ use crate::wire::{
 
 /// Serves the host until it closes the control socket, which it also does by dying. The container,
 /// with every process in it, ends when this returns.
-pub async fn run() -> Result<()> {
+///
+/// `release_memory` is called after each program has started, and when new connections have stopped
+/// coming, since this process then mostly waits.
+pub async fn run(release_memory: fn()) -> Result<()> {
     tokio::spawn(process::reap_children(signal(SignalKind::child())?));
+    tokio::spawn(async move {
+        loop {
+            wait_for_end_of_activity().await;
+            release_memory();
+        }
+    });
     gateway::open_loopback_port().await?;
     egress::start().await?;
     let socket = Path::new(paths::RUN).join(paths::CONTROL_SOCKET);
@@ -43,7 +53,7 @@ pub async fn run() -> Result<()> {
         else {
             return Ok(());
         };
-        tokio::spawn(run_program(socket, [stdin, stdout, stderr]));
+        tokio::spawn(run_program(socket, [stdin, stdout, stderr], release_memory));
     }
 }
 
@@ -60,7 +70,7 @@ fn receive_descriptors(control: &UnixStream) -> io::Result<Vec<OwnedFd>> {
     }
 }
 
-async fn run_program(socket: OwnedFd, stdio: [OwnedFd; 3]) -> Result<()> {
+async fn run_program(socket: OwnedFd, stdio: [OwnedFd; 3], release_memory: fn()) -> Result<()> {
     let mut socket = UnixStream::from_std(socket.into())?;
     let (from_host, mut to_host) = socket.split();
     let mut lines = BufReader::new(from_host).lines();
@@ -73,6 +83,7 @@ async fn run_program(socket: OwnedFd, stdio: [OwnedFd; 3]) -> Result<()> {
         }
     };
     report(&mut to_host, LaunchEvent::Started { pid: child.pid() }).await?;
+    release_memory();
     tokio::select! {
         _ = child.wait() => {}
         _ = lines.next_line() => {

@@ -11,7 +11,9 @@ use jaq_json::{Val, read};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    domain::text::clip, platform::limits::limit_address_space, policy::jq::Filter,
+    domain::text::clip,
+    platform::{limits::limit_address_space, memory::release_memory},
+    policy::jq::Filter,
     wire::json::repair,
 };
 
@@ -55,6 +57,7 @@ pub(super) type Response = Result<Outputs, String>;
 /// Answers one request on each line until its input ends.
 pub fn run() -> anyhow::Result<()> {
     limit_address_space(MAX_MEMORY_BYTES);
+    release_memory();
     let mut evaluator = Evaluator::default();
     for line in io::stdin().lines() {
         let request: Request = serde_json::from_str(&line?)?;

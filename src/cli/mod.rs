@@ -34,6 +34,7 @@ use crate::{
     agent, channel,
     domain::{names::Name, redact},
     ollama,
+    platform::memory::release_memory,
 };
 
 /// A personal assistant that lives in your chats.
@@ -158,7 +159,7 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
         }
         Command::OllamaMcp => ollama::run().await?,
         Command::Agent => agent::run().await?,
-        Command::SkillInit => agent::skill::run().await?,
+        Command::SkillInit => agent::skill::run(release_memory).await?,
         Command::Jq => channel::worker::run()?,
         Command::Decode { request } => agent::decoder::run(&request)?,
     }

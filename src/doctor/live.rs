@@ -187,7 +187,7 @@ fn check_call(skill: &str, call: SampleCall, tools: &[Value]) -> Vec<Finding> {
         let mut key = vec!["skills", skill];
         key.extend(call.table.split('.'));
         key.push(last_key);
-        if call.is_optional() {
+        if call.is_optional {
             return Finding::warning(&key, message);
         }
         Finding::error(&key, message)

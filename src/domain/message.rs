@@ -1,5 +1,7 @@
 //! What the assistant says to a chat.
 
+use serde_json::Value;
+
 use super::names::ChatId;
 
 /// A message that is ready for the outbox: redacted, and split to fit its chat.
@@ -36,4 +38,10 @@ impl Outgoing {
             ..self
         }
     }
+}
+
+/// `reply` is the JSON for `$reply`.
+pub fn names_a_thread(reply: &str) -> bool {
+    let reply: Value = serde_json::from_str(reply).unwrap_or_default();
+    !reply["thread"].is_null() && reply["thread"] != ""
 }

@@ -26,7 +26,7 @@ pub fn loaded_libraries() -> io::Result<Vec<Library>> {
 }
 
 /// The file that one line of the memory map names, if it names one.
-fn mapped_file(line: &str) -> Option<&Path> {
+pub(super) fn mapped_file(line: &str) -> Option<&Path> {
     let path = &line[line.find('/')?..];
     Some(Path::new(path.trim_end_matches(" (deleted)")))
 }

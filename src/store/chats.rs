@@ -10,7 +10,7 @@ use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::db::{Db, Millis, decoded, optional_time, parsed, time};
-use crate::domain::names::ChatId;
+use crate::domain::{message::names_a_thread, names::ChatId};
 
 #[derive(Debug, Clone, Default)]
 pub struct ChatState {
@@ -170,17 +170,23 @@ impl Db<'_> {
         time: Timestamp,
         reply: Option<&str>,
     ) -> Result<()> {
+        let is_kept_out =
+            reply.is_some_and(names_a_thread) && self.replies_outside_threads(chat)?;
+        let reply = reply.filter(|_| !is_kept_out);
         let sql = "INSERT INTO chats (chat, name, last_at, reply) VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT DO UPDATE SET
                        name = coalesce(?2, name),
                        last_at = max(?3, coalesce(last_at, 0)),
-                       reply = CASE
-                           WHEN ?4 IS NULL THEN reply
-                           WHEN reply IS NULL OR NOT json_valid(reply) OR NOT json_valid(?4) THEN ?4
-                           WHEN ?4 ->> 'thread' != '' AND coalesce(reply ->> 'thread', '') = ''
-                           THEN reply ELSE ?4 END";
+                       reply = coalesce(?4, reply)";
         self.exec(sql, params![&**chat, name, Millis(time), reply])?;
         Ok(())
+    }
+
+    /// Whether the chat has a `$reply`, and that names no thread.
+    fn replies_outside_threads(&self, chat: &ChatId) -> Result<bool> {
+        let sql = "SELECT reply FROM chats WHERE chat = ? AND json_valid(reply)";
+        let reply: Option<String> = self.value(sql, [&**chat])?;
+        Ok(reply.is_some_and(|reply| !names_a_thread(&reply)))
     }
 
     pub fn set_recent_digests(&self, chat: &ChatId, digests: &[String]) -> Result<()> {

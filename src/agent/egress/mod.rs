@@ -15,6 +15,7 @@ use anyhow::{Context, Result};
 use tokio::net::UdpSocket;
 
 use self::{dns::Query, host::PortUpdates, listeners::Listeners, names::Names};
+use super::activity::note_activity;
 use crate::wire::network::{EGRESS_VARIABLE, NamedPorts, RESOLVER};
 
 const DNS_PORT: u16 = 53;
@@ -61,6 +62,7 @@ impl Egress {
                     }
                 }
             }
+            note_activity();
         }
     }
 

@@ -1,4 +1,4 @@
-//! Decides whether a message from an allowed sender is meant for the assistant.
+//! Decides whether a message is meant for the assistant.
 
 use anyhow::Result;
 
@@ -8,11 +8,18 @@ use crate::{
         time::TimeExt,
         words::{mentions, mentions_aloud},
     },
+    policy::command,
     store::{
         Db,
         inbox::{Message, QuoteAuthor, Voice},
     },
 };
+
+/// A transcript may be misheard, so it is never a command.
+pub fn is_command(group: &Group, message: &Message) -> bool {
+    let is_typed = message.body.voice != Some(Voice::Transcribed);
+    is_typed && command::parse(&message.body.text, group.trigger.as_deref()).is_some()
+}
 
 /// `is_mentioned` says that the service marks the assistant as addressed.
 pub fn is_addressed(db: &Db, group: &Group, message: &Message, is_mentioned: bool) -> Result<bool> {

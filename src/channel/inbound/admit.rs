@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{
-    addressed::is_addressed,
+    addressed::{is_addressed, is_command},
     answers::read_answer,
     classify::Classified,
     echo::{Author, Echo, find_echo, is_from_assistant},
@@ -16,7 +16,6 @@ use crate::{
     channel::mapping::item::Item,
     config::desired::{Channel, Desired, Group},
     domain::{names::ChatId, text::clip},
-    policy::command,
     store::{
         Db,
         inbox::{Body, InboxRow, Kind, MAX_TEXT, Message, Voice},
@@ -272,9 +271,7 @@ pub fn is_allowed_sender(group: &Group, chat: &ChatId, sender: &str) -> bool {
 /// Returns `None` for a command from a sender who may not give one.
 fn inbox_kind(db: &Db, group: &Group, row: &Message, is_mentioned: bool) -> Result<Option<Kind>> {
     let is_allowed = is_allowed_sender(group, &row.chat, &row.sender);
-    // A transcript may be misheard, so it is never a command.
-    let is_typed = row.body.voice != Some(Voice::Transcribed);
-    if is_typed && command::parse(&row.body.text, group.trigger.as_deref()).is_some() {
+    if is_command(group, row) {
         return Ok(is_allowed.then_some(Kind::Command));
     }
     if is_allowed && is_addressed(db, group, row, is_mentioned)? {

@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 
-use super::likeness::{is_same_text, without_markup};
+use super::{
+    addressed::is_command,
+    likeness::{is_same_text, without_markup},
+};
 use crate::{
     config::desired::{Desired, Group},
     domain::time::TimeExt,
@@ -29,9 +32,11 @@ pub fn read_answer(
     row: &mut Message,
     quote: Option<&Quote>,
 ) -> Result<()> {
-    let trigger = group.trigger.as_deref();
-    let decision = command::parse_reply(&row.body.text, trigger);
-    if !group.admin || (quote.is_none() && decision.is_none()) {
+    if !group.admin {
+        return Ok(());
+    }
+    let decision = command::parse_reply(&row.body.text, group.trigger.as_deref());
+    if quote.is_none() && decision.is_none() {
         return Ok(());
     }
     let pieces = db.approval_pieces(&row.chat)?;
@@ -47,8 +52,7 @@ pub fn read_answer(
         Some(quote) => recent.any(|piece| is_part_of(quote, piece)),
         None => recent.any(|piece| piece.is_last_in_chat),
     };
-    let is_command = row.body.voice.is_none() && command::parse(&row.body.text, trigger).is_some();
-    if is_about_request && !is_command {
+    if is_about_request && !is_command(group, row) {
         let notice = desired.compose(&row.chat, NOT_AN_ANSWER, row.body.reply.as_deref());
         db.post(&notice.unknown_to_model())?;
     }

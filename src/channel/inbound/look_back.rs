@@ -89,20 +89,59 @@ struct Scan {
     empty_pages: u32,
 }
 
-/// The time before which an ordinary poll may not list a new message, if a scan can. `newest` is
-/// the feed's position, and `oldest_listed` is from the first page of the last poll.
-pub fn end_of_gap(
-    inbound: &Inbound,
-    newest: Timestamp,
+/// What the first page of an ordinary poll leaves to the scans.
+#[derive(Default)]
+pub struct FirstPage {
+    /// The time of its oldest message. Absent if the server has no page before it.
     oldest_listed: Option<Timestamp>,
-) -> Option<Timestamp> {
-    // These servers list in the order of arrival, so nothing is ever behind their position.
-    if inbound.consumes || inbound.asks_by_cursor() {
-        return None;
+    /// The arguments for the page before it, if a scan can start there.
+    older_arguments: Option<String>,
+}
+
+impl FirstPage {
+    /// `arguments` asked for `page`, whose oldest message is from `oldest_listed`.
+    pub async fn of(
+        reader: PageReader<'_>,
+        inbound: &Inbound,
+        arguments: &str,
+        page: &Page,
+        oldest_listed: Option<Timestamp>,
+    ) -> Self {
+        let without_older_arguments = Self {
+            oldest_listed,
+            older_arguments: None,
+        };
+        // A scan that asks by time has a first page of its own.
+        if lists_by_arrival(inbound) || inbound.asks_by_time() || oldest_listed.is_none() {
+            return without_older_arguments;
+        }
+        match reader.older_arguments(arguments, page).await {
+            Ok(None) => Self::default(),
+            Ok(older_arguments) => Self {
+                oldest_listed,
+                older_arguments,
+            },
+            // A scan meets the same failure, and reports it.
+            Err(_) => without_older_arguments,
+        }
     }
-    let by_time = inbound.asks_by_time().then_some(newest);
-    let by_page = inbound.older.as_ref().and(oldest_listed);
-    by_time.max(by_page)
+
+    /// Where this poll may have missed a message that a scan can find. Anything before `from` is
+    /// history, and `newest` is the feed's position.
+    pub fn gap(&self, inbound: &Inbound, from: Timestamp, newest: Timestamp) -> Option<Gap> {
+        if lists_by_arrival(inbound) {
+            return None;
+        }
+        let by_time = inbound.asks_by_time().then_some(newest);
+        let by_page = inbound.older.as_ref().and(self.oldest_listed);
+        let to = by_time.max(by_page)?;
+        Some(Gap { from, to })
+    }
+}
+
+/// Nothing is ever behind the position of such a feed.
+fn lists_by_arrival(inbound: &Inbound) -> bool {
+    inbound.consumes || inbound.asks_by_cursor()
 }
 
 impl LookBack {
@@ -118,10 +157,11 @@ impl LookBack {
     }
 
     /// Makes at most one call, for the scan that has been due the longest. Returns the messages
-    /// that it listed, most of which are known.
+    /// that it listed, most of which are known. `first_page` is that of the last ordinary poll.
     pub async fn read_page(
         &mut self,
         reader: PageReader<'_>,
+        first_page: &FirstPage,
         gap: Gap,
         now: Timestamp,
     ) -> Result<Vec<Item>> {
@@ -133,7 +173,8 @@ impl LookBack {
         let Some(scanner) = due.min_by_key(|scanner| scanner.due) else {
             return Ok(Vec::new());
         };
-        let read = timeout(PAGE_DEADLINE, scanner.read_page(reader, gap, now)).await;
+        let read = scanner.read_page(reader, first_page, gap, now);
+        let read = timeout(PAGE_DEADLINE, read).await;
         let items = read.context("the server did not answer").flatten();
         if items.is_err() {
             scanner.due = Instant::now() + scanner.period.pause;
@@ -170,12 +211,13 @@ impl Scanner {
     async fn read_page(
         &mut self,
         reader: PageReader<'_>,
+        first_page: &FirstPage,
         gap: Gap,
         now: Timestamp,
     ) -> Result<Vec<Item>> {
         let mut scan = match self.scan.take() {
             Some(scan) => scan,
-            None => Scan::start(reader, self.part_of(gap, now), now).await?,
+            None => Scan::start(reader, first_page, self.part_of(gap, now), now).await?,
         };
         let result = reader.client.poll(&scan.arguments).await?;
         let page = reader.read_result(&scan.arguments, &result).await?;
@@ -195,13 +237,22 @@ impl Scanner {
 }
 
 impl Scan {
-    async fn start(reader: PageReader<'_>, gap: Gap, now: Timestamp) -> Result<Self> {
-        let arguments = reader.client.poll_arguments(reader.chat, None, gap.from);
+    async fn start(
+        reader: PageReader<'_>,
+        first_page: &FirstPage,
+        gap: Gap,
+        now: Timestamp,
+    ) -> Result<Self> {
+        let client = reader.client;
+        let arguments = match &first_page.older_arguments {
+            Some(arguments) => arguments.clone(),
+            None => client.poll_arguments(reader.chat, None, gap.from).await?,
+        };
         Ok(Self {
             started_at: now,
             gap,
             since: gap.from,
-            arguments: arguments.await?,
+            arguments,
             pages: 0,
             empty_pages: 0,
         })

@@ -12,7 +12,7 @@ use super::{
     context::{Delivery, HELD_AFTER, Phase, PollContext},
     intake::Intake,
     knowledge::Knowledge,
-    look_back::{Gap, LookBack, end_of_gap},
+    look_back::{FirstPage, Gap, LookBack},
     paging::{Pager, Pages, Start},
     summary::{PollOutcome, PollSummary},
 };
@@ -59,8 +59,8 @@ pub struct Poller<'a> {
     cached: Option<CachedPoll>,
     /// When the last poll that worked began.
     last_polled_at: Option<Timestamp>,
-    /// The time of the oldest message on the first page of the last poll.
-    oldest_listed: Option<Timestamp>,
+    /// That of the last poll that worked.
+    first_page: FirstPage,
     /// Where the last poll may have missed a message. Absent after a failure.
     gap: Option<Gap>,
     /// When the first of the feed's chats was declared, once that has been read.
@@ -78,7 +78,7 @@ impl<'a> Poller<'a> {
             knowledge: Knowledge::default(),
             cached: None,
             last_polled_at: None,
-            oldest_listed: None,
+            first_page: FirstPage::default(),
             gap: None,
             declared_at: None,
             look_back: None,
@@ -134,7 +134,8 @@ impl<'a> Poller<'a> {
         };
         let chat = self.feed.chat.as_ref();
         let now = self.store.clock().now();
-        let read = look_back.read_page(PageReader { client, chat }, gap, now);
+        let reader = PageReader { client, chat };
+        let read = look_back.read_page(reader, &self.first_page, gap, now);
         match self.feed.stop.run_until_cancelled(read).await {
             Some(Ok(items)) => items,
             Some(Err(error)) => {
@@ -183,7 +184,8 @@ impl<'a> Poller<'a> {
 
         let reader = PageReader { client, chat };
         let page = reader.read_result(&arguments, &result).await?;
-        self.oldest_listed = page.items.iter().filter_map(|item| item.time).min();
+        let oldest_listed = page.items.iter().filter_map(|item| item.time).min();
+        let first_page = page.without_items();
         let context = self.context(inbound, &page, started_at);
         let pager = Pager {
             reader,
@@ -205,6 +207,9 @@ impl<'a> Poller<'a> {
             newest: Some(start.time()),
         };
         let mut outcome = self.intake.take(client, items, context, position).await;
+        // This runs a filter, so it comes after the messages have been stored.
+        self.first_page =
+            FirstPage::of(reader, inbound, &arguments, &first_page, oldest_listed).await;
         self.learn(inbound, &outcome.summary, start, started_at);
 
         let is_cacheable = self.phase() == Phase::Live
@@ -270,8 +275,7 @@ impl<'a> Poller<'a> {
             && self.phase() == Phase::Live
         {
             let from = declared_at.minus(MAX_CLOCK_SKEW);
-            let to = end_of_gap(inbound, start.time(), self.oldest_listed);
-            self.gap = to.map(|to| Gap { from, to });
+            self.gap = self.first_page.gap(inbound, from, start.time());
         }
     }
 

@@ -29,6 +29,16 @@ pub struct Page {
     inputs: Vec<Input>,
 }
 
+impl Page {
+    /// A copy that is only good for [`PageReader::older_arguments`].
+    pub fn without_items(&self) -> Self {
+        Self {
+            inputs: self.inputs.clone(),
+            ..Self::default()
+        }
+    }
+}
+
 /// Reads the pages of one feed.
 #[derive(Clone, Copy)]
 pub struct PageReader<'a> {

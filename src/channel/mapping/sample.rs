@@ -21,25 +21,24 @@ pub struct SampleCall {
     pub tool: String,
     /// Arguments like those that the tool would get. Absent if they depend on a real message.
     pub arguments: Option<Result<String>>,
+    /// Replies are sent all the same if the server lacks its tool.
+    pub is_optional: bool,
 }
 
 impl SampleCall {
-    /// Whether replies are sent all the same if the server lacks its tool.
-    pub fn is_optional(&self) -> bool {
-        let optional = [
-            "outbound.image",
-            "outbound.seen",
-            "outbound.typing",
-            "outbound.edit",
-        ];
-        optional.contains(&self.table.as_str())
-    }
-
     fn new(table: &str, tool: &str, arguments: Option<Result<String>>) -> Self {
         Self {
             table: table.into(),
             tool: tool.into(),
             arguments,
+            is_optional: false,
+        }
+    }
+
+    fn optional(table: &str, tool: &str) -> Self {
+        Self {
+            is_optional: true,
+            ..Self::new(table, tool, None)
         }
     }
 }
@@ -79,7 +78,7 @@ pub async fn sample_calls(client: &ChannelClient, now: Timestamp) -> Vec<SampleC
             let arguments = send_arguments(client, &chat, &file.args).await;
             calls.push(SampleCall::new("outbound.file", &file.tool, arguments));
         }
-        let others = [
+        let optional = [
             ("outbound.image", outbound.image.as_ref().map(|it| &it.tool)),
             ("outbound.seen", outbound.seen.as_ref().map(|it| &it.tool)),
             (
@@ -88,8 +87,8 @@ pub async fn sample_calls(client: &ChannelClient, now: Timestamp) -> Vec<SampleC
             ),
             ("outbound.edit", outbound.edit.as_ref().map(|it| &it.tool)),
         ];
-        for (table, tool) in others {
-            calls.extend(tool.map(|tool| SampleCall::new(table, tool, None)));
+        for (table, tool) in optional {
+            calls.extend(tool.map(|tool| SampleCall::optional(table, tool)));
         }
         if let Some(Upload { tool, send, .. }) = &outbound.upload {
             calls.push(SampleCall::new("outbound.upload", tool, None));

@@ -115,3 +115,42 @@ async fn looking_back_adds_few_calls_to_a_quiet_feed() {
         assert!(last_hour <= 950, "{mapping:?}: {last_hour}");
     }
 }
+
+/// Lists the latest page of all chats. A page that is not full has none before it.
+async fn paged() -> Harness {
+    let older = "older = 'select(length == 3) | {page: ($args.page + 1)}'";
+    sorted_by_time(["{page: 0}", older]).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_feed_with_one_page_looks_back_only_once_it_has_more() {
+    let channel = paged().await;
+    channel.run_until(20.0).await;
+    channel.server.write("a", "first");
+    channel.server.write("a", "second");
+    // The polls have become slow again by then.
+    channel.run_until(150.0).await;
+    let calls_before = channel.server.times_of("list").len();
+    channel.run_until(950.0).await;
+    assert_eq!(channel.server.times_of("list").len() - calls_before, 200);
+
+    channel.server.write("a", "third");
+    channel.server.write_dated("a", "late", at(19));
+    channel.run_until(965.0).await;
+    assert_eq!(channel.inbox().await, ["first", "second", "third", "late"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scan_does_not_list_the_page_of_the_ordinary_poll_again() {
+    let channel = paged().await;
+    talk(&channel, 20).await;
+    channel.run_until(900.0).await;
+
+    let (latest, older): (Vec<_>, Vec<_>) = channel
+        .server
+        .calls_of("list")
+        .into_iter()
+        .partition(|call| call.arguments["page"] == 0);
+    assert!(!older.is_empty());
+    assert!(latest.is_sorted_by(|earlier, later| earlier.at_ms < later.at_ms));
+}

@@ -4,13 +4,13 @@ use std::{cmp::Reverse, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use jiff::tz::TimeZone;
-use serde_json::Value;
 
 use super::{context::CallContext, definitions::NewTask};
 use crate::{
     config::{desired::Schedule, types::Context},
     domain::{
         ids::random_id,
+        message::names_a_thread,
         names::{ChatId, Name},
     },
     policy::calendar::When,
@@ -51,11 +51,6 @@ pub async fn schedule(context: &CallContext<'_>, new: NewTask) -> Result<String>
         Ok(ListedTask::new(task, &TaskQuery::default(), db.now()))
     });
     Ok(serde_json::to_string(&saved.await?)?)
-}
-
-fn names_a_thread(reply: &str) -> bool {
-    let reply: Value = serde_json::from_str(reply).unwrap_or_default();
-    !reply["thread"].is_null() && reply["thread"] != ""
 }
 
 /// Who a turn answers, besides the operator. For a run of a task, it is whoever asked for that.
