@@ -39,6 +39,9 @@ struct Options {
     /// A folder with real servers' lists of tools, for the section `tokens`
     #[arg(long, value_name = "DIR")]
     tool_lists: Option<PathBuf>,
+    /// A folder with LoCoMo's ten conversations, for the section `recall`
+    #[arg(long, value_name = "DIR")]
+    locomo: Option<PathBuf>,
     /// `cargo bench` passes this.
     #[arg(long, hide = true)]
     bench: bool,

@@ -116,6 +116,6 @@ mod tests {
 
         let released = unchanged_parts_of_file(&smaps, 0x2800);
         assert_eq!(released, [0x1000..0x2000, 0x2000..0x3000]);
-        assert_eq!(unchanged_parts_of_file(&smaps, 0x6800), []);
+        assert!(unchanged_parts_of_file(&smaps, 0x6800).is_empty());
     }
 }

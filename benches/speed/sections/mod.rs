@@ -1,4 +1,4 @@
-//! The sections, in the order that they run. The first six hold the goals.
+//! The sections, in the order that they run.
 
 mod backlog;
 mod calls;
@@ -9,6 +9,7 @@ mod confined;
 mod conversation;
 mod idle;
 mod proxies;
+mod recall;
 mod replies;
 mod signs;
 mod start;
@@ -17,7 +18,7 @@ mod tokens;
 mod tools;
 mod turns;
 
-pub const ALL: [(&str, fn()); 17] = [
+pub const ALL: [(&str, fn()); 18] = [
     ("calls", calls::run),
     ("confined", confined::run),
     ("idle", idle::run),
@@ -28,6 +29,7 @@ pub const ALL: [(&str, fn()); 17] = [
     ("ways", tools::ways),
     ("lists", tools::lists),
     ("tokens", tokens::run),
+    ("recall", recall::run),
     ("backlog", backlog::run),
     ("store", store::run),
     ("turns", turns::run),

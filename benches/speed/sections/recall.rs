@@ -49,7 +49,10 @@ fn element(sender: &str, name: &str, time: DateTime, text: &str) -> String {
 fn write_archive(rig: &Rig, group: &str, number: usize, elements: &str) {
     let path = format!("state/groups/{group}/conversations/{number:04}.md");
     let chat = "<chat id=\"chat:home\" zone=\"Europe/Rome\">";
-    rig.write(&path, format!("# Archived now\n\n## User\n{chat}\n{elements}</chat>\n"));
+    rig.write(
+        &path,
+        format!("# Archived now\n\n## User\n{chat}\n{elements}</chat>\n"),
+    );
 }
 
 fn search(rig: &Rig, group: &str, query: Value) -> Vec<Value> {
@@ -70,31 +73,58 @@ fn evidence_found(folder: &Path) {
         }
         let name = path.file_stem().unwrap().to_str().unwrap();
         let data = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-        let shares = if TUNING_FILES.contains(&name) { &mut tuning } else { &mut others };
+        let shares = if TUNING_FILES.contains(&name) {
+            &mut tuning
+        } else {
+            &mut others
+        };
         shares.extend(shares_found(&rig, &format!("g{name}"), &data));
     }
     let all = [&tuning[..], &others].concat();
     let mean = |shares: &[f64]| 100.0 * shares.iter().sum::<f64>() / shares.len() as f64;
-    let sets = [("Tuned on", &tuning), ("Not tuned on", &others), ("All", &all)];
+    let sets = [
+        ("Tuned on", &tuning),
+        ("Not tuned on", &others),
+        ("All", &all),
+    ];
     let rows = sets.map(|(name, shares)| {
-        vec![name.into(), shares.len().to_string(), format!("{:.1}%", mean(shares))]
+        vec![
+            name.into(),
+            shares.len().to_string(),
+            format!("{:.1}%", mean(shares)),
+        ]
     });
-    table(&["LoCoMo's files", "Questions", "Evidence among 30 messages"], rows);
+    table(
+        &["LoCoMo's files", "Questions", "Evidence among 30 messages"],
+        rows,
+    );
     let share = mean(&all);
-    goal("LoCoMo's evidence among 30 messages", "at least 85%", format!("{share:.1}%"), share >= 85.0);
+    goal(
+        "LoCoMo's evidence among 30 messages",
+        "at least 85%",
+        format!("{share:.1}%"),
+        share >= 85.0,
+    );
 }
 
 /// For each question, the share of its evidence that is found. A message's id is its sender.
 fn shares_found(rig: &Rig, group: &str, data: &Value) -> Vec<f64> {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let mut elements = String::new();
-    for session in (1..).map_while(|number| Some((number, data[format!("session_{number}")].as_array()?))) {
+    for session in
+        (1..).map_while(|number| Some((number, data[format!("session_{number}")].as_array()?)))
+    {
         let (number, messages) = session;
         let start = text(&data[format!("session_{number}_date_time")]);
         let start = DateTime::strptime("%I:%M %p on %d %B, %Y", start).unwrap();
         for message in messages {
             let id = text(&message["dia_id"]);
-            elements += &element(&id, &text(&message["speaker"]), start, &text(&message["text"]));
+            elements += &element(
+                &id,
+                &text(&message["speaker"]),
+                start,
+                &text(&message["text"]),
+            );
         }
     }
     write_archive(rig, group, 0, &elements);
@@ -103,11 +133,18 @@ fn shares_found(rig: &Rig, group: &str, data: &Value) -> Vec<f64> {
     let mut shares = Vec::new();
     for question in data["qa"].as_array().unwrap() {
         let evidence = question["evidence"].to_string();
-        let evidence: HashSet<_> = id_pattern.find_iter(&evidence).map(|id| id.as_str()).collect();
+        let evidence: HashSet<_> = id_pattern
+            .find_iter(&evidence)
+            .map(|id| id.as_str())
+            .collect();
         if question["category"] == UNANSWERABLE_CATEGORY || evidence.is_empty() {
             continue;
         }
-        let found = search(rig, group, json!({"query": question["question"], "limit": 30}));
+        let found = search(
+            rig,
+            group,
+            json!({"query": question["question"], "limit": 30}),
+        );
         let is_found = |id: &&&str| found.iter().any(|message| message["sender"] == **id);
         shares.push(evidence.iter().filter(is_found).count() as f64 / evidence.len() as f64);
     }
@@ -179,10 +216,18 @@ fn speed() {
         let of_old_days = median(times_of("", json!({"until": "2016-06-01T00:00:00Z"})));
         if count == largest {
             let what = "A query at a million messages, 95th percentile";
-            goal(what, "under 20 ms", time(nearly_slowest), nearly_slowest < 0.020);
+            goal(
+                what,
+                "under 20 ms",
+                time(nearly_slowest),
+                nearly_slowest < 0.020,
+            );
         }
         let tool = rig.mcp("past");
-        let call_tool = || tool.call("recall", json!({"query": words.sentence(8)})).unwrap();
+        let call_tool = || {
+            tool.call("recall", json!({"query": words.sentence(8)}))
+                .unwrap()
+        };
         let as_tool = median_of(call_tool);
         let forget = ["forget", "-g", "past", "--matching", "cacacax", "--yes"];
         vec![
@@ -194,11 +239,19 @@ fn speed() {
             cell("In one chat", time(in_chat)),
             cell("Up to a day", time(of_old_days)),
             cell("As a tool", time(as_tool)),
-            cell("`recall`", time(command(&rig, &["recall", "-g", "past", "cax dax"], "cax"))),
-            cell("`forget` (one run)", time(command_once(&rig, &forget, "rase"))),
+            cell(
+                "`recall`",
+                time(command(&rig, &["recall", "-g", "past", "cax dax"], "cax")),
+            ),
+            cell(
+                "`forget` (one run)",
+                time(command_once(&rig, &forget, "rase")),
+            ),
         ]
     });
-    note("Queries go through the API, each on a new connection. The words are made up, and follow Zipf's law.");
+    note(
+        "Queries go through the API, each on a new connection. The words are made up, and follow Zipf's law.",
+    );
 }
 
 fn median_of(mut call: impl FnMut() -> String) -> f64 {

@@ -30,7 +30,7 @@ pub fn run() {
     request_sizes();
     match &OPTIONS.tool_lists {
         Some(folder) => finding(folder),
-        None => note("`find_tools` is measured only with `--tool-lists`; see docs/tools.md."),
+        None => note("`find_tools` is measured only with `--tool-lists`; see docs/performance.md."),
     }
 }
 
