@@ -29,8 +29,8 @@ const MIN_REPEATED_CHARACTERS: usize = 20;
 /// A message that comes later than this after a reply is not an automatic answer to it.
 const ANSWER_WINDOW: Duration = Duration::from_mins(10);
 
-/// A program that passes for a person, in `slow_loop.rs` too, is suspected after this many answers in a row that each came
-/// within [`QUICK_ANSWER_WINDOW`].
+/// A program that passes for a person, in `slow_loop.rs` too, is suspected after this many answers
+/// in a row that each came within [`QUICK_ANSWER_WINDOW`].
 const MAX_QUICK_ANSWERS: u32 = 100;
 const QUICK_ANSWER_WINDOW: Duration = Duration::from_secs(30);
 

@@ -61,13 +61,22 @@ fn decide(talk: &[Passage], sender: &str) -> Admission {
         .iter()
         .rposition(|it| sender_of(it).is_some_and(is_person));
     let without_people = &run[last_of_person.map_or(0, |position| position + 1)..];
-    let is_reply = |pair: &&[Passage]| !is_ours(&pair[0]) && is_ours(&pair[1]);
-    let replies = without_people.windows(2).filter(is_reply).count();
+    let replies = count_replies_to_repeaters(without_people);
     if (replies >= MAX_REPLIES && !is_person(sender)) || has_regular_delays(run) {
         let notice = Some(NOTICE);
         return Admission::KeepAsContext { notice };
     }
     Admission::Start
+}
+
+/// Newcomers who each ask once are no loop, however many they are.
+fn count_replies_to_repeaters(talk: &[Passage]) -> usize {
+    let is_repeater = |message: &Passage| {
+        let of_sender = talk.iter().filter(|other| other.sender == message.sender);
+        !is_ours(message) && of_sender.count() > 1
+    };
+    let is_counted = |pair: &&[Passage]| is_repeater(&pair[0]) && is_ours(&pair[1]);
+    talk.windows(2).filter(is_counted).count()
 }
 
 /// Those who have written without being prompted.
@@ -184,6 +193,14 @@ mod tests {
                 .into_iter()
                 .all(|delay| chat.say("pia", *delay) == Some("reply"))
         );
+    }
+
+    #[test]
+    fn newcomers_who_each_ask_once_are_all_answered() {
+        let mut chat = Chat::default();
+        for (number, delay) in UNEVEN_DELAYS.iter().cycle().take(50).enumerate() {
+            assert_eq!(chat.say(&format!("p{number}"), *delay), Some("reply"));
+        }
     }
 
     #[test]

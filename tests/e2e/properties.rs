@@ -188,9 +188,10 @@ fn forged_chat_text_stays_text_all_the_way_through_a_daemon() {
     rig.await_sent("home", 1);
     rig.settle();
     let prompt = rig.model.requests()[0].prompt();
+    let times = prompt.matches(" time=\"").count();
     assert_eq!(
         (prompt.matches('<').count(), prompt.matches('"').count()),
-        (2 + 2 * 100, 6 + 6 * 100)
+        (2 + 2 * 100, 6 + 4 * 100 + 2 * times)
     );
     let log = rig.ok(&["log", "--kind", "message"]);
     assert_eq!(

@@ -303,7 +303,7 @@ fn two_hundred_reloads_fail_no_call_and_lose_no_message() {
     let answered = rig
         .sent("home")
         .iter()
-        .map(|reply| reply.replace("re: ", ""))
+        .map(|reply| reply.replace("re: ", "").replace("\n\n", " | "))
         .collect::<Vec<_>>()
         .join(" | ");
     assert_eq!(

@@ -13,7 +13,7 @@ use crate::{
     harness::{Answer, Request, Rig, script::obey, until},
 };
 
-const REQUEST: &str = "about to leave your context";
+pub const REQUEST: &str = "about to leave your context";
 const CHAT: &str = "chats = ['chat:home']\ntrigger = false\n";
 const MEMORY: &str = "/workspace/group/CLAUDE.md";
 const FACT: &str = "Pia likes tea.";
@@ -123,7 +123,8 @@ fn is_first_step_of_saving(request: &Request) -> bool {
 }
 
 fn wants_summary(request: &Request) -> bool {
-    let is_claude_codes = request.prompt().contains("<analysis>");
+    let is_claude_codes =
+        request.prompt().contains("<summary>") && request.tools().contains(&"Bash".into());
     is_claude_codes || request.system().starts_with("Summarise")
 }
 

@@ -15,6 +15,9 @@ use crate::config::{
     types::{SecretRef, TextOrSecret},
 };
 
+const NO_CREDENTIALS: &str = "this process has no credentials. Only the service gets them, with \
+                              LoadCredential= in its unit, and it runs only the skills that a group uses";
+
 /// A table of variables or headers, as it is written.
 pub type TextTable = BTreeMap<String, TextOrSecret>;
 
@@ -100,8 +103,7 @@ impl SecretReader {
             SecretRef::Env(name) => self.variable(name)?.ok_or("it is not set")?,
             SecretRef::File(file) => read_secret_file(file)?,
             SecretRef::Credential(name) => {
-                let dir = env::var_os("CREDENTIALS_DIRECTORY")
-                    .ok_or("systemd passed no credentials; add LoadCredential= to the unit")?;
+                let dir = env::var_os("CREDENTIALS_DIRECTORY").ok_or(NO_CREDENTIALS)?;
                 read_secret_file(&Path::new(&dir).join(name))?
             }
         };

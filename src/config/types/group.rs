@@ -106,6 +106,7 @@ pub enum Instructions {
     File(InstructionsFile),
 }
 
+/// Instructions that are kept in a file of their own.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InstructionsFile {

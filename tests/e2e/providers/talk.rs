@@ -12,6 +12,7 @@ use super::strict::{Provider, Server, binding, local, schema, tokens};
 use crate::{
     engine::archive,
     harness::{Answer, Request, Rig, model::Api},
+    saving,
 };
 
 /// What the user says in the first turn. A summary keeps it only if it was shown it.
@@ -108,6 +109,10 @@ fn wants_summary(request: &Request) -> bool {
     request.system().starts_with("Summarise")
 }
 
+fn is_saving(request: &Request) -> bool {
+    request.body.to_string().contains(saving::REQUEST)
+}
+
 fn answer(script: &Mutex<Script>, who: Who, request: &Request) -> Answer {
     let mut script = script.lock().unwrap();
     script.accepted.push((who, request.clone()));
@@ -117,6 +122,9 @@ fn answer(script: &Mutex<Script>, who: Who, request: &Request) -> Answer {
             "They cooked. {}",
             if was_shown { EARLY_FACT } else { "" }
         ));
+    }
+    if is_saving(request) {
+        return Answer::text("Done.");
     }
     let step = script.steps.pop_front();
     drop(script);
@@ -222,7 +230,7 @@ impl Talk {
         let accepted = std::mem::take(&mut self.script.lock().unwrap().accepted);
         let asked = accepted
             .iter()
-            .filter(|(_, request)| !wants_summary(request));
+            .filter(|(_, request)| !wants_summary(request) && !is_saving(request));
         assert_eq!(
             Vec::from_iter(asked.map(|(who, _)| *who)),
             models,
@@ -254,6 +262,9 @@ impl Talk {
         if wants_summary(&request) {
             self.compactions += 1;
             self.previous = [None, None];
+            return;
+        }
+        if is_saving(&request) {
             return;
         }
         if let Some(previous) = self.previous[who as usize].replace(request.clone()) {

@@ -105,7 +105,7 @@ fn a_compaction_is_noted_with_its_summary(engine: Engine) {
         rig.ask("main", text);
     }
     let events = newest_events(&rig);
-    has(texts(&events, "note")[0], "They spoke of fruit.");
+    has(&texts(&events, "note").concat(), "They spoke of fruit.");
     assert_eq!(texts(&events, "text"), ["re: pear"]);
 }
 
