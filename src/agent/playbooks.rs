@@ -67,7 +67,7 @@ fn read(folder: &Path) -> Entry {
         .and_then(|opened| file::read_up_to(&opened, MAX_FRONT_MATTER_BYTES));
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     let description = match start {
-        Ok(bytes) => match playbook::parse(&String::from_utf8_lossy(&bytes), &name) {
+        Ok(bytes) => match playbook::parse(&encoding_rs::UTF_8.decode(&bytes).0, &name) {
             Ok(front_matter) => front_matter.description,
             Err(mistake) => format!("[broken, {mistake}]"),
         },

@@ -159,7 +159,7 @@ fn is_writable(path: &Path) -> bool {
 fn read_memory(path: &Path, max_bytes: usize) -> Option<String> {
     let file = file::open(path, OFlags::RDONLY).ok()?;
     let bytes = file::read_up_to(&file, max_bytes + 1).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
     let text = text.trim();
     if text.is_empty() {
         return None;

@@ -79,6 +79,11 @@ fn print(mut report: Report, is_erased: bool, zone: &TimeZone) -> Result<()> {
         output::line(&format!("This would erase:\n{}", lines.join("\n")))?;
         output::line("Nothing has been erased. Add --yes to erase it for good.")?;
     }
+    if report.is_shared {
+        output::line(
+            "Every group has been shown the shared CLAUDE.md, so run this for each of them.",
+        )?;
+    }
     if !report.kept_files.is_empty() {
         output::line("These files hold the text too. `forget` leaves them as they are:")?;
         output::line(&file_lines("", &report.kept_files).join("\n"))?;

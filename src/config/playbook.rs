@@ -74,6 +74,16 @@ pub fn is_playbook(folder: &Path) -> bool {
     !found.is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) && folder.is_dir()
 }
 
+/// A file such as `skill.md` or `SKILL.md.txt`, in a folder that is no playbook.
+pub fn misnamed_file(folder: &Path) -> Option<PathBuf> {
+    let is_similar = |entry: &fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        name.starts_with(&FILE.to_lowercase())
+    };
+    let entries = fs::read_dir(folder).ok().filter(|_| !is_playbook(folder))?;
+    Some(entries.flatten().find(is_similar)?.path())
+}
+
 pub fn read(folder: &Path) -> Reading {
     let text = read_file(folder);
     let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();

@@ -1,7 +1,7 @@
 //! Finds what `forget` changes in files.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     path::{Path, PathBuf},
 };
 
@@ -33,7 +33,7 @@ pub struct FileChange {
     root: PathBuf,
     path: PathBuf,
     /// With none, the file is removed.
-    new_text: Option<String>,
+    new_content: Option<Vec<u8>>,
 }
 
 impl FileChange {
@@ -41,14 +41,18 @@ impl FileChange {
         self.root.join(&self.path)
     }
 
+    pub fn is_below(&self, root: &Path) -> bool {
+        self.root == root
+    }
+
     pub fn removes_file(&self) -> bool {
-        self.new_text.is_none()
+        self.new_content.is_none()
     }
 
     pub fn apply(&self) -> Result<()> {
         let workspace = Workspace::open(&self.root)?;
-        let applied = match &self.new_text {
-            Some(text) => workspace.replace(&self.path, text),
+        let applied = match &self.new_content {
+            Some(content) => workspace.replace(&self.path, content),
             None => workspace.remove(&self.path),
         };
         applied.with_context(|| format!("cannot change {}", self.full_path().display()))
@@ -126,22 +130,28 @@ impl FileSearch<'_> {
         )
     }
 
-    /// The workspace's files that hold the text, and that none of `changes` is for.
+    /// The files that the agent can have written and that hold the text, less those of `changes`.
     pub fn other_files(&self, changes: &[FileChange]) -> Result<Vec<PathBuf>> {
-        let root = self.state_dir.workspace(self.group);
-        let workspace = Workspace::open_existing(&root)?;
-        let (Erasure::Matching(pattern), Some(workspace)) = (self.erasure, workspace) else {
+        let mut files = self.files_with_text(&self.state_dir.workspace(self.group))?;
+        files.extend(self.files_with_text(&self.state_dir.home(self.group))?);
+        files.extend(self.files_with_text(&self.state_dir.global())?);
+        let changed: BTreeSet<_> = changes.iter().map(FileChange::full_path).collect();
+        files.retain(|path| !changed.contains(path));
+        Ok(files)
+    }
+
+    fn files_with_text(&self, root: &Path) -> Result<Vec<PathBuf>> {
+        let workspace = Workspace::open_existing(root)?;
+        let (Erasure::Matching(_), Some(workspace)) = (self.erasure, workspace) else {
             return Ok(Vec::new());
         };
-        let changed: BTreeSet<_> = changes.iter().map(FileChange::full_path).collect();
         let holds_text = |path: &PathBuf| {
             let text = workspace.read_text(path, MAX_OTHER_FILE_BYTES);
-            text.is_ok_and(|text| pattern.is_match(&text))
+            text.is_ok_and(|text| self.erasure.covers(None, &text))
         };
         let files = workspace.files_in(Path::new("")).unwrap_or_default();
         let holding = files.into_iter().take(MAX_OTHER_FILES).filter(holds_text);
-        let full_paths = holding.map(|path| root.join(path));
-        Ok(full_paths.filter(|path| !changed.contains(path)).collect())
+        Ok(holding.map(|path| root.join(path)).collect())
     }
 }
 
@@ -168,14 +178,27 @@ fn change_of(
     let Some(workspace) = Workspace::open_existing(root)? else {
         return Ok(None);
     };
-    let text = workspace.read_text(path, MAX_FILE_BYTES);
-    let text = text.with_context(|| format!("cannot read {}", root.join(path).display()))?;
+    let bytes = workspace.read_bytes(path, MAX_FILE_BYTES);
+    let bytes = bytes.with_context(|| format!("cannot read {}", root.join(path).display()))?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
     let new_text = edit(path, &text);
-    Ok((new_text.as_ref() != Some(&text)).then(|| FileChange {
+    Ok((new_text.as_deref() != Some(&text)).then(|| FileChange {
         root: root.into(),
         path: path.into(),
-        new_text,
+        new_content: new_text.map(|text| with_old_bytes(&text, &bytes)),
     }))
+}
+
+/// A line of `text` that was read from bytes which are not UTF-8 gets those bytes back.
+fn with_old_bytes(text: &str, old: &[u8]) -> Vec<u8> {
+    let old_lines = old.split_inclusive(|byte| *byte == b'\n');
+    let as_read: HashMap<_, _> = old_lines
+        .filter(|line| str::from_utf8(line).is_err())
+        .map(|line| (String::from_utf8_lossy(line), line))
+        .collect();
+    let lines = text.split_inclusive('\n');
+    let bytes = lines.flat_map(|line| as_read.get(line).copied().unwrap_or(line.as_bytes()));
+    bytes.copied().collect()
 }
 
 fn removals(root: &Path, paths: BTreeSet<PathBuf>) -> Result<Vec<FileChange>> {
@@ -186,7 +209,7 @@ fn removals(root: &Path, paths: BTreeSet<PathBuf>) -> Result<Vec<FileChange>> {
     let changes = present.map(|path| FileChange {
         root: root.into(),
         path,
-        new_text: None,
+        new_content: None,
     });
     Ok(changes.collect())
 }

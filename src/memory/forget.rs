@@ -47,6 +47,8 @@ pub struct Report {
     pub changed_files: Vec<PathBuf>,
     /// The agent's own files that hold the text. They stay as they are.
     pub kept_files: Vec<PathBuf>,
+    /// The shared memory file holds the text, so other groups may have it too.
+    pub is_shared: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,6 +78,7 @@ struct Plan {
     store: StorePlan,
     files: Vec<FileChange>,
     kept_files: Vec<PathBuf>,
+    is_shared: bool,
 }
 
 impl Forgetting {
@@ -180,6 +183,7 @@ impl Forgetting {
         files.extend(search.attachments(received.flat_map(|passage| passage.files()))?);
         Ok(Plan {
             kept_files: search.other_files(&files)?,
+            is_shared: files.iter().any(|it| it.is_below(&self.state_dir.global())),
             store,
             files,
         })
@@ -239,6 +243,7 @@ impl Plan {
             removed_files: paths(true),
             changed_files: paths(false),
             kept_files: self.kept_files.clone(),
+            is_shared: self.is_shared,
         }
     }
 }

@@ -101,6 +101,9 @@ pub fn search(db: &Db, group: &str, query: &Query, zone: &TimeZone) -> Result<Ve
     let text = query.query.trim();
     let mut found;
     if let Some(position) = query.around {
+        if db.passage(ids, position, &Filter::default())?.is_none() {
+            return Ok(Vec::new());
+        }
         found = db.passages_around(ids, position, &filter, limit)?;
     } else if text.is_empty() {
         found = db.latest_passages(ids, &filter, limit)?;

@@ -58,7 +58,7 @@ impl MemoryFile {
     pub fn restore(&self, db: &Db, version: &MemoryVersion) -> Result<()> {
         self.note(db)?;
         let workspace = Workspace::open(&self.folder)?;
-        let replaced = workspace.replace(Path::new(FILE_NAME), &version.text);
+        let replaced = workspace.replace(Path::new(FILE_NAME), version.text.as_bytes());
         replaced.with_context(|| format!("cannot write {FILE_NAME}"))?;
         self.note(db)
     }

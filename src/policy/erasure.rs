@@ -15,6 +15,37 @@ static TIME_MARK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
+/// What our prompts and archives put around the words that were said.
+static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = [
+        r#"<chat (?:now|id)=\\*"[^>]*>"#,
+        r#"<message sender=\\*"[^"]*"(?: name=)?"#,
+        r#" (?:context|spoken|follow-up)=\\*"true\\*""#,
+        "</chat>|</message>",
+        r"(?m:^# Archived [0-9-]{10} [0-9:]{5} \S+$|^## User$|^## Assistant$)",
+        TIME_MARK.as_str(),
+    ];
+    Regex::new(&pattern.join("|")).expect("the pattern is valid")
+});
+
+/// The keys of our own JSON whose values nobody has said.
+const UNSPOKEN_KEYS: [&str; 8] = [
+    "asked_by",
+    "chat",
+    "id",
+    "remote_id",
+    "role",
+    "timezone",
+    "type",
+    "when",
+];
+
+/// Direction marks, zero-width characters and soft hyphens.
+const INVISIBLE: &str = r"[\u{ad}\u{200b}-\u{200f}\u{202a}-\u{202e}\u{2066}-\u{2069}]*";
+
+/// From an ASCII character to its full-width form.
+const FULL_WIDTH_OFFSET: u32 = 0xfee0;
+
 #[derive(Clone)]
 pub enum Erasure {
     /// All that holds a text.
@@ -30,8 +61,8 @@ pub fn times_in(text: &str) -> impl Iterator<Item = DateTime> {
 }
 
 impl Erasure {
-    /// The text is found in any case, across line breaks, and however often it has been escaped for
-    /// JSON or for a prompt.
+    /// The text is found in any case and width, across line breaks, and however often it has been
+    /// escaped for JSON or for a prompt.
     pub fn matching(text: &str) -> Result<Self, String> {
         if text.trim().is_empty() {
             return Err("the text to match is empty".into());
@@ -41,9 +72,11 @@ impl Erasure {
                 "the text to match is longer than the limit of {MAX_TEXT_CHARACTERS} characters"
             ));
         }
-        let word_pattern = |word: &str| word.nfc().map(pattern_of).collect::<String>();
-        let words: Vec<_> = text.split_whitespace().map(word_pattern).collect();
-        let pattern = format!("(?i){}", words.join(r"(?:\s|\\+[nrt])+"));
+        let folded = String::from_iter(text.nfkc()).to_lowercase();
+        let mut spellings = vec![String::from_iter(text.nfc()), folded.replace("ss", "ß")];
+        spellings.dedup();
+        let patterns = Vec::from_iter(spellings.iter().map(|it| pattern_of_text(it)));
+        let pattern = format!("(?i){}", patterns.join("|"));
         let pattern = Regex::new(&pattern).map_err(|error| error.to_string())?;
         Ok(Self::Matching(pattern))
     }
@@ -51,7 +84,7 @@ impl Erasure {
     /// Whether a text is to be erased. `time` is its own, if its age is to count.
     pub fn covers(&self, time: Option<Timestamp>, text: &str) -> bool {
         match self {
-            Self::Matching(pattern) => pattern.is_match(text),
+            Self::Matching(pattern) => is_said_in(pattern, text),
             Self::Before(cutoff, zone) => {
                 time.is_some_and(|time| time < *cutoff)
                     || times_in(text).any(|quoted| quoted < zone.to_datetime(*cutoff))
@@ -86,17 +119,27 @@ impl Erasure {
     }
 }
 
+fn is_said_in(pattern: &Regex, text: &str) -> bool {
+    pattern.is_match(text) && pattern.is_match(&MARKUP.replace_all(text, "\0"))
+}
+
 fn is_in_values(pattern: &Regex, value: &Value) -> bool {
     match value {
-        Value::String(text) => pattern.is_match(text),
+        Value::String(text) => is_said_in(pattern, text),
         Value::Array(items) => items.iter().any(|item| is_in_values(pattern, item)),
         // A call's arguments are somebody's words, down to their keys.
         Value::Object(fields) => fields.iter().any(|(key, field)| {
-            is_in_values(pattern, field)
+            (!UNSPOKEN_KEYS.contains(&key.as_str()) && is_in_values(pattern, field))
                 || (key == "arguments" && pattern.is_match(&field.to_string()))
         }),
         Value::Null | Value::Bool(_) | Value::Number(_) => false,
     }
+}
+
+fn pattern_of_text(text: &str) -> String {
+    let word_pattern = |word: &str| Vec::from_iter(word.chars().map(pattern_of)).join(INVISIBLE);
+    let words = Vec::from_iter(text.split_whitespace().map(word_pattern));
+    words.join(&format!(r"(?:{INVISIBLE}(?:\s|\\+[nrt]))+{INVISIBLE}"))
 }
 
 /// Matches each way in which a character is stored.
@@ -109,10 +152,19 @@ fn pattern_of(character: char) -> String {
         '"' => r#"(?:\\*"|&(?:amp;)*quot;)"#.into(),
         '\\' => r"\\+".into(),
         '/' => r"\\*/".into(),
+        '!'..='~' => {
+            let full_width = u32::from(character) + FULL_WIDTH_OFFSET;
+            format!(r"[{plain}\u{{{full_width:x}}}]")
+        }
         _ if character.is_ascii() => plain,
         _ => {
             let decomposed = regex::escape(&String::from_iter(std::iter::once(character).nfd()));
-            let mut spellings = vec![plain, decomposed];
+            let in_capitals = regex::escape(&character.to_uppercase().to_string());
+            let mut spellings = vec![plain, decomposed, in_capitals];
+            if character <= '\u{ff}' {
+                // This is what is read from a file in an older encoding.
+                spellings.push(char::REPLACEMENT_CHARACTER.into());
+            }
             for cased in character.to_lowercase().chain(character.to_uppercase()) {
                 let units = cased.encode_utf16(&mut [0; 2]).to_vec();
                 spellings.push(
@@ -142,6 +194,38 @@ mod tests {
             assert!(erasure.covers(None, stored), "{stored}");
         }
         assert!(!erasure.covers(None, "café \"A&B\" <105>"));
+    }
+
+    #[test]
+    fn a_text_is_found_however_it_was_typed() {
+        for (text, stored) in [
+            ("8842", "门禁是８８４２号"),
+            ("８８４２", "8842"),
+            ("STRASSE 7", "Straße 7"),
+            ("Straße 7", "strasse 7"),
+            ("+39 333", "\u{202a}+\u{200e}39\u{202c} 333"),
+            ("Grün99", "Gr\u{fffd}n99"),
+            ("m² [a-z]^", "M² [A-Z]^"),
+        ] {
+            let erasure = Erasure::matching(text).unwrap();
+            assert!(erasure.covers(None, stored), "{text}");
+        }
+        assert!(Erasure::matching(&"è².".repeat(166)).is_ok());
+    }
+
+    #[test]
+    fn our_own_markup_is_not_matched() {
+        let archived = "# Archived 2027-01-03 17:15 CET\n\n## User\n\
+            <chat now=\"Sun 2027-01-03 17:15\" id=\"a:b\" zone=\"Europe/Rome\">\n\
+            <message sender=\"2027\" name=\"Pia\" time=\"Sun 2027-01-03 17:10\">hi</message>\n</chat>";
+        let (_, prompt) = archived.split_once("## User\n").unwrap();
+        let json = serde_json::json!({"role": "user", "text": prompt, "when": "at 2027-02-01"});
+        for text in ["2027", "Rome", "user", "message", "Pia", "hi"] {
+            let erasure = Erasure::matching(text).unwrap();
+            let is_said = ["Pia", "hi"].contains(&text);
+            assert_eq!(erasure.covers(None, archived), is_said, "{text}");
+            assert_eq!(erasure.covers_json(None, &json.to_string()), is_said);
+        }
     }
 
     #[test]

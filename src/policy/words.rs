@@ -19,6 +19,7 @@ const LANGUAGES: [(Algorithm, &str); 3] = [
 const MAX_WORD_CHARACTERS: usize = 40;
 
 const HEAD_CHARACTERS: usize = 5;
+const MIN_ROOT_CHARACTERS: usize = 3;
 
 /// A word in lower case, with no accents. In a script without spaces, each character counts as a
 /// word, and so does each pair of neighbours.
@@ -35,6 +36,7 @@ impl Word {
         if text.bytes().all(|byte| byte.is_ascii_alphabetic()) {
             let stem = |(algorithm, _)| Stemmer::new(algorithm).stem(&text).into_owned();
             stems.extend(LANGUAGES.map(stem));
+            stems.extend(root_of_participle(&text).map(String::from));
             stems.sort();
             stems.dedup();
         } else {
@@ -54,6 +56,14 @@ impl Word {
         let head = &self.text[..position + last.len_utf8()];
         (!head.contains(char::is_numeric)).then_some(head)
     }
+}
+
+/// The German stemmer leaves the start of "gekauft" in place.
+fn root_of_participle(word: &str) -> Option<&str> {
+    let rest = word.strip_prefix("ge")?;
+    let mut endings = ["et", "t", "en"].into_iter();
+    let root = endings.find_map(|ending| rest.strip_suffix(ending))?;
+    (root.len() >= MIN_ROOT_CHARACTERS).then_some(root)
 }
 
 pub fn words(text: &str) -> Vec<Word> {
@@ -132,6 +142,8 @@ mod tests {
             ("prenotato", "prenotare"),
             ("città", "CITTA"),
             ("Häuser", "Haus"),
+            ("gekauft", "kaufen"),
+            ("gearbeitet", "Arbeit"),
             ("Müller", "Mueller"),
             ("Straße", "strassen"),
             ("cafe\u{301}", "ｃａｆé"),

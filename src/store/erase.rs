@@ -152,7 +152,9 @@ impl Db<'_> {
             let is_covered = |text| erasure.covers(Some(passage.time), text);
             let is_of_erased = passage.message.is_some_and(|id| messages.contains(&id.0));
             if is_covered(&passage.text) || is_covered(name) || is_of_erased {
-                messages.extend(passage.message.map(|id| id.0));
+                // An attachment goes with its message, but takes no other attachment along.
+                let of_message = passage.message.filter(|_| passage.file.is_none());
+                messages.extend(of_message.map(|id| id.0));
                 let ids = whole.ids;
                 let position = GroupIds::position_of(*ids.start());
                 let found = Found { position, passage };

@@ -21,6 +21,7 @@ const MAX_SCANNED_FOR_TALK: u32 = 2000;
 /// Takes a [`Filter`] as the parameters 1 to 3.
 const PASSES_FILTER: &str = "time >= ?1 AND time < ?2 AND (?3 IS NULL OR chat = ?3)";
 
+#[derive(Default)]
 pub struct Filter {
     pub since: Option<Timestamp>,
     /// The first time that is left out.

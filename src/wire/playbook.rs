@@ -67,8 +67,14 @@ type Fields = HashMap<String, Field>;
 /// `text` is a SKILL.md, or its start. `folder` is the name of the folder that holds it.
 pub fn parse(text: &str, folder: &str) -> Result<FrontMatter, Mistake> {
     let mut warnings = Vec::new();
-    let fields = read_leniently(find_front_matter(text)?, &mut warnings)?;
+    let lines = find_front_matter(text)?;
+    let fields = read_leniently(lines.clone(), &mut warnings)?;
     let (line, description) = required(&fields, "description")?;
+    let before_comment = format!("description: {description} #");
+    if lines.iter().any(|it| it.starts_with(&before_comment)) {
+        let message = "in YAML, \" #\" starts a comment; put quotes around a value that holds it";
+        warnings.push(Mistake::new(line, message));
+    }
     if description.chars().count() > MAX_DESCRIPTION_CHARS {
         let message = format!("`description` is cut at {MAX_DESCRIPTION_CHARS} characters");
         warnings.push(Mistake::new(line, message));
@@ -240,6 +246,7 @@ mod tests {
             ("Bakes bread.", 0),
             ("\"Bakes bread.\" # a comment", 0),
             (">-\n  Bakes\n  bread.", 0),
+            ("Bakes bread. In tin #2", 1),
             ("|\n  Bakes bread.", 0),
             ("Bakes bread.\nmetadata:\n  name: x\n  description: y", 0),
             ("Bakes bread.\nallowed-tools: [Read, {a: b}]", 0),

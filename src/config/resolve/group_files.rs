@@ -144,6 +144,12 @@ impl Reader<'_> {
                 return Vec::new();
             }
         };
+        for file in folders.iter().filter_map(|it| playbook::misnamed_file(it)) {
+            let message = format!("{} is not read", file.display());
+            self.problems
+                .warn(key, message)
+                .fix(format!("name it {FILE}"));
+        }
         folders.retain(|folder| is_playbook(folder));
         if folders.is_empty() && has_wildcard {
             let message = format!("no folder with a {FILE} matches");

@@ -41,8 +41,13 @@ impl Workspace {
 
     /// A missing file reads as an empty one.
     pub fn read_text(&self, path: &Path, max_bytes: u64) -> Result<String> {
+        let bytes = self.read_bytes(path, max_bytes)?;
+        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    }
+
+    pub fn read_bytes(&self, path: &Path, max_bytes: u64) -> Result<Vec<u8>> {
         let mut file = match self.open_file(path) {
-            Err(error) if error.downcast_ref().is_some_and(is_missing) => return Ok(String::new()),
+            Err(error) if error.downcast_ref().is_some_and(is_missing) => return Ok(Vec::new()),
             opened => opened?,
         };
         let length = file.get_ref().metadata()?.len();
@@ -50,12 +55,12 @@ impl Workspace {
         file.set_limit(max_bytes);
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+        Ok(bytes)
     }
 
     /// The file holds either all of its old content or all of the new. If it is a symlink to
     /// another file of the workspace, that file is changed.
-    pub fn replace(&self, path: &Path, text: &str) -> Result<()> {
+    pub fn replace(&self, path: &Path, content: &[u8]) -> Result<()> {
         let path = self.root.canonicalize(path).unwrap_or(path.into());
         let name = path.file_name().context("it is not a file")?;
         let parent = Path::new(".").join(path.with_file_name(""));
@@ -63,7 +68,7 @@ impl Workspace {
         let temporary = format!(".{}", random_id());
         let write = || {
             let mut file = folder.create(&temporary)?;
-            file.write_all(text.as_bytes())?;
+            file.write_all(content)?;
             file.sync_all()?;
             if let Some(owner) = NewOwner::if_needed(self.user()?) {
                 owner.take_entry(&folder, &temporary)?;

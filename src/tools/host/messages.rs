@@ -53,7 +53,7 @@ pub async fn send_message(
     let text = visible(text);
     let message = context.desired.compose(&target.chat, &text, None);
     let message = context.prepare(message, &target);
-    let saying = Saying::new(context, &target, text.into());
+    let saying = Saying::new(context, &target, text);
     let posted = context.store.run(move |db| {
         saying.remember(db)?;
         post_within(db, &message, MAX_UNSENT)

@@ -120,7 +120,7 @@ pub fn with_help(outcome: Result<RawJson, Value>, name: &str, tools: &[Value]) -
 fn help(name: &str, tools: &[Value]) -> String {
     if let Some(tool) = tools.iter().find(|tool| tool["name"] == name) {
         let definition = definition(tool);
-        return format!("\n\nIn case the arguments were at fault, the tool is:\n{definition}");
+        return format!("\n\nThe tool's definition:\n{definition}");
     }
     let similar = with_similar_names(name, tools);
     if similar.is_empty() {

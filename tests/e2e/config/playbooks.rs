@@ -32,6 +32,9 @@ fn a_glob_takes_the_folders_that_are_playbooks_and_a_groups_list_replaces_the_de
         .assert_omits("playbook");
     assert_eq!(names(&dir, "family"), ["bread"]);
     assert!(names(&dir, "work").is_empty());
+    dir.write("playbooks/jam/SKILL.md.txt", playbook("jam", "Boils."))
+        .run(&["check"])
+        .assert_prints(0, &["jam/SKILL.md.txt is not read"]);
 }
 
 #[test]
@@ -162,6 +165,7 @@ fn plan_shows_what_differs_between_the_files_of_two_checkouts() {
 fn skill_add_prints_a_line_that_gives_a_group_the_playbooks() {
     for (source, line, expected) in [
         ("playbooks/bread", "./playbooks/bread", "bread"),
+        ("playbooks/bread/SKILL.md", "./playbooks/bread", "bread"),
         ("playbooks", "./playbooks/*", "bread"),
         ("clone", "./clone/skills/*", "jam"),
     ] {

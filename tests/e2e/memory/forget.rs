@@ -109,10 +109,13 @@ fn a_text_is_erased_from_every_file_of_the_state_and_all_else_stays() {
 fn another_groups_copy_stays_and_the_agents_own_files_are_named() {
     let rig = Rig::start(&format!("{HOME}[groups.other]\n"));
     rig.ask("other", "quokka77");
-    rig.shell("main", "echo quokka77 > diary.txt");
+    rig.shell("main", "echo quokka77 | tee diary.txt ~/x.txt");
+    rig.write("state/global/CLAUDE.md", "quokka77");
     let printed = rig.ok(&["forget", "-g", "main", "--matching", "quokka77", "--yes"]);
     has(&printed, "leaves them as they are");
     has(&printed, "groups/main/diary.txt");
+    has(&printed, "homes/main/x.txt");
+    has(&printed, "run this for each");
     has(
         &rig.ok(&["recall", "-g", "other", "quokka77"]),
         "re: quokka77",
@@ -204,4 +207,63 @@ fn a_request_that_would_erase_everything_by_mistake_is_refused() {
         rig.cli(&["forget", "-g", "main", "--yes"]).status.code(),
         Some(2)
     );
+}
+
+#[test]
+fn a_text_that_our_own_records_have_too_takes_nothing_else_along() {
+    let rig = Rig::start(HOME);
+    tell(&rig, "a bread recipe");
+    rig.ask("main", "/new");
+    rig.ask(
+        "main",
+        r#"call: schedule_task {"text": "Pills!", "cron": "0 9 * * *"}"#,
+    );
+    tell(&rig, "the dentist on Monday");
+    tell(&rig, "the password is Europe/Rome");
+
+    rig.ok(&["forget", "-g", "main", "--matching", "europe/rome", "--yes"]);
+    rig.ask("main", "hello");
+    has(&history(&last(&rig)), "the dentist");
+    lacks(&history(&last(&rig)), "password");
+    has(&archive(&rig), "a bread recipe");
+    has(&rig.ok(&["tasks"]), "Pills!");
+}
+
+#[test]
+fn an_attachment_goes_without_the_others_of_its_message() {
+    let rig = Rig::start(HOME);
+    let names = ["a", "b", "c", "d", "e", "f"].map(|letter| format!("{letter}.txt"));
+    let mut arguments = vec!["chat", "-g", "main", "-m", "six"];
+    let paths = names.each_ref().map(|name| rig.path(name));
+    for (name, path) in names.iter().zip(&paths) {
+        rig.write(name, format!("token{name}"));
+        arguments.extend(["-f", path.to_str().unwrap()]);
+    }
+    rig.ok(&arguments);
+    rig.ask("main", "hello");
+
+    for (word, left) in [("tokenc", 5), ("tokend", 4), ("six", 0)] {
+        rig.ok(&["forget", "-g", "main", "--matching", word, "--yes"]);
+        let folder = rig.path("state/groups/main/attachments");
+        assert_eq!(files_with(&folder, "token").len(), left);
+    }
+}
+
+#[test]
+fn a_memory_file_from_windows_loses_only_the_lines_that_match() {
+    let rig = Rig::start(HOME);
+    let file = "state/groups/main/CLAUDE.md";
+    rig.ask("main", "hello");
+    rig.write(file, b"caff\xe8\r\nGr\xfcn99\r\n");
+    rig.ok(&["forget", "-g", "main", "--matching", "Grün99", "--yes"]);
+    assert_eq!(fs::read(rig.path(file)).unwrap(), b"caff\xe8\r\n");
+
+    let utf16 = "\u{feff}Tè.\r\nquokka77\r\n".encode_utf16();
+    rig.write(file, Vec::from_iter(utf16.flat_map(u16::to_le_bytes)));
+    rig.ask("main", "/new");
+    rig.ask("main", "hello");
+    has(&last(&rig).system(), "Tè.\r\nquokka77");
+    rig.ok(&["forget", "-g", "main", "--matching", "quokka77", "--yes"]);
+    assert_eq!(rig.read(file), "Tè.\r\n");
+    assert_gone(&rig, "quokka");
 }

@@ -200,6 +200,8 @@ fn no_group_finds_what_another_has_said_not_even_an_admin() {
             "diagnosis",
         );
     }
+    let unknown_id = rig.mcp("main").call("recall", json!({"around": 99}));
+    lacks(&unknown_id.unwrap(), "hello");
     has(
         &rig.mcp("rosa").call("recall", json!({})).unwrap(),
         "diagnosis",

@@ -40,6 +40,7 @@ use crate::{
     cli::{global::Global, output},
     config,
     domain::text::one_line,
+    wire::playbook,
 };
 
 const MAX_JSON_BYTES: u64 = 4 << 20;
@@ -54,7 +55,11 @@ pub struct Args {
     into: Option<PathBuf>,
 }
 
-pub async fn run(args: Args, global: &Global) -> Result<()> {
+pub async fn run(mut args: Args, global: &Global) -> Result<()> {
+    // A SKILL.md stands for its folder.
+    if Path::new(&args.source).ends_with(playbook::FILE) && Path::new(&args.source).is_file() {
+        args.source = format!("{}.", args.source.trim_end_matches(playbook::FILE));
+    }
     let source = global.source();
     let drafts = if let Some(requirement) = Requirement::from_source(&args.source) {
         vec![Draft::of_package(requirement?)]
