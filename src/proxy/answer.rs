@@ -158,11 +158,20 @@ impl Answer {
         if !is_last {
             return Ok((redacted, Some(self)));
         }
-        self.call.bill.settle(ResponseEnd::Complete);
-        if !self.has_failed {
-            self.call.availability.note_answer(&self.call.model);
-        }
+        self.finish();
         Ok((redacted, None))
+    }
+
+    fn finish(&mut self) {
+        if self.has_failed {
+            self.call.bill.settle(ResponseEnd::Broken);
+        } else if self.call.bill.meter.has_whole_answer() {
+            self.call.bill.settle(ResponseEnd::Complete);
+            self.call.availability.note_answer(&self.call.model);
+        } else {
+            let reason = "the model's server sent no whole answer";
+            self.call.fail(&Fault::new(Cause::Busy, reason));
+        }
     }
 
     /// `None` at the end of the answer.

@@ -1,8 +1,9 @@
 //! The tokens of a model call, read from its response as that passes by.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use memchr::memmem;
+use regex::bytes::Regex;
 use serde::{Deserialize, de::IgnoredAny};
 
 use crate::wire::usage::{ReportedUsage, Tokens};
@@ -21,8 +22,14 @@ const TIME_TO_STOP: Duration = Duration::from_secs(1);
 
 /// An event that holds none of these has no counts and does not end its stream, so it need not be
 /// parsed.
-const WORDS_OF_INTEREST: [&[u8]; 4] =
-    [b"_tokens\"", b"eval_count\"", b"\"error\"", b"message_stop"];
+const WORDS_OF_INTEREST: [&[u8]; 6] = [
+    b"_tokens\"",
+    b"eval_count\"",
+    b"\"error\"",
+    b"message_stop",
+    b"response.completed",
+    b"response.incomplete",
+];
 
 /// The types of the events that a server may send although its model has written nothing.
 const EVENTS_WITHOUT_OUTPUT: [&str; 7] = [
@@ -41,6 +48,11 @@ const LAST_EVENTS: [&str; 4] = [
     "response.incomplete",
     "response.failed",
 ];
+
+/// Says why the model stopped. Some servers send no last event after it.
+static STOP_REASON: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?-u)"(finish|stop|done)_reason" *: *"\w"#).expect("the pattern is valid")
+});
 
 /// How the response ended.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -68,9 +80,23 @@ struct EventHead {
     error: Option<IgnoredAny>,
     /// Ollama sets this on its last line.
     done: bool,
+    // An answer that is not streamed has one of these.
+    content: Option<IgnoredAny>,
+    output: Option<IgnoredAny>,
+    choices: Option<IgnoredAny>,
+    input_tokens: Option<IgnoredAny>,
 }
 
 impl EventHead {
+    fn read(json: &[u8]) -> Self {
+        serde_json::from_slice(json).unwrap_or_default()
+    }
+
+    fn is_whole_answer(&self) -> bool {
+        let fields = [self.content, self.output, self.choices, self.input_tokens];
+        self.done || fields.iter().any(Option::is_some)
+    }
+
     fn is_error(&self) -> bool {
         self.error.is_some() || self.r#type == "error"
     }
@@ -103,6 +129,8 @@ pub struct Meter {
     document: Vec<u8>,
     /// The end that the stream itself told of. After that, a client may well hang up.
     announced_end: Option<ResponseEnd>,
+    /// The model has written all of its answer.
+    has_stopped: bool,
 }
 
 impl Meter {
@@ -116,6 +144,7 @@ impl Meter {
             output_bytes: 0,
             document: Vec::new(),
             announced_end: None,
+            has_stopped: false,
         }
     }
 
@@ -129,6 +158,7 @@ impl Meter {
 
     /// Reads the next part of the response, which must be whole lines.
     pub fn read(&mut self, lines: &[u8]) {
+        self.has_stopped |= STOP_REASON.is_match(lines);
         for line in lines.split_inclusive(|byte| *byte == b'\n') {
             self.read_line(line);
         }
@@ -143,10 +173,11 @@ impl Meter {
         if data == b"[DONE]" {
             self.announced_end.get_or_insert(ResponseEnd::Complete);
         } else if !in_document && data.starts_with(b"{") && data.ends_with(b"}") {
+            self.has_stopped |= line.starts_with(b"{") && EventHead::read(data).is_whole_answer();
             self.read_event(data);
-        } else {
+        } else if in_document || data.starts_with(b"{") {
             self.output_bytes += line.len() as u64;
-            if (in_document || line.starts_with(b"{")) && self.document.len() < MAX_DOCUMENT {
+            if !line.starts_with(b"data:") && self.document.len() < MAX_DOCUMENT {
                 self.document.extend(line);
             }
         }
@@ -156,7 +187,7 @@ impl Meter {
         let has_word = |word: &&[u8]| memmem::find(json, word).is_some();
         if self.events == 0 || WORDS_OF_INTEREST.iter().any(has_word) {
             self.reported.merge(ReportedUsage::read_bytes(json));
-            let head: EventHead = serde_json::from_slice(json).unwrap_or_default();
+            let head = EventHead::read(json);
             self.announced_end = self.announced_end.or(head.end());
             if !head.is_output() {
                 return;
@@ -164,6 +195,14 @@ impl Meter {
         }
         self.events += 1;
         self.output_bytes += json.len() as u64;
+    }
+
+    /// Whether the response so far holds an answer to its end. A stream can be closed too early, and
+    /// a network's login page comes with the status 200 too.
+    pub fn has_whole_answer(&self) -> bool {
+        self.has_stopped
+            || self.announced_end == Some(ResponseEnd::Complete)
+            || EventHead::read(&self.document).is_whole_answer()
     }
 
     /// What to bill for a call that ran for `duration`. What the server did not report, or had not

@@ -96,3 +96,31 @@ fn an_abandoned_call_that_is_not_streamed_costs_its_whole_cap() {
     let reading = meter.total(ResponseEnd::Abandoned, Duration::ZERO).unwrap();
     assert_eq!(reading.tokens.output, 128_000);
 }
+
+#[test]
+fn an_answer_is_whole_only_if_it_says_so() {
+    let chunk = r#"data: {"choices":[{"delta":{"content":"a"},"finish_reason":null}]}"#;
+    let cut: [&[&str]; 6] = [
+        &[],
+        &[MESSAGE_START, DELTA],
+        &[chunk, chunk],
+        &[r#"{"message":{"content":"a"},"done":false}"#],
+        &[r#"{"status":"ok"}"#],
+        &["<html>", "Please sign in.", "</html>"],
+    ];
+    for lines in cut {
+        assert!(!meter(lines).has_whole_answer(), "{lines:?}");
+    }
+    let whole: [&[&str]; 6] = [
+        &[chunk, r#"data: {"choices":[{"finish_reason": "stop"}]}"#],
+        &[RESPONSE_CREATED, r#"data: {"type":"message_stop"}"#],
+        &[r#"{"message":{},"done":true,"eval_count":1}"#],
+        &[r#"{"choices":[{"message":{"content":"Hello"}}]}"#],
+        &["{", r#""output": []"#, "}"],
+        &[r#"{"input_tokens": 100}"#],
+    ];
+    for lines in whole {
+        assert!(meter(lines).has_whole_answer(), "{lines:?}");
+    }
+    assert_eq!(billed(&["<html>", "Please sign in."], Broken), None);
+}

@@ -45,6 +45,8 @@ fn in_each_kind_of_outage_the_fallback_answers_until_the_first_model_is_back() {
         Answer::error(400, "Your credit balance is too low"),
         Answer::error(404, "model: scripted"),
         Answer::error_in_stream("Overloaded"),
+        Answer::events(vec![json!({"type": "ping"})]),
+        Answer::raw(200, json!("<html>Please sign in.</html>")),
         Answer::text("Never whole.").held(1, Arc::new(AtomicBool::new(false))),
     ] {
         *outage.lock().unwrap() = Some(answer);
