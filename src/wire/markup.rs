@@ -95,9 +95,11 @@ pub fn without_internal(text: &str) -> String {
     let mut visible = String::new();
     let mut rest = text;
     while let Some(found) = find_tag(rest, &tags) {
-        visible += found.before;
+        let is_opening = tags[found.index] == INTERNAL_START;
+        let start = overlooked_opening(found.before).filter(|_| !is_opening);
+        visible += &found.before[..start.unwrap_or(found.before.len())];
         rest = found.after;
-        let mut depth = usize::from(tags[found.index] == INTERNAL_START);
+        let mut depth = usize::from(is_opening);
         while depth > 0 {
             // A stray backtick in a note must not hide its end.
             let Some(inner) = find_tag(rest, &tags).or_else(|| find_plain(rest, &tags)) else {
@@ -112,6 +114,16 @@ pub fn without_internal(text: &str) -> String {
         }
     }
     (visible + rest).trim().into()
+}
+
+/// Where a note starts in the text `before` its closing tag, if quotation marks or backticks
+/// that belong to other words made its opening tag look as if it were talked about.
+fn overlooked_opening(before: &str) -> Option<usize> {
+    let positions = before.rmatch_indices('<');
+    let mut tags =
+        positions.filter_map(|(position, _)| tag_at(before, position, &[INTERNAL_START]));
+    let found = tags.find(|tag| !(tag.before.ends_with('`') && tag.after.starts_with('`')))?;
+    Some(found.before.len())
 }
 
 fn after_reasoning_phrase(text: &str) -> &str {
@@ -146,9 +158,22 @@ fn find_tag<'a>(text: &'a str, tags: &[&str]) -> Option<Found<'a>> {
         {
             return Some(found);
         }
-        position = text.ceil_char_boundary(position + code_length(&text[position..]).max(1));
+        let (before, rest) = text.split_at(position);
+        let skipped = if is_apostrophe(before, rest) {
+            1
+        } else {
+            code_length(rest).max(1)
+        };
+        position = text.ceil_char_boundary(position + skipped);
     }
     None
+}
+
+/// Whether `rest` starts with a backtick in the middle of a word.
+fn is_apostrophe(before: &str, rest: &str) -> bool {
+    let is_letter = |c: char| c.is_ascii_alphabetic();
+    let after = rest.strip_prefix('`');
+    before.ends_with(is_letter) && after.is_some_and(|after| after.starts_with(is_letter))
 }
 
 /// The first of the tags, wherever it stands.
@@ -171,10 +196,22 @@ fn tag_at<'a>(text: &'a str, position: usize, tags: &[&str]) -> Option<Found<'a>
 
 fn is_quoted(found: &Found) -> bool {
     let quotes = [['"', '"'], ['\'', '\''], ['“', '”'], ['‘', '’'], ['«', '»']];
-    found.before.ends_with('\\')
-        || quotes
-            .iter()
-            .any(|[left, right]| found.before.ends_with(*left) && found.after.starts_with(*right))
+    let is_between = |[left, right]: &[char; 2]| {
+        let ends_quotation = |before: &str| match left {
+            '"' => {
+                !before.ends_with(' ')
+                    && before
+                        .rsplit('\n')
+                        .next()
+                        .is_some_and(|line| line.matches('"').count() % 2 == 1)
+            }
+            '\'' => before.ends_with(|c: char| c.is_ascii_alphanumeric() || ".!?".contains(c)),
+            _ => false,
+        };
+        let before = found.before.strip_suffix(*left);
+        before.is_some_and(|before| !ends_quotation(before)) && found.after.starts_with(*right)
+    };
+    found.before.ends_with('\\') || quotes.iter().any(is_between)
 }
 
 /// The length of the code span or block that `text` starts with. If that is never closed, it is
@@ -190,7 +227,10 @@ fn code_length(text: &str) -> usize {
         ('`', _) => content.lines().next().unwrap_or_default(),
         _ => "",
     };
-    marks.len() + reach.find(marks).map_or(0, |end| end + marks.len())
+    // One backtick with a space on its inner side is a stray one.
+    let is_code = |end: &usize| marks.len() > 1 || reach[..*end].trim().len() == *end;
+    let end = reach.find(marks).filter(is_code);
+    marks.len() + end.map_or(0, |end| end + marks.len())
 }
 
 #[cfg(test)]
@@ -228,6 +268,26 @@ mod tests {
             "analysisThey ask.assistantfinalFour.",
         ] {
             assert_eq!(without_reasoning(text), "Four.", "{text}");
+        }
+    }
+
+    #[test]
+    fn marks_that_belong_to_other_words_do_not_keep_a_tag() {
+        for (text, expected) in [
+            (r#"See "Up"<TAG>"Coco" is sad</TAG>."#, r#"See "Up"."#),
+            (r#"See "Up"<TAG>"Coco"</TAG>"Cars""#, r#"See "Up""Cars""#),
+            (r#"看"飞屋"<TAG>"寻梦"不好</TAG>吧"#, r#"看"飞屋"吧"#),
+            ("Type ` now. <TAG>or ` not</TAG>Go.", "Type ` now. Go."),
+            ("It`s <TAG>isn`t</TAG>fine.", "It`s fine."),
+            ("5` tall <TAG>no</TAG>and `ls`", "5` tall and `ls`"),
+        ] {
+            for tag in ["internal", "think"] {
+                assert_eq!(
+                    visible(&text.replace("TAG", tag)),
+                    expected,
+                    "{tag}: {text}"
+                );
+            }
         }
     }
 
