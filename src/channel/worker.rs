@@ -39,7 +39,7 @@ pub(super) struct Request {
     pub inputs: Vec<Input>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Input {
     Json(String),
     Csv(String),

@@ -1,6 +1,6 @@
 //! Follows `inbound.older`, so that a burst larger than a page loses nothing.
 
-use std::time::Duration;
+use std::{collections::HashSet, mem, time::Duration};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -65,6 +65,7 @@ impl Pager<'_> {
         let mut newest_first = Vec::new();
         let mut problems = Vec::new();
         let mut empty_pages = 0;
+        let mut asked = HashSet::from([arguments.clone()]);
         loop {
             problems.append(&mut page.problems);
             let mut older = None;
@@ -80,9 +81,11 @@ impl Pager<'_> {
                     older = self.reader.older_arguments(&arguments, &page).await?;
                 }
             }
-            newest_first.push(page.items);
+            newest_first.push(mem::take(&mut page.items));
 
-            let Some(older) = older else { break };
+            let Some(older) = older.filter(|older| asked.insert(older.clone())) else {
+                break;
+            };
             if newest_first.len() == MAX_PAGES {
                 problems.push(format!(
                     "{MAX_PAGES} pages were all new; any message before them was left unread"
@@ -91,7 +94,11 @@ impl Pager<'_> {
             }
             arguments = older;
             let result = client.poll(&arguments).await?;
-            page = self.reader.read_result(&arguments, &result).await?;
+            let older_page = self.reader.read_result(&arguments, &result).await?;
+            if older_page.repeats(&page) {
+                break;
+            }
+            page = older_page;
         }
         let items = newest_first.into_iter().rev().flatten().collect();
         Ok(Pages { items, problems })

@@ -7,7 +7,7 @@ use super::{
     client::ChannelClient,
     item::{Item, ItemOrigin},
     jq::JqFilter,
-    json::merge,
+    json::{Fields, merge},
     tool_result::ToolResult,
 };
 use crate::{
@@ -36,6 +36,11 @@ impl Page {
             inputs: self.inputs.clone(),
             ..Self::default()
         }
+    }
+
+    /// Whether the server gave the same reply for both.
+    pub fn repeats(&self, other: &Self) -> bool {
+        self.inputs == other.inputs
     }
 }
 
@@ -101,7 +106,10 @@ impl PageReader<'_> {
             return Ok(None);
         };
         let older = merge(arguments, &changes).context("`inbound.older` must yield an object")?;
-        Ok((older != arguments).then_some(older))
+        // A filter that reads an id from an empty page yields null, which asks for the newest page.
+        let changes: Fields = serde_json::from_str(&changes)?;
+        let names_a_page = changes.values().any(|value| value.get() != "null");
+        Ok((names_a_page && older != arguments).then_some(older))
     }
 
     async fn map(&self, arguments: &str, inputs: Vec<Input>) -> Result<Page> {

@@ -350,3 +350,20 @@ async fn pushed_messages_are_all_new_unless_their_chat_is_undeclared() {
 
     assert_eq!(channel.inbox().await, ["yes", "yes"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn paging_stops_when_it_leads_to_no_older_page() {
+    let past_the_end = "older = '{before: .[0].id}'";
+    let ignored_by_the_server = "older = '{skip: (($args.skip // 0) + 1)}'";
+    for older in [past_the_end, ignored_by_the_server] {
+        let channel = polling(LATEST, ".[]", older).await;
+        channel.run_until(1.0).await;
+        let before = channel.server.times_of("list").len();
+        let texts = write_numbers(&channel, 2);
+        channel.run_until(4.5).await;
+
+        assert_eq!(channel.inbox().await, texts);
+        assert!(channel.server.times_of("list").len() - before <= 3);
+        assert_eq!(channel.health().errors, [""; 0]);
+    }
+}
