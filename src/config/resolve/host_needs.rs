@@ -4,7 +4,7 @@ use std::path::Path;
 
 use url::Host;
 
-use super::reach::{Members, Reach};
+use super::reach::{Members, Reach, is_script};
 use crate::{
     config::{container::Naming, desired::Text, key, problem::Problems},
     policy::{
@@ -54,6 +54,7 @@ pub fn warn_of_host_needs(members: &Members, reach: &Reach, problems: &mut Probl
     }
     if members.skill.keys.image.is_none() {
         warn_of_commands(members, reach, problems);
+        warn_of_arguments(members, problems);
     }
     warn_of_paths(members, reach, problems);
     for variable in members.variables() {
@@ -108,6 +109,32 @@ fn warn_of_commands(members: &Members, reach: &Reach, problems: &mut Problems) {
     }
 }
 
+fn warn_of_arguments(members: &Members, problems: &mut Problems) {
+    let keys = &members.skill.keys;
+    let may_fill_home = keys.setup.is_some() || keys.package.is_some();
+    for program in &members.programs {
+        let runs_in_home = members.homes().any(|home| program.process.cwd == home);
+        for (index, arg) in program.args().enumerate() {
+            let is_bare_script = is_script(arg.text) && !arg.text.contains('/');
+            if arg.text.starts_with("~/") || arg.text.contains("=~/") {
+                problems
+                    .warn(
+                        &arg.key,
+                        "`~` in an argument does not lead to your home directory",
+                    )
+                    .fix("write the whole path, or {state} for the skill's own directory");
+            } else if index == 0 && is_bare_script && runs_in_home && !may_fill_home {
+                problems
+                    .warn(
+                        &arg.key,
+                        "this script is looked for in the skill's own, empty directory",
+                    )
+                    .fix("write its whole path, or set `cwd` to its directory");
+            }
+        }
+    }
+}
+
 fn warn_of_paths(members: &Members, reach: &Reach, problems: &mut Problems) {
     let keys = &members.skill.keys;
     for path in &reach.paths {
@@ -119,7 +146,7 @@ fn warn_of_paths(members: &Members, reach: &Reach, problems: &mut Problems) {
         } else if path.key == members.key(&["cwd"]) && keys.from.is_none() && keys.paths.is_empty()
         {
             let fix = format!(
-                "if the server writes there, add paths = [{{ host = \"{host}\", write = true }}]; if not, write place = \"container\", which is the default and ends this warning"
+                "if the server writes there, add paths = [{{ host = \"{host}\", write = true }}], or only its data directory if a config file is there too; if not, write place = \"container\", which is the default and ends this warning"
             );
             problems
                 .warn(&path.key, "a container has its working directory read-only")

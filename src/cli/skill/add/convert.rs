@@ -34,6 +34,7 @@ pub fn all(json: &str) -> Result<Vec<Draft>> {
 fn convert(mut server: PastedServer) -> Result<Draft> {
     let mut draft = Draft {
         name_sources: vec![server.name],
+        is_disabled: server.is_disabled,
         ..Draft::default()
     };
     if let Some(url) = &server.url {

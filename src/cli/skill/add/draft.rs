@@ -15,6 +15,7 @@ pub struct Draft {
     /// What its name may be made from, the best first.
     pub name_sources: Vec<String>,
     pub requirement: Option<Requirement>,
+    pub is_disabled: bool,
     pub image: Option<String>,
     pub url: Option<String>,
     pub command: Option<String>,
@@ -121,6 +122,9 @@ fn server_lines(draft: &Draft, package: Option<&Package>) -> Vec<String> {
         ("cwd", &draft.cwd),
     ];
     let mut lines = Vec::new();
+    if draft.is_disabled {
+        lines.push("enable = false".into());
+    }
     for (key, text) in texts {
         lines.extend(
             text.as_ref()

@@ -28,6 +28,7 @@ pub struct PastedServer {
     pub env: IndexMap<String, String>,
     pub headers: IndexMap<String, String>,
     pub has_env_file: bool,
+    pub is_disabled: bool,
 }
 
 /// No error quotes the text, which may hold a secret.
@@ -140,6 +141,7 @@ fn read_server(name: &str, keys: &Value) -> Result<PastedServer> {
         env,
         headers: table_of("headers", keys)?,
         has_env_file: keys["envFile"].is_string(),
+        is_disabled: keys["disabled"] == true || keys["enabled"] == false,
     })
 }
 

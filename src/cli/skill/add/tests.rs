@@ -197,3 +197,11 @@ fn bad_json_gets_its_cause_and_is_not_quoted() {
         assert!(error.contains(cause) && !error.contains(SECRET), "{error}");
     }
 }
+
+#[test]
+fn a_server_that_is_switched_off_stays_off() {
+    for switch in [r#""disabled": true"#, r#""enabled": false"#] {
+        let skills = skills_for(&format!(r#"{{"notes": {{"command": "n", {switch}}}}}"#));
+        assert_eq!(skills["notes"]["enable"], false);
+    }
+}

@@ -15,6 +15,7 @@ use self::{
 pub use self::{
     hosts::network_of,
     members::Members,
+    paths::is_script,
     writers::{WritableMounts, Writer},
 };
 use crate::{

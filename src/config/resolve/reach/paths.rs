@@ -63,8 +63,7 @@ pub fn program_paths(members: &Members) -> Vec<NamedPath> {
         add(&process.command, &key::join(&program.table, &["command"]));
         let mut previous = "";
         for arg in program.args() {
-            let extension = arg.text.rsplit('.').next().unwrap_or_default();
-            if SCRIPT_EXTENSIONS.contains(&extension) || PROJECT_OPTIONS.contains(&previous) {
+            if is_script(arg.text) || PROJECT_OPTIONS.contains(&previous) {
                 add(arg.text, &arg.key);
             }
             previous = arg.text;
@@ -78,6 +77,11 @@ pub fn program_paths(members: &Members) -> Vec<NamedPath> {
     }
     found.retain(|path| !is_in_home(members, path));
     found
+}
+
+pub fn is_script(argument: &str) -> bool {
+    let parts = argument.rsplit_once('.');
+    parts.is_some_and(|(_, extension)| SCRIPT_EXTENSIONS.contains(&extension))
 }
 
 fn is_in_home(members: &Members, path: &NamedPath) -> bool {
