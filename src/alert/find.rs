@@ -13,7 +13,10 @@ use crate::{
     },
     mcp::oauth::LoginNeeded,
     platform::disk::MIN_FREE_BYTES,
-    store::queue::{ItemId, SetAside},
+    store::{
+        queue::{ItemId, SetAside},
+        restore,
+    },
     turn::availability::{Availability, ModelState, Outage},
     wire::cause::Cause,
 };
@@ -238,7 +241,7 @@ fn add_queues(status: &Status, findings: &mut Findings) {
         findings.present.insert("voice notes".into(), concern);
     }
     let set_aside = &status.queues.set_aside;
-    add_set_aside("message", &set_aside.messages, findings);
+    add_set_aside("message or reminder", &set_aside.messages, findings);
     add_set_aside("reply", &set_aside.replies, findings);
 }
 
@@ -249,7 +252,13 @@ fn add_set_aside(kind: &str, items: &[SetAside], findings: &mut Findings) {
     let chat = one_line(&newest.chat);
     let others = match items.count() {
         0 => String::new(),
-        count => format!(", and at least {count} more"),
+        count => format!(" So were at least {count} more."),
+    };
+    // Any other cause may quote the group's text.
+    let cause = if newest.error == restore::CAUSE {
+        format!(": {}", restore::CAUSE)
+    } else {
+        String::new()
     };
     let (ItemId::Message(MessageId(number)) | ItemId::Reply(number) | ItemId::VoiceNote(number)) =
         newest.id;
@@ -258,7 +267,7 @@ fn add_set_aside(kind: &str, items: &[SetAside], findings: &mut Findings) {
         level: number,
         ..Concern::new(
             format!(
-                "A {kind} in {chat} was set aside{others}. `nonnaclaw queue` shows each and says why; `queue retry` brings it back, and `queue drop` removes it."
+                "A {kind} in {chat} was set aside{cause}.{others} `nonnaclaw queue` shows each and says why; `queue retry` brings it back, and `queue drop` removes it."
             ),
             format!("No {kind} is set aside any more."),
         )

@@ -1,7 +1,7 @@
 //! Looks at the daemon's status after any activity, and sends the alerts. While all is well, an idle
 //! daemon sleeps.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use tokio::{
@@ -16,6 +16,7 @@ use super::{
 use crate::{
     api::routes::status::StatusApi,
     config::live::LiveConfig,
+    domain::names::ChatId,
     platform::disk::free_bytes,
     store::{Store, Topic},
     turn::availability::Availability,
@@ -59,11 +60,14 @@ impl Alerts {
 
     /// After an error, nothing counts as told.
     async fn send_news(&self, ledger: &mut Ledger) -> Result<()> {
-        let status = self.status.gather().await?;
         let desired = self.config.get();
         let Some(chat) = desired.alerts_chat() else {
             return Ok(());
         };
+        if self.forget_undelivered(chat.clone()).await? {
+            *ledger = Ledger::default();
+        }
+        let status = self.status.gather().await?;
         let findings = find(&Facts {
             desired: &desired,
             status: &status,
@@ -73,7 +77,8 @@ impl Alerts {
         let mut updated = ledger.clone();
         let text = updated.update(findings, Instant::now());
         if !text.is_empty() {
-            let message = desired.compose(chat, &text, None).unknown_to_model();
+            let mut message = desired.compose(chat, &text, None).unknown_to_model();
+            message.is_alert = true;
             let open = updated.open.clone();
             let posted = self.store.run(move |db| {
                 db.post(&message)?;
@@ -83,5 +88,18 @@ impl Alerts {
         }
         *ledger = updated;
         Ok(())
+    }
+
+    /// Alerts may wait for a chat that the config named by mistake. Once it names another, nothing
+    /// counts as told, and this returns true.
+    async fn forget_undelivered(&self, chat: ChatId) -> Result<bool> {
+        let forgotten = self.store.run(move |db| {
+            let has_dropped = db.drop_alerts_for_other_chats(&chat)?;
+            if has_dropped {
+                db.replace_open_alerts(&BTreeMap::new())?;
+            }
+            Ok(has_dropped)
+        });
+        forgotten.await
     }
 }

@@ -5,7 +5,10 @@ use std::path::Path;
 use super::desired::Desired;
 use crate::{
     domain::{message::Outgoing, names::ChatId, redact, text::clip},
-    policy::{jq::sends_caption, split::split},
+    policy::{
+        jq::sends_caption,
+        split::{split, written_prefix},
+    },
 };
 
 /// The longest reply in bytes, before it is split.
@@ -23,8 +26,38 @@ impl Desired {
     /// Redacts `text`, and splits it into as many pieces as the chat needs. `reply` is JSON for
     /// `$reply`.
     pub fn compose(&self, chat: &ChatId, text: &str, reply: Option<&str>) -> Outgoing {
-        let outbound = self.outbound_of(chat);
-        let max_chars = outbound.map_or(usize::MAX, |outbound| outbound.max_chars as usize);
+        self.compose_within(chat, text, reply, self.max_chars(chat))
+    }
+
+    /// The same for a text that is to start with `late_mark` if its send is held up.
+    pub fn compose_timed(
+        &self,
+        chat: &ChatId,
+        text: &str,
+        reply: Option<&str>,
+        late_mark: &str,
+    ) -> Outgoing {
+        let room = self.max_chars(chat).saturating_sub(late_mark.len());
+        if room < late_mark.len() {
+            return self.compose(chat, text, reply);
+        }
+        let message = self.compose_within(chat, text, reply, room);
+        let prefix = written_prefix(self.prefix_for(chat));
+        let first_piece = message.pieces.first();
+        let text = first_piece.and_then(|piece| piece.strip_prefix(&prefix));
+        Outgoing {
+            late_text: text.map(|text| format!("{prefix}{late_mark}{text}")),
+            ..message
+        }
+    }
+
+    fn compose_within(
+        &self,
+        chat: &ChatId,
+        text: &str,
+        reply: Option<&str>,
+        max_chars: usize,
+    ) -> Outgoing {
         let text = clip(&redact::text(text), MAX_REPLY);
         Outgoing {
             reply: reply.map(Into::into),
@@ -57,6 +90,11 @@ impl Desired {
                 )
             },
         }
+    }
+
+    fn max_chars(&self, chat: &ChatId) -> usize {
+        let outbound = self.outbound_of(chat);
+        outbound.map_or(usize::MAX, |outbound| outbound.max_chars as usize)
     }
 
     fn takes_caption(&self, chat: &ChatId) -> bool {

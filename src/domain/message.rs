@@ -1,8 +1,13 @@
 //! What the assistant says to a chat.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::names::ChatId;
+
+/// The text of a schedule's run says when it was due, if the run or its send is later than this.
+pub const MAX_DELAY: Duration = Duration::from_secs(30);
 
 /// A message that is ready for the outbox: redacted, and split to fit its chat.
 #[derive(Debug, Clone)]
@@ -18,6 +23,9 @@ pub struct Outgoing {
     pub is_unknown_to_model: bool,
     /// The code of the approval that it asks for.
     pub approval: Option<String>,
+    /// What is sent in place of the first piece, if that waits for longer than [`MAX_DELAY`].
+    pub late_text: Option<String>,
+    pub is_alert: bool,
 }
 
 impl Outgoing {
@@ -29,6 +37,8 @@ impl Outgoing {
             file: None,
             is_unknown_to_model: false,
             approval: None,
+            late_text: None,
+            is_alert: false,
         }
     }
 

@@ -37,13 +37,18 @@ impl ChunkSizer for Utf16 {
     }
 }
 
+/// What stands before the text of each piece.
+pub fn written_prefix(prefix: Option<&str>) -> String {
+    match prefix {
+        Some(prefix) => format!("{} ", prefix.trim_end()),
+        None => String::new(),
+    }
+}
+
 /// Pieces of at most `max_size` units, each starting with `prefix`. A code block that must be cut
 /// is closed, and reopened in the next piece.
 pub fn split(text: &str, prefix: Option<&str>, max_size: usize) -> Vec<String> {
-    let prefix = match prefix {
-        Some(prefix) => format!("{} ", prefix.trim_end()),
-        None => String::new(),
-    };
+    let prefix = written_prefix(prefix);
     let text = text.trim();
     // A model that has seen its own prefix in the chat may write it too.
     let text = text.strip_prefix(&prefix).unwrap_or(text);

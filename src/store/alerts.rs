@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rusqlite::params;
 
-use super::db::Db;
+use super::{db::Db, queue::ItemId};
+use crate::domain::names::ChatId;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct OpenAlert {
@@ -25,6 +26,17 @@ impl Db<'_> {
             Ok((row.get(0)?, alert))
         })?;
         Ok(alerts.into_iter().collect())
+    }
+
+    /// Drops the alerts that have not reached another chat than `chat`. Returns whether there were
+    /// any.
+    pub fn drop_alerts_for_other_chats(&self, chat: &ChatId) -> Result<bool> {
+        let sql = "SELECT id FROM outbox WHERE outcome IS NULL AND is_alert AND chat != ?";
+        let pieces = self.all(sql, [&**chat], |row| row.get(0))?;
+        for piece in &pieces {
+            self.drop_item(ItemId::Reply(*piece))?;
+        }
+        Ok(!pieces.is_empty())
     }
 
     pub fn replace_open_alerts(&self, alerts: &BTreeMap<String, OpenAlert>) -> Result<()> {

@@ -24,7 +24,7 @@ pub mod progress;
 pub mod queue;
 pub mod recall;
 pub mod renames;
-mod restore;
+pub mod restore;
 mod retention;
 pub mod said;
 mod signs;

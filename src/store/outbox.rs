@@ -7,7 +7,11 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 
 use super::db::{Db, Millis, Topic, parsed, time};
-use crate::domain::{message::Outgoing, names::ChatId};
+use crate::domain::{
+    message::{MAX_DELAY, Outgoing},
+    names::ChatId,
+    time::TimeExt,
+};
 
 /// A part of a reply that is sent as one message.
 #[derive(Debug, Clone)]
@@ -25,6 +29,20 @@ pub struct Piece {
     pub not_before: Timestamp,
     /// Why the last try failed.
     pub error: Option<String>,
+    late_text: Option<String>,
+}
+
+impl Piece {
+    /// The piece as it is to be sent at that time.
+    pub fn as_of(&self, now: Timestamp) -> Self {
+        let mut piece = self.clone();
+        if let Some(late_text) = piece.late_text.take()
+            && now.elapsed_since(self.created) > MAX_DELAY
+        {
+            piece.text = late_text;
+        }
+        piece
+    }
 }
 
 /// What became of a piece.
@@ -48,6 +66,8 @@ pub struct Notice {
     pub reply: Option<String>,
 }
 
+const SELECT_PIECES: &str = "SELECT id, chat, text, reply, file, created, attempts, not_before, error, late_text FROM outbox";
+
 fn read_piece(row: &Row) -> rusqlite::Result<Piece> {
     let file: Option<String> = row.get(4)?;
     Ok(Piece {
@@ -60,6 +80,7 @@ fn read_piece(row: &Row) -> rusqlite::Result<Piece> {
         attempts: row.get(6)?,
         not_before: time(row, 7)?,
         error: row.get(8)?,
+        late_text: row.get(9)?,
     })
 }
 
@@ -80,9 +101,11 @@ fn valid_time(milliseconds: i64) -> Option<Timestamp> {
 impl Db<'_> {
     /// Queues each piece of a message, and returns the id of the last.
     pub fn post(&self, message: &Outgoing) -> Result<Option<i64>> {
-        let sql = "INSERT INTO outbox (chat, text, reply, file, created, unknown_to_model)
+        let sql = "INSERT INTO outbox
+                       (chat, text, reply, file, created, unknown_to_model, late_text, is_alert)
                    VALUES (
-                       ?1, ?2, coalesce(?3, (SELECT reply FROM chats WHERE chat = ?1)), ?4, ?5, ?6
+                       ?1, ?2, coalesce(?3, (SELECT reply FROM chats WHERE chat = ?1)),
+                       ?4, ?5, ?6, ?7, ?8
                    )";
         let mut last_id = None;
         for text in &message.pieces {
@@ -93,7 +116,9 @@ impl Db<'_> {
                 message.reply,
                 message.file,
                 Millis(self.now()),
-                message.is_unknown_to_model
+                message.is_unknown_to_model,
+                message.late_text.as_ref().filter(|_| last_id.is_none()),
+                message.is_alert
             ];
             last_id = Some(self.insert(sql, values)?);
         }
@@ -110,15 +135,15 @@ impl Db<'_> {
     /// The oldest unsent piece of each of a skill's chats.
     pub fn outbox_heads(&self, skill: &str) -> Result<Vec<Piece>> {
         // The range selects the chats that start with `skill:`, since `;` follows `:` in ASCII.
-        let sql = "SELECT id, chat, text, reply, file, created, attempts, not_before, error
-                   FROM outbox
-                   WHERE id IN (
-                       SELECT min(id) FROM outbox
-                       WHERE outcome IS NULL AND chat > ?1 || ':' AND chat < ?1 || ';'
-                       GROUP BY chat
-                   )
-                   ORDER BY id";
-        self.readable_pieces(sql, [skill], read_piece)
+        let sql = format!(
+            "{SELECT_PIECES} WHERE id IN (
+                 SELECT min(id) FROM outbox
+                 WHERE outcome IS NULL AND chat > ?1 || ':' AND chat < ?1 || ';'
+                 GROUP BY chat
+             )
+             ORDER BY id"
+        );
+        self.readable_pieces(&sql, [skill], read_piece)
     }
 
     /// Sets aside the rows that cannot be read. The first column must be the id.
@@ -150,8 +175,9 @@ impl Db<'_> {
 
     /// Returns the texts that wait for a terminal, and marks them as sent.
     pub fn take_pieces(&self, chat: &ChatId) -> Result<Vec<String>> {
-        let sql = "SELECT id, text FROM outbox WHERE outcome IS NULL AND chat = ? ORDER BY id";
-        let texts = self.readable_pieces(sql, [&**chat], |row| row.get(1))?;
+        let sql = format!("{SELECT_PIECES} WHERE outcome IS NULL AND chat = ? ORDER BY id");
+        let read = |row: &Row| Ok(read_piece(row)?.as_of(self.now()).text);
+        let texts = self.readable_pieces(&sql, [&**chat], read)?;
         let sql =
             "UPDATE outbox SET outcome = 'sent', echoed = 1 WHERE outcome IS NULL AND chat = ?";
         self.exec(sql, [&**chat])?;
@@ -240,14 +266,20 @@ impl Db<'_> {
         Ok(())
     }
 
-    /// A chat's pieces with no echo whose last attempt was within `tried`, oldest first.
+    /// A chat's pieces with no echo whose last attempt was within `tried`, oldest first. A piece
+    /// that has a text for being late is listed with each of its two texts.
     pub fn unechoed_pieces(
         &self,
         chat: &ChatId,
         tried: RangeInclusive<Timestamp>,
     ) -> Result<Vec<UnechoedPiece>> {
-        let sql = "SELECT id, text FROM outbox
-                   WHERE NOT echoed AND chat = ? AND tried >= ? AND tried <= ? ORDER BY id";
+        let sql = "WITH unechoed AS (
+                       SELECT id, text, late_text FROM outbox
+                       WHERE NOT echoed AND chat = ? AND tried >= ? AND tried <= ?
+                   )
+                   SELECT id, text FROM unechoed
+                   UNION ALL SELECT id, late_text FROM unechoed WHERE late_text NOT NULL
+                   ORDER BY id";
         let values = params![&**chat, Millis(*tried.start()), Millis(*tried.end())];
         self.readable_pieces(sql, values, |row| {
             Ok(UnechoedPiece {

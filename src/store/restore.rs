@@ -8,7 +8,7 @@ use rusqlite::params;
 use super::db::{Db, Millis, parsed};
 use crate::domain::{ids::MessageId, names::ChatId};
 
-const CAUSE: &str =
+pub const CAUSE: &str =
     "it is from before a backup was restored, so it may have been dealt with already";
 
 const IS_CHAT_COMMAND: &str = "kind = 'command' AND task IS NULL";
@@ -71,10 +71,10 @@ impl Db<'_> {
         Ok(())
     }
 
-    /// The chats with messages that were held back, and that have not been told so. They then count
-    /// as told.
+    /// The chats with messages or runs that were held back, and that have not been told so. They
+    /// then count as told.
     pub fn take_chats_to_tell_of_restore(&self) -> Result<Vec<ChatId>> {
-        let held_back = "outcome = 'set aside' AND error = ?1 AND task IS NULL";
+        let held_back = "outcome = 'set aside' AND error = ?1";
         let sql = format!(
             "SELECT chat FROM inbox WHERE {held_back} GROUP BY chat HAVING NOT max(noticed)"
         );

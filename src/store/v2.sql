@@ -176,6 +176,11 @@ ALTER TABLE inbox ADD COLUMN receipted INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE outbox ADD COLUMN unknown_to_model INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX outbox_unknown ON outbox (chat, id) WHERE unknown_to_model;
 
+-- What is sent in place of `text` once the piece is late.
+ALTER TABLE outbox ADD COLUMN late_text TEXT;
+
+ALTER TABLE outbox ADD COLUMN is_alert INTEGER NOT NULL DEFAULT 0;
+
 -- The code of the approval that the piece asks for.
 ALTER TABLE outbox ADD COLUMN approval TEXT;
 CREATE INDEX outbox_approvals ON outbox (chat, id) WHERE approval NOT NULL;

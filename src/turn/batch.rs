@@ -1,7 +1,5 @@
 //! The messages that one turn answers, and what else it is shown of their chat.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use jiff::Timestamp;
 
@@ -9,6 +7,7 @@ use crate::{
     config::desired::Group,
     domain::{
         ids::MessageId,
+        message::MAX_DELAY,
         names::{ChatId, TERMINAL},
         time::TimeExt,
     },
@@ -27,9 +26,6 @@ const MAX_SAID: usize = 20;
 /// How much context is read, to be shown or to be put in a file.
 const MAX_READ_MESSAGES: u32 = 5000;
 const MAX_READ_BYTES: u32 = 2 << 20;
-
-/// A run of a schedule that starts later than this says so.
-const MAX_LATENESS: Duration = Duration::from_secs(30);
 
 /// About how many bytes the prompt needs for a message, besides its text.
 const FRAMING_BYTES: usize = 100;
@@ -84,7 +80,7 @@ impl Room {
 /// When a run of a schedule was due, if it is late by now.
 pub fn missed_time(run: &InboxRow, now: Timestamp) -> Option<Timestamp> {
     let due = run.message.time;
-    (now.elapsed_since(due) > MAX_LATENESS).then_some(due)
+    (now.elapsed_since(due) > MAX_DELAY).then_some(due)
 }
 
 impl Batch {

@@ -5,7 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::value::RawValue;
 
-use super::{batch::Batch, budget, reminder::with_late_mark, repeats, waiting::NO_MODEL_NOTICE};
+use super::{
+    batch::Batch,
+    budget,
+    reminder::{compose_for_run, with_late_mark},
+    repeats,
+    waiting::NO_MODEL_NOTICE,
+};
 use crate::{
     config::desired::{Desired, Group},
     domain::{
@@ -108,11 +114,13 @@ impl Commit<'_> {
         let reply = repeats::without_sent_texts(self.db, self.group, self.batch, reply)?;
         self.remember(&reply)?;
         let reply = with_late_mark(reply, self.batch.missed_time, &self.desired.settings.zone);
-        let message = Outgoing {
-            is_unknown_to_model: self.batch.is_isolated(),
-            ..self.compose(&reply)
+        let head = self.batch.head();
+        let mut message = match self.batch.task() {
+            Some(_) => compose_for_run(self.desired, head, &reply, self.batch.missed_time),
+            None => self.compose(&reply),
         };
-        if self.db.post_reply(self.batch.head().id, &message)? {
+        message.is_unknown_to_model = self.batch.is_isolated();
+        if self.db.post_reply(head.id, &message)? {
             end.reply = Some(reply);
         }
         for notice in &notices[notices.len().saturating_sub(MAX_NOTICES)..] {

@@ -6,6 +6,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use super::batch::missed_time;
 use crate::{
     config::desired::Desired,
+    domain::message::Outgoing,
     store::{
         Db,
         inbox::{InboxRow, Outcome},
@@ -22,9 +23,10 @@ pub fn send(db: &Db, desired: &Desired, run: &InboxRow) -> Result<()> {
     if db.settle(run, Outcome::Answered, None)? {
         let text = run.message.body.text.clone();
         db.remember_scheduled(&run.message.group, chat, &text)?;
-        let text = with_late_mark(text, missed_time(run, db.now()), &desired.settings.zone);
-        let reply = run.message.body.reply.as_deref();
-        db.post(&desired.compose(chat, &text, reply).unknown_to_model())?;
+        let missed_time = missed_time(run, db.now());
+        let text = with_late_mark(text, missed_time, &desired.settings.zone);
+        let message = compose_for_run(desired, run, &text, missed_time);
+        db.post(&message.unknown_to_model())?;
     }
     Ok(())
 }
@@ -34,6 +36,26 @@ pub fn with_late_mark(text: String, missed_time: Option<Timestamp>, zone: &TimeZ
     let Some(due) = missed_time.filter(|_| !text.is_empty()) else {
         return text;
     };
+    late_mark(due, zone) + &text
+}
+
+/// The message with a run's text. If the run was on time, its chat's service may still make it late.
+pub fn compose_for_run(
+    desired: &Desired,
+    run: &InboxRow,
+    text: &str,
+    missed_time: Option<Timestamp>,
+) -> Outgoing {
+    let chat = &run.message.chat;
+    let reply = run.message.body.reply.as_deref();
+    if missed_time.is_some() {
+        return desired.compose(chat, text, reply);
+    }
+    let mark = late_mark(run.message.time, &desired.settings.zone);
+    desired.compose_timed(chat, text, reply, &mark)
+}
+
+fn late_mark(due: Timestamp, zone: &TimeZone) -> String {
     let due = zone.to_datetime(due).strftime("%a %Y-%m-%d %H:%M");
-    format!("(Late: this was due on {due}.)\n{text}")
+    format!("(Late: this was due on {due}.)\n")
 }

@@ -77,8 +77,11 @@ pub fn retry_chat(db: &Db, desired: &Desired, chat: &ChatId) -> Result<String> {
             retried += 1;
         }
     }
+    let are_all_replies = items.iter().all(|item| matches!(item.id, ItemId::Reply(_)));
     Ok(match (retried, items.len()) {
         (_, 0) => "Nothing was set aside in this chat.".into(),
+        // An answer would wait behind them, and come only after they were sent or had failed again.
+        _ if are_all_replies && !chat.is_terminal() => String::new(),
         (1, 1) => "I am trying that again.".into(),
         (retried, all) if retried == all => format!("I am trying those {all} again."),
         (retried, all) => format!(

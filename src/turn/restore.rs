@@ -1,12 +1,13 @@
-//! Tells each chat whose messages were held back after a restore.
+//! Tells each chat whose messages or scheduled runs were held back after a restore.
 
 use crate::{
     config::live::LiveConfig,
     store::{Store, Topic},
 };
 
-const NOTICE: &str = "I was restored from a backup, and have not acted on the messages from before \
-                      that, since I may have done so already. If one is still open, please send it again.";
+const NOTICE: &str = "I was restored from a backup. I have not acted on the messages and reminders \
+                      from before that, since I may have done so already. If a message is still \
+                      open, please send it again. /retry brings back all of them.";
 
 /// Returns at once unless the store has been a backup.
 pub async fn tell_chats(store: Store, config: LiveConfig) {

@@ -128,6 +128,19 @@ fn retry_ends_the_wait_for_a_model() {
 }
 
 #[test]
+fn a_reply_that_retry_brings_back_is_its_only_answer() {
+    let rig = Rig::start(TWO_CHATS);
+    rig.sql(
+        "INSERT INTO outbox (chat, text, created, outcome, error)
+         VALUES ('chat:home', 'wine', 1, 'set aside', 'refused')",
+    );
+    rig.say("home", "pia", "/retry");
+    rig.await_sent("home", 1);
+    rig.settle();
+    assert_eq!(rig.sent("home"), ["wine"]);
+}
+
+#[test]
 fn retry_in_a_chat_brings_back_only_that_chats_items_and_only_for_allowed_senders() {
     let rig = Rig::start(&format!("{TWO_CHATS}senders = ['chat:pia']"));
     set_message_aside(&rig, "chat:home", r#"{"text": "bread"}"#);

@@ -100,6 +100,26 @@ fn after_a_restore_what_was_answered_since_the_backup_does_not_act_again() {
 }
 
 #[test]
+fn after_a_restore_a_chat_hears_of_the_reminder_that_was_held_back() {
+    let rig = Rig::start(&format!(
+        "assistant.alerts = 'chat:boss'\n{HOME}\n[schedules.pills]\n\
+         group = 'main'\ntext = 'Pills.'\nevery = '1h'"
+    ));
+    rig.ok(&["backup", "copy"]);
+    rig.stop();
+    fs::remove_dir_all(rig.path("state")).unwrap();
+    fs::rename(rig.path("copy"), rig.path("state")).unwrap();
+    rig.sql("UPDATE tasks SET next = next - 7200000, start = start - 7200000");
+    rig.run();
+    assert!(rig.await_sent("home", 1)[0].contains("and reminders"));
+    assert!(rig.await_sent("boss", 1)[0].contains("before a backup was restored"));
+    rig.say("home", "pia", "/retry");
+    until("the reminder", || {
+        rig.sent("home").iter().any(|text| text.ends_with("Pills."))
+    });
+}
+
+#[test]
 fn a_message_that_cannot_be_decoded_is_set_aside_and_the_owner_is_told() {
     let rig = Rig::start(&format!("assistant.alerts = 'chat:boss'\n{HOME}"));
     rig.say("home", "pia", "one");
@@ -109,11 +129,13 @@ fn a_message_that_cannot_be_decoded_is_set_aside_and_the_owner_is_told() {
     rig.run();
     rig.say("home", "pia", "two");
     assert_eq!(rig.await_sent("home", 2)[1], "re: two");
-    assert!(rig.await_sent("boss", 1)[0].contains("A message in chat:home was set aside"));
+    assert!(
+        rig.await_sent("boss", 1)[0].contains("A message or reminder in chat:home was set aside")
+    );
     rig.ok(&["queue", "drop", "--all"]);
     assert_eq!(
         rig.await_sent("boss", 2)[1],
-        "No message is set aside any more."
+        "No message or reminder is set aside any more."
     );
 }
 

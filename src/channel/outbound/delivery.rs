@@ -89,9 +89,9 @@ impl Delivery<'_> {
 
     /// Also succeeds if the piece no longer waits.
     async fn try_send(&self) -> Result<Option<SentId>, FailedTry> {
-        let piece = self.piece;
         let client = self.prepare().await;
         let client = client.map_err(|error| FailedTry::new(Cause::NotTried, &error))?;
+        let piece = &self.piece.as_of(self.store.clock().now());
         let id = piece.id;
         let still_unsent = self.store.run_with_retry(move |db| db.begin_send(id)).await;
         if !still_unsent {

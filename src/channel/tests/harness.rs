@@ -148,6 +148,16 @@ impl Harness {
         id.unwrap().unwrap()
     }
 
+    /// Posts a text that is to start with "Late: " if it is held up.
+    pub async fn post_timed(&self, chat: &str, text: &str) {
+        let chat = ChatId::new("chat", chat);
+        let message = self
+            .source
+            .desired()
+            .compose_timed(&chat, text, None, "Late: ");
+        self.store.run(move |db| db.post(&message)).await.unwrap();
+    }
+
     pub async fn piece_status(&self, piece: i64) -> PieceStatus {
         self.store
             .run(move |db| db.piece_status(piece))

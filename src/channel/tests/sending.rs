@@ -271,3 +271,18 @@ async fn a_stop_sends_what_is_due_but_retries_nothing() {
     assert_eq!(channel.server.delivered("b"), ["one", "two"]);
     assert_eq!(channel.server.times_of("send"), [0, 0, 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reminder_that_the_service_holds_up_says_that_it_is_late() {
+    let channel = sending_and_reading().await;
+    channel.post_timed("a", "Tea.").await;
+    channel.run_until(2.0).await;
+    fail_sends(&channel, "a", SendFault::Refused);
+    channel.post_timed("a", "Pills.").await;
+    channel.run_until(100.0).await;
+    accept_sends(&channel);
+    channel.run_until(200.0).await;
+
+    assert_eq!(delivered(&channel), ["Tea.", "Late: Pills."]);
+    assert_eq!(channel.turns().await, 0);
+}

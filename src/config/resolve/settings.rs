@@ -19,6 +19,7 @@ use crate::config::{
     problem::Problems,
     types::{Alerts, Config},
 };
+use crate::domain::names::ChatId;
 
 const DEFAULT_LOCK_FILE: &str = "nonnaclaw.lock";
 
@@ -83,6 +84,7 @@ fn check(config: &Config, problems: &mut Problems) {
     }
     if let Some(Alerts::Chat(chat)) = &config.assistant.alerts {
         check_alerts_chat(config, chat.skill(), problems);
+        warn_of_misspelt_alerts_chat(config, chat, problems);
     }
     if !config.daemon.allowed_hosts.is_empty() {
         warn_if_not_listening(config, &["daemon", "allowed_hosts"], problems);
@@ -107,6 +109,18 @@ fn check_alerts_chat(config: &Config, skill: &str, problems: &mut Problems) {
                 .fix(format!("add [skills.{skill}.outbound]"));
         }
         Some(_) => {}
+    }
+}
+
+/// Alerts may have a chat of their own, so only an id that is nearly a declared one is suspect.
+fn warn_of_misspelt_alerts_chat(config: &Config, chat: &ChatId, problems: &mut Problems) {
+    let chats = config.groups.values().flat_map(|group| &group.chats);
+    let on_same_skill = chats.filter(|declared| declared.skill() == chat.skill());
+    let alike = on_same_skill.map(|declared| (strsim::osa_distance(chat, declared), declared));
+    if let Some((1, declared)) = alike.min() {
+        problems
+            .warn(&["assistant", "alerts"], "no group has this chat")
+            .fix(format!("did you mean `{declared}`?"));
     }
 }
 

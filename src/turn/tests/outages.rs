@@ -170,12 +170,14 @@ async fn a_reminder_that_had_to_wait_says_that_it_is_late_and_tells_nobody_meanw
         .await
         .unwrap();
     start_with_outage(&mut fixture, Fault::new(Cause::Busy, ""), 45 * SECOND);
-    for _ in 0..2 {
-        receive(&fixture, Kind::Turn, Some("pills"), "pills").await;
-        sleep(HOUR).await;
-    }
+    receive(&fixture, Kind::Turn, Some("pills"), "pills").await;
+    sleep(HOUR).await;
     let late = "(Late: this was due on Mon 2027-01-04 12:00.)\nre: pills";
-    assert_eq!(fixture.sent("one").await, [late, "re: pills"]);
+    assert_eq!(fixture.sent("one").await, [late]);
+
+    receive(&fixture, Kind::Turn, Some("pills"), "pills").await;
+    sleep(10 * SECOND).await;
+    assert_eq!(fixture.sent("one").await, ["re: pills"]);
 }
 
 #[tokio::test(start_paused = true)]

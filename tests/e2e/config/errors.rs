@@ -119,6 +119,7 @@ skills.forge.headers.A = "b" => skills.forge.headers without `url`
 groups.family.scopes = [] => scopes.site no group has this scope
 groups.family.token = { env = "T" } => groups.family.token no port open
 models.big = { api = "ollama", model = "big" } => models.big no group uses
+groups.family.chats = ["chat:4711"] ; assistant.alerts = "chat:4171" => assistant.alerts did you mean `chat:4711`?
 models.default = { api = "openai", model = "gpt-5-2025-08-07", key.env = "K" } => models.default.model on 2026-12-11; name its successor, "gpt-6.1-sol"
 models.b = { api = "openai", model = "b", key.env = "K" } ; models.default.fallback = ["b"] ; groups.family.engine = "claude-code" => groups.family.engine the fallback `b` is passed over
 models.default.fallback = ["b"] ; models.b = { api = "ollama", model = "b", fallback = ["c"] } ; models.c = { api = "ollama", model = "c" } => models.c no group uses

@@ -142,3 +142,16 @@ fn alerts_go_to_the_chat_that_is_named_or_nowhere() {
         assert_eq!(json!(rig.sent("boss")), json!([]));
     }
 }
+
+#[test]
+fn an_alert_that_never_reached_its_chat_is_sent_to_the_next_that_is_named() {
+    let (rig, outage) = start("assistant.alerts = 'chat:boss'");
+    *outage.lock().unwrap() = Some(Answer::error(401, "no"));
+    rig.say("home", "rosa", "one");
+    rig.await_sent("boss", 1);
+    rig.stop();
+    rig.sql("UPDATE outbox SET chat = 'gone:boss', outcome = NULL, attempts = 0 WHERE is_alert");
+    rig.run();
+    has(&rig.await_sent("boss", 2)[1], "the variable MODEL_KEY");
+    lacks(&rig.ok(&["queue"]), "gone:boss");
+}
