@@ -13,7 +13,7 @@ use crate::{
             AUTHOR_IN_TEXT_SHARE, HEAD_SHARE, Matches, Scored, Scores, with_author_and_date,
         },
         terms,
-        words::{Word, query_words, words},
+        words::{Word, query_words, split},
     },
     store::{
         Db,
@@ -219,8 +219,9 @@ fn weight_of_unread_matches(found: &Found, common_words: &[CommonWord]) -> f32 {
     if unread.is_empty() {
         return 0.0;
     }
-    let own_words = words(&found.passage.text);
-    let is_present = |common: &&CommonWord| own_words.iter().any(|own| own.matches(common.word));
+    let own_words = split(&found.passage.text);
+    let is_present =
+        |common: &&CommonWord| own_words.iter().any(|own| common.word.matches_text(own));
     let present = unread.into_iter().filter(is_present);
     present.map(|common| common.weight).sum()
 }

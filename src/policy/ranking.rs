@@ -128,17 +128,31 @@ impl Scores {
 
     /// The `count` best, in no order.
     pub fn best(&self, count: usize) -> Vec<Scored> {
-        let all = self.range.clone().zip(&self.scores).zip(&self.is_result);
-        let results = all.filter(|(_, is_result)| **is_result);
-        let mut best: Vec<_> = results
-            .map(|((position, &score), _)| Scored { position, score })
-            .collect();
+        let mut best = Vec::new();
+        let mut to_beat = f32::MIN;
+        // The newest are met first, so they win a tie.
+        for (index, &score) in self.scores.iter().enumerate().rev() {
+            if score > to_beat && self.is_result[index] {
+                let position = self.range.start() + index as u32;
+                best.push(Scored { position, score });
+                if best.len() > 2 * count {
+                    to_beat = keep_best(&mut best, count);
+                }
+            }
+        }
         if best.len() > count {
-            best.select_nth_unstable_by(count, Scored::best_first);
-            best.truncate(count);
+            keep_best(&mut best, count);
         }
         best
     }
+}
+
+/// Cuts a longer list to its `count` best, and returns the highest score that was cut.
+fn keep_best(list: &mut Vec<Scored>, count: usize) -> f32 {
+    let (_, first_cut, _) = list.select_nth_unstable_by(count, Scored::best_first);
+    let score = first_cut.score;
+    list.truncate(count);
+    score
 }
 
 impl Scored {
@@ -178,6 +192,17 @@ mod tests {
         let mut scores = Scores::new(10..=15);
         scores.add(&[10, 11, 15], 1.0);
         assert_eq!(scores.scores, [1.0, 1.0, 0.6, 0.6, 0.6, 1.0]);
+    }
+
+    #[test]
+    fn of_many_matches_the_best_are_kept_and_then_the_newest() {
+        let mut scores = Scores::new(1..=10_000);
+        scores.add(&Vec::from_iter(1..=10_000), 1.0);
+        scores.add(&[1], 1.0);
+        let mut best = scores.best(11);
+        best.sort_by_key(|scored| scored.position);
+        let positions: Vec<_> = best.iter().map(|scored| scored.position).collect();
+        assert_eq!(positions, [1, 2, 3, 4, 5, 6, 7, 8, 9, 9999, 10_000]);
     }
 
     #[test]

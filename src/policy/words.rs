@@ -49,6 +49,16 @@ impl Word {
         self.stems.iter().any(|stem| other.stems.contains(stem))
     }
 
+    /// Whether it matches the word with this text, which is as [`split`] gives it.
+    pub fn matches_text(&self, text: &str) -> bool {
+        // Stemming is slow, and keeps the first letter of all but participles.
+        let first_letter = |text: &str| text.chars().next();
+        let starts = [Some(text), root_of_participle(text)].map(|it| it.and_then(first_letter));
+        let mut stems = self.stems.iter();
+        stems.any(|stem| starts.contains(&first_letter(stem)))
+            && self.matches(&Self::new(text.into()))
+    }
+
     /// The first letters of a long word. Compounds share them, as do a word's forms in most
     /// languages that have no stemmer here.
     pub fn head(&self) -> Option<&str> {
@@ -149,6 +159,8 @@ mod tests {
             ("cafe\u{301}", "ｃａｆé"),
         ] {
             assert!(words(one)[0].matches(&words(other)[0]), "{one} {other}");
+            assert!(words(one)[0].matches_text(&split(other)[0]), "{one}");
+            assert!(words(other)[0].matches_text(&split(one)[0]), "{other}");
         }
         assert!(!words("cat")[0].matches(&words("car")[0]));
     }

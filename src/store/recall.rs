@@ -110,7 +110,7 @@ impl Db<'_> {
 
     /// `None` if there is none at the position, or if it does not pass the filter.
     pub fn passage(&self, ids: GroupIds, position: u32, filter: &Filter) -> Result<Option<Found>> {
-        let found = self.found("id = ?4 LIMIT ?5", filter, ids.id_at(position), 1)?;
+        let found = self.found("id = ?4", filter, ids.id_at(position), 1)?;
         Ok(found.into_iter().next())
     }
 
@@ -121,7 +121,7 @@ impl Db<'_> {
         filter: &Filter,
         limit: u32,
     ) -> Result<Vec<Found>> {
-        let conditions = "id >> 32 = ?4 ORDER BY time DESC, id DESC LIMIT ?5";
+        let conditions = "id >> 32 = ?4 ORDER BY time DESC, id DESC";
         self.found(conditions, filter, ids.0, limit)
     }
 
@@ -134,18 +134,20 @@ impl Db<'_> {
         limit: u32,
     ) -> Result<Vec<Found>> {
         let id = ids.id_at(position);
-        let before = "id < ?4 AND id > ?4 >> 32 << 32 ORDER BY id DESC LIMIT ?5";
-        let from = "id >= ?4 AND id < ((?4 >> 32) + 1) << 32 ORDER BY id LIMIT ?5";
+        let before = "id < ?4 AND id > ?4 >> 32 << 32 ORDER BY id DESC";
+        let from = "id >= ?4 AND id < ((?4 >> 32) + 1) << 32 ORDER BY id";
         let mut found = self.found(before, filter, id, limit / 2)?;
         found.reverse();
         found.extend(self.found(from, filter, id, limit - limit / 2)?);
         Ok(found)
     }
 
-    /// `conditions` take `key` and `limit` as the parameters 4 and 5.
+    /// `conditions` take `key` as the parameter 4.
     fn found(&self, conditions: &str, filter: &Filter, key: i64, limit: u32) -> Result<Vec<Found>> {
-        let sql =
-            format!("SELECT {COLUMNS}, id FROM passages WHERE {PASSES_FILTER} AND {conditions}");
+        // With a bare parameter as its limit, SQLite would plan the statement anew for each use.
+        let sql = format!(
+            "SELECT {COLUMNS}, id FROM passages WHERE {PASSES_FILTER} AND {conditions} LIMIT ?5 + 0"
+        );
         let chat = filter.chat.as_deref();
         let values = params![filter.start(), filter.end(), chat, key, limit];
         self.all_readable(&sql, values, read_found, |_, _| Ok(()))

@@ -87,7 +87,7 @@ fn use_network(rig: &Rig, config: &str) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let port = listener.local_addr().unwrap().port();
-    let download = format!("getent ahostsv4 example.test && cat </dev/tcp/localhost/{port}");
+    let download = format!("getent hosts example.test && cat </dev/tcp/localhost/{port}");
     let script =
         format!("for _ in $(seq {DOWNLOADS}); do {download}; done >/dev/null; exec sleep infinity");
     rig.configure(&format!(

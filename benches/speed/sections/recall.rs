@@ -195,7 +195,12 @@ fn speed() {
         let mut words = Words(fastrand::Rng::with_seed(1));
         write_past(&rig, count, &mut words);
         let indexing = command_once(&rig, &["recall", "-g", "past", "cax"], "cax");
-        let bytes = rig.path("state/nonnaclaw.db").metadata().unwrap().len();
+        let files = ["state/nonnaclaw.db", "state/nonnaclaw.db-wal"].map(|file| rig.path(file));
+        let bytes: u64 = files
+            .iter()
+            .flat_map(fs::metadata)
+            .map(|file| file.len())
+            .sum();
         rig.configure("[groups.past]\n");
         rig.run();
 

@@ -34,6 +34,13 @@ pub fn run() {
     }
 }
 
+/// The servers that list the tools run on the host, so the harness's own must too.
+fn new_rig() -> Rig {
+    let mut rig = rig_with(obey);
+    rig.place = "host".into();
+    rig
+}
+
 fn bytes_goal(what: &str, bytes: usize, limit: usize) -> Vec<String> {
     let wanted = format!("at most {limit} bytes");
     goal(what, &wanted, format!("{bytes} bytes"), bytes <= limit);
@@ -43,13 +50,13 @@ fn bytes_goal(what: &str, bytes: usize, limit: usize) -> Vec<String> {
 fn request_sizes() {
     let mut rows = Vec::new();
     for (tools, limit) in [(0, 9000), (100, 12_000), (1000, 16_000)] {
-        let rig = rig_with(obey);
+        let rig = new_rig();
         sizes::start(&rig, "", tools);
         let bytes = sizes::turn(&rig, "hi")[0].bytes.len();
         let what = format!("\"hi\", with {tools} tools of 600 bytes");
         rows.push(bytes_goal(&what, bytes, limit));
     }
-    let rig = rig_with(obey);
+    let rig = new_rig();
     sizes::start(&rig, "", 0);
     sizes::turn(&rig, "hi");
     let overhead = sizes::overhead(&rig);
@@ -92,7 +99,7 @@ fn finding(folder: &Path) {
 /// The tools of all the servers that the requests name are searched together.
 fn find_in_set(folder: &Path, set: &str, requests: &[&LabelledRequest]) -> Vec<String> {
     let servers = BTreeSet::from_iter(requests.iter().map(|request| &request.server));
-    let rig = rig_with(obey);
+    let rig = new_rig();
     let mut config = format!("[groups.main]\nscopes = {:?}\n", Vec::from_iter(&servers));
     let mut tool_count = 0;
     for server in &servers {
