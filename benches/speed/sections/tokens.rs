@@ -24,6 +24,8 @@ struct LabelledRequest {
     /// Any of these is right. Commas separate them.
     tools: String,
     request: String,
+    /// What a model wrote for `find_tools`, when it knew only the request and the scopes' names.
+    query: String,
 }
 
 pub fn run() {
@@ -86,18 +88,19 @@ fn finding(folder: &Path) {
     });
     let head = [
         "Set",
+        "The query",
         "Searched",
         "First",
         "In the first five",
         "In the result",
         "A search",
     ];
-    table(&head, rows);
-    note("The requests are model-labelled, and each is given to `find_tools` word for word.");
+    table(&head, rows.concat());
+    note("The requests are model-labelled.");
 }
 
 /// The tools of all the servers that the requests name are searched together.
-fn find_in_set(folder: &Path, set: &str, requests: &[&LabelledRequest]) -> Vec<String> {
+fn find_in_set(folder: &Path, set: &str, requests: &[&LabelledRequest]) -> Vec<Vec<String>> {
     let servers = BTreeSet::from_iter(requests.iter().map(|request| &request.server));
     let rig = new_rig();
     let mut config = format!("[groups.main]\nscopes = {:?}\n", Vec::from_iter(&servers));
@@ -110,23 +113,32 @@ fn find_in_set(folder: &Path, set: &str, requests: &[&LabelledRequest]) -> Vec<S
     rig.configure(&config);
     rig.run();
 
-    let mut seconds = Vec::new();
-    let mut places = Vec::new();
-    for request in requests {
-        seconds.push(timed(|| places.push(place_of_right_tool(&rig, request))));
-    }
-    let count_within = |count| places.iter().flatten().filter(|at| **at < count).count();
-    let share = |count| format!("{} of {}", count_within(count), places.len());
-    let what = format!("The right tool is among the first five ({set})");
-    let is_met = count_within(5) * 100 >= places.len() * 95;
-    goal(&what, "95% of requests", share(5), is_met);
+    let searched = format!("{tool_count} tools of {} servers", servers.len());
+    let row = |kind: &str, query_of: fn(&LabelledRequest) -> &str| {
+        let mut seconds = Vec::new();
+        let mut places = Vec::new();
+        for request in requests {
+            let find = || places.push(place_of_right_tool(&rig, request, query_of(request)));
+            seconds.push(timed(find));
+        }
+        let count_within = |count| places.iter().flatten().filter(|at| **at < count).count();
+        let share = |count| format!("{} of {}", count_within(count), places.len());
+        let what = format!("The right tool is among the first five ({set}; {kind})");
+        let is_met = count_within(5) * 100 >= places.len() * 95;
+        goal(&what, "95% of requests", share(5), is_met);
+        vec![
+            set.into(),
+            kind.into(),
+            searched.clone(),
+            share(1),
+            share(5),
+            share(usize::MAX),
+            time(median(seconds)),
+        ]
+    };
     vec![
-        set.into(),
-        format!("{tool_count} tools of {} servers", servers.len()),
-        share(1),
-        share(5),
-        share(usize::MAX),
-        time(median(seconds)),
+        row("a model's keywords", |request| &request.query),
+        row("the request word for word", |request| &request.request),
     ]
 }
 
@@ -140,8 +152,8 @@ fn read_tools(path: &Path) -> Vec<Value> {
 }
 
 /// Counted from 0, in the order in which the model reads the result.
-fn place_of_right_tool(rig: &Rig, request: &LabelledRequest) -> Option<usize> {
-    let query = json!({"query": request.request});
+fn place_of_right_tool(rig: &Rig, request: &LabelledRequest, query: &str) -> Option<usize> {
+    let query = json!({"query": query});
     let found = rig.mcp("main").call("find_tools", query).unwrap();
     let mut names: Vec<String> = Vec::new();
     for line in found.lines() {
