@@ -36,7 +36,7 @@ let
       is = pattern: lib.match pattern (lib.concatStringsSep "/" keys) != null;
       name = lib.last keys;
     in
-    if is "models/[^/]+/(key|oauth_token)|groups/[^/]+/token" then
+    if is "models/[^/]+/(key|oauth_token)|(groups|hooks)/[^/]+/token|hooks/[^/]+/hmac/secret" then
       "secret"
     else if is "(skills|scopes)/[^/]+/(setup/|services/[^/]+/)?(env|headers)/[^/]+" then
       if lib.elem name declared || soundsSecret name then "secret" else "variable"

@@ -4,7 +4,7 @@ use std::{marker::PhantomData, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use http_body_util::{BodyExt, Full};
 use hyper::{Request, Response, body::Incoming};
 use hyper_util::rt::TokioIo;
@@ -76,6 +76,14 @@ impl Answer {
 
     pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
         serde_json::from_slice(&self.bytes().await?).context(OTHER_VERSION)
+    }
+
+    pub fn chunks(self) -> impl Stream<Item = hyper::Result<Bytes>> + use<> {
+        let connection = self.connection;
+        let chunks = self.response.into_body().into_data_stream();
+        chunks.inspect(move |_| {
+            let _open_until_the_end = &connection;
+        })
     }
 
     pub fn events<T>(self) -> EventStream<T> {

@@ -166,6 +166,9 @@ pub struct TerminalFile {
 pub const MAX_TERMINAL_FILE_BYTES: usize = 50 << 20;
 const MAX_TERMINAL_FILES: usize = 20;
 
+/// Room for the files in base64, and for the text.
+pub const MAX_TERMINAL_BODY_BYTES: usize = MAX_TERMINAL_FILE_BYTES / 2 * 3;
+
 impl TerminalMessage {
     /// One with files needs no text.
     pub fn check(&self) -> ApiResult<()> {

@@ -22,12 +22,13 @@ mod tests;
 pub mod worker;
 
 #[cfg(test)]
-pub use self::{mapping::jq::Jq, runner::ChannelRunner, source::ClientSource};
+pub use self::{runner::ChannelRunner, source::ClientSource};
 
 pub use self::inbound::{Recognition, TestMessage};
 pub use self::mapping::{
     client::ChannelClient,
     item::Item,
+    jq::{Jq, JqFilter, Vars},
     lookup::add_detail,
     page::{Page, PageReader},
     sample::{SampleCall, sample_calls},

@@ -9,7 +9,10 @@ use jiff::tz::TimeZone;
 use crate::{
     api::{
         client::Client,
-        routes::memory::{MemoryApi, Server},
+        routes::{
+            memory::{MemoryApi, Server},
+            web_access::WebAccessApi,
+        },
     },
     config::{self, Source},
     domain::{clock::Clock, state_dir::StateDir},
@@ -96,6 +99,20 @@ impl Global {
             store,
             state_dir,
             server: Server::Command { zone, claim },
+        };
+        Ok(Client::local(api.routes()))
+    }
+
+    /// As [`Self::history`], for signing browsers out.
+    pub async fn web_access(&self) -> Result<Client> {
+        if let Some(daemon) = self.find_daemon().await? {
+            return Ok(daemon);
+        }
+        let state_dir = self.used_state_dir()?;
+        let _claim = state_dir.claim()?;
+        let api = WebAccessApi {
+            store: Store::open(&state_dir.database(), Clock::System)?,
+            config: None,
         };
         Ok(Client::local(api.routes()))
     }

@@ -2,6 +2,7 @@
 
 mod approve;
 mod backup;
+mod browser;
 mod chat;
 mod config;
 mod connect;
@@ -13,6 +14,7 @@ mod log;
 mod logging;
 mod memory;
 mod output;
+mod own_daemon;
 mod queue;
 mod recall;
 mod reload;
@@ -23,6 +25,7 @@ mod tasks;
 mod time;
 mod turns;
 mod usage;
+mod web;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -53,6 +56,8 @@ enum Command {
     Run(run::Args),
     /// Talk to a group from the terminal
     Chat(chat::Args),
+    /// Print a link that signs one browser in to the web page
+    Web(web::Args),
     /// Show how the daemon is doing
     Status,
     /// List what waits or was set aside, or retry or drop it
@@ -137,6 +142,7 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Doctor => return doctor::run(global).await,
         Command::Run(args) => run::run(args, global).await?,
         Command::Chat(args) => chat::run(args, global).await?,
+        Command::Web(args) => web::run(args, global).await?,
         Command::Status => status::run(global).await?,
         Command::Queue(args) => queue::run(args, global).await?,
         Command::Log(args) => log::run(args, global).await?,

@@ -3,23 +3,10 @@
 use anyhow::Result;
 
 use super::{global::Global, output};
-use crate::{
-    api::status::{FailingSend, ProcessStatus, QueueStatus, Status},
-    mcp::oauth::LoginNeeded,
-    store::queue::SetAside,
+use crate::api::{
+    problems::{Problem, problems, processes},
+    status::Status,
 };
-
-const SEE_DOCTOR: &str = "see `nonnaclaw doctor`";
-const CORRECT_CONFIG: &str = "correct the config, and test it with `nonnaclaw check`";
-
-/// A skill's server, or one of its services.
-struct Process<'a> {
-    name: String,
-    skill: &'a str,
-    status: &'a ProcessStatus,
-    tools: Option<usize>,
-    login_needed: Option<&'a LoginNeeded>,
-}
 
 pub async fn run(global: &Global) -> Result<()> {
     let status = global.daemon().await?.status().await?;
@@ -28,10 +15,15 @@ pub async fn run(global: &Global) -> Result<()> {
     }
     print_overview(&status)?;
     print_tables(&status)?;
-    problems(&status)
-        .0
-        .iter()
-        .try_for_each(|problem| output::line(problem))
+    for Problem {
+        subject,
+        cause,
+        fix,
+    } in problems(&status)
+    {
+        output::line(&format!("! {subject}: {cause}\n  fix: {fix}"))?;
+    }
+    Ok(())
 }
 
 fn print_overview(status: &Status) -> Result<()> {
@@ -139,193 +131,4 @@ fn print_tables(status: &Status) -> Result<()> {
 
 fn or_blank(value: Option<impl ToString>) -> String {
     value.map_or_else(String::new, |value| value.to_string())
-}
-
-fn processes(status: &Status) -> Vec<Process<'_>> {
-    let mut processes = Vec::new();
-    for (id, skill) in &status.skills {
-        if let Some(server) = &skill.server {
-            let tools = skill.session.as_ref().map(|session| session.tools);
-            processes.push(Process {
-                name: id.to_string(),
-                skill: id.skill(),
-                status: server,
-                tools,
-                login_needed: skill.login_needed.as_ref(),
-            });
-        }
-        for (service, status) in &skill.services {
-            processes.push(Process {
-                name: format!("{id}/{service}"),
-                skill: id.skill(),
-                status,
-                tools: None,
-                login_needed: None,
-            });
-        }
-    }
-    processes
-}
-
-#[derive(Default)]
-struct Problems(Vec<String>);
-
-impl Problems {
-    /// Adds one problem for each cause that is not empty.
-    fn add(&mut self, subject: &str, causes: impl IntoIterator<Item: AsRef<str>>, fix: &str) {
-        for cause in causes
-            .into_iter()
-            .filter(|cause| !cause.as_ref().is_empty())
-        {
-            self.0
-                .push(format!("! {subject}: {}\n  fix: {fix}", cause.as_ref()));
-        }
-    }
-}
-
-fn problems(status: &Status) -> Problems {
-    let Status {
-        config,
-        sandbox,
-        queues,
-        ..
-    } = status;
-    let mut problems = Problems::default();
-    problems.add("the last reload was refused", &config.error, CORRECT_CONFIG);
-    problems.add(
-        "changed, but waiting for a restart",
-        [config.needs_restart.join(", ")],
-        "restart the daemon",
-    );
-    problems.add("config", &config.warnings, CORRECT_CONFIG);
-    problems.add(
-        "the store",
-        &status.store.error,
-        "free some disk space, or see `nonnaclaw doctor`",
-    );
-    problems.add("the container runtime", &sandbox.error, SEE_DOCTOR);
-    problems.add(
-        "limits that the runtime cannot enforce",
-        [sandbox.unenforced.join(", ")],
-        SEE_DOCTOR,
-    );
-    for Process {
-        name,
-        skill,
-        status,
-        login_needed,
-        ..
-    } in processes(status)
-    {
-        if let Some(needed) = login_needed {
-            let subject = format!("skill {name} needs a login");
-            let fix = format!("run `{}`", needed.command);
-            problems.add(&subject, [&needed.reason], &fix);
-        }
-        let fix = format!("see `nonnaclaw skill logs {skill}` and `nonnaclaw skill try {skill}`");
-        let error = status.error_besides(login_needed);
-        problems.add(&format!("skill {name}"), error, &fix);
-    }
-    for (id, skill) in &status.skills {
-        let fix = "change the config as it says, but only if the skill should have that";
-        problems.add(&format!("skill {}", id.skill()), &skill.hints, fix);
-        if let Some(package) = skill.package.as_ref().filter(|it| it.running.is_some()) {
-            let fix = format!(
-                "see `nonnaclaw skill logs {}`; it is tried again",
-                id.skill()
-            );
-            problems.add(&format!("skill {}", id.skill()), &package.error, &fix);
-        }
-    }
-    for (name, scope) in &status.scopes {
-        let fix = format!(
-            "compare the scope with `nonnaclaw skill try {}`; if its tools have changed, review them and run `nonnaclaw lock`",
-            scope.skill
-        );
-        problems.add(&format!("scope {name}"), &scope.problems, &fix);
-        let subject = format!("scope {name} withholds tools that take none of its pins");
-        problems.add(
-            &subject,
-            [scope.withheld_as_unpinned.join(", ")],
-            "name them in `tools` to grant them",
-        );
-    }
-    for (name, outage) in &status.unavailable_models {
-        let fix = format!(
-            "{SEE_DOCTOR}. It is asked again from {:.0}, or at once after `nonnaclaw queue retry ID`",
-            outage.retry_at
-        );
-        problems.add(
-            &format!("the model {name} is unavailable"),
-            [&outage.error],
-            &fix,
-        );
-    }
-    for (name, group) in &status.groups {
-        let fix = format!(
-            "its messages are tried again; see `nonnaclaw turns -g {name}` and `nonnaclaw doctor`"
-        );
-        problems.add(&format!("group {name}"), &group.error, &fix);
-        problems.add(
-            &format!("group {name}"),
-            &group.disk_error,
-            "remove some of its files, or raise its `disk`",
-        );
-        for left_out in &group.left_out_tools {
-            problems.add(
-                &format!(
-                    "group {name} does not offer {} to the model {}",
-                    left_out.tool, left_out.model
-                ),
-                [&left_out.reason],
-                "take the tool out of its scope, or report its schema to the server's makers",
-            );
-        }
-        if group.daily_cost.is_some() && group.cost_today.exact().is_none() {
-            problems.add(
-                &format!("group {name}"),
-                ["`daily_cost` does not count today's calls to a model with no price"],
-                "set `price` on each model that `nonnaclaw usage --by model` shows as unknown",
-            );
-        }
-    }
-    for stranded in &status.stranded {
-        problems.add("left behind", [&stranded.what], &stranded.fix);
-    }
-    add_queue_problems(&mut problems, queues);
-    problems
-}
-
-fn add_queue_problems(problems: &mut Problems, queues: &QueueStatus) {
-    for FailingSend {
-        id, chat, error, ..
-    } in &queues.failing
-    {
-        let fix = format!(
-            "it is tried again; see `nonnaclaw skill logs {}`, or give up with `nonnaclaw queue drop {id}`",
-            chat.skill()
-        );
-        problems.add(&format!("sending fails in {chat}"), [error], &fix);
-    }
-    for note in &queues.voice_notes {
-        let fix = format!(
-            "it is tried again; see `nonnaclaw doctor`, or give up with `nonnaclaw queue drop {}`",
-            note.id
-        );
-        problems.add(
-            &format!("a voice note waits in {}", note.chat),
-            &note.cause,
-            &fix,
-        );
-    }
-    let set_aside = &queues.set_aside;
-    for (what, items) in [
-        ("message", &set_aside.messages),
-        ("reply", &set_aside.replies),
-    ] {
-        for SetAside { id, chat, error } in items {
-            let fix = format!("`nonnaclaw queue retry {id}`, or `nonnaclaw queue drop {id}`");
-            problems.add(&format!("a {what} was set aside in {chat}"), [error], &fix);
-        }
-    }
 }

@@ -58,6 +58,14 @@ pub fn of_group(desired: &Desired, group: &Group) -> Vec<Access> {
         let text = format!("serves outside clients that have the token in {source}");
         list.push(Access::new(&["token"], text));
     }
+    for (name, hook) in &group.hooks {
+        let source = &hook.secret.source;
+        let text = format!("takes events at /hooks/{name} from whoever has the secret in {source}");
+        list.push(Access {
+            detail: vec![key::of(&["hooks", name])],
+            ..Access::new(&[], text)
+        });
+    }
     list.extend(model_use::with_schedules(group, &desired.schedules).map(describe_model));
     list.extend(group.transcriber.as_deref().map(describe_transcriber));
     add_network(&mut list, &group.network);

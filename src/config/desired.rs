@@ -225,6 +225,7 @@ pub struct Group {
     pub trigger: Option<String>,
     pub follow_up: Option<Duration>,
     pub token: Option<Secret>,
+    pub hooks: BTreeMap<Name, Hook>,
     /// Absent in a group that only serves scopes to outside clients.
     pub model: Option<Arc<Model>>,
     /// Absent in a group that cannot hear voice notes.
@@ -245,6 +246,17 @@ pub struct Group {
     pub daily_cost: Option<f64>,
     pub max_steps: u32,
     pub turn_timeout: Duration,
+}
+
+/// An address at which another program reports events.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Hook {
+    /// The bearer token, or the key of the signature.
+    pub secret: Secret,
+    /// Present if requests are signed.
+    pub signature_header: Option<String>,
+    pub prompt: String,
+    pub map: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -374,6 +386,14 @@ impl Group {
             .is_none_or(|senders| senders.contains(sender))
     }
 
+    /// The group as it is in the turn of a hook.
+    pub fn without_admin_rights(&self) -> Arc<Self> {
+        Arc::new(Self {
+            admin: false,
+            ..self.clone()
+        })
+    }
+
     /// The limit, if any, that a day's use has reached.
     pub fn spent_budget(&self, tokens: u64, dollars: f64) -> Option<SpentBudget> {
         if tokens >= self.daily_tokens {
@@ -445,6 +465,11 @@ impl Desired {
         self.groups.get(group_name)
     }
 
+    pub fn group_of_hook(&self, hook: &str) -> Option<&Arc<Group>> {
+        let mut groups = self.groups.values();
+        groups.find(|group| group.hooks.contains_key(hook))
+    }
+
     /// Every program of a skill that runs outside the groups, with its bridge's or service's id.
     pub fn processes(&self) -> impl Iterator<Item = (&str, &Process)> {
         let servers = self
@@ -504,7 +529,9 @@ impl Desired {
             .groups
             .values()
             .filter_map(|group| group.token.as_ref());
+        let hooks = self.groups.values().flat_map(|group| group.hooks.values());
         server_secrets
+            .chain(hooks.map(|hook| &hook.secret))
             .chain(service_secrets)
             .chain(self.model_keys())
             .chain(tokens)

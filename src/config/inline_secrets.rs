@@ -140,6 +140,13 @@ impl Scalar<'_> {
             ["transcription", "key", kind] => !is_reference_kind(kind),
             ["transcription", name] if closest(name, ["key"]).is_some() => true,
 
+            // The credentials of hooks.
+            ["hooks", _, "token", kind] | ["hooks", _, "hmac", "secret", kind] => {
+                !is_reference_kind(kind)
+            }
+            ["hooks", _, "hmac", name] => closest(name, ["header"]).is_none(),
+            ["hooks", _, name] if closest(name, ["token", "hmac", "secret"]).is_some() => true,
+
             // The secret of an OAuth client.
             [_, _, "oauth", "client_secret", kind] => !is_reference_kind(kind),
             [_, _, "oauth", "client_secret"] => true,

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -61,6 +62,8 @@ pub struct ConfigStatus {
     pub needs_restart: Vec<String>,
     /// How many reloads changed anything.
     pub reloads: u64,
+    /// When the last of those was, or else when the daemon started.
+    pub loaded: Timestamp,
     /// The running config's layers, merged. It is kept as JSON text, which takes a tenth of the
     /// memory of the parsed value.
     #[serde(skip)]

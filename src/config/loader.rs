@@ -21,6 +21,9 @@ use super::{
 };
 use crate::domain::{clock::Clock, names::Name};
 
+/// Shown in place of a file and line, for a value that no layer sets.
+pub const DEFAULT_ORIGIN: &str = "default";
+
 pub struct Loaded {
     /// Absent if there is any error.
     pub desired: Option<Desired>,
@@ -76,6 +79,14 @@ impl Loaded {
     /// Where the value at `key` is written, if any layer has it.
     pub fn origin(&self, key: &[impl AsRef<str>]) -> Option<Position> {
         self.layers.origin(&key::of(key))
+    }
+
+    /// The same in words.
+    pub fn describe_origin(&self, key: &[String]) -> String {
+        match self.origin(key) {
+            Some(place) => place.to_string(),
+            None => DEFAULT_ORIGIN.into(),
+        }
     }
 
     /// Adds an error or a warning about the value at `key` that was found after loading.

@@ -17,6 +17,8 @@ pub mod container;
 pub mod desired;
 pub mod diagnostics;
 pub mod diff;
+pub mod explanation;
+pub mod graph;
 pub mod group_files;
 mod inline_secrets;
 pub mod install;

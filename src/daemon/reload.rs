@@ -13,7 +13,7 @@ use crate::{
         diff::needs_restart,
         live::{ConfigStatus, ReloadOutcome},
     },
-    domain::{audit::AuditKind, redact},
+    domain::{audit::AuditKind, clock::Clock, redact},
     platform::{memory::release_memory, systemd},
     store::Store,
 };
@@ -33,6 +33,7 @@ pub fn status_of(source: &Source, loaded: &Loaded) -> ConfigStatus {
         warnings: loaded.diagnostics.warnings(),
         needs_restart: vec![],
         reloads: 0,
+        loaded: Clock::System.now(),
         merged: loaded.merged.to_string().into(),
     }
 }
@@ -106,6 +107,8 @@ impl ConfigFollower {
                 &format!("{changes} changed"),
             );
             status.reloads += 1;
+        } else {
+            status.loaded = before.loaded;
         }
         self.status.send_replace(status);
     }

@@ -9,19 +9,26 @@ use tokio_util::task::TaskTracker;
 use super::{reconcile::Reconciler, targets::Targets, upkeep::Upkeep};
 use crate::{
     alert::Alerts,
-    api::routes::{
-        self,
-        config::ConfigApi,
-        connect::ConnectApi,
-        control::ControlApi,
-        history::HistoryApi,
-        login::LoginApi,
-        memory::{self, MemoryApi},
-        metrics,
-        queue::QueueApi,
-        skills::SkillsApi,
-        status::StatusApi,
-        terminal::TerminalApi,
+    api::{
+        client::Client,
+        routes::{
+            self,
+            changes::ChangesApi,
+            chat::ChatApi,
+            config::ConfigApi,
+            connect::ConnectApi,
+            control::ControlApi,
+            groups::GroupsApi,
+            history::HistoryApi,
+            login::LoginApi,
+            memory::{self, MemoryApi},
+            metrics,
+            queue::QueueApi,
+            skills::SkillsApi,
+            status::StatusApi,
+            terminal::TerminalApi,
+            web_access::WebAccessApi,
+        },
     },
     channel::registry::Channels,
     config::{
@@ -32,6 +39,7 @@ use crate::{
     domain::{hints::Hints, state_dir::StateDir, tasks::Tasks},
     egress::EgressProxy,
     gateway::{Port, Sockets, mcp::McpServer},
+    hook::Hooks,
     http::quota::Quotas,
     mcp::{Snapshot, Supervision, services::Services},
     packages::PackageUser,
@@ -43,6 +51,7 @@ use crate::{
         active::ActiveTurns, activity::ActivityFeed, approvals::Approvals,
         availability::Availability, commands::Commands, executor::Executor, queue::Queue,
     },
+    web,
 };
 
 /// The parts that run by themselves, or that have to be stopped. None of them has started yet.
@@ -225,6 +234,29 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         login.routes(),
         skills.routes(),
         terminal.routes(),
+        ChatApi {
+            store: store.clone(),
+            config: config.clone(),
+            turns: turns.clone(),
+            activity: activity.clone(),
+        }
+        .routes(),
+        ChangesApi {
+            store: store.clone(),
+            activity: activity.clone(),
+            skills_changed: supervision.changed.subscribe(),
+        }
+        .routes(),
+        GroupsApi {
+            source: source.clone(),
+            config: config.clone(),
+        }
+        .routes(),
+        WebAccessApi {
+            store: store.clone(),
+            config: Some(config.clone()),
+        }
+        .routes(),
         QueueApi {
             availability: availability.clone(),
             store: store.clone(),
@@ -258,10 +290,13 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
         availability: availability.clone(),
         skills_changed: supervision.changed.subscribe(),
     };
+    let hooks = Hooks::new(store.clone(), config.clone());
     let port = Port {
         config: config.clone(),
         mcp,
-        public_routes: metrics::routes(status),
+        page: web::routes(Client::local(api.clone())),
+        page_path: web::ROOT,
+        public_routes: metrics::routes(status).merge(hooks.routes()),
     };
 
     let reconciler = Reconciler::new(Targets {

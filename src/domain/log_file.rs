@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{self, Write},
     mem,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
@@ -145,4 +145,15 @@ fn take_whole_lines(codec: &mut AnyDelimiterCodec, buffer: &mut BytesMut) -> Str
         }
         text.push('\n');
     }
+}
+
+/// The last lines of a log, with those of its rotated file. `newest` is what its present file holds.
+pub fn last_lines(path: &Path, newest: &[u8], count: usize) -> Vec<String> {
+    let mut bytes = fs::read(path.with_extension("log.1")).unwrap_or_default();
+    bytes.extend(newest);
+    // A full disk can leave half a character in the file.
+    let text = String::from_utf8_lossy(&bytes);
+    let lines: Vec<_> = text.lines().collect();
+    let last = &lines[lines.len().saturating_sub(count)..];
+    last.iter().map(|line| (*line).into()).collect()
 }

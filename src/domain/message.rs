@@ -17,7 +17,8 @@ pub struct Outgoing {
     pub pieces: Vec<String>,
     /// JSON for `$reply`. Without it, that of the chat's last message is used.
     pub reply: Option<String>,
-    /// The path of the host's copy of a file. The one piece is then its caption.
+    /// The path of the host's copy of a file, or for the web page, its path in the sandbox. The one
+    /// piece is then its caption.
     pub file: Option<String>,
     /// It is not in the conversation of the chat's group, so the chat's next turn is shown it.
     pub is_unknown_to_model: bool,

@@ -111,7 +111,7 @@ fn rounded(dollars: f64) -> f64 {
 }
 
 /// Shows cents, and for less than a dollar up to three significant digits.
-fn format_dollars(dollars: f64) -> String {
+pub fn format_dollars(dollars: f64) -> String {
     if dollars <= 0.0 || dollars >= 1.0 {
         return format!("${dollars:.2}");
     }

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 /// name.
 pub const TERMINAL: &str = "terminal";
 
+const PAGE_SUFFIX: &str = "/web";
+const HOOK_PREFIX: &str = "hook.";
+
 const MAX_NAME_BYTES: usize = 48;
 
 /// The name of a skill, scope, group, model, schedule or mount.
@@ -75,6 +78,32 @@ impl ChatId {
 
     pub fn is_terminal(&self) -> bool {
         self.skill() == TERMINAL
+    }
+
+    /// The terminal that the web page shows. It has a history, and is never closed.
+    pub fn of_page(group: &str) -> Self {
+        Self::new(TERMINAL, &format!("{group}{PAGE_SUFFIX}"))
+    }
+
+    pub fn is_page(&self) -> bool {
+        self.is_terminal() && self.ends_with(PAGE_SUFFIX)
+    }
+}
+
+/// An event of a hook is queued as a run of this task. No declared name has a dot in it.
+pub fn task_of_hook(hook: &str) -> String {
+    format!("{HOOK_PREFIX}{hook}")
+}
+
+pub fn hook_of_task(task: &str) -> Option<&str> {
+    task.strip_prefix(HOOK_PREFIX)
+}
+
+/// As in "the schedule pills".
+pub fn describe_task(task: &str) -> String {
+    match hook_of_task(task) {
+        Some(hook) => format!("the hook {hook}"),
+        None => format!("the schedule {task}"),
     }
 }
 

@@ -117,6 +117,20 @@ fn backslash_escape(text: &str, should_escape: impl Fn(char) -> bool) -> String 
     escaped
 }
 
+/// A TOML string on one line. A TOML library would leave in it the characters that are invisible,
+/// or that reorder what a reader sees.
+pub fn toml_string(text: &str) -> String {
+    let escape = |character: char| {
+        let plain = character.to_string();
+        match character {
+            '"' | '\\' => format!("\\{character}"),
+            _ if exact_line(&plain) == plain => plain,
+            _ => format!("\\U{:08X}", u32::from(character)),
+        }
+    };
+    format!("\"{}\"", String::from_iter(text.chars().map(escape)))
+}
+
 /// At most the first `max_bytes` of `text`, with an ellipsis if there was more.
 pub fn clip(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {

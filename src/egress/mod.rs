@@ -7,6 +7,7 @@ mod hint;
 mod plain_http;
 mod ports;
 mod proxy;
+pub mod relayed;
 mod stream;
 mod trail;
 mod upstream;

@@ -28,6 +28,9 @@ use tokio_rustls::{
     TlsConnector,
     rustls::{self, ClientConfig, pki_types::ServerName},
 };
+use tokio_util::io::InspectReader;
+
+use super::relayed::Relayed;
 
 const TUNNEL_BUFFER: usize = 64 << 10;
 
@@ -62,7 +65,10 @@ pub async fn connect_to_first(addresses: Vec<SocketAddr>) -> io::Result<Stream> 
     });
     let (stream, _) = select_ok(attempts).await?;
     stream.set_nodelay(true)?;
-    Ok(Box::new(stream))
+    let relayed = Relayed::note(&stream)?;
+    Ok(Box::new(InspectReader::new(stream, move |_| {
+        let _known_until_the_end = &relayed;
+    })))
 }
 
 /// `host` is written as in a URL.

@@ -1,6 +1,6 @@
-//! `daemon.listen`: scopes for outside clients, and whatever routes need no token.
+//! `daemon.listen`: scopes for outside clients, the web page, and the routes that need no group's token.
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::Router;
 use futures::StreamExt;
@@ -9,12 +9,11 @@ use hyper::{
     Method, StatusCode,
     header::{
         ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-        ACCESS_CONTROL_EXPOSE_HEADERS, AUTHORIZATION, HOST, HeaderName, HeaderValue, ORIGIN, VARY,
+        ACCESS_CONTROL_EXPOSE_HEADERS, AUTHORIZATION, HeaderName, HeaderValue, ORIGIN, VARY,
         WWW_AUTHENTICATE,
     },
     http::uri::Authority,
 };
-use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
 use super::mcp::{self, McpServer};
@@ -24,7 +23,9 @@ use crate::{
         live::LiveConfig,
     },
     domain::names::Name,
+    egress::relayed::is_from_sandbox,
     http::{
+        credentials::{allowed_host, has_bearer_token, header, is_loopback},
         response::{Response, plain, streamed, with_headers},
         server::{self, Limits, ListenerHandle, Request},
     },
@@ -51,7 +52,10 @@ const CORS_HEADERS: [(HeaderName, &str); 4] = [
 pub struct Port {
     pub config: LiveConfig,
     pub mcp: Arc<McpServer>,
-    /// Serves every path that is not an MCP endpoint, to anyone who can reach the port.
+    /// The web page serves all under `page_path`. It admits no origin but its own.
+    pub page: Router,
+    pub page_path: &'static str,
+    /// Serves every other path that is not an MCP endpoint, to anyone who can reach the port.
     pub public_routes: Router,
 }
 
@@ -60,13 +64,28 @@ impl Port {
         // The connections inherit this, and work without it too.
         let _ = socket::set_tcp_nodelay(&listener);
         let port = self.clone();
-        server::serve(listener, LIMITS, move |request, _| {
-            port.clone().serve(request)
+        server::serve_by_client(listener, LIMITS, move |request, _, client| {
+            port.clone().serve(request, *client)
         })
     }
 
-    async fn serve(self: Arc<Self>, request: Request) -> Response {
-        if let Err(reason) = check_browser(&self.config.get().settings, &request) {
+    async fn serve(self: Arc<Self>, request: Request, client: SocketAddr) -> Response {
+        let settings = self.config.get().settings.clone();
+        let Some(host) = allowed_host(request.headers(), &settings.allowed_hosts) else {
+            let reason = "this Host is not in `daemon.allowed_hosts`";
+            return plain(StatusCode::FORBIDDEN, reason);
+        };
+        if request.uri().path().starts_with(self.page_path) {
+            if settings
+                .listen
+                .is_none_or(|own| is_from_sandbox(client, own.port()))
+            {
+                return plain(StatusCode::FORBIDDEN, "the page is not for sandboxes");
+            }
+            return Box::pin(server::route(&self.page, request)).await;
+        }
+        if !is_allowed_origin(&settings, &host, &request) {
+            let reason = "this Origin is not in `daemon.allowed_origins`";
             return plain(StatusCode::FORBIDDEN, reason);
         }
         let origin = request.headers().get(ORIGIN).cloned();
@@ -122,60 +141,17 @@ impl Port {
 
 /// A group that does not exist, and one that has no token, look the same as a wrong token.
 fn authenticate(desired: &Desired, group: &str, credential: Option<&HeaderValue>) -> Option<Name> {
-    let (scheme, given) = credential?.to_str().ok()?.split_once(' ')?;
     let group = desired.groups.get(group)?;
-    let token = group
-        .token
-        .as_ref()?
-        .expose()
-        .ok()
-        .filter(|token| !token.is_empty())?;
-    let is_right = scheme.eq_ignore_ascii_case("bearer")
-        && bool::from(token.as_bytes().ct_eq(given.as_bytes()));
-    is_right.then(|| group.name.clone())
+    let token = group.token.as_ref()?.expose().ok()?;
+    has_bearer_token(credential, token).then(|| group.name.clone())
 }
 
 /// Keeps out web pages, except for those that the config lists.
-fn check_browser(settings: &Settings, request: &Request) -> Result<(), &'static str> {
-    let host = header(request, HOST).and_then(|host| host.parse::<Authority>().ok());
-    let Some(host) = host.filter(|host| is_allowed_host(settings, host)) else {
-        return Err("this Host is not in `daemon.allowed_hosts`");
+fn is_allowed_origin(settings: &Settings, host: &Authority, request: &Request) -> bool {
+    let Some(origin) = header(request.headers(), ORIGIN) else {
+        return true;
     };
-    let Some(origin) = header(request, ORIGIN) else {
-        return Ok(());
-    };
-    let is_loopback =
-        is_localhost(&host) || address_of(&host).is_some_and(|address| address.is_loopback());
-    let is_our_own = is_loopback && origin.strip_prefix("http://") == Some(host.as_str());
-    if is_our_own
-        || settings
-            .allowed_origins
-            .iter()
-            .any(|allowed| allowed == origin)
-    {
-        return Ok(());
-    }
-    Err("this Origin is not in `daemon.allowed_origins`")
-}
-
-/// Neither localhost nor an address can be the name of a site that DNS has rebound to us.
-fn is_allowed_host(settings: &Settings, host: &Authority) -> bool {
-    let is_listed = |name: &String| name.eq_ignore_ascii_case(host.host()) || host == name.as_str();
-    is_localhost(host) || address_of(host).is_some() || settings.allowed_hosts.iter().any(is_listed)
-}
-
-fn is_localhost(host: &Authority) -> bool {
-    host.host().eq_ignore_ascii_case("localhost")
-}
-
-fn address_of(host: &Authority) -> Option<IpAddr> {
-    host.host().trim_matches(['[', ']']).parse().ok()
-}
-
-/// A header that is not text reads as empty, and not as absent.
-fn header(request: &Request, name: HeaderName) -> Option<&str> {
-    request
-        .headers()
-        .get(name)
-        .map(|value| value.to_str().unwrap_or_default())
+    let is_our_own = is_loopback(host) && origin.strip_prefix("http://") == Some(host.as_str());
+    let mut listed = settings.allowed_origins.iter();
+    is_our_own || listed.any(|allowed| allowed == origin)
 }

@@ -43,17 +43,29 @@ pub struct Limits {
     pub idle: Option<Duration>,
 }
 
-pub fn serve<L, H, F>(mut listener: L, limits: Limits, handle: H) -> ListenerHandle
+pub fn serve<L, H, F>(listener: L, limits: Limits, handle: H) -> ListenerHandle
 where
     L: Listener<Io: Unpin + Send + 'static, Addr: Send> + Send + 'static,
     H: Fn(Request, ConnectionPermit) -> F + Clone + Send + 'static,
+    F: Future<Output = Response> + Send + 'static,
+{
+    serve_by_client(listener, limits, move |request, permit, _| {
+        handle(request, permit)
+    })
+}
+
+/// As [`serve`], for a handler that needs the client's address.
+pub fn serve_by_client<L, H, F>(mut listener: L, limits: Limits, handle: H) -> ListenerHandle
+where
+    L: Listener<Io: Unpin + Send + 'static, Addr: Send> + Send + 'static,
+    H: Fn(Request, ConnectionPermit, &L::Addr) -> F + Clone + Send + 'static,
     F: Future<Output = Response> + Send + 'static,
 {
     AbortOnDropHandle::new(tokio::spawn(async move {
         let permits = Arc::new(Semaphore::new(limits.connections));
         let mut connections = JoinSet::new();
         while let Ok(permit) = permits.clone().acquire_owned().await {
-            let Ok((stream, _)) = listener.accept().await else {
+            let Ok((stream, client)) = listener.accept().await else {
                 tokio::time::sleep(ACCEPT_RETRY_PAUSE).await;
                 continue;
             };
@@ -61,7 +73,7 @@ where
             let handle = handle.clone();
             let permit = Arc::new(permit);
             connections.spawn(serve_connection(stream, limits.idle, move |request| {
-                handle(request, permit.clone())
+                handle(request, permit.clone(), &client)
             }));
         }
     }))

@@ -6,5 +6,6 @@ mod archive;
 mod files_to_erase;
 pub mod forget;
 pub mod import;
+pub mod playbooks;
 pub mod search;
 pub mod versions;

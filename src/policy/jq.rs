@@ -37,6 +37,8 @@ pub mod vars {
     pub const UPLOAD: &[&str] = &[
         "$vars", "$chat", "$text", "$reply", "$path", "$name", "$mime", "$data",
     ];
+    /// A hook's `map`
+    pub const HOOK: &[&str] = &["$headers"];
     /// `outbound.upload.send.*`
     pub const SEND_UPLOADED: &[&str] = &[
         "$vars", "$chat", "$text", "$reply", "$path", "$name", "$mime", "$upload",

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::task;
 use crate::{
     config::desired::{Desired, Group},
+    domain::names::hook_of_task,
     store::{
         Db,
         tasks::{Task, WaitingRun},
@@ -60,6 +61,10 @@ fn may_follow(task: &Task, old: Option<&Group>, new: &Group) -> bool {
 
 /// A run never changes its chat. It moves with its task, waits with it, or is withdrawn.
 fn follow_task(db: &Db, desired: &Desired, run: &WaitingRun) -> Result<()> {
+    // An event belongs to its hook, and not to a chat.
+    if let Some(group) = hook_of_task(&run.task).and_then(|hook| desired.group_of_hook(hook)) {
+        return db.move_events(&run.task, &group.name, &group.home_chat());
+    }
     let group = desired.groups.get(&run.group);
     let is_in_place = group.is_some_and(|group| group.speaks_in(&run.chat));
     let Some(task) = db.task(&run.task)? else {

@@ -36,7 +36,7 @@ pub enum Kind {
 pub struct Message {
     pub group: Name,
     pub chat: ChatId,
-    /// The schedule that this is a run of.
+    /// The schedule that this is a run of, or the hook that it is an event of.
     pub task: Option<String>,
     /// The sender's id on the chat's skill.
     pub sender: String,
@@ -78,6 +78,9 @@ pub struct Body {
     pub isolated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<String>,
+    /// Present in an event of a hook: what the owner wants done with `text`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook_prompt: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -13,12 +13,14 @@ mod db;
 pub mod erase;
 mod file;
 mod handle;
+mod hooks;
 pub mod inbox;
 pub mod incomplete;
 pub mod memory_versions;
 pub mod original;
 pub mod outbox;
 mod own_messages;
+pub mod page_chat;
 pub mod passages;
 pub mod progress;
 pub mod queue;
@@ -30,9 +32,11 @@ pub mod said;
 mod signs;
 pub mod state;
 pub mod tasks;
+mod turn_search;
 pub mod turns;
 mod unindexed_files;
 pub mod usage;
+pub mod web_secrets;
 
 pub use self::{
     db::{Db, Topic},

@@ -99,13 +99,15 @@ fn valid_time(milliseconds: i64) -> Option<Timestamp> {
 }
 
 impl Db<'_> {
-    /// Queues each piece of a message, and returns the id of the last.
+    /// Queues each piece of a message, and returns the id of the last. The web page reads these
+    /// very rows, so a piece for it counts as sent.
     pub fn post(&self, message: &Outgoing) -> Result<Option<i64>> {
         let sql = "INSERT INTO outbox
-                       (chat, text, reply, file, created, unknown_to_model, late_text, is_alert)
+                       (chat, text, reply, file, created, unknown_to_model, late_text, is_alert,
+                        outcome, echoed)
                    VALUES (
                        ?1, ?2, coalesce(?3, (SELECT reply FROM chats WHERE chat = ?1)),
-                       ?4, ?5, ?6, ?7, ?8
+                       ?4, ?5, ?6, ?7, ?8, iif(?9, 'sent', NULL), ?9
                    )";
         let mut last_id = None;
         for text in &message.pieces {
@@ -118,7 +120,8 @@ impl Db<'_> {
                 Millis(self.now()),
                 message.is_unknown_to_model,
                 message.late_text.as_ref().filter(|_| last_id.is_none()),
-                message.is_alert
+                message.is_alert,
+                message.chat.is_page()
             ];
             last_id = Some(self.insert(sql, values)?);
         }

@@ -22,10 +22,11 @@ use crate::domain::{
 const DROPPED: &str = "an operator dropped it";
 
 /// Selects the inbox rows that were set aside and that still need attention. A run of a schedule
-/// needs none once a later run has been answered.
+/// needs none once a later run has been answered, but each event of a hook does.
 const NEEDS_ATTENTION: &str = "outcome = 'set aside' AND NOT shown AND NOT EXISTS (
     SELECT 1 FROM inbox AS later
-    WHERE later.task = inbox.task AND later.id > inbox.id AND later.outcome = 'answered')";
+    WHERE later.task = inbox.task AND later.id > inbox.id AND later.outcome = 'answered'
+    AND inbox.task NOT GLOB 'hook.*')";
 
 /// People write it as `in-12`, `out-7` or `voice-3`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -52,6 +52,16 @@ fn read_found(row: &Row) -> rusqlite::Result<Found> {
     })
 }
 
+fn quote(term: &str) -> String {
+    format!("\"{}\"", term.replace('"', "\"\""))
+}
+
+/// An expression of the index that any of these terms matches.
+pub(super) fn any_of(terms: &[String]) -> String {
+    let quoted: Vec<_> = terms.iter().map(|term| quote(term)).collect();
+    format!("({})", quoted.join(" OR "))
+}
+
 impl Db<'_> {
     /// The positions within which all passages of the filter's times lie.
     pub fn positions_within(
@@ -89,9 +99,7 @@ impl Db<'_> {
         required: Option<&str>,
         limit: u32,
     ) -> Result<Matches> {
-        let quote = |term: &str| format!("\"{}\"", term.replace('"', "\"\""));
-        let quoted: Vec<_> = any.iter().map(|term| quote(term)).collect();
-        let mut expression = format!("({})", quoted.join(" OR "));
+        let mut expression = any_of(any);
         if let Some(required) = required {
             expression += &format!(" AND {}", quote(required));
         }

@@ -26,6 +26,8 @@ impl Db<'_> {
         self.exec("DROP TABLE backup_mark", [])?;
         self.exec("DELETE FROM restored", [])?;
         self.exec("INSERT INTO restored VALUES (?)", [Millis(self.now())])?;
+        // A browser may have been signed out since.
+        self.remove_web_secret(None)?;
         self.hold_back("TRUE")?;
         let sql = "UPDATE outbox SET outcome = 'set aside', error = ? WHERE outcome IS NULL";
         self.exec(sql, [CAUSE])?;

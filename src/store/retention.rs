@@ -64,6 +64,9 @@ const OLD_FINISHED_TASKS: &str =
 const OLD_OVERHEARD_PASSAGES: &str = "DELETE FROM passages WHERE id IN (
     SELECT id FROM passages WHERE overheard < ?1 LIMIT 1000)";
 
+const OLD_HOOK_EVENTS: &str = "DELETE FROM hook_events WHERE rowid IN (
+    SELECT rowid FROM hook_events WHERE at < ?1 LIMIT 5000)";
+
 const OLD_USAGE: &str = "DELETE FROM usage WHERE day < date(?1 / 1000, 'unixepoch')";
 
 impl Store {
@@ -79,6 +82,7 @@ impl Store {
             (OLD_OWN_MESSAGES, cutoffs.sent_replies),
             (OLD_PROGRESS, cutoffs.general),
             (OLD_FINISHED_TASKS, cutoffs.general),
+            (OLD_HOOK_EVENTS, cutoffs.general),
             (OLD_USAGE, cutoffs.usage),
         ];
         for (sql, cutoff) in steps {

@@ -42,6 +42,8 @@ pub struct TurnSummary {
     pub tokens: u64,
     #[serde(flatten)]
     pub cost: Cost,
+    /// The start of its first message, while that is kept.
+    pub message: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -49,6 +51,14 @@ pub struct TurnSummary {
 pub struct TurnFilter {
     pub group: Option<Name>,
     pub since: Option<Timestamp>,
+    /// Only the turns that began before the one with this whole id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<TurnId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<TurnOutcome>,
+    /// Words that are all in one message or reply of the turn, or the name of its schedule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search: Option<String>,
     /// Only this many of the newest turns.
     pub limit: Option<u32>,
 }
@@ -75,7 +85,10 @@ pub struct EarlierEvent {
 }
 
 const SUMMARY_COLUMNS: &str =
-    "id, grp, chat, task, started, ended, outcome, model, tokens, number, cost, unpriced_calls";
+    "id, grp, chat, task, started, ended, outcome, model, tokens, number, cost, unpriced_calls,
+     (SELECT iif(json_valid(body), substr(body ->> 'text', 1, 120), NULL)
+      FROM turn_messages JOIN inbox ON inbox.id = message
+      WHERE turn = number ORDER BY message LIMIT 1)";
 
 fn read_summary(row: &Row) -> rusqlite::Result<TurnSummary> {
     Ok(TurnSummary {
@@ -89,6 +102,7 @@ fn read_summary(row: &Row) -> rusqlite::Result<TurnSummary> {
         model: row.get(7)?,
         tokens: count(row, 8)?,
         cost: Cost::new(row.get(10)?, count(row, 11)?),
+        message: row.get(12).unwrap_or_default(),
     })
 }
 
@@ -179,7 +193,7 @@ impl Db<'_> {
             Ok(OpenTurn {
                 key: TurnKey(row.get(9)?),
                 summary: read_summary(row)?,
-                last_event_at: time(row, 12)?,
+                last_event_at: time(row, 13)?,
             })
         })
     }
@@ -198,14 +212,36 @@ impl Db<'_> {
         } else {
             "?2 IS NULL"
         };
+        let before = if filter.before.is_some() {
+            "number < (SELECT number FROM turns WHERE id = ?4)"
+        } else {
+            "?4 IS NULL"
+        };
+        let of_outcome = match filter.outcome {
+            Some(TurnOutcome::Running) => "ended IS NULL AND outcome = ?5",
+            Some(_) => "outcome = ?5",
+            None => "?5 IS NULL",
+        };
+        let search = filter.search.as_deref().map(str::trim);
+        let found = search.map(|text| self.turns_with(text, filter.group.as_deref()));
+        let found = found.transpose()?;
+        let is_found = if found.is_some() {
+            "number IN (SELECT value FROM json_each(?6))"
+        } else {
+            "?6 IS NULL"
+        };
         let sql = format!(
-            "SELECT {SUMMARY_COLUMNS} FROM turns WHERE {of_group} AND {since}
+            "SELECT {SUMMARY_COLUMNS} FROM turns WHERE {of_group} AND {since} AND {before}
+             AND {of_outcome} AND {is_found}
              ORDER BY number DESC LIMIT coalesce(?3, -1)"
         );
         let values = params![
             filter.group.as_deref(),
             filter.since.map(Millis),
-            filter.limit
+            filter.limit,
+            filter.before.as_ref().map(TurnId::as_str),
+            filter.outcome.map(<&str>::from),
+            found.as_ref().map(serde_json::to_string).transpose()?,
         ];
         self.all(&sql, values, read_summary)
     }

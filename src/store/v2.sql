@@ -259,3 +259,22 @@ CREATE TABLE memory_versions (
     text TEXT NOT NULL
 ) STRICT;
 CREATE INDEX memory_versions_group ON memory_versions (grp);
+
+-- The ids of the events that each hook has taken.
+CREATE TABLE hook_events (
+    hook TEXT NOT NULL,
+    id   TEXT NOT NULL,                     -- a digest
+    at   INTEGER NOT NULL,
+    UNIQUE (hook, id)
+) STRICT;
+
+-- The links that may sign a browser in to the web page, and the browsers that are signed in.
+CREATE TABLE web_secrets (
+    digest  TEXT PRIMARY KEY,
+    is_link INTEGER NOT NULL,
+    expires INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- For the history of the web page's chats.
+CREATE INDEX inbox_terminals ON inbox (chat, id) WHERE chat GLOB 'terminal:*';
+CREATE INDEX outbox_terminals ON outbox (chat, id) WHERE chat GLOB 'terminal:*';

@@ -114,7 +114,10 @@ impl Dispatcher {
 
     fn tools_of_host(&self, caller: &Caller) -> Vec<Value> {
         match self.scopes.group(&caller.group) {
-            Some(group) if caller.scope.is_none() => HostCall::definitions(group.admin).collect(),
+            Some(group) if caller.scope.is_none() => {
+                let is_of_hook = caller.turn(&self.turns).is_some_and(|turn| turn.is_of_hook);
+                HostCall::definitions(group.admin && !is_of_hook).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -360,6 +363,10 @@ impl Dispatcher {
             .scopes
             .group(group)
             .ok_or_else(|| refused("this group is no longer in the config"))?;
+        let group = match turn {
+            Some(turn) if turn.is_of_hook => group.without_admin_rights(),
+            _ => group,
+        };
         let name = log.tool();
         let call = HostCall::parse(name, arguments, group.admin).map_err(refused)?;
         let effect_with = |arguments: &str| {

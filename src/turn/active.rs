@@ -28,6 +28,8 @@ pub struct Turn {
     pub recorder: Arc<Recorder>,
     /// The schedule that this is a run of.
     pub task: Option<String>,
+    /// It answers an event of a hook, so it has no admin's powers.
+    pub is_of_hook: bool,
     /// It neither sees nor changes the group's conversation.
     pub is_isolated: bool,
     /// JSON for `$reply`, in the thread that it answers.

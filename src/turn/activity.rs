@@ -1,6 +1,9 @@
 //! What is happening now, for whoever is watching. The store has all of it but approvals and drafts.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast;
@@ -8,9 +11,11 @@ use tokio::sync::broadcast;
 use super::approval_request::ApprovalRequest;
 use crate::{
     domain::{
+        event::Event,
         ids::TurnId,
         names::{ChatId, Name},
         redact,
+        sync::lock,
     },
     store::turns::TimedEvent,
 };
@@ -44,6 +49,8 @@ pub struct Draft {
 pub struct ActivityFeed {
     activity: broadcast::Sender<Arc<Activity>>,
     drafts: broadcast::Sender<Arc<Draft>>,
+    /// The latest of each running turn on the web page, for a browser that comes later.
+    page_drafts: Arc<Mutex<HashMap<ChatId, Arc<Draft>>>>,
 }
 
 impl Default for ActivityFeed {
@@ -51,6 +58,7 @@ impl Default for ActivityFeed {
         Self {
             activity: broadcast::Sender::new(MAX_BACKLOG),
             drafts: broadcast::Sender::new(MAX_DRAFT_BACKLOG),
+            page_drafts: Arc::default(),
         }
     }
 }
@@ -61,6 +69,11 @@ impl ActivityFeed {
     }
 
     pub fn publish(&self, activity: Activity) {
+        if let Activity::Turn { chat, event, .. } = &activity
+            && matches!(event.event, Event::End(_))
+        {
+            lock(&self.page_drafts).remove(chat);
+        }
         // This fails only when nobody is watching.
         let _ = self.activity.send(Arc::new(activity));
     }
@@ -71,11 +84,22 @@ impl ActivityFeed {
 
     /// The text is redacted.
     pub fn publish_draft(&self, chat: &ChatId, text: &str) {
-        if self.drafts.receiver_count() > 0 {
-            let _ = self.drafts.send(Arc::new(Draft {
-                chat: chat.clone(),
-                text: redact::text(text).into(),
-            }));
+        if self.drafts.receiver_count() == 0 && !chat.is_page() {
+            return;
         }
+        let draft = Arc::new(Draft {
+            chat: chat.clone(),
+            text: redact::text(text).into(),
+        });
+        if chat.is_page() {
+            lock(&self.page_drafts).insert(chat.clone(), draft.clone());
+        }
+        let _ = self.drafts.send(draft);
+    }
+
+    /// It is empty unless a turn is running in this chat of the web page.
+    pub fn latest_draft(&self, chat: &ChatId) -> String {
+        let draft = lock(&self.page_drafts).get(chat).cloned();
+        draft.map_or_else(String::new, |draft| draft.text.clone())
     }
 }

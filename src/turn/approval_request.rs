@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::batch::Batch;
+use crate::domain::names::describe_task;
 use crate::domain::{
     names::{ChatId, Name},
     text::{clip, exact_line},
@@ -47,7 +48,7 @@ impl Asker {
             }
         }
         let who = match batch.task() {
-            Some(task) => format!("the schedule {task}"),
+            Some(task) => describe_task(task),
             None => people.join(", "),
         };
         Self {
@@ -65,6 +66,9 @@ impl Asker {
 }
 
 fn describe_chat(chat: &ChatId, name: Option<&str>) -> String {
+    if chat.is_page() {
+        return "the web page".into();
+    }
     if chat.is_terminal() {
         return "the terminal".into();
     }
@@ -87,6 +91,15 @@ fn plain(name: &str) -> String {
 }
 
 impl ApprovalRequest {
+    /// One argument to a line, with nothing that could hide or reorder any of them.
+    pub fn readable_arguments(&self) -> String {
+        let mut lines = Vec::new();
+        if !add_fields(&self.arguments, 0, &mut lines) {
+            lines.push(exact_line(&self.arguments));
+        }
+        lines.join("\n")
+    }
+
     /// The question for the admin.
     pub fn text(&self) -> String {
         let Self {
@@ -101,12 +114,8 @@ impl ApprovalRequest {
             Some(chat) => format!("In: {chat}\n"),
             None => String::new(),
         };
-        let mut lines = Vec::new();
-        if !add_fields(&self.arguments, 0, &mut lines) {
-            lines.push(exact_line(&self.arguments));
-        }
         // The arguments are in a code block, so that no markup in them can hide any part of them.
-        let arguments = lines.join("\n").replace('`', "\\u0060");
+        let arguments = self.readable_arguments().replace('`', "\\u0060");
         format!(
             "The group {group} wants to call {tool}.\nAsked by: {who}\n{chat}```\n{arguments}\n```\n\
              By {deadline}, reply yes or no to this message, or send \"approve {code}\" or \"deny \

@@ -41,6 +41,8 @@ const MAX_UNINDEXED_FILES: u32 = 20;
 pub struct Assignment {
     pub desired: Arc<Desired>,
     pub group: Arc<Group>,
+    /// The group is an admin, but not in this turn.
+    pub is_demoted: bool,
     pub turn: Arc<Turn>,
     pub batch: Arc<Batch>,
     /// Absent for a first or an isolated turn.
@@ -82,6 +84,12 @@ impl Assignment {
             move |db| begin(db, &desired, &group, &head)
         });
         let begun = begun.await?;
+        let is_demoted = group.admin && begun.batch.hook().is_some();
+        let (desired, group) = if is_demoted {
+            demote(&desired, &group)
+        } else {
+            (desired, group)
+        };
         let (journal, interruption) = journal::read(begun.earlier_events, &group.name);
         let (steering_sender, steering) = mpsc::channel(MAX_QUEUED_REQUESTS);
         let (catch_up_sender, catch_up_requests) = mpsc::channel(MAX_QUEUED_REQUESTS);
@@ -93,6 +101,7 @@ impl Assignment {
                 activity.clone(),
             )),
             task: begun.batch.task().map(String::from),
+            is_of_hook: begun.batch.hook().is_some(),
             is_isolated: begun.batch.is_isolated(),
             reply: begun.batch.reply_to().map(String::from),
             asker: Asker::of(&begun.batch),
@@ -112,6 +121,7 @@ impl Assignment {
         Some(Self {
             desired,
             group,
+            is_demoted,
             turn: Arc::new(turn),
             arrivals: Arrivals::new(store.clone(), changes, batch.clone()),
             batch,
@@ -123,6 +133,14 @@ impl Assignment {
             foregone_ending: begun.foregone_ending,
         })
     }
+}
+
+/// The config and the group as they would be if that were no admin. Its sandbox then differs too.
+fn demote(desired: &Desired, group: &Group) -> (Arc<Desired>, Arc<Group>) {
+    let group = group.without_admin_rights();
+    let mut desired = desired.clone();
+    desired.groups.insert(group.name.clone(), group.clone());
+    (Arc::new(desired), group)
 }
 
 fn begin(db: &Db, desired: &Desired, group: &Group, head: &InboxRow) -> Result<Option<Begun>> {
@@ -169,7 +187,11 @@ fn foregone_ending(
     group: &Group,
     batch: &Batch,
 ) -> Result<Option<Ending>> {
-    if let Some(task) = batch.task() {
+    if let Some(hook) = batch.hook() {
+        if !group.hooks.contains_key(hook) {
+            return Ok(Some(Ending::Passed("its hook was withdrawn")));
+        }
+    } else if let Some(task) = batch.task() {
         // The task may have been cancelled or moved while this run waited.
         let is_ours = db.task(task)?.is_some_and(|task| task.group == group.name);
         if !is_ours {

@@ -8,7 +8,7 @@ use crate::{
     domain::{
         ids::MessageId,
         message::MAX_DELAY,
-        names::{ChatId, TERMINAL},
+        names::{ChatId, TERMINAL, hook_of_task},
         time::TimeExt,
     },
     policy::retry,
@@ -239,6 +239,11 @@ impl Batch {
     /// The schedule that this is a run of.
     pub fn task(&self) -> Option<&str> {
         self.head().message.task.as_deref()
+    }
+
+    /// The hook that this is an event of.
+    pub fn hook(&self) -> Option<&str> {
+        self.task().and_then(hook_of_task)
     }
 
     pub fn is_isolated(&self) -> bool {

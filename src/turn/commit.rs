@@ -18,6 +18,7 @@ use crate::{
         event::{Event, TurnEnd, TurnOutcome},
         failure::Failure,
         message::Outgoing,
+        names::describe_task,
         redact,
         text::clip,
         time::TimeExt,
@@ -272,7 +273,7 @@ impl Commit<'_> {
         let head = self.batch.head();
         let (what, last_error_told) = match self.batch.task() {
             Some(task) => (
-                format!("run the schedule {task}"),
+                format!("run {}", describe_task(task)),
                 self.db.error_of_previous_run(task, head.id)?,
             ),
             None => (

@@ -98,6 +98,11 @@ impl Executor {
             availability: &self.availability,
         };
         let ending = execution.run(&model).await.unwrap_or_else(|ending| ending);
+        if execution.assignment.is_demoted {
+            // Once the turn is over, a program that it left running could call as an admin.
+            sandbox.end();
+            sandbox.removed().cancelled().await;
+        }
         if let Ending::Failed(failure) = &ending {
             if matches!(failure, Failure::SandboxBroke(_)) {
                 // The agent may still be at work.

@@ -6,7 +6,7 @@ use crate::{
     config::desired::Desired,
     domain::{
         ids::MessageId,
-        names::{ChatId, Name},
+        names::{ChatId, Name, hook_of_task},
     },
     store::{
         Db,
@@ -27,7 +27,7 @@ pub enum Obstacle {
     NoGroup,
     #[error("its sender may not start a turn in the group {0}; see that group's `senders`")]
     SenderNotAllowed(Name),
-    #[error("its schedule is gone, or no longer belongs to the group that has its chat")]
+    #[error("its schedule or hook is gone, or no longer belongs to the group that has its chat")]
     TaskWithdrawn,
 }
 
@@ -105,7 +105,10 @@ fn group_for(db: &Db, desired: &Desired, id: MessageId) -> Result<Result<Name, O
     };
     let name = group.name.clone();
     if let Some(task) = &origin.task {
-        let is_ours = db.task(task)?.is_some_and(|task| task.group == name);
+        let is_ours = match hook_of_task(task) {
+            Some(hook) => group.hooks.contains_key(hook),
+            None => db.task(task)?.is_some_and(|task| task.group == name),
+        };
         return Ok(is_ours.then_some(name).ok_or(Obstacle::TaskWithdrawn));
     }
     let sender = ChatId::new(origin.chat.skill(), &origin.sender);

@@ -8,6 +8,7 @@ mod config;
 mod confined;
 mod conversation;
 mod idle;
+mod page;
 mod proxies;
 mod recall;
 mod replies;
@@ -18,7 +19,7 @@ mod tokens;
 mod tools;
 mod turns;
 
-pub const ALL: [(&str, fn()); 18] = [
+pub const ALL: [(&str, fn()); 19] = [
     ("calls", calls::run),
     ("confined", confined::run),
     ("idle", idle::run),
@@ -33,6 +34,7 @@ pub const ALL: [(&str, fn()); 18] = [
     ("backlog", backlog::run),
     ("store", store::run),
     ("turns", turns::run),
+    ("page", page::run),
     ("chats", chats::run),
     ("proxies", proxies::run),
     ("replies", replies::run),

@@ -13,7 +13,7 @@ const GROUPS: usize = 10;
 
 /// Adds handled messages over the last 20 days, which retention keeps. Each has its mark in `seen` and an
 /// audit entry, and every fourth was answered.
-fn fill(rig: &Rig, count: usize) {
+pub fn fill(rig: &Rig, count: usize) {
     let span = 20 * 86_400_000;
     let now = now_ms() as usize;
     let from = now - span;

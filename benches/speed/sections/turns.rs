@@ -17,7 +17,7 @@ const LONG_TURN: &str = "a00000000000";
 const SHORT_TURN: &str = "a00000000001";
 
 /// Adds finished turns over the last 20 days, which retention keeps.
-fn fill(rig: &Rig, count: usize) {
+pub fn fill(rig: &Rig, count: usize) {
     let first_start = now_ms() as usize - 20 * DAY_MS;
     let step = 20 * DAY_MS / count;
     let long_turn_calls = count / 20;

@@ -1,9 +1,12 @@
 //! The routes, by subject. Each subject is handed only the parts that it uses.
 
+pub mod changes;
+pub mod chat;
 pub mod config;
 pub mod connect;
 pub mod control;
-mod extract;
+pub mod extract;
+pub mod groups;
 pub mod history;
 pub mod login;
 pub mod memory;
@@ -12,7 +15,8 @@ pub mod queue;
 pub mod skills;
 pub mod status;
 pub mod terminal;
-mod terminal_files;
+mod terminal_message;
+pub mod web_access;
 
 use axum::Router;
 

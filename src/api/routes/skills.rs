@@ -1,6 +1,6 @@
-//! An operator's own calls to the servers that the daemon runs.
+//! The servers that the daemon runs: their logs, and an operator's own calls to them.
 
-use std::sync::Arc;
+use std::{fs, sync::Arc};
 
 use axum::{
     Json, Router,
@@ -9,18 +9,24 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
+use tokio::task::spawn_blocking;
 
-use super::extract::{JsonBody, PathParam};
+use super::extract::{JsonBody, PathParam, QueryParams};
 use crate::{
     api::{
         error::{ApiError, ApiResult},
+        page_types::Latest,
         paths,
     },
-    domain::{audit::NewAuditEntry, names::Name, redact},
+    domain::{
+        audit::NewAuditEntry, log_file::last_lines, names::Name, redact, state_dir::StateDir,
+    },
     mcp::{Bridge, CurrentSnapshot},
     store::Store,
     tools::OperatorCall,
 };
+
+const DEFAULT_LOG_LINES: u32 = 100;
 
 pub struct SkillsApi {
     pub current: CurrentSnapshot,
@@ -34,6 +40,7 @@ impl SkillsApi {
         Router::new()
             .route(paths::SKILL_TOOLS, get(tools))
             .route(paths::SKILL_CALL, post(call))
+            .route(paths::SKILL_LOG, get(log))
             .route(paths::LOG, post(add_to_log))
             .with_state(Arc::new(self))
     }
@@ -66,6 +73,18 @@ async fn call(
         api.store.audit_for_operator(&entry);
     }
     Ok(redacted(&outcome.map_err(ApiError::refused)?.0))
+}
+
+async fn log(
+    State(api): Api,
+    PathParam(skill): PathParam<Name>,
+    QueryParams(latest): QueryParams<Latest>,
+) -> ApiResult<Json<Vec<String>>> {
+    let path = StateDir::new(&api.current.borrow().desired.settings.state_dir).log(&skill);
+    let count = latest.limit.unwrap_or(DEFAULT_LOG_LINES) as usize;
+    let lines =
+        spawn_blocking(move || last_lines(&path, &fs::read(&path).unwrap_or_default(), count));
+    Ok(Json(lines.await.map_err(anyhow::Error::from)?))
 }
 
 /// For a call that a command has made to a server of its own.

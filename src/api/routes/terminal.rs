@@ -17,37 +17,28 @@ use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::{
     extract::{JsonBody, QueryParams, event_stream},
-    terminal_files,
+    terminal_message,
 };
 use crate::{
     api::{
         error::{ApiError, ApiResult},
         paths,
-        types::{Greeting, MAX_TERMINAL_FILE_BYTES, OpenTerminal, TerminalEvent, TerminalMessage},
+        types::{Greeting, MAX_TERMINAL_BODY_BYTES, OpenTerminal, TerminalEvent, TerminalMessage},
     },
     config::{desired::Desired, live::LiveConfig},
     domain::{
-        audit::AuditKind,
         event::Event,
         ids::{MessageId, random_id},
         names::{ChatId, Name, TERMINAL},
-        redact,
         sync::lock,
         text::clip,
     },
-    policy::command,
-    store::{
-        Db, Store, Topic,
-        inbox::{Body, Kind, Message},
-    },
+    store::{Db, Store, Topic},
     turn::{
         activity::{Activity, ActivityFeed, Draft},
         approvals::Approvals,
     },
 };
-
-/// Room for the files in base64, and for the text.
-const MAX_BODY_BYTES: usize = MAX_TERMINAL_FILE_BYTES / 2 * 3;
 
 const MAX_QUEUED_MESSAGES: usize = 64;
 const MAX_GROUPS_NAMED: usize = 20;
@@ -147,7 +138,7 @@ impl TerminalApi {
     pub fn routes(self) -> Router {
         Router::new()
             .route(paths::TERMINAL, get(open).post(receive))
-            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+            .layer(DefaultBodyLimit::max(MAX_TERMINAL_BODY_BYTES))
             .with_state(Arc::new(self))
     }
 }
@@ -248,38 +239,9 @@ async fn receive(
         .cloned()
         .ok_or_else(not_open)?;
     let place_in_queue = input.received.reserve().await.map_err(|_| not_open())?;
-    let kind = if sent.files.is_empty() && command::parse(&sent.text, None).is_some() {
-        Kind::Command
-    } else {
-        Kind::Turn
-    };
-    let mut body = Body {
-        text: redact::text(&sent.text).into(),
-        ..Body::default()
-    };
-    terminal_files::attach(
-        &api.store,
-        &api.config.get(),
-        &input.group,
-        sent.files,
-        &mut body,
-    )
-    .await?;
-    let message = Message {
-        group: input.group.clone(),
-        chat: sent.chat,
-        task: None,
-        sender: "owner".into(),
-        time: api.store.clock().now(),
-        body,
-    };
-    api.store.audit(
-        &message.group,
-        AuditKind::Message,
-        &message.chat,
-        "from the terminal",
-    );
-    place_in_queue.send(api.store.run(move |db| db.receive(kind, &message)).await?);
+    let desired = api.config.get();
+    let id = terminal_message::receive(&api.store, &desired, &input.group, sent).await?;
+    place_in_queue.send(id);
     Ok(Json(()))
 }
 

@@ -94,6 +94,21 @@ impl Jq {
         }
     }
 
+    /// All outputs, as JSON, for a text. That is parsed if it is JSON, and otherwise taken as a
+    /// string.
+    pub async fn outputs_for(
+        &self,
+        filter: JqFilter<'_>,
+        vars: &Vars<'_>,
+        text: String,
+    ) -> Result<Vec<String>> {
+        let outputs = self
+            .run(filter, vars, vec![Input::JsonOrText(text)])
+            .await?;
+        let outputs: Result<_, _> = outputs.into_iter().collect();
+        outputs.map_err(|error| anyhow!(error))
+    }
+
     /// The arguments of a call, unless the filter yields none.
     pub async fn arguments(&self, filter: JqFilter<'_>, vars: &Vars<'_>) -> Result<Option<String>> {
         let inputs = vec![Input::Json("null".into())];

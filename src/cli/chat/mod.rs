@@ -12,24 +12,16 @@ use std::{
     io::{self, IsTerminal},
     mem,
     path::PathBuf,
-    time::Duration,
 };
 
 use anyhow::{Result, bail};
-use tokio_util::sync::CancellationToken;
 
 use self::{conversation::Conversation, editor::LineEditor, screen::Screen};
-use super::{global::Global, output};
+use super::{global::Global, output, own_daemon::with_daemon};
 use crate::{
     api::{client::Client, types::OpenTerminal},
-    daemon::Daemon,
-    domain::{names::Name, state_dir::AlreadyClaimed},
+    domain::names::Name,
 };
-
-/// Another `chat` may be starting a daemon just now. That one gets this many pauses to open its
-/// socket.
-const MAX_START_PAUSES: u32 = 50;
-const START_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,36 +37,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let mut pauses = 0;
-    loop {
-        if let Some(client) = global.find_daemon().await? {
-            return talk(client, args, global).await;
-        }
-        match Daemon::start(global.source_with_secrets()).await {
-            Ok(daemon) => return talk_to_own_daemon(daemon, args, global).await,
-            Err(error) if error.is::<AlreadyClaimed>() && pauses < MAX_START_PAUSES => pauses += 1,
-            Err(error) => return Err(error),
-        }
-        tokio::time::sleep(START_PAUSE).await;
-    }
-}
-
-/// The daemon ends when this chat, and all others that have joined it, have ended.
-async fn talk_to_own_daemon(daemon: Daemon, args: Args, global: &Global) -> Result<()> {
-    let stop = CancellationToken::new();
-    let terminals = daemon.terminals();
-    let talking = async {
-        let _stop_at_the_end = stop.drop_guard_ref();
-        let outcome = talk(global.daemon().await?, args, global).await;
-        terminals.close();
-        tokio::select! {
-            () = terminals.wait() => {}
-            _ = tokio::signal::ctrl_c() => {}
-        }
-        outcome
-    };
-    let (daemon_outcome, chat_outcome) = tokio::join!(daemon.run(stop.clone()), talking);
-    chat_outcome.and(daemon_outcome)
+    with_daemon(global, async |client| talk(client, args, global).await).await
 }
 
 async fn talk(client: Client, args: Args, global: &Global) -> Result<()> {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::reach::{self, SkillReach};
 use crate::{
     config::{
         Loaded,
         desired::{Desired, Group},
+        explanation::{SkillReach, skills_of},
         model_use::{self, ModelUse},
     },
     policy::address::Network,
@@ -18,6 +18,7 @@ const WEB_NODE: &str = "web((\"the web\"))";
 enum NodeKind {
     Group,
     AdminGroup,
+    Hook,
     Model,
     Scope,
     Skill,
@@ -31,11 +32,7 @@ pub fn flowchart<'a>(
     let mut lines = BTreeSet::new();
     for group in groups {
         add_group(desired, group, &mut lines);
-        lines.extend(
-            reach::of_group(loaded, desired, group)
-                .iter()
-                .map(reach_edge),
-        );
+        lines.extend(skills_of(loaded, desired, group).iter().map(reach_edge));
     }
     let mut text = String::from("flowchart LR");
     for line in lines {
@@ -54,6 +51,9 @@ fn add_group(desired: &Desired, group: &Group, lines: &mut BTreeSet<String>) {
     for chat in &group.chats {
         let skill_node = node(NodeKind::Skill, chat.skill());
         lines.insert(format!("{group_node} -. chats .- {skill_node}"));
+    }
+    for name in group.hooks.keys() {
+        lines.insert(format!("{} --> {group_node}", node(NodeKind::Hook, name)));
     }
     for used in model_use::with_schedules(group, &desired.schedules) {
         let model_node = node(NodeKind::Model, used.id());
@@ -110,6 +110,7 @@ fn node(kind: NodeKind, name: &str) -> String {
     let (prefix, open, close) = match kind {
         NodeKind::Group => ("group", "[", "]"),
         NodeKind::AdminGroup => ("group", "{{", "}}"),
+        NodeKind::Hook => ("hook", ">", "]"),
         NodeKind::Model => ("model", "[/", "/]"),
         NodeKind::Scope => ("scope", "([", "])"),
         NodeKind::Skill => ("skill", "[(", ")]"),

@@ -9,9 +9,6 @@ use crate::{
     config::{self, Loaded, Source, desired::Desired},
 };
 
-/// Shown in place of a file and line, for a value that no layer sets.
-pub const DEFAULT_ORIGIN: &str = "default";
-
 /// The config in `file`, or else the one that the global options name. No secret is read from it.
 pub fn source_for(global: &Global, file: Option<&Path>) -> Source {
     Source {
@@ -27,12 +24,4 @@ pub fn take_desired(loaded: &mut Loaded) -> Result<Desired> {
         .desired
         .take()
         .ok_or_else(|| loaded.diagnostics.to_error())
-}
-
-/// Where the value at `key` is written.
-pub fn origin_of(loaded: &Loaded, key: &[String]) -> String {
-    match loaded.origin(key) {
-        Some(place) => place.to_string(),
-        None => DEFAULT_ORIGIN.into(),
-    }
 }

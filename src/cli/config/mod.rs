@@ -7,7 +7,6 @@ mod init;
 mod loading;
 mod lock;
 mod plan;
-mod reach;
 mod running;
 mod show;
 

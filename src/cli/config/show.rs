@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 
-use super::loading::{origin_of, source_for, take_desired};
+use super::loading::{source_for, take_desired};
 use crate::{
     cli::global::Global,
     config::{
@@ -35,13 +35,18 @@ pub fn run(global: &Global) -> Result<String> {
     if global.json {
         let origins: Map<_, _> = shown
             .iter()
-            .map(|leaf| (key::dotted(&leaf.key), origin_of(&loaded, &leaf.key).into()))
+            .map(|leaf| {
+                (
+                    key::dotted(&leaf.key),
+                    loaded.describe_origin(&leaf.key).into(),
+                )
+            })
             .collect();
         let report = json!({"config": complete, "origins": origins, "registered": registered});
         return Ok(format!("{report:#}"));
     }
 
-    let mut text = format_tables(&shown, |key| format!("  # {}", origin_of(&loaded, key)));
+    let mut text = format_tables(&shown, |key| format!("  # {}", loaded.describe_origin(key)));
     for (name, table) in &registered {
         text +=
             "\n# Registered from a chat. Commit this to declare it; it then inherits [defaults].";

@@ -1,13 +1,6 @@
 //! `nonnaclaw skill login` and `nonnaclaw skill logout`.
 
-use std::{
-    env,
-    ffi::OsString,
-    future,
-    net::Ipv4Addr,
-    process::{Command, Stdio},
-    time::Duration,
-};
+use std::{future, net::Ipv4Addr, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use axum::{
@@ -28,7 +21,7 @@ use crate::{
         routes::login::LoginApi,
         types::{BeginLogin, FinishLogin, LoginTarget},
     },
-    cli::{global::Global, output},
+    cli::{browser::open_browser, global::Global, output},
     domain::{names::Name, text::one_line},
     http::{
         client::query_value,
@@ -197,21 +190,4 @@ async fn read_pasted_redirect(expected: &ExpectedRedirect) -> Url {
         }
     }
     future::pending().await
-}
-
-/// The link is printed too, so it does not matter if this fails.
-fn open_browser(link: &Url) {
-    let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
-    let has_desktop = variable("DISPLAY")
-        .or(variable("WAYLAND_DISPLAY"))
-        .is_some();
-    let desktop_opener = has_desktop.then(|| OsString::from("xdg-open"));
-    if let Some(program) = variable("BROWSER").or(desktop_opener) {
-        let _ = Command::new(program)
-            .arg(link.as_str())
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn();
-    }
 }

@@ -1,7 +1,7 @@
 //! `nonnaclaw skill logs`.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{ErrorKind, Read},
     os::unix::fs::MetadataExt,
     path::Path,
@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::{
     cli::{global::Global, output},
-    domain::names::Name,
+    domain::{log_file::last_lines, names::Name},
 };
 
 /// How often `--follow` looks for new lines.
@@ -32,27 +32,23 @@ pub struct Args {
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
     let path = global.state_dir().log(&args.name);
-    // The rotated file holds the older lines. Just after a rotation, it is the only file.
-    let mut bytes = fs::read(path.with_extension("log.1")).unwrap_or_default();
+    let mut bytes = Vec::new();
     let mut file = open_if_exists(&path)?;
     if let Some(file) = &mut file {
         file.read_to_end(&mut bytes)?;
-    } else if bytes.is_empty() && !args.follow {
+    }
+    let last_lines = last_lines(&path, &bytes, args.lines);
+    if file.is_none() && last_lines.is_empty() && !args.follow {
         bail!(
             "`{}` has logged nothing: there is no {}",
             args.name,
             path.display()
         );
     }
-
-    // A full disk can leave half a character in the file.
-    let text = String::from_utf8_lossy(&bytes);
-    let all_lines: Vec<_> = text.lines().collect();
-    let last_lines = &all_lines[all_lines.len().saturating_sub(args.lines)..];
     if global.json {
         output::json(&last_lines)?;
     } else {
-        for line in last_lines {
+        for line in &last_lines {
             output::line(line)?;
         }
     }

@@ -58,6 +58,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         group: args.group,
         since,
         limit: Some(args.limit),
+        ..TurnFilter::default()
     };
     let turns = client.turns(&filter).await?;
     if global.json {

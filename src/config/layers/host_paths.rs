@@ -12,11 +12,13 @@ use crate::config::{
 };
 
 /// The keys that can hold a reference to a secret.
-pub const REFERENCE_KEYS: [&str; 12] = [
+pub const REFERENCE_KEYS: [&str; 14] = [
     "models.*.key",
     "models.*.oauth_token",
     "transcription.key",
     "groups.*.token",
+    "hooks.*.token",
+    "hooks.*.hmac.secret",
     "skills.*.env.*",
     "skills.*.headers.*",
     "skills.*.oauth.client_secret",

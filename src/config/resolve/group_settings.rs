@@ -90,6 +90,7 @@ impl<'a> GroupBuilder<'a> {
                 .flatten()
                 .map(resolve_mount)
                 .collect(),
+            hooks: BTreeMap::new(),
             image: settings.image,
             limits: Limits {
                 memory_bytes: memory_bytes.unwrap_or(DEFAULT_LIMITS.memory_bytes),

@@ -13,6 +13,7 @@ mod group_checks;
 mod group_files;
 mod group_models;
 mod group_settings;
+mod hook;
 mod host_needs;
 mod lock_checks;
 mod mapping;
@@ -85,6 +86,7 @@ pub fn resolve(
         group_files.unwrap_or_else(|| group_files::read_all(config, state_dir, problems));
     let builder = GroupBuilder::new(config, &models, transcriber, &scopes, &group_files);
     let mut groups = group::resolve_declared(config, &builder, &mut secrets, problems);
+    hook::add_to_groups(config, &mut groups, &mut secrets, problems);
     let future_group = registration::future_group(config, &builder, problems);
     groups.extend(registration::resolve_registered(
         config, &builder, &settings, problems,

@@ -4,6 +4,7 @@
 mod assert;
 mod channel;
 mod group;
+mod hook;
 mod model;
 mod packages;
 mod root;
@@ -13,6 +14,6 @@ mod skill;
 mod transcription;
 
 pub use self::{
-    assert::*, channel::*, group::*, model::*, packages::*, root::*, scalar::*, settings::*,
-    skill::*, transcription::*,
+    assert::*, channel::*, group::*, hook::*, model::*, packages::*, root::*, scalar::*,
+    settings::*, skill::*, transcription::*,
 };

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     assert::Assert,
     group::{Group, GroupSettings, Schedule},
+    hook::Hook,
     model::Model,
     packages::Packages,
     settings::{Assistant, Daemon, Sandbox},
@@ -41,6 +42,8 @@ pub struct Config {
     pub groups: BTreeMap<Name, Group>,
     /// Prompts and reminders for a group, at set times.
     pub schedules: BTreeMap<Name, Schedule>,
+    /// Addresses at which other programs report events to a group.
+    pub hooks: BTreeMap<Name, Hook>,
     /// Policy tests. A config that breaks one is invalid, whichever layer broke it.
     pub asserts: BTreeMap<Name, Assert>,
 }

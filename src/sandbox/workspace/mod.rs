@@ -74,6 +74,12 @@ impl Workspace {
         Ok(file.into_std().take(MAX_FILE_BYTES))
     }
 
+    /// As [`Self::open_file`], for a path as the group's agent would write it.
+    pub fn open_as_named_inside(&self, path: &str) -> Result<Take<File>> {
+        let path = Path::new(path);
+        self.open_file(path.strip_prefix(paths::GROUP).unwrap_or(path))
+    }
+
     /// Stores an attachment under a new name, and returns its path inside the sandbox.
     pub fn attach(&self, name: &str, content: &mut dyn Read) -> Result<String> {
         self.root.create_dir_all(ATTACHMENTS_DIR)?;

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
+    fs::File,
     io,
     path::{Path, PathBuf},
     time::Duration,
@@ -74,6 +75,9 @@ pub async fn send_file(
     chat: Option<ChatId>,
 ) -> Result<String> {
     let target = context.target(chat, None)?;
+    if target.chat.is_page() {
+        return offer_file(context, &target, &path, &visible(&caption)).await;
+    }
     let chat = target.chat.clone();
     let channel = context.desired.channels.get(chat.skill());
     let channel = channel.filter(|channel| {
@@ -116,6 +120,30 @@ pub async fn send_file(
     await_first_try(context.store, posted.await?).await
 }
 
+/// The web page reads a file from the workspace when the owner asks for it, so it needs no copy.
+async fn offer_file(
+    context: &CallContext<'_>,
+    target: &Target,
+    path: &str,
+    caption: &str,
+) -> Result<String> {
+    let workspace =
+        StateDir::new(&context.desired.settings.state_dir).workspace(&context.group.name);
+    open_to_send(&workspace, path)?;
+    let text = Passage::text_with_files(caption, &[path.into()]);
+    let saying = Saying::new(context, target, text);
+    let mut message = context.desired.compose(&target.chat, caption, None);
+    message.pieces = vec![message.pieces.join("\n")];
+    message.file = Some(path.into());
+    let message = context.prepare(message, target);
+    let posted = context.store.run(move |db| {
+        saying.remember(db)?;
+        db.post(&message)
+    });
+    posted.await?;
+    Ok("Sent. It can be downloaded for as long as the file is there.".into())
+}
+
 /// What a call says, for the past of the group that says it and of the one that has the chat.
 struct Saying {
     groups: BTreeSet<Name>,
@@ -148,18 +176,17 @@ impl Saying {
 
 /// Copies a file of the workspace into a skill's `home`.
 fn copy_out(workspace: &Path, path: &str, home: &Path) -> Result<OutgoingCopy> {
-    let relative = Path::new(path)
-        .strip_prefix(paths::GROUP)
-        .unwrap_or(path.as_ref());
-    let mut source = Workspace::open(workspace)?
-        .open_file(relative)
-        .with_context(|| {
-            format!(
-                "refused: cannot send that; it must be a file in {}",
-                paths::GROUP
-            )
-        })?;
-    OutgoingCopy::create(home, &plain_name(path), &mut source)
+    OutgoingCopy::create(home, &plain_name(path), &mut open_to_send(workspace, path)?)
+}
+
+fn open_to_send(workspace: &Path, path: &str) -> Result<io::Take<File>> {
+    let opened = Workspace::open(workspace)?.open_as_named_inside(path);
+    opened.with_context(|| {
+        format!(
+            "refused: cannot send that; it must be a file in {}",
+            paths::GROUP
+        )
+    })
 }
 
 /// Queues a message unless its chat has `max_unsent` waiting, and returns the id of its last piece.

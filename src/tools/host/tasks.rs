@@ -101,6 +101,12 @@ fn schedule_for(context: &CallContext<'_>, new: NewTask) -> Result<Schedule> {
         (None, None) => bail!("the prompt is empty; give `prompt`, or `text` for a reminder"),
     };
     ensure!(!prompt.trim().is_empty(), "`text` has nothing for the chat");
+    let is_of_hook = context.turn.is_some_and(|turn| turn.is_of_hook);
+    let owner = context.desired.groups.get(&target.group);
+    ensure!(
+        is_reminder || !is_of_hook || owner.is_some_and(|group| !group.admin),
+        "refused: a `prompt` would run with an admin's powers, which a hook does not have; give `text`"
+    );
     let gate = unless_blank(new.gate);
     ensure!(
         !is_reminder || gate.is_none(),

@@ -37,6 +37,10 @@ groups.new.renamed_from = "family" => groups.new.renamed_from still declared
 groups.family.renamed_from = "family" => groups.family.renamed_from the name that it has now
 groups.a.renamed_from = "old" ; groups.b.renamed_from = "old" => groups.b.renamed_from `a` is renamed from `old` too
 skills.chat.renamed_from = "forge" => skills.chat.renamed_from still declared
+daemon.listen = "127.0.0.1:1" ; hooks.h = { group = "famly", token.env = "T" } => hooks.h.group did you mean `family`?
+daemon.listen = "127.0.0.1:1" ; hooks.h = { group = "family" } => hooks.h either `token` or `hmac`
+daemon.listen = "127.0.0.1:1" ; hooks.h = { group = "family", hmac.header = "X-Sig" } => hooks.h.hmac.secret required
+daemon.listen = "127.0.0.1:1" ; hooks.h = { group = "family", token.env = "T", map = "{" } => hooks.h.map invalid jq
 assistant.alerts = "caht:1" => assistant.alerts did you mean `chat`?
 assistant.alerts = "forge:1" => assistant.alerts cannot send messages
 groups.family.model = "big" => groups.family.model there is no model `big`

@@ -20,7 +20,7 @@ pub fn release(rig: &Rig, group: &str) {
 
 /// The texts that the turn is to answer: of its messages, less context, or of its schedule.
 pub fn asked(request: &Request) -> Vec<String> {
-    let pattern = regex::Regex::new(r"<(?:message|schedule) ([^>]*)>([^<]*)").unwrap();
+    let pattern = regex::Regex::new(r"<(?:message|schedule|hook) ([^>]*)>([^<]*)").unwrap();
     let unescape = |text: &str| {
         text.replace("&lt;", "<")
             .replace("&gt;", ">")

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::{
-    cli::config::reach::{Row, row},
     config::{
         Loaded,
         desired::Desired,
+        explanation::{Row, skill_row},
         skill_access::{self, SkillAccess},
     },
     domain::names::BridgeId,
@@ -38,7 +38,10 @@ pub fn between(old: &Desired, new: &Desired, new_files: &Loaded) -> Vec<ReachCha
         changes.push(ReachChange {
             skill: id.clone(),
             widens: gains.iter().any(|gain| gain.kind.widens(&before)),
-            gains: gains.iter().map(|gain| row(new_files, gain)).collect(),
+            gains: gains
+                .iter()
+                .map(|gain| skill_row(new_files, gain))
+                .collect(),
             loses: loses.iter().map(|loss| loss.kind.to_string()).collect(),
         });
     }

@@ -7,7 +7,10 @@ use serde::Serialize;
 use super::{names::TakenNames, registry::Requirement};
 use crate::{
     config::{package::Package, types::SkillPath},
-    domain::{names::Name, text::exact_line},
+    domain::{
+        names::Name,
+        text::{exact_line, toml_string},
+    },
 };
 
 #[derive(Default)]
@@ -83,10 +86,10 @@ impl Addition {
         let mut variables = Vec::new();
         for (key, setting) in &draft.settings {
             let value = match setting {
-                Setting::Plain(text) => quoted(text),
+                Setting::Plain(text) => toml_string(text),
                 Setting::Reference => {
                     let variable = taken.variable(&name, key);
-                    let reference = format!("{{ env = {} }}", quoted(&variable));
+                    let reference = format!("{{ env = {} }}", toml_string(&variable));
                     variables.push(variable);
                     reference
                 }
@@ -128,14 +131,14 @@ fn server_lines(draft: &Draft, package: Option<&Package>) -> Vec<String> {
     for (key, text) in texts {
         lines.extend(
             text.as_ref()
-                .map(|text| format!("{key} = {}", quoted(text))),
+                .map(|text| format!("{key} = {}", toml_string(text))),
         );
     }
-    let args: Vec<_> = draft.args.iter().map(|arg| quoted(arg)).collect();
+    let args: Vec<_> = draft.args.iter().map(|arg| toml_string(arg)).collect();
     let paths = draft.paths.iter().map(|SkillPath { host, write }| {
         format!(
             "{{ host = {}, write = {write} }}",
-            quoted(&host.to_string_lossy())
+            toml_string(&host.to_string_lossy())
         )
     });
     for (key, items) in [("args", args), ("paths", paths.collect())] {
@@ -146,20 +149,6 @@ fn server_lines(draft: &Draft, package: Option<&Package>) -> Vec<String> {
     lines
 }
 
-/// A TOML string on one line. A TOML library would leave in it the characters that are invisible,
-/// or that reorder what a reader sees.
-fn quoted(text: &str) -> String {
-    let escape = |character: char| {
-        let plain = character.to_string();
-        match character {
-            '"' | '\\' => format!("\\{character}"),
-            _ if exact_line(&plain) == plain => plain,
-            _ => format!("\\U{:08X}", u32::from(character)),
-        }
-    };
-    format!("\"{}\"", String::from_iter(text.chars().map(escape)))
-}
-
 fn quoted_key(key: &str) -> String {
     if key
         .chars()
@@ -167,6 +156,6 @@ fn quoted_key(key: &str) -> String {
     {
         key.into()
     } else {
-        quoted(key)
+        toml_string(key)
     }
 }

@@ -1,5 +1,7 @@
 //! The API's client, with one method for each thing that the command line asks.
 
+mod page;
+
 use std::{io::ErrorKind, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};

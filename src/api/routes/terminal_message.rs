@@ -1,4 +1,4 @@
-//! Stores the files of a terminal's message, and has its voice notes transcribed.
+//! Stores a terminal's message with its files, and has its voice notes transcribed.
 
 use anyhow::Context;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -6,20 +6,56 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use crate::{
     api::{
         error::{ApiError, ApiResult},
-        types::TerminalFile,
+        types::{TerminalFile, TerminalMessage},
     },
     config::desired::Desired,
-    domain::{names::Name, state_dir::StateDir, text::clip},
+    domain::{
+        audit::AuditKind, ids::MessageId, names::Name, redact, state_dir::StateDir, text::clip,
+    },
+    policy::command,
     speech::{Listener, StoredFile, store_file},
     store::{
         Store,
-        inbox::{Body, MAX_TEXT, Voice},
+        inbox::{Body, Kind, MAX_TEXT, Message, Voice},
     },
 };
 
+pub async fn receive(
+    store: &Store,
+    desired: &Desired,
+    group: &Name,
+    sent: TerminalMessage,
+) -> ApiResult<MessageId> {
+    let kind = if sent.files.is_empty() && command::parse(&sent.text, None).is_some() {
+        Kind::Command
+    } else {
+        Kind::Turn
+    };
+    let mut body = Body {
+        text: redact::text(&sent.text).into(),
+        ..Body::default()
+    };
+    attach(store, desired, group, sent.files, &mut body).await?;
+    let message = Message {
+        group: group.clone(),
+        chat: sent.chat,
+        task: None,
+        sender: "owner".into(),
+        time: store.clock().now(),
+        body,
+    };
+    store.audit(
+        group,
+        AuditKind::Message,
+        &message.chat,
+        "from the terminal",
+    );
+    Ok(store.run(move |db| db.receive(kind, &message)).await?)
+}
+
 /// Adds the files to `body`. Someone is at the terminal, so a voice note that cannot be transcribed
 /// is an error, and does not wait.
-pub async fn attach(
+async fn attach(
     store: &Store,
     desired: &Desired,
     group: &Name,

@@ -1,0 +1,97 @@
+//! The web page. It is a client of the operator's API, and decides nothing itself.
+//!
+//! Each screen is rendered here as whole HTML. The script in `assets/` posts the actions, and fetches
+//! the screen again whenever the daemon reports a change.
+
+mod actions;
+mod common;
+mod document;
+mod error;
+mod format;
+mod frame;
+mod guard;
+mod markdown;
+mod screens;
+mod session;
+mod streams;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE},
+    middleware::{from_fn, from_fn_with_state},
+    response::Redirect,
+    routing::{get, post},
+};
+use tokio::net::TcpListener;
+use url::Url;
+
+pub use self::common::ROOT;
+use self::common::{HOME, SIGN_IN};
+use crate::{
+    api::client::Client,
+    http::{
+        credentials::allowed_host,
+        response::plain,
+        server::{self, Limits, ListenerHandle, Request},
+    },
+};
+
+const ASSETS: [(&str, &str, &str); 3] = [
+    ("/web/page.css", "text/css", include_str!("assets/page.css")),
+    (
+        "/web/page.js",
+        "text/javascript",
+        include_str!("assets/page.js"),
+    ),
+    (
+        "/web/icon.svg",
+        "image/svg+xml",
+        include_str!("assets/icon.svg"),
+    ),
+];
+
+const LIMITS: Limits = Limits {
+    connections: 256,
+    idle: Some(Duration::from_secs(120)),
+};
+
+/// Whoever serves these must first check each request's `Host`.
+pub fn routes(client: Client) -> Router {
+    let daemon = Arc::new(client);
+    let private = screens::routes()
+        .merge(actions::routes())
+        .merge(streams::routes())
+        .route("/web/sign-out", post(session::sign_out))
+        .fallback(error::no_such_page)
+        .layer(from_fn_with_state(daemon.clone(), session::require));
+    let mut public = Router::new()
+        .route(ROOT, get(Redirect::to(HOME)))
+        .route("/", get(Redirect::to(HOME)))
+        .route(SIGN_IN, get(session::page).post(session::sign_in));
+    for (path, kind, content) in ASSETS {
+        public = public.route(path, get(([(CONTENT_TYPE, kind)], content)));
+    }
+    let all = private.merge(public).layer(from_fn(guard::protect));
+    all.with_state(daemon)
+}
+
+/// Serves the page alone, to browsers that call this machine localhost or name its address.
+pub fn serve(listener: TcpListener, client: Client) -> ListenerHandle {
+    let routes = routes(client);
+    server::serve(listener, LIMITS, move |request: Request, _| {
+        let routes = routes.clone();
+        async move {
+            match allowed_host(request.headers(), &[]) {
+                Some(_) => server::route(&routes, request).await,
+                None => plain(StatusCode::FORBIDDEN, "this Host is not allowed"),
+            }
+        }
+    })
+}
+
+/// The code is in the fragment, which a browser sends to no server and no proxy.
+pub fn sign_in_link(site: &Url, code: &str) -> Result<Url, url::ParseError> {
+    site.join(&format!("{SIGN_IN}#{code}"))
+}
