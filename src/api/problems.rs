@@ -19,6 +19,8 @@ pub struct Problem {
     pub subject: String,
     pub cause: String,
     pub fix: String,
+    /// The fix is to retry or drop something.
+    pub is_in_queue: bool,
 }
 
 pub fn processes(status: &Status) -> Vec<Process<'_>> {
@@ -61,6 +63,7 @@ impl Problems {
                 subject: subject.into(),
                 cause: cause.as_ref().into(),
                 fix: fix.into(),
+                is_in_queue: false,
             });
         }
     }
@@ -207,8 +210,12 @@ fn add_queue_problems(problems: &mut Problems, queues: &QueueStatus) {
         ("reply", &set_aside.replies),
     ] {
         for SetAside { id, chat, error } in items {
-            let fix = format!("`nonnaclaw queue retry {id}`, or `nonnaclaw queue drop {id}`");
-            problems.add(&format!("a {what} was set aside in {chat}"), [error], &fix);
+            problems.0.push(Problem {
+                subject: format!("a {what} was set aside in {chat}"),
+                cause: error.clone(),
+                fix: format!("`nonnaclaw queue retry {id}`, or `nonnaclaw queue drop {id}`"),
+                is_in_queue: true,
+            });
         }
     }
 }

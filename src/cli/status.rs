@@ -19,6 +19,7 @@ pub async fn run(global: &Global) -> Result<()> {
         subject,
         cause,
         fix,
+        ..
     } in problems(&status)
     {
         output::line(&format!("! {subject}: {cause}\n  fix: {fix}"))?;

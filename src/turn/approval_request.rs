@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::batch::Batch;
-use crate::domain::names::describe_task;
 use crate::domain::{
-    names::{ChatId, Name},
+    names::{ChatId, Name, describe_task},
     text::{clip, exact_line},
 };
 

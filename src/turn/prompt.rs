@@ -7,8 +7,10 @@ use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use super::{batch::Batch, journal::Interruption};
 use crate::{
-    domain::names::hook_of_task,
-    domain::text::{escape, one_line},
+    domain::{
+        names::hook_of_task,
+        text::{escape, one_line},
+    },
     store::{
         inbox::{Body, InboxRow, Kind, Quote, QuoteAuthor, Voice},
         said::Said,

@@ -157,7 +157,7 @@ fn composer(group: &Name, is_busy: bool) -> Markup {
     html! {
         form #composer action=(path) method="post" data-max-bytes=(MAX_TERMINAL_FILE_BYTES) {
             p #attached .muted data-keep {}
-            textarea #text rows="1" aria-label="Your message" placeholder="Write a message" data-keep {}
+            textarea #text rows="1" aria-label="Your message" placeholder="Message" data-keep {}
             label .button.quiet data-keep { "Attach" input #files type="file" multiple; }
             span #stop { @if is_busy { (stop.posting(&path, &json!({"text": "/stop"}))) } }
             button #send .primary data-keep { "Send" }

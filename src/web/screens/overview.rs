@@ -79,7 +79,11 @@ fn attention(frame: &Frame) -> Markup {
                     } @else {
                         p .foreign { (problem.cause) }
                     }
-                    p { strong { "Fix: " } (with_code(&problem.fix)) }
+                    @if problem.is_in_queue {
+                        p { a href=(Section::Queue.path()) { "Retry or drop it" } }
+                    } @else {
+                        p { strong { "Fix: " } (with_code(&problem.fix)) }
+                    }
                 }
             }
         }

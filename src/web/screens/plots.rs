@@ -6,7 +6,7 @@ pub struct Bar {
     /// What it stands for, and its figures.
     pub title: String,
     pub value: f64,
-    /// The part of `value` that is drawn lighter.
+    /// The part of `value` that is drawn fainter.
     pub part: f64,
 }
 

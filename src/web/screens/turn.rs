@@ -111,7 +111,8 @@ fn facts(frame: &Frame, turn: &TurnDetail) -> Markup {
             div { dt { "Started" } dd { (frame.time(turn.started)) } }
             div { dt { "Took" } dd { (duration(turn.started, turn.ended.unwrap_or(frame.now))) } }
             div { dt { "Model" } dd { (turn.model.as_deref().unwrap_or("none")) } }
-            div { dt { "Cost" } dd { (turn.cost.to_string()) ", " (amount(turn.tokens)) " tokens" } }
+            div { dt { "Cost" } dd { (turn.cost.to_string()) } }
+            div { dt { "Tokens" } dd { (amount(turn.tokens)) } }
         }
     }
 }

@@ -123,7 +123,7 @@ fn daily(report: &UsageReport, first: Date, last: Date) -> Markup {
         money_note += " Calls to a model with no price are left out.";
     }
     let most_tokens = amount(plots::highest(&tokens) as u64);
-    let tokens_note = format!("The highest bar is {most_tokens}. The lighter part was cached.");
+    let tokens_note = format!("The highest bar is {most_tokens}. The fainter part was cached.");
     html! {
         div .halves {
             (plot("Money by day", money_note, &money))

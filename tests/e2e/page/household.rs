@@ -12,6 +12,8 @@ models.default.price = { input = 3.0, cached = 0.3, output = 15.0 }
 trigger = false
 [groups.main]
 admin = true
+chats = ["chat:pia"]
+senders = ["chat:pia"]
 playbooks = ["playbooks/*"]
 scopes = ["notes"]
 daily_cost = 2.0
@@ -24,7 +26,7 @@ daily_cost = 1.0
 chats = ["chat:rosa"]
 [scopes.notes]
 skill = "tools"
-tools = ["echo"]
+tools = ["record"]
 [scopes.shop]
 skill = "tools"
 tools = ["comment"]
