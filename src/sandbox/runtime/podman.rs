@@ -13,6 +13,7 @@ use podman_api::{
 };
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 use super::{
     api::{Api, send_for_json},
@@ -78,12 +79,25 @@ pub async fn import_image(api: &Api, image: &HostToolsImage) -> Result<()> {
 }
 
 pub async fn run(api: &Api, container: &NewContainer<'_>) -> Result<()> {
-    let create = api
-        .request(Method::POST, &format!("{API_BASE}/containers/create"))
-        .json(&create_body(container)?);
-    send_for_json(create).await?;
+    create(api, container).await?;
     let created = typed_client(api).containers().get(container.name);
     Ok(created.start(None).await?)
+}
+
+async fn create(api: &Api, container: &NewContainer<'_>) -> Result<()> {
+    // When Podman's service looks up the ids for two `keep-id` containers at once, it can give
+    // them wrong ones, or crash.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+    let _guard = if container.info.rootless {
+        Some(ONE_AT_A_TIME.lock().await)
+    } else {
+        None
+    };
+    let request = api
+        .request(Method::POST, &format!("{API_BASE}/containers/create"))
+        .json(&create_body(container)?);
+    send_for_json(request).await?;
+    Ok(())
 }
 
 /// podman-api misspells `no_new_privileges`, so we finish its request and send it ourselves.

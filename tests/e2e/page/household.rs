@@ -26,7 +26,7 @@ daily_cost = 1.0
 chats = ["chat:rosa"]
 [scopes.notes]
 skill = "tools"
-tools = ["record"]
+tools = ["issues"]
 [scopes.shop]
 skill = "tools"
 tools = ["comment"]
