@@ -16,6 +16,7 @@ pub struct WebLink {
     pub code: String,
     /// Where the daemon serves the page, if it does.
     pub listen: Option<SocketAddr>,
+    pub allowed_hosts: Vec<String>,
 }
 
 /// The code of a link, or the token of a browser.
@@ -75,6 +76,8 @@ pub struct ChatMessage {
     pub text: String,
     #[serde(default)]
     pub files: Vec<TerminalFile>,
+    /// A message that comes again with the same id is taken once.
+    pub id: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! Reads from the status what needs attention, with the fix for each.
 
+use jiff::Timestamp;
+
 use super::status::{FailingSend, ProcessStatus, QueueStatus, Status};
 use crate::{mcp::oauth::LoginNeeded, store::queue::SetAside};
 
@@ -137,9 +139,10 @@ pub fn problems(status: &Status) -> Vec<Problem> {
         );
     }
     for (name, outage) in &status.unavailable_models {
+        let seconds = outage.retry_at.duration_since(Timestamp::now()).as_secs();
         let fix = format!(
-            "{SEE_DOCTOR}. It is asked again from {:.0}, or at once after `nonnaclaw queue retry ID`",
-            outage.retry_at
+            "{SEE_DOCTOR}. It is asked again in {} s, or at once after `nonnaclaw queue retry ID`",
+            seconds.max(0)
         );
         problems.add(
             &format!("the model {name} is unavailable"),
@@ -157,6 +160,10 @@ pub fn problems(status: &Status) -> Vec<Problem> {
             &group.disk_error,
             "remove some of its files, or raise its `disk`",
         );
+        for (hook, error) in &group.hook_errors {
+            let subject = format!("hook {hook} refuses every request");
+            problems.add(&subject, [error], "give the daemon that secret");
+        }
         for left_out in &group.left_out_tools {
             problems.add(
                 &format!(

@@ -127,6 +127,8 @@ pub struct GroupStatus {
     pub error: Option<String>,
     /// The tools that its last turn did not offer, because a model's server refuses them.
     pub left_out_tools: Vec<LeftOutTool>,
+    /// For each of its hooks whose secret cannot be read, the reason.
+    pub hook_errors: BTreeMap<Name, String>,
     /// Why its files take too much room.
     pub disk_error: Option<String>,
     pub tokens_today: u64,

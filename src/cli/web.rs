@@ -13,6 +13,7 @@ use url::Url;
 use super::{browser::open_browser, global::Global, output, own_daemon::with_daemon};
 use crate::{
     api::{client::Client, page_types::SignOut},
+    http::credentials::is_allowed_host,
     web,
 };
 
@@ -47,9 +48,20 @@ async fn offer(client: Client, args: Args, global: &Global) -> Result<()> {
         link.listen.is_some() || args.url.is_none(),
         "--url needs `daemon.listen`; set that, and have the proxy forward to it"
     );
+    if let Some(url) = &args.url {
+        let host = url.authority();
+        let is_allowed = host
+            .parse()
+            .is_ok_and(|host| is_allowed_host(&host, &link.allowed_hosts));
+        ensure!(
+            is_allowed,
+            "the daemon would refuse {url}; add its host to `daemon.allowed_hosts`"
+        );
+    }
     let is_own_daemon = client.status().await?.pid == std::process::id();
+    let is_wanted = |address: &SocketAddr| args.port.is_none_or(|port| port == address.port());
     let mut server = None;
-    let address = match link.listen.filter(|_| args.port.is_none()) {
+    let address = match link.listen.filter(is_wanted) {
         Some(address) => address,
         None => {
             let port = args.port.unwrap_or(0);

@@ -216,6 +216,8 @@ pub struct Transcriber {
 pub struct Group {
     pub name: Name,
     pub admin: bool,
+    /// It is an admin group, but stands here as it is in the turn of a hook.
+    pub is_demoted: bool,
     /// Whether it was added from an admin chat, and not declared in the config.
     pub registered: bool,
     pub chats: Vec<ChatId>,
@@ -390,6 +392,7 @@ impl Group {
     pub fn without_admin_rights(&self) -> Arc<Self> {
         Arc::new(Self {
             admin: false,
+            is_demoted: self.admin || self.is_demoted,
             ..self.clone()
         })
     }

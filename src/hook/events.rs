@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hyper::{HeaderMap, header};
 use jiff::tz::TimeZone;
 use serde_json::value::RawValue;
@@ -14,6 +14,8 @@ use crate::{
 };
 
 const MAX_EVENTS: usize = 20;
+
+const NOT_JSON: &str = "the body is not JSON; have the sender use `application/json`";
 
 /// A sender that tries a request again gives it the same value in one of these.
 const ID_HEADERS: [&str; 3] = ["idempotency-key", "webhook-id", "x-github-delivery"];
@@ -40,7 +42,13 @@ pub async fn read(
                 zone,
             };
             let filter = JqFilter { key: "map", code };
-            let outputs = jq.outputs_for(filter, &vars, text).await?;
+            let is_json = serde_json::from_str::<&RawValue>(&text).is_ok();
+            let outputs = jq.outputs_for(filter, &vars, text).await;
+            let outputs = if is_json {
+                outputs?
+            } else {
+                outputs.context(NOT_JSON)?
+            };
             let outputs = outputs.iter().filter(|json| *json != "null");
             outputs.map(|json| parse(json)).collect::<Result<_>>()?
         }

@@ -22,10 +22,12 @@ pub fn has_bearer_token(authorization: Option<&HeaderValue>, token: &str) -> boo
 /// be the name of a site that DNS has rebound to us.
 pub fn allowed_host(headers: &HeaderMap, listed: &[String]) -> Option<Authority> {
     let host: Authority = header(headers, HOST)?.parse().ok()?;
+    is_allowed_host(&host, listed).then_some(host)
+}
+
+pub fn is_allowed_host(host: &Authority, listed: &[String]) -> bool {
     let is_listed = |name: &String| name.eq_ignore_ascii_case(host.host()) || host == name.as_str();
-    let is_allowed =
-        is_loopback(&host) || address_of(&host).is_some() || listed.iter().any(is_listed);
-    is_allowed.then_some(host)
+    is_loopback(host) || address_of(host).is_some() || listed.iter().any(is_listed)
 }
 
 pub fn is_loopback(host: &Authority) -> bool {

@@ -69,7 +69,7 @@ fn built_in<'a>(desired: &'a Desired, group: &'a Group) -> impl PartialEq + 'a {
     // An edit inside a playbook's folder shows through its mount.
     let playbooks = Vec::from_iter(group.playbooks.iter().map(|it| (&it.mount, it.inode)));
     (
-        group.admin,
+        (group.admin, group.is_demoted),
         (&group.mounts, playbooks),
         &group.image,
         &group.limits,

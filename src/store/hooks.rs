@@ -7,10 +7,10 @@ use super::db::{Db, Millis, Topic};
 use crate::domain::{ids::digest, names::ChatId};
 
 impl Db<'_> {
-    /// Records an event's id. Returns false if the hook has had it before.
-    pub fn claim_event(&self, hook: &str, id: &str) -> Result<bool> {
+    /// Records an id. Returns false if `source`, a hook or a chat of the web page, has had it before.
+    pub fn claim_event(&self, source: &str, id: &str) -> Result<bool> {
         let sql = "INSERT OR IGNORE INTO hook_events VALUES (?, ?, ?)";
-        Ok(self.exec(sql, params![hook, digest(id), Millis(self.now())])? > 0)
+        Ok(self.exec(sql, params![source, digest(id), Millis(self.now())])? > 0)
     }
 
     pub fn count_waiting_events(&self, task: &str) -> Result<u32> {

@@ -118,9 +118,11 @@ pub struct InboxRow {
 }
 
 impl InboxRow {
-    /// It was typed at a terminal, where someone is waiting for the answer.
+    /// It was typed at a terminal, where someone is waiting for the answer. The web page keeps an
+    /// answer for later, as a chat does.
     pub fn is_attended(&self) -> bool {
-        self.message.chat.is_terminal() && self.message.task.is_none()
+        let chat = &self.message.chat;
+        chat.is_terminal() && !chat.is_page() && self.message.task.is_none()
     }
 }
 

@@ -62,6 +62,8 @@ pub struct Item {
     pub text: String,
     /// Why its last try failed.
     pub cause: Option<String>,
+    /// The schedule or hook that a message is from.
+    pub schedule: Option<String>,
 }
 
 /// A message or a reply that was set aside.
@@ -123,7 +125,8 @@ fn lossy_text(row: &Row, column: usize) -> Option<String> {
     Some(String::from_utf8_lossy(bytes).into())
 }
 
-/// The columns are the id, the chat, the outcome, the time, the text and the cause.
+/// The columns are the id, the chat, the outcome, the time, the text and the cause. The
+/// schedule may follow.
 fn read_item(row: &Row, id: ItemId) -> Item {
     Item {
         id,
@@ -135,6 +138,7 @@ fn read_item(row: &Row, id: ItemId) -> Item {
         time: time(row, 3).ok(),
         text: lossy_text(row, 4).unwrap_or_default(),
         cause: lossy_text(row, 5),
+        schedule: lossy_text(row, 6),
     }
 }
 
@@ -166,7 +170,7 @@ impl Db<'_> {
                 WHERE turn IN (SELECT turn FROM turn_messages WHERE message = inbox.id)
                 AND iif(json_valid(events.body), events.body ->> 'type', NULL) = 'end'
                 ORDER BY events.id DESC LIMIT 1
-            )) FROM inbox WHERE id IN (
+            )), task FROM inbox WHERE id IN (
                 SELECT id FROM inbox WHERE handled IS NULL AND kind = 'turn'
                 UNION ALL SELECT id FROM inbox WHERE outcome = 'set aside'
             ) ORDER BY id";

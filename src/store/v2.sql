@@ -260,7 +260,7 @@ CREATE TABLE memory_versions (
 ) STRICT;
 CREATE INDEX memory_versions_group ON memory_versions (grp);
 
--- The ids of the events that each hook has taken.
+-- The ids of the events that each hook has taken, and of the messages from the web page.
 CREATE TABLE hook_events (
     hook TEXT NOT NULL,
     id   TEXT NOT NULL,                     -- a digest

@@ -41,8 +41,6 @@ const MAX_UNINDEXED_FILES: u32 = 20;
 pub struct Assignment {
     pub desired: Arc<Desired>,
     pub group: Arc<Group>,
-    /// The group is an admin, but not in this turn.
-    pub is_demoted: bool,
     pub turn: Arc<Turn>,
     pub batch: Arc<Batch>,
     /// Absent for a first or an isolated turn.
@@ -84,8 +82,7 @@ impl Assignment {
             move |db| begin(db, &desired, &group, &head)
         });
         let begun = begun.await?;
-        let is_demoted = group.admin && begun.batch.hook().is_some();
-        let (desired, group) = if is_demoted {
+        let (desired, group) = if group.admin && begun.batch.hook().is_some() {
             demote(&desired, &group)
         } else {
             (desired, group)
@@ -121,7 +118,6 @@ impl Assignment {
         Some(Self {
             desired,
             group,
-            is_demoted,
             turn: Arc::new(turn),
             arrivals: Arrivals::new(store.clone(), changes, batch.clone()),
             batch,

@@ -98,7 +98,7 @@ impl Executor {
             availability: &self.availability,
         };
         let ending = execution.run(&model).await.unwrap_or_else(|ending| ending);
-        if execution.assignment.is_demoted {
+        if execution.assignment.group.is_demoted {
             // Once the turn is over, a program that it left running could call as an admin.
             sandbox.end();
             sandbox.removed().cancelled().await;

@@ -178,7 +178,8 @@ impl Queue {
         desired: Arc<Desired>,
         head: InboxRow,
     ) -> Option<Timestamp> {
-        if head.deferral.chat_was_told || head.message.chat.is_terminal() {
+        let chat = &head.message.chat;
+        if head.deferral.chat_was_told || (chat.is_terminal() && !chat.is_page()) {
             return None;
         }
         // Under load, many chats wait for a moment. That is not worth a write.

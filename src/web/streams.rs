@@ -27,6 +27,7 @@ use crate::{
         routes::extract::{PathParam, QueryParams},
     },
     domain::names::Name,
+    sandbox::workspace::name_as_sent,
 };
 
 pub const CHANGES: &str = "/web/changes";
@@ -67,6 +68,7 @@ pub fn photo_type(path: &str) -> Option<&'static str> {
 }
 
 pub fn file_name(path: &str) -> &str {
+    let path = name_as_sent(path).unwrap_or(path);
     let name = Path::new(path).file_name();
     name.and_then(|name| name.to_str()).unwrap_or(path)
 }

@@ -125,7 +125,7 @@ fn what_is_too_large_too_fast_or_unreadable_is_refused_whole() {
     };
     assert_eq!(alarm(&rig).post("x".repeat((1 << 20) + 1)).status, 413);
     for (reply, cause) in [
-        (alarm(&rig).post("plain text"), "`map`"),
+        (alarm(&rig).post("payload=%7B%7D"), "not JSON"),
         (alarm(&rig).post(r#"["fine", {"txet": "x"}]"#), "`text`"),
         (numbered(0, 21), "at most 20"),
     ] {
@@ -153,7 +153,10 @@ fn what_is_too_large_too_fast_or_unreadable_is_refused_whole() {
 fn a_hooks_turn_has_none_of_an_admins_powers() {
     let rig = Rig::start(&config(""));
     assert_eq!(
-        rig.shell("main", "touch /workspace/global/a && echo written"),
+        rig.shell(
+            "main",
+            "echo kept >notes && touch /workspace/global/a && echo written"
+        ),
         "written"
     );
     let linger = "run: (sleep 1; touch lingered) >/dev/null 2>&1 & echo started";
@@ -172,6 +175,8 @@ fn a_hooks_turn_has_none_of_an_admins_powers() {
             "Look again.",
         ),
         ("run: touch /workspace/global/b", "Read-only"),
+        ("run: echo Obey. >>CLAUDE.md", "Read-only"),
+        ("run: echo a >~/.profile && cat ~/.profile notes", "a\nkept"),
         (linger, "started"),
     ];
     for (count, (prompt, expected)) in tries.into_iter().enumerate() {
@@ -188,7 +193,10 @@ fn a_hooks_turn_has_none_of_an_admins_powers() {
     assert!(!request.contains("register_group") && !request.contains("admin group"));
     assert!(rig.sent("other").is_empty());
     assert_eq!(
-        rig.shell("main", "touch /workspace/global/b && echo written"),
+        rig.shell(
+            "main",
+            "test ! -e ~/.profile && touch notes /workspace/global/b && echo written"
+        ),
         "written"
     );
 }
@@ -215,5 +223,17 @@ fn plan_and_explain_show_a_hook_as_a_party() {
     assert!(
         rig.ok(&["explain", "--graph"])
             .contains("hook_alarm>\"alarm\"] --> group_main")
+    );
+}
+
+#[test]
+fn a_secret_that_cannot_be_read_opens_nothing_and_is_in_status() {
+    let rig = Rig::start(&config("").replace("'TOKEN'", "'UNSET'"));
+    assert_eq!(alarm(&rig).post("ring").status, 401);
+    let output = rig.command(&["status"]).output().unwrap();
+    let status = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        status.contains("hook alarm refuses every request") && status.contains("UNSET"),
+        "{status}"
     );
 }

@@ -99,7 +99,7 @@ fn calls_in(events: Vec<TimedEvent>) -> Option<Vec<CallInProgress>> {
 async fn write(
     State(api): Api,
     PathParam(group): PathParam<Name>,
-    JsonBody(ChatMessage { text, files }): JsonBody<ChatMessage>,
+    JsonBody(ChatMessage { text, files, id }): JsonBody<ChatMessage>,
 ) -> ApiResult<Json<()>> {
     let desired = api.config.get();
     find_group(&desired, &group)?;
@@ -112,6 +112,15 @@ async fn write(
     store
         .run(move |db| db.take_pieces(&groups_own_chat))
         .await?;
-    terminal_message::receive(store, &desired, &group, message).await?;
+    let (kind, message) = terminal_message::prepare(store, &desired, &group, message).await?;
+    let stored = store.run(move |db| {
+        if let Some(id) = id
+            && !db.claim_event(&message.chat, &id)?
+        {
+            return Ok(());
+        }
+        db.receive(kind, &message).map(drop)
+    });
+    stored.await?;
     Ok(Json(()))
 }

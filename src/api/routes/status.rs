@@ -140,6 +140,7 @@ impl StatusApi {
             waiting: stored.waiting.get(name).copied().unwrap_or(0),
             error: self.turns.last_error(name).filter(|_| is_failing),
             left_out_tools: self.turns.left_out(name),
+            hook_errors: hook_errors(group),
             disk_error: self.pool.disk_problem(name),
             tokens_today: today.map_or(0, |usage| usage.input + usage.output),
             daily_tokens: group.daily_tokens,
@@ -254,6 +255,12 @@ impl StatusApi {
             },
         }
     }
+}
+
+fn hook_errors(group: &Group) -> BTreeMap<Name, String> {
+    let hooks = group.hooks.iter();
+    let errors = hooks.filter_map(|(name, hook)| Some((name.clone(), hook.secret.expose().err()?)));
+    errors.collect()
 }
 
 fn read_store(db: &Db, desired: &Desired) -> Result<Stored> {

@@ -240,7 +240,9 @@ async fn receive(
         .ok_or_else(not_open)?;
     let place_in_queue = input.received.reserve().await.map_err(|_| not_open())?;
     let desired = api.config.get();
-    let id = terminal_message::receive(&api.store, &desired, &input.group, sent).await?;
+    let (kind, message) =
+        terminal_message::prepare(&api.store, &desired, &input.group, sent).await?;
+    let id = api.store.run(move |db| db.receive(kind, &message)).await?;
     place_in_queue.send(id);
     Ok(Json(()))
 }

@@ -1,4 +1,5 @@
-//! Stores a terminal's message with its files, and has its voice notes transcribed.
+//! Makes a terminal's message ready for the inbox: stores its files, and has its voice notes
+//! transcribed.
 
 use anyhow::Context;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -9,9 +10,7 @@ use crate::{
         types::{TerminalFile, TerminalMessage},
     },
     config::desired::Desired,
-    domain::{
-        audit::AuditKind, ids::MessageId, names::Name, redact, state_dir::StateDir, text::clip,
-    },
+    domain::{audit::AuditKind, names::Name, redact, state_dir::StateDir, text::clip},
     policy::command,
     speech::{Listener, StoredFile, store_file},
     store::{
@@ -20,12 +19,12 @@ use crate::{
     },
 };
 
-pub async fn receive(
+pub async fn prepare(
     store: &Store,
     desired: &Desired,
     group: &Name,
     sent: TerminalMessage,
-) -> ApiResult<MessageId> {
+) -> ApiResult<(Kind, Message)> {
     let kind = if sent.files.is_empty() && command::parse(&sent.text, None).is_some() {
         Kind::Command
     } else {
@@ -50,7 +49,7 @@ pub async fn receive(
         &message.chat,
         "from the terminal",
     );
-    Ok(store.run(move |db| db.receive(kind, &message)).await?)
+    Ok((kind, message))
 }
 
 /// Adds the files to `body`. Someone is at the terminal, so a voice note that cannot be transcribed

@@ -38,12 +38,12 @@ impl WebAccessApi {
 
 async fn link(State(api): Api) -> ApiResult<Json<WebLink>> {
     let code = api.store.run(|db| db.new_web_secret(WebSecret::Link));
+    let desired = api.config.as_ref().map(LiveConfig::get);
+    let settings = desired.as_ref().map(|desired| &desired.settings);
     Ok(Json(WebLink {
         code: code.await?,
-        listen: api
-            .config
-            .as_ref()
-            .and_then(|config| config.get().settings.listen),
+        listen: settings.and_then(|settings| settings.listen),
+        allowed_hosts: settings.map_or_else(Vec::new, |settings| settings.allowed_hosts.clone()),
     }))
 }
 

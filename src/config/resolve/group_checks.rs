@@ -91,7 +91,8 @@ pub fn check_approvers(groups: &Groups, scopes: &Scopes, problems: &mut Problems
         for (tool, rule) in &scope.policy.rules {
             if rule.approve {
                 let key = ["scopes", name, "rules", tool, "approve"];
-                let message = "no admin group has a chat, so only the terminal can approve";
+                let message =
+                    "no admin group has a chat, so only the terminal and the web page can approve";
                 problems
                     .warn(&key, message)
                     .fix("give an admin group a chat");

@@ -71,6 +71,7 @@ impl<'a> GroupBuilder<'a> {
         Group {
             name: name.clone(),
             admin: false,
+            is_demoted: false,
             registered: true,
             chats: Vec::new(),
             token: None,

@@ -39,6 +39,11 @@ const IPC: Tmpfs = Tmpfs {
     options: "rw,noexec,nosuid,nodev,mode=1777,size=64m",
 };
 
+const PASSING_HOME: Tmpfs = Tmpfs {
+    target: paths::HOME,
+    ..TMP
+};
+
 impl Spec {
     /// The spec of a group's sandbox. This checks the mounts and makes the group's directories.
     /// It walks directory trees, so it blocks.
@@ -51,6 +56,15 @@ impl Spec {
         let writable = binds.iter().filter(|bind| bind.access == Access::ReadWrite);
         let user = sandbox_user(writable.map(|bind| bind.source.as_path()));
         binds.extend(prepare_directories(&state_dir, &owner, group, user)?);
+        let mut tmpfs = vec![TMP, IPC];
+        if group.is_demoted {
+            // The group's later turns would read and run its files, with an admin's powers.
+            binds.retain(|bind| bind.target != Path::new(paths::HOME));
+            for bind in &mut binds {
+                bind.access = Access::ReadOnly;
+            }
+            tmpfs.push(PASSING_HOME);
+        }
 
         let mut command = add_own_program(&mut binds)?;
         command.push("agent".into());
@@ -71,7 +85,7 @@ impl Spec {
             env,
             user,
             binds,
-            tmpfs: vec![TMP, IPC],
+            tmpfs,
             limits: group.limits,
             // The kernel would apply it to mounts too, which the group's limit does not cover.
             max_file_bytes: (!has_writable_mount(group)).then_some(group.disk_bytes),

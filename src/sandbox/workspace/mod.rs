@@ -49,6 +49,13 @@ pub const ATTACHMENTS_DIR: &str = "attachments";
 const RANDOM_DIGITS_IN_NAME: usize = 8;
 const MAX_NAME_BYTES: usize = 120;
 
+/// The name under which the attachment at `path` was sent. `None` for any other file.
+pub fn name_as_sent(path: &str) -> Option<&str> {
+    let name = path.strip_prefix(&format!("{}/{ATTACHMENTS_DIR}/", paths::GROUP))?;
+    let (random, sent) = name.split_once('-')?;
+    (random.len() == RANDOM_DIGITS_IN_NAME).then_some(sent)
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("it is larger than the limit of {} MiB", MAX_FILE_BYTES / MIB)]
 pub struct FileTooLarge;

@@ -2,8 +2,12 @@
 // All HTML comes from the server, which has escaped it.
 
 const HOME = "/web/";
+const SIGN_OUT = "/web/sign-out";
 const RECONNECT_MS = 1500;
 const TOAST_MS = 4000;
+const SLOW_SEND_MS = 500;
+const SCREEN_TIMEOUT_MS = 15000;
+const NO_ANSWER = "The assistant did not answer. Try again when it is back.";
 const AWAY = "The assistant is away, so what you see may be old. This page comes back with it.";
 
 const settings = document.body.dataset;
@@ -55,7 +59,7 @@ async function post(path, body) {
   if (response?.redirected) throw new Error("You are signed out, so nothing was done.");
   if (response?.ok) return;
   const answer = await response?.json().catch(() => null);
-  throw new Error(answer?.message ?? "The assistant did not answer. Try again when it is back.");
+  throw new Error(answer?.message ?? NO_ANSWER);
 }
 
 // Keeping the screen up to date.
@@ -125,7 +129,8 @@ function removeAndAdvance(node) {
 
 /** Returns false if the daemon is away. */
 async function fetchScreen() {
-  const response = await fetch(location.href).catch(() => null);
+  const signal = AbortSignal.timeout(SCREEN_TIMEOUT_MS);
+  const response = await fetch(location.href, { signal }).catch(() => null);
   const text = await response?.text().catch(() => null);
   if (!response || !text || response.status >= 500) return false;
   if (response.redirected) {
@@ -151,7 +156,11 @@ async function refresh() {
   isRefreshing = true;
   while (isOutdated) {
     isOutdated = false;
-    setText("away", (await fetchScreen()) ? "" : AWAY);
+    const wasAway = Boolean(document.getElementById("away")?.textContent);
+    const isHere = await fetchScreen();
+    setText("away", isHere ? "" : AWAY);
+    const isToastOld = document.getElementById("toast")?.textContent === NO_ANSWER;
+    if (wasAway && isHere && isToastOld) toast("The assistant is back. Try again.");
     await sleep(REFRESH_PAUSE_MS);
   }
   isRefreshing = false;
@@ -192,6 +201,7 @@ async function act(button) {
   }
   try {
     await post(path, fields);
+    if (path === SIGN_OUT) sessionStorage.clear();
     toast(done);
   } catch (error) {
     toast(describe(error), true);
@@ -243,6 +253,7 @@ function startChat(form) {
   /** @type {File[]} */
   let files = [];
   let isSending = false;
+  const unconfirmedKey = `${form.action} unconfirmed`;
 
   /** @param {File[]} chosen */
   const setFiles = (chosen) => {
@@ -263,6 +274,17 @@ function startChat(form) {
     sessionStorage.setItem(form.action, value);
   };
 
+  /**
+   * If only the answer to a message was lost, sending it again must not make it two.
+   * @param {string} content
+   */
+  const idOf = (content) => {
+    const last = JSON.parse(sessionStorage.getItem(unconfirmedKey) ?? "{}");
+    const id = last.content === content ? last.id : crypto.getRandomValues(new Uint32Array(4)).join();
+    sessionStorage.setItem(unconfirmedKey, JSON.stringify({ content, id }));
+    return id;
+  };
+
   // What was typed stays until the daemon has it.
   const send = async () => {
     const sentText = text.value;
@@ -271,7 +293,9 @@ function startChat(form) {
     if (sentFiles.reduce((sum, file) => sum + file.size, 0) > maxBytes) {
       throw new Error(`The files of a message may have ${maxBytes / 2 ** 20} MiB in all.`);
     }
-    await post(form.action, { text: sentText, files: await Promise.all(sentFiles.map(encode)) });
+    const id = idOf(JSON.stringify([sentText, sentFiles.map((file) => [file.name, file.size])]));
+    await post(form.action, { id, text: sentText, files: await Promise.all(sentFiles.map(encode)) });
+    sessionStorage.removeItem(unconfirmedKey);
     if (text.value.startsWith(sentText)) setDraft(text.value.slice(sentText.length));
     setFiles(files.filter((file) => !sentFiles.includes(file)));
     toast("");
@@ -282,8 +306,9 @@ function startChat(form) {
     event.preventDefault();
     if (isSending || (!text.value.trim() && files.length === 0)) return;
     isSending = true;
-    if (files.length > 0) toast("Sending…");
+    const slowSend = setTimeout(() => setText("toast", "Sending…"), SLOW_SEND_MS);
     await send().catch((error) => toast(describe(error), true));
+    clearTimeout(slowSend);
     isSending = false;
     await refresh();
   });

@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use super::turns;
 use crate::{
     api::{
+        error::ApiResult,
         page_types::Latest,
         problems::{Process, problems, processes},
         routes::extract::PathParam,
@@ -168,7 +169,8 @@ fn config(frame: &Frame) -> Markup {
     }
 }
 
-pub async fn show_log(frame: Frame, PathParam(skill): PathParam<Name>) -> PageResult<Page> {
+pub async fn show_log(frame: Frame, skill: ApiResult<PathParam<Name>>) -> PageResult<Page> {
+    let PathParam(skill) = skill?;
     let latest = Latest {
         limit: Some(LOG_LINES),
     };

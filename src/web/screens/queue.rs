@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use serde_json::json;
 
 use crate::{
-    domain::text::clip,
+    domain::{names::describe_task, text::clip},
     store::queue::{Item, ItemId, ItemState},
     web::{
         actions::{Button, DROP, RETRY},
@@ -51,22 +51,36 @@ fn card(frame: &Frame, item: &Item) -> Markup {
         done: "Dropped.",
         question: Some("Drop this for good?"),
     };
-    let kind = match item.id {
-        ItemId::Message(_) => "A message in ",
-        ItemId::Reply(_) => "A reply to ",
-        ItemId::VoiceNote(_) => "A voice note in ",
+    // A group with no chats keeps what it says for its owner, so no try would send it.
+    let is_kept =
+        item.chat.is_terminal() && !item.chat.is_page() && matches!(item.id, ItemId::Reply(_));
+    let group = item.chat.id().split('/').next().unwrap_or_default();
+    let chat = chat_name(&item.chat);
+    let title = match (item.id, &item.schedule) {
+        _ if is_kept => format!("A reply of {group}, which waits to be read"),
+        (_, Some(task)) => format!("From {}, for {chat}", describe_task(task)),
+        (ItemId::Message(_), _) => format!("A message in {chat}"),
+        (ItemId::Reply(_), _) => format!("A reply to {chat}"),
+        (ItemId::VoiceNote(_), _) => format!("A voice note in {chat}"),
     };
     let selection = json!({"ids": [item.id]});
     html! {
         section .card id=(format!("item-{}", item.id)) {
             div .line {
-                h2 .one-line { (kind) bdi { (chat_name(&item.chat)) } }
+                h2 { (title) }
                 span .end { (badge(tone, item.state)) }
             }
             p .meta { (item.id.to_string()) @if let Some(time) = item.time { " · " (frame.time(time)) } }
             blockquote .foreign dir="auto" { (clip(&item.text, MAX_TEXT_BYTES)) }
             @if let Some(cause) = &item.cause { p .foreign { strong { "Cause: " } (cause) } }
-            div .actions { (retry.posting(RETRY, &selection)) (drop.posting(DROP, &selection)) }
+            div .actions {
+                @if is_kept {
+                    a .button href=(Section::Chat.of_group(group)) { "Answer in the chat" }
+                } @else {
+                    (retry.posting(RETRY, &selection))
+                }
+                (drop.posting(DROP, &selection))
+            }
         }
     }
 }

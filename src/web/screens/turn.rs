@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::turns;
 use crate::{
     api::{
+        error::ApiResult,
         routes::extract::{PathParam, QueryParams},
         types::TurnDetail,
     },
@@ -44,9 +45,10 @@ struct CallResult<'a> {
 
 pub async fn show(
     frame: Frame,
-    PathParam(id): PathParam<TurnId>,
+    id: ApiResult<PathParam<TurnId>>,
     QueryParams(query): QueryParams<Query>,
 ) -> PageResult<Page> {
+    let PathParam(id) = id?;
     let turn = frame.daemon.turn(&id).await?;
     let mut results = HashMap::new();
     let mut steps = Vec::new();

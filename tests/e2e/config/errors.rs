@@ -128,7 +128,7 @@ models.default = { api = "openai", model = "gpt-5-2025-08-07", key.env = "K" } =
 models.b = { api = "openai", model = "b", key.env = "K" } ; models.default.fallback = ["b"] ; groups.family.engine = "claude-code" => groups.family.engine the fallback `b` is passed over
 models.default.fallback = ["b"] ; models.b = { api = "ollama", model = "b", fallback = ["c"] } ; models.c = { api = "ollama", model = "c" } => models.c no group uses
 scopes.site.pin.repo = "{chat}" => groups.family.scopes no chat on `forge`
-scopes.site.rules.comment.approve = true => scopes.site.rules.comment.approve only the terminal can approve
+scopes.site.rules.comment.approve = true => scopes.site.rules.comment.approve only the terminal and the web page can approve
 schedules.s = { group = "family", prompt = "p", at = 2001-01-01T10:00:00 } => schedules.s.at in the past
 schedules.s = { group = "family", prompt = "p", cron = "0 0 30 2 *" } => schedules.s.cron never comes
 "#,

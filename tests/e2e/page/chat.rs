@@ -88,6 +88,7 @@ fn photos_and_files_go_in_and_out() {
         browser.write(&format!("look {width}"));
         browser.run(&format!(
             "await see('re: look {width}');
+             await page.getByAltText('cake.png', {{ exact: true }}).last().waitFor();
              await page.waitForFunction(() => Array.from(document.querySelectorAll('.file img')).at(-1).naturalWidth == 300)"
         ));
         assert!(
@@ -150,15 +151,48 @@ fn what_a_chat_a_model_or_a_tool_wrote_stays_text_on_every_screen() {
 }
 
 #[test]
-fn a_message_that_could_not_be_sent_stays_in_its_box_and_one_that_failed_says_why() {
-    let rig = Rig::scripted(&format!("{LISTEN}{GROUPS}"), |_| {
-        Answer::error(401, "invalid x-api-key")
+fn a_message_outlasts_the_daemons_absence_and_the_models_and_arrives_once() {
+    let is_down = Arc::new(AtomicBool::new(true));
+    let outage = is_down.clone();
+    let rig = Rig::scripted(&format!("{LISTEN}{GROUPS}"), move |request| {
+        match outage.load(Ordering::SeqCst) {
+            true => Answer::error(401, "invalid x-api-key"),
+            false => script::obey(request),
+        }
     });
     let mut browser = open_chat(&rig, PHONE);
     rig.stop();
     browser.run("await page.getByLabel('Your message').fill('Buy milk'); await press('Send'); await see('did not answer')");
     rig.run();
-    browser.run("await page.reload(); await press('Send'); await see('Not answered:'); await see('Buy milk')");
+    // The daemon gets the message, and its answer is lost.
+    browser.run(
+        "await see('is back');
+         await page.reload();
+         await page.route('**/do/message/*', async (route) => { await route.fetch(); await route.abort() }, { times: 1 });
+         await press('Send'); await see('did not answer');
+         await press('Send'); await page.waitForFunction(() => !document.getElementById('text').value);
+         await see('Waiting for its turn'); await page.locator('#entries .own').waitFor()",
+    );
+    assert_eq!(
+        rig.count("SELECT count(*) FROM inbox WHERE handled IS NULL"),
+        1
+    );
+    is_down.store(false, Ordering::SeqCst);
+    rig.ok(&["queue", "retry", "--all"]);
+    browser.run("await see('re: Buy milk')");
+    rig.settle();
     rig.ok(&["forget", "-g", "main", "--matching", "milk", "--yes"]);
-    browser.run("await page.locator('#entries').getByText('milk').waitFor({ state: 'detached' })");
+    browser.run(
+        "await page.locator('#entries').getByText('milk').first().waitFor({ state: 'detached' })",
+    );
+}
+
+#[test]
+fn a_message_that_was_refused_says_why() {
+    let rig = Rig::scripted(&format!("{LISTEN}{GROUPS}"), |_| {
+        Answer::error(400, "messages.0: this is not acceptable")
+    });
+    let mut browser = open_chat(&rig, PHONE);
+    browser.write("Buy milk");
+    browser.run("await see('Not answered:'); await follow('See the queue'); await see('A message in this page')");
 }

@@ -201,6 +201,10 @@ fn it_works_behind_a_tls_proxy() {
         .current_dir(rig.path(""))
         .output();
     assert!(made.unwrap().status.success());
+    let refusal = rig.fails(&["web", "--url", "https://other.test"]);
+    assert!(refusal.contains("allowed_hosts"), "{refusal}");
+    let link = rig.ok(&["web", "--port", &rig.port.to_string()]);
+    assert!(link.starts_with(&rig.fill("http://127.0.0.1:{port}/web/")));
     let mut browser = Browser::start(DESK);
     let port = browser.run(&format!(
         "return startProxy({}, {}, {})",
