@@ -33,6 +33,12 @@ pub async fn read(
     body: &[u8],
     zone: &TimeZone,
 ) -> Result<Vec<Event>> {
+    ensure!(
+        headers
+            .get(header::CONTENT_ENCODING)
+            .is_none_or(|encoding| encoding == "identity"),
+        "a compressed body is not taken"
+    );
     let text = encoding_rs::UTF_8.decode(body).0.into_owned();
     let mut events = match &hook.map {
         None => vec![Event { id: None, text }],

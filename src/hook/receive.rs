@@ -175,7 +175,10 @@ async fn receive(
             format!("{accepted} new event(s), and {duplicates} known"),
         ),
         // The error of a filter may quote the body.
-        Err(Refusal::Unreadable(_)) => (AuditKind::Refusal, "`map` cannot read a request".into()),
+        Err(Refusal::Unreadable(_)) => (
+            AuditKind::Refusal,
+            "a request is unreadable; the answer to it says why".into(),
+        ),
         Err(refusal) => (AuditKind::Refusal, refusal.to_string()),
     };
     let subject = task_of_hook(name);

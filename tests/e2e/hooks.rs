@@ -127,6 +127,10 @@ fn what_is_too_large_too_fast_or_unreadable_is_refused_whole() {
     for (reply, cause) in [
         (alarm(&rig).post("payload=%7B%7D"), "not JSON"),
         (alarm(&rig).post(r#"["fine", {"txet": "x"}]"#), "`text`"),
+        (
+            alarm(&rig).header("content-encoding", "gzip").post("[]"),
+            "compressed",
+        ),
         (numbered(0, 21), "at most 20"),
     ] {
         assert!(

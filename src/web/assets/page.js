@@ -2,7 +2,6 @@
 // All HTML comes from the server, which has escaped it.
 
 const HOME = "/web/";
-const SIGN_OUT = "/web/sign-out";
 const RECONNECT_MS = 1500;
 const TOAST_MS = 4000;
 const SLOW_SEND_MS = 500;
@@ -201,7 +200,6 @@ async function act(button) {
   }
   try {
     await post(path, fields);
-    if (path === SIGN_OUT) sessionStorage.clear();
     toast(done);
   } catch (error) {
     toast(describe(error), true);
@@ -338,8 +336,13 @@ async function signIn() {
   if (secret) await post(location.pathname, { secret }).catch((error) => (refusal = describe(error)));
   // The browser may be signed in already: it leaves the cookie out when a link of another site opens us.
   const home = await fetch(HOME, { method: "HEAD" }).catch(() => null);
-  if (home?.ok && !home.redirected) location.replace(HOME);
-  else setText("sign-in-error", refusal);
+  if (home?.ok && !home.redirected) {
+    location.replace(HOME);
+    return;
+  }
+  setText("sign-in-error", refusal);
+  // The drafts are those of whoever was signed in.
+  sessionStorage.clear();
 }
 
 async function awaitReturn() {

@@ -26,7 +26,7 @@ pub async fn show(frame: Frame) -> Page {
     frame.page(Section::Approvals, "Approvals", content)
 }
 
-fn card(request: &ApprovalRequest) -> Markup {
+pub fn card(request: &ApprovalRequest) -> Markup {
     let approve = Button {
         label: "Approve",
         class: "primary",

@@ -4,6 +4,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::approvals;
 use crate::{
     api::{
         page_types::{Chat, Latest, TurnInProgress},
@@ -107,21 +108,23 @@ fn file(group: &Name, path: &str) -> Markup {
 
 fn progress(frame: &Frame, chat: &Chat) -> Markup {
     let is_waiting = chat.entries.iter().any(|entry| entry.waiting);
-    let mut approvals = frame.status.approvals.iter();
-    let needs_approval = approvals.any(|request| Some(&request.group) == frame.chat.as_ref());
+    let mut requests = frame.status.approvals.iter();
+    let request = requests.find(|request| Some(&request.group) == frame.chat.as_ref());
     html! {
         div #progress .message.own {
             @if let Some(turn) = &chat.turn {
                 (calls(turn))
-                @if needs_approval {
-                    p .banner.busy { a href=(Section::Approvals.path()) { "A call waits for your approval" } }
-                }
                 @if !turn.draft.is_empty() {
                     div .bubble.markdown dir="auto" { (markdown::render(&turn.draft)) }
                 }
+                @if let Some(request) = request { (approvals::card(request)) }
                 p .meta {
                     a href=(format!("/web/turns/{}", turn.id)) { "Working on it" }
-                    ". What you write now corrects it."
+                    @if request.is_some() {
+                        ". Answer with the buttons. A message, even a yes, withdraws the call."
+                    } @else {
+                        ". What you write now corrects it."
+                    }
                 }
             } @else if is_waiting {
                 p .meta { "Waiting for its turn." }

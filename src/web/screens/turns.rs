@@ -5,7 +5,10 @@ use serde::Deserialize;
 
 use crate::{
     api::routes::extract::QueryParams,
-    domain::{event::TurnOutcome, names::describe_task},
+    domain::{
+        event::TurnOutcome,
+        names::{describe_task, hook_of_task},
+    },
     store::turns::{TurnFilter, TurnSummary},
     web::{
         document::Page,
@@ -102,6 +105,9 @@ pub fn title(turn: &TurnSummary) -> String {
         .as_deref()
         .filter(|text| !text.trim().is_empty());
     match (&turn.schedule, message) {
+        (Some(task), Some(text)) if hook_of_task(task).is_some() => {
+            format!("For {}: {text}", describe_task(task))
+        }
         (Some(task), _) => format!("For {}", describe_task(task)),
         (None, Some(text)) => text.into(),
         (None, None) => format!("Turn {}", turn.id),

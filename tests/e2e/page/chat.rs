@@ -189,10 +189,33 @@ fn a_message_outlasts_the_daemons_absence_and_the_models_and_arrives_once() {
 
 #[test]
 fn a_message_that_was_refused_says_why() {
-    let rig = Rig::scripted(&format!("{LISTEN}{GROUPS}"), |_| {
-        Answer::error(400, "messages.0: this is not acceptable")
+    let rig = Rig::scripted(&format!("{LISTEN}{GROUPS}"), |request| {
+        if request.body.to_string().contains("Buy milk") {
+            return Answer::error(400, "messages.0: this is not acceptable");
+        }
+        script::obey(request)
     });
     let mut browser = open_chat(&rig, PHONE);
     browser.write("Buy milk");
     browser.run("await see('Not answered:'); await follow('See the queue'); await see('A message in this page')");
+}
+
+#[test]
+fn a_call_is_approved_in_the_chat_and_an_unasked_reply_is_in_the_queue_until_it_is_answered() {
+    let config = "[groups.main]\nscopes = ['shop']
+        [scopes.shop]\nskill = 'tools'\ntools = ['comment']\nrules.comment.approve = true
+        [schedules.pills]\ngroup = 'main'\ncron = '0 9 1 1 *'\ntext = 'Take your pills.'";
+    let rig = Rig::start(&format!("{LISTEN}{config}"));
+    let mut browser = open_chat(&rig, PHONE);
+    browser.run(
+        "await open('Schedules'); await press('Run now');
+         await open('Queue'); await see('A reply of main'); await follow('Answer in the chat');
+         await see('Take your pills.')",
+    );
+    browser.write(r#"call: shop__comment {"body": "rye"}"#);
+    browser.run("await see('Answer with the buttons'); await inspect('chat-approval'); await press('Approve')");
+    until("the call", || rig.lines("tools/calls.jsonl").len() == 1);
+    rig.settle();
+    browser.run("await open('Queue'); await see('Nothing waits')");
+    browser.run("await page.goto(new URL('/web/turns/zzz', page.url()).href); await see('That is not here'); errors.length = 0");
 }
