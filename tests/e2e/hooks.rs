@@ -241,3 +241,17 @@ fn a_secret_that_cannot_be_read_opens_nothing_and_is_in_status() {
         "{status}"
     );
 }
+
+#[test]
+fn claude_code_answers_a_hook_in_an_admin_groups_read_only_workspace() {
+    let prompt = r#"call: Bash {"command": "touch CLAUDE.md"}"#;
+    let keys = format!(
+        "chats = ['chat:home']\nadmin = true\nsenders = ['chat:pia']
+        [hooks.alarm]\ngroup = 'main'\ntoken.env = 'TOKEN'\nprompt = '{prompt}'"
+    );
+    let group = crate::claude_code::config(&keys);
+    let rig = Rig::start(&format!("daemon.listen = '127.0.0.1:{{port}}'\n{group}"));
+    assert_eq!(alarm(&rig).post("ring").status, 202);
+    let reply = &rig.await_sent("home", 1)[0];
+    assert!(reply.contains("Read-only file system"), "{reply}");
+}
