@@ -58,7 +58,9 @@ pub fn run() {
         let cookie = sign_in(&rig);
         let seconds = SCREENS.map(|(_, path, expected)| {
             let screen = Endpoint::tcp(rig.port, &format!("/web{path}")).header("cookie", &cookie);
-            typical(|| timed(|| assert!(screen.get().body.contains(expected), "{path}")))
+            typical(20, || {
+                timed(|| assert!(screen.get().body.contains(expected), "{path}"))
+            })
         });
         if count == largest {
             let slowest = seconds.into_iter().fold(0.0, f64::max);
