@@ -55,16 +55,13 @@ fn watch_and_approve(rig: &Rig, browser: &mut Browser) {
          await page.getByLabel('A reason').fill('We still have some.'); await press('Deny');
          await see('No call waits')",
     );
-    assert!(
-        rig.await_sent("home", 1)
-            .concat()
-            .contains("We still have some.")
-    );
+    // The first message says that the call waits.
+    assert!(rig.await_sent("home", 2)[1].contains("We still have some."));
     assert!(rig.lines("tools/calls.jsonl").is_empty());
     household::ask_for_approval(rig);
     browser.run("await press('Approve'); await see('No call waits')");
     until("the call", || rig.lines("tools/calls.jsonl").len() == 1);
-    rig.await_sent("home", 2);
+    rig.await_sent("home", 4);
 }
 
 fn retry_and_drop(rig: &Rig, browser: &mut Browser) {
