@@ -2,7 +2,8 @@
 //!
 //! Such a program gives itself away in one of two ways. It never writes unless someone else has
 //! just written, or it always takes the same time to answer. A person who is mistaken for one
-//! writes again without an answer, and is then answered.
+//! writes again without an answer, and is then answered. Talk that goes on without our replies is
+//! no loop with us.
 
 use std::time::Duration;
 
@@ -50,23 +51,31 @@ fn decide(talk: &[Passage], sender: &str) -> Admission {
         && run[last_reply].text == NOTICE
     {
         let was_stopped = run[..last_reply].last().and_then(sender_of) == Some(sender);
-        let has_gone_on = run[last_reply..].windows(2).any(is_unprompted);
+        let has_gone_on = (last_reply..run.len()).any(|position| writes_again(run, position));
         if (was_stopped || !is_person(sender)) && !has_gone_on {
             return Admission::KeepAsContext { notice: None };
         }
         return Admission::Start;
     }
 
-    let last_of_person = run
-        .iter()
-        .rposition(|it| sender_of(it).is_some_and(is_person));
-    let without_people = &run[last_of_person.map_or(0, |position| position + 1)..];
-    let replies = count_replies_to_repeaters(without_people);
+    let is_outside_loop = |&position: &usize| {
+        sender_of(&run[position]).is_some_and(is_person) || writes_again(run, position)
+    };
+    let last_outside = (0..run.len()).rfind(is_outside_loop);
+    let possible_loop = &run[last_outside.map_or(0, |position| position + 1)..];
+    let replies = count_replies_to_repeaters(possible_loop);
     if (replies >= MAX_REPLIES && !is_person(sender)) || has_regular_delays(run) {
         let notice = Some(NOTICE);
         return Admission::KeepAsContext { notice };
     }
     Admission::Start
+}
+
+/// Whether the sender at `position` has written before, with no reply of ours since.
+fn writes_again(talk: &[Passage], position: usize) -> bool {
+    let earlier = talk[..position].iter().rev();
+    let mut unanswered = earlier.take_while(|message| !is_ours(message));
+    unanswered.any(|message| message.sender == talk[position].sender)
 }
 
 /// Newcomers who each ask once are no loop, however many they are.
@@ -201,6 +210,31 @@ mod tests {
         for (number, delay) in UNEVEN_DELAYS.iter().cycle().take(50).enumerate() {
             assert_eq!(chat.say(&format!("p{number}"), *delay), Some("reply"));
         }
+    }
+
+    #[test]
+    fn people_who_take_turns_and_do_not_wait_for_replies_are_all_answered() {
+        let mut chat = Chat::default();
+        chat.add(None, "Time for your pills.", 0);
+        for delay in UNEVEN_DELAYS.into_iter().cycle().take(100) {
+            for sender in ["pia", "rosa", "pia"] {
+                chat.add(Some(sender), "hello", delay);
+            }
+            assert_eq!(chat.say("rosa", delay), Some("reply"));
+        }
+    }
+
+    #[test]
+    fn programs_that_each_answer_our_replies_are_stopped_until_one_writes_again() {
+        let mut chat = Chat::default();
+        chat.add(None, "Time for your pills.", 0);
+        let mut answer_both = |delay| {
+            chat.add(Some("one"), "hello", delay);
+            chat.say("other", delay)
+        };
+        let rounds = UNEVEN_DELAYS.into_iter().cycle().take(100);
+        assert_eq!(rounds.map_while(&mut answer_both).count(), 9);
+        assert_eq!(chat.say("one", 5), Some("reply"));
     }
 
     #[test]

@@ -22,6 +22,7 @@ use crate::harness::*;
 
 /// A move or a rename waits no longer than this for a turn to interrupt.
 const MAX_WAIT_FOR_TURN: Duration = Duration::from_secs(8);
+const MAX_CATCH_UP: Duration = Duration::from_mins(3);
 
 const REMINDER_DELAY: Duration = Duration::from_mins(5);
 
@@ -171,7 +172,9 @@ impl Run {
             outage.join().unwrap();
         }
         self.clock.advance(REMINDER_DELAY);
-        // The schedules go on meanwhile. Their runs wake the loops that sleep on real time.
+        self.provider.state().next_refusals.clear();
+        // The schedules go on meanwhile. Their runs wake the loops that sleep on real time. If each
+        // has a run waiting already, the pause after a model's fault takes its real minute.
         let count = |query| self.rig.count(query) as usize;
         let said = self.traffic.said().len();
         let last_run = self.clock.now().as_millisecond();
@@ -180,12 +183,16 @@ impl Run {
                   + (SELECT count(*) FROM outbox WHERE outcome IS NULL AND text NOT LIKE '%tick-%')
                   + (SELECT count(*) FROM tasks WHERE NOT declared AND next <= {last_run})"
         );
-        until("every message to be read and dealt with", || {
-            self.clock.advance(Duration::from_secs(5));
-            self.end_round();
-            count("SELECT count(*) FROM inbox WHERE task IS NULL") >= said
-                && count(&older_work) == 0
-        });
+        wait_up_to(
+            MAX_CATCH_UP,
+            "every message to be read and dealt with",
+            || {
+                self.clock.advance(Duration::from_secs(5));
+                self.end_round();
+                let is_all_read = count("SELECT count(*) FROM inbox WHERE task IS NULL") >= said;
+                (is_all_read && count(&older_work) == 0).then_some(())
+            },
+        );
         for room in SCHEDULED_ROOMS {
             self.rig.ok(&["tasks", "pause", room]);
         }

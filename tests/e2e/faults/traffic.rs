@@ -15,7 +15,8 @@ use crate::harness::*;
 
 const PAUSE: Duration = Duration::from_millis(15);
 
-/// People take turns, so that no exchange seems endless.
+/// People take turns, so that no exchange seems endless. Each writes twice in a row, as no program
+/// that answers our replies does.
 const SENDERS: usize = 7;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,7 +76,8 @@ impl Traffic {
             Kind::Dated(time) => time,
             _ => self.clock.now(),
         };
-        let sender = format!("p{}", number % SENDERS);
+        let earlier_in_room = said.iter().filter(|other| other.room == room).count();
+        let sender = format!("p{}", earlier_in_room / 2 % SENDERS);
         let message =
             json!({"room": room, "sender": sender, "body": label, "ms": time.as_millisecond()});
         append_messages(&self.file, &[message]);
