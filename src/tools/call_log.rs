@@ -162,7 +162,7 @@ impl<'a> CallLog<'a> {
     /// Notes how the call went, and returns what its caller gets: a result, or the server's own
     /// JSON-RPC error.
     pub async fn finish(mut self, outcome: Result<RawJson, CallError>) -> Result<RawJson, Value> {
-        self.is_in_flight = false;
+        let was_allowed = std::mem::take(&mut self.is_in_flight);
         match &outcome {
             Ok(json) if result::is_error(json) => {
                 self.audit(
@@ -184,6 +184,7 @@ impl<'a> CallLog<'a> {
         match outcome {
             Ok(json) => Ok(json),
             Err(CallError::Rpc(error)) => Err(error),
+            Err(CallError::NotSent(reason)) if was_allowed => Ok(result::not_made(&reason)),
             Err(CallError::NotSent(reason) | CallError::Lost(reason)) => Ok(failure(&reason)),
         }
     }

@@ -7,7 +7,10 @@ use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
-use crate::mcp::{CallError, RawJson};
+use crate::{
+    mcp::{CallError, RawJson},
+    wire::NOT_MADE,
+};
 
 pub fn success(text: &str) -> RawJson {
     text_result(text, false)
@@ -15,6 +18,12 @@ pub fn success(text: &str) -> RawJson {
 
 pub fn failure(text: &str) -> RawJson {
     text_result(text, true)
+}
+
+/// The failure of a call that is sure to have had no effect.
+pub fn not_made(reason: &str) -> RawJson {
+    let content = json!([{"type": "text", "text": reason}]);
+    json!({"content": content, "isError": true, "_meta": {NOT_MADE: true}}).into()
 }
 
 fn text_result(text: &str, is_error: bool) -> RawJson {

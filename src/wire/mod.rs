@@ -43,6 +43,9 @@ pub const SENDING_TOOLS: [&str; 2] = ["send_message", "send_file"];
 pub const READ_FIRST: &str = "Not run: a new message has come, and may change what is wanted. \
                               Read it, and then make this call again if it is still right.";
 
+/// The key in a result's `_meta` which says that the call was allowed, but could not be made.
+pub const NOT_MADE: &str = "nonnaclaw/not-made";
+
 /// The longest text that the agent puts in a report, other than [`Report::End`]. It cuts a longer
 /// one with [`text::keep_ends`].
 pub const MAX_REPORTED_TEXT: usize = 256 << 10;

@@ -120,7 +120,9 @@ impl<'a> CallRunner<'a> {
                 let group = &context.turn.group;
                 let result = call_host_tool(context.gateway, group, name, &call.arguments).await;
                 match &result {
-                    Ok(output) => self.made.add(written, output),
+                    Ok(answer) if answer.was_made => self.made.add(written, &answer.output),
+                    // Reminders of many such failures could be compacted away again and again.
+                    Ok(_) => {}
                     Err(error) if error.is::<NotDelivered>() => {
                         self.report_call(call, &mut context.reporter).await;
                     }
@@ -128,7 +130,7 @@ impl<'a> CallRunner<'a> {
                         .made
                         .add(written, &ToolOutput::failure(format!("{error:#}"))),
                 }
-                result
+                Ok(result?.output)
             }
         }
     }

@@ -107,6 +107,28 @@ fn a_call_that_a_summary_leaves_out_is_repeated_only_after_a_reminder() {
 }
 
 #[test]
+fn a_call_that_could_not_be_made_is_made_after_a_compaction_with_no_reminder() {
+    let steps = AtomicU32::new(0);
+    let rig = Rig::scripted(&format!("{SMALL}{HOME}"), move |request| {
+        if wants_summary(request) {
+            return Answer::text("Some counting.");
+        }
+        match steps.fetch_add(1, Ordering::Relaxed) {
+            0 | 16 => Answer::tool("send_file", json!({"path": "list.txt"})),
+            1..16 => Answer::tool("bash", json!({"command": "seq 9999 | tee list.txt"})),
+            _ => Answer::text("Finished."),
+        }
+    });
+    rig.ask("main", "send the list, and count");
+    let requests = rig.model.requests();
+    assert!(requests.iter().any(wants_summary));
+    lacks(
+        &String::from_iter(requests.iter().map(history)),
+        "Not repeated",
+    );
+}
+
+#[test]
 fn the_apis_own_count_calls_for_compaction_too() {
     let rig = Rig::scripted(MAIN, |request| {
         let is_second_turn = request.prompt().contains(">two");

@@ -5,13 +5,16 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, value::RawValue};
 
 use super::output::ToolOutput;
-use crate::agent::{
-    builtin::message::Content,
-    exact,
-    gateway::Gateway,
-    json::items,
-    mcp,
-    media::{self, Kind, MAX_IMAGES_OF_FILE, Selection},
+use crate::{
+    agent::{
+        builtin::message::Content,
+        exact,
+        gateway::Gateway,
+        json::items,
+        mcp,
+        media::{self, Kind, MAX_IMAGES_OF_FILE, Selection},
+    },
+    wire::NOT_MADE,
 };
 
 const MAX_PDF_TEXT_BYTES: usize = 25_000;
@@ -45,12 +48,18 @@ fn valid_name_character(character: char) -> char {
     }
 }
 
+pub struct HostOutput {
+    pub output: ToolOutput,
+    /// False if the host could not make the call, as when its server was down.
+    pub was_made: bool,
+}
+
 pub async fn call_host_tool(
     gateway: &Gateway,
     group: &str,
     name: &str,
     arguments: &Value,
-) -> anyhow::Result<ToolOutput> {
+) -> anyhow::Result<HostOutput> {
     let arguments = RawValue::from_string(exact::to_string(arguments))?;
     let result = mcp::call_tool(gateway, group, name, &arguments).await?;
     let result = exact::parse(result.get())?;
@@ -67,14 +76,16 @@ pub async fn call_host_tool(
     {
         texts.push(exact::to_string(structured));
     }
-    Ok(ToolOutput {
+    let output = ToolOutput {
         content: Content {
             text: texts.join("\n"),
             images,
             ..Content::default()
         },
         failed: result["isError"] == true,
-    })
+    };
+    let was_made = result["_meta"][NOT_MADE] != true;
+    Ok(HostOutput { output, was_made })
 }
 
 async fn read_block(block: &Value) -> Content {
