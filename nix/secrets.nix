@@ -24,34 +24,63 @@ let
     lib.attrValues (settings.skills or { })
   );
 
+  schema = lib.importJSON ../schema/config.schema.json;
+
+  # The name of the definition in the schema that the keys lead to, or null.
+  typeAt =
+    node: keys:
+    let
+      reference = node."$ref" or null;
+      name = lib.mapNullable baseNameOf reference;
+      alternatives = node.allOf or [ ] ++ node.anyOf or [ ] ++ node.oneOf or [ ];
+      namedEntries = lib.attrValues (node.patternProperties or { });
+      otherEntries = lib.filter lib.isAttrs [ node.additionalProperties or null ];
+      property = node.properties.${lib.head keys} or null;
+      children = if property != null then [ property ] else namedEntries ++ otherEntries;
+      found =
+        map (alternative: typeAt alternative keys) alternatives
+        ++ lib.optionals (keys != [ ]) (map (child: typeAt child (lib.tail keys)) children);
+    in
+    if reference == null then
+      lib.findFirst (type: type != null) null found
+    else if keys == [ ] then
+      name
+    else
+      typeAt schema.definitions.${name} keys;
+
+  # These two follow `nonnaclaw check`: such a name holds a secret, unless its value is a path or a switch.
   soundsSecret =
     name:
-    lib.match "(.*[-_])?(TOKEN|SECRET|PASSWORD|API[-_]?KEY|AUTHORIZATION|COOKIE)" (lib.toUpper name)
-    != null;
+    lib.match ".*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|[-_]PASS|AUTHORIZATION|COOKIE|(API|ACCESS|PRIVATE|SECRET)[-_]?KEY)" (
+      lib.toUpper name
+    ) != null;
+  isPathOrSwitch =
+    value: lib.isString value && !stored { inherit value; } && lib.match "(/|~|[{]state[}]).*|true|false" value != null;
 
-  # What the keys lead to: "secret", "variable" (text or a secret), or null for anything else.
-  slot =
+  takesSecret =
     keys:
+    lib.elem (typeAt schema keys) [
+      "SecretRef"
+      "TextOrSecret"
+    ];
+
+  isLiteralSecret =
+    { keys, value }:
     let
-      is = pattern: lib.match pattern (lib.concatStringsSep "/" keys) != null;
       name = lib.last keys;
+      holdsSecret = lib.elem name declared || (soundsSecret name && !isPathOrSwitch value);
     in
-    if is "models/[^/]+/(key|oauth_token)|(groups|hooks)/[^/]+/token|hooks/[^/]+/hmac/secret" then
-      "secret"
-    else if is "(skills|scopes)/[^/]+/(setup/|services/[^/]+/)?(env|headers)/[^/]+" then
-      if lib.elem name declared || soundsSecret name then "secret" else "variable"
-    else
-      null;
+    typeAt schema keys == "SecretRef" || (takesSecret keys && holdsSecret);
 
   all = leaves [ ] settings;
   references =
-    kind: lib.filter ({ keys, ... }: lib.last keys == kind && slot (lib.init keys) != null) all;
+    kind: lib.filter ({ keys, ... }: lib.last keys == kind && takesSecret (lib.init keys)) all;
   stored = { value, ... }: lib.isPath value || lib.hasPrefix builtins.storeDir (toString value);
 in
 {
   # The names of the settings that would put a secret in the store.
   leaks = map ({ keys, ... }: lib.showOption keys) (
-    lib.filter ({ keys, ... }: slot keys == "secret") all
+    lib.filter isLiteralSecret all
     ++ lib.filter stored (
       references "file"
       ++ lib.filter (

@@ -36,7 +36,39 @@ let
   skill = value: { settings.skills.tool = value; };
   key = value: { settings.models.other.key = value; };
 
-  cases = {
+  # One of each kind of key that takes a secret.
+  secretKeys = [
+    "models.other.key"
+    "models.other.oauth_token"
+    "transcription.key"
+    "groups.main.token"
+    "hooks.alarm.token"
+    "hooks.alarm.hmac.secret"
+    "skills.tool.oauth.client_secret"
+    "skills.tool.env.DB_PASS"
+    "skills.tool.headers.X-Api-Key"
+    "skills.tool.services.bridge.env.PGPASSWORD"
+    "skills.tool.setup.env.AWS_SECRET_ACCESS_KEY"
+    "scopes.site.oauth.client_secret"
+    "scopes.site.env.TOKEN"
+    "scopes.site.headers.Cookie"
+  ];
+  secretCases = lib.mergeAttrsList (
+    map (
+      name:
+      let
+        set = value: { settings = lib.setAttrByPath (lib.splitString "." name) value; };
+      in
+      {
+        "${name}: a declared credential is accepted" = accepted (set { credential = "anthropic"; });
+        "${name}: another credential is refused" = refused "antropic" (set { credential = "antropic"; });
+        "${name}: a literal is refused" = refused name (set "made-up");
+        "${name}: a file in the store is refused" = refused name (set { file = ./cases.nix; });
+      }
+    ) secretKeys
+  );
+
+  cases = secretCases // {
     "a plain config is accepted" = accepted { };
     "nothing is set up until it is enabled" = (evaluate { }).systemd.services == { };
     "the config is checked at build time" = checked { };
@@ -101,19 +133,14 @@ let
       env = {
         MAX_TOKENS = "100";
         TOKEN_PATH = "{state}/token";
+        PRIVATE_KEY = "/run/secrets/key.pem";
+        USE_TOKEN = "true";
       };
     });
     "a pin named like a secret is accepted" = accepted { settings.scopes.site.pin.token = "x"; };
 
-    "a literal key is refused" = refused "models.other.key" (key "sk-made-up");
     "a refused key never reaches the store" = "${built (key "sk-one")}" == "${built (key "sk-two")}";
     "a refusal does not repeat the key" = !refused "sk-made-up" (key "sk-made-up");
-    "a literal group token is refused" = refused "groups.main.token" {
-      settings.groups.main.token = "x";
-    };
-    "a secret file given as a path is refused" = refused "models.other.key.file" (key {
-      file = ./cases.nix;
-    });
     "a secret file in the store is refused" = refused "models.other.key.file" (key {
       file = "${./cases.nix}";
     });
@@ -130,9 +157,6 @@ let
     });
     "a literal Authorization header is refused" = refused "headers.Authorization" (skill {
       headers.Authorization = "Bearer x";
-    });
-    "a credential that is not declared is refused" = refused "antropic" (key {
-      credential = "antropic";
     });
     "a credential given as a path is refused" = !wellTyped { credentials.anthropic = ./cases.nix; };
     "an environment file in the store is refused" = !wellTyped { environmentFile = "${./cases.nix}"; };
