@@ -8,6 +8,7 @@ mod markdown;
 mod quirks;
 mod signs;
 mod slack;
+mod tutorial;
 
 use std::{cell::Cell, fs::File, io::Write, ops::Deref};
 
