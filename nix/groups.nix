@@ -13,7 +13,8 @@ let
   playbooks = asStrings (collect (table: table.playbooks or [ ]));
   instructions = asStrings (collect (table: lib.toList (table.instructions.file or [ ])));
 
-  beforeWildcard = path: if lib.match ".*[*?[].*" path == null then path else beforeWildcard (dirOf path);
+  beforeWildcard =
+    path: if lib.match ".*[*?[].*" path == null then path else beforeWildcard (dirOf path);
 in
 {
   mounts = collect (table: table.mounts or [ ]);

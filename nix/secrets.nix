@@ -55,7 +55,10 @@ let
       lib.toUpper name
     ) != null;
   isPathOrSwitch =
-    value: lib.isString value && !stored { inherit value; } && lib.match "(/|~|[{]state[}]).*|true|false" value != null;
+    value:
+    lib.isString value
+    && !stored { inherit value; }
+    && lib.match "(/|~|[{]state[}]).*|true|false" value != null;
 
   takesSecret =
     keys:

@@ -60,10 +60,16 @@ let
         set = value: { settings = lib.setAttrByPath (lib.splitString "." name) value; };
       in
       {
-        "${name}: a declared credential is accepted" = accepted (set { credential = "anthropic"; });
-        "${name}: another credential is refused" = refused "antropic" (set { credential = "antropic"; });
+        "${name}: a declared credential is accepted" = accepted (set {
+          credential = "anthropic";
+        });
+        "${name}: another credential is refused" = refused "antropic" (set {
+          credential = "antropic";
+        });
         "${name}: a literal is refused" = refused name (set "made-up");
-        "${name}: a file in the store is refused" = refused name (set { file = ./cases.nix; });
+        "${name}: a file in the store is refused" = refused name (set {
+          file = ./cases.nix;
+        });
       }
     ) secretKeys
   );
