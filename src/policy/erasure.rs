@@ -73,7 +73,10 @@ impl Erasure {
             ));
         }
         let folded = String::from_iter(text.nfkc()).to_lowercase();
-        let mut spellings = vec![String::from_iter(text.nfc()), folded.replace("ss", "ß")];
+        // Keyboards type some marks in another order than the normal form has them.
+        let as_typed = text.to_owned();
+        let normal = String::from_iter(text.nfc());
+        let mut spellings = vec![as_typed, normal, folded.replace("ss", "ß")];
         spellings.dedup();
         let patterns = Vec::from_iter(spellings.iter().map(|it| pattern_of_text(it)));
         let pattern = format!("(?i){}", patterns.join("|"));
