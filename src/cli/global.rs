@@ -121,7 +121,7 @@ impl Global {
         let state_dir = self.state_dir();
         ensure!(
             state_dir.database().exists(),
-            "no daemon has run on {} yet",
+            "no daemon has run on {} yet; start one with `nonnaclaw run` or `nonnaclaw chat`",
             state_dir.path().display()
         );
         Ok(state_dir)

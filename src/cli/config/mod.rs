@@ -29,7 +29,7 @@ pub enum Command {
     Plan(plan::Args),
     /// List all that a group can see and do, with the line that grants it
     Explain(explain::Args),
-    /// Record each granted tool, so that one that changes is withheld
+    /// Record each granted tool, so that one that changes is withheld, and each package's dependencies
     Lock,
     /// Look at the merged config
     #[command(subcommand)]
