@@ -40,7 +40,10 @@ use tokio::{
     sync::mpsc,
 };
 
-pub use self::builtin::{erase, stored_transcript};
+pub use self::{
+    builtin::{erase, stored_transcript, streams},
+    schema::PortableSchema,
+};
 use self::{
     gateway::Gateway,
     job::{Job, JobControl},

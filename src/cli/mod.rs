@@ -32,6 +32,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+pub use self::chat::markdown;
 use self::global::Global;
 use crate::{
     agent, channel,

@@ -10,7 +10,7 @@ mod error;
 mod format;
 mod frame;
 mod guard;
-mod markdown;
+pub mod markdown;
 mod screens;
 mod session;
 mod streams;

@@ -50,3 +50,12 @@ fn no_host_pattern_is_shown_as_another() {
         targets::run("hosts", pattern.as_bytes());
     }
 }
+
+#[test]
+fn a_text_that_is_not_in_normal_form_is_erased() {
+    let arabic = "\u{645}\u{651}\u{64e}\u{62f}";
+    let devanagari = "\u{958}\u{932}\u{92e}";
+    for text in [arabic, devanagari, "e\u{748}\u{74a}\0\u{748}"] {
+        targets::run("erasure", text.as_bytes());
+    }
+}

@@ -23,7 +23,7 @@ mod summary;
 mod tools;
 mod view;
 
-pub use self::conversation::stored_transcript;
+pub use self::{conversation::stored_transcript, model::streams};
 use self::{roster::Roster, state::TurnState, steps::StepLoop, tools::Toolbox};
 use super::{
     engine::{Engine, Failure, TurnContext, run_interruptibly},

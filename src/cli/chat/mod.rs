@@ -4,7 +4,7 @@ mod conversation;
 mod editor;
 mod files;
 mod live;
-mod markdown;
+pub mod markdown;
 mod progress;
 mod screen;
 

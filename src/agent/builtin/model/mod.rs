@@ -8,6 +8,14 @@ mod request;
 mod responses;
 mod split_characters;
 
+/// The reader of each API's answers. They are public so that the fuzzer can reach them.
+pub mod streams {
+    pub use super::{
+        anthropic::Stream as Anthropic, chat::Stream as Chat, ollama::Stream as Ollama,
+        request::Decoder, responses::Stream as Responses,
+    };
+}
+
 use reqwest::{RequestBuilder, header::CONTENT_TYPE};
 use serde::Serialize;
 
