@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use super::concern::{Concern, Findings};
 use crate::{
     api::status::{ProcessState, SkillStatus, Status},
-    config::desired::{Desired, Model},
+    config::{
+        desired::{Desired, Model},
+        types::SecretRef,
+    },
     domain::{
         ids::MessageId,
         text::{clip, one_line},
@@ -110,7 +113,15 @@ fn add_model(model: &Arc<Model>, facts: &Facts, findings: &mut Findings) {
 
 fn cause_and_fix(model: &Model, outage: &Outage) -> String {
     match (outage.cause, &model.key) {
-        (Cause::BadKey, Some(key)) => format!("cannot be used, because its key is refused or missing. Put a valid key in {}.", key.source),
+        (Cause::BadKey, Some(key)) => {
+            let source = &key.source;
+            // A running daemon sees no change of its environment or its credentials.
+            let restart = match source {
+                SecretRef::File(_) => "",
+                SecretRef::Env(_) | SecretRef::Credential(_) => ", and restart the daemon",
+            };
+            format!("cannot be used, because its key is refused or missing. Put a valid key in {source}{restart}.")
+        }
         (Cause::BadKey, None) => "cannot be used without a key. Give it a `key` in the config.".into(),
         (Cause::NoCredit, _) => "cannot be used, because the account has no credit left or has reached its spending limit. Add credit at the provider.".into(),
         (Cause::UnknownModel, _) => "is not known to its server. Correct its `model` or its `url`; `nonnaclaw doctor` says more.".into(),

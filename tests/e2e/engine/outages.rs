@@ -137,7 +137,7 @@ fn alerts_go_to_the_chat_that_is_named_or_nowhere() {
         assert!(
             rig.sent("quiet")
                 .iter()
-                .all(|alert| alert.contains("the variable MODEL_KEY"))
+                .all(|alert| alert.contains("the variable MODEL_KEY, and restart the daemon"))
         );
         assert_eq!(json!(rig.sent("boss")), json!([]));
     }
