@@ -65,7 +65,11 @@ impl Layers {
         errors.dedup_by_key(|error| layer.place_of_bytes(error.span.clone()).line);
         let index = self.add(layer);
         for error in errors {
-            let fix = "correct the syntax here; text goes in quotes";
+            let fix = if error.message.starts_with("duplicate key") {
+                "this file already has that key or table; change it there, and remove it here"
+            } else {
+                "correct the syntax here; text goes in quotes"
+            };
             self.add_error(index, Location::Bytes(error.span), error.message, fix);
         }
         index

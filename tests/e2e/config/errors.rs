@@ -168,6 +168,13 @@ fn every_line_with_broken_syntax_is_reported() {
 }
 
 #[test]
+fn a_table_that_is_pasted_a_second_time_is_not_blamed_on_quotes() {
+    let dir = ConfigDir::with_layer("[groups.family]\n[groups.other]\n[groups.family]");
+    dir.run(&["check"])
+        .assert_prints(1, &["top.toml:3:", "already has that key or table"]);
+}
+
+#[test]
 fn check_speaks_json_and_github_annotations() {
     let dir =
         ConfigDir::with_layer("groups.family.model = \"defualt\"\nskills.idle.command = \"x\"");
