@@ -48,6 +48,12 @@ let
     else
       typeAt schema.definitions.${name} keys;
 
+  # Any literal under such a name is refused, since a real key can start with a slash.
+  namesSecret =
+    name:
+    lib.match "(.*[-_])?(TOKEN|SECRET|PASSWORD|API[-_]?KEY|AUTHORIZATION|COOKIE)" (lib.toUpper name)
+    != null;
+
   # These two follow `nonnaclaw check`: such a name holds a secret, unless its value is a path or a switch.
   soundsSecret =
     name:
@@ -71,7 +77,8 @@ let
     { keys, value }:
     let
       name = lib.last keys;
-      holdsSecret = lib.elem name declared || (soundsSecret name && !isPathOrSwitch value);
+      holdsSecret =
+        lib.elem name declared || namesSecret name || (soundsSecret name && !isPathOrSwitch value);
     in
     typeAt schema keys == "SecretRef" || (takesSecret keys && holdsSecret);
 

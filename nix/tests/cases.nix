@@ -67,7 +67,7 @@ let
           credential = "antropic";
         });
         "${name}: a literal is refused" = refused name (set "made-up");
-        "${name}: a file in the store is refused" = refused name (set {
+        "${name}: a file in the store is refused" = refused "${name}.file" (set {
           file = ./cases.nix;
         });
       }
@@ -140,7 +140,7 @@ let
         MAX_TOKENS = "100";
         TOKEN_PATH = "{state}/token";
         PRIVATE_KEY = "/run/secrets/key.pem";
-        USE_TOKEN = "true";
+        ASK_PASS = "true";
       };
     });
     "a pin named like a secret is accepted" = accepted { settings.scopes.site.pin.token = "x"; };
@@ -160,6 +160,9 @@ let
     "a literal for a preset's secret is refused" = refused "TELEGRAM_API_HASH" (skill {
       from = "builtin:telegram-user";
       env.TELEGRAM_API_HASH = "x";
+    });
+    "a key that starts with a slash is refused" = refused "skills.tool.env.API_KEY" (skill {
+      env.API_KEY = "/made+up";
     });
     "a literal Authorization header is refused" = refused "headers.Authorization" (skill {
       headers.Authorization = "Bearer x";
