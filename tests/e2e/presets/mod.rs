@@ -114,6 +114,13 @@ const GITHUB: Preset = Preset {
     ..TELEGRAM
 };
 
+fn toml_blocks(page: &str) -> Vec<&str> {
+    page.split("```toml\n")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next())
+        .collect()
+}
+
 fn texts(sent: &[Value]) -> Vec<&str> {
     sent.iter()
         .map(|sent| sent["text"].as_str().unwrap())
@@ -295,11 +302,7 @@ fn the_config_in_each_presets_guide_is_valid() {
     assert_eq!(presets.len(), 12);
     for preset in presets {
         let guide = nonnaclaw::config::manifest::preset_file(preset, "SKILL.md").unwrap();
-        let blocks: Vec<_> = guide
-            .split("```toml\n")
-            .skip(1)
-            .filter_map(|rest| rest.split("```").next())
-            .collect();
+        let blocks = toml_blocks(guide);
         assert!(
             blocks[0].contains(&format!("builtin:{preset}\"")),
             "{preset}"

@@ -3,19 +3,12 @@
 use serde_json::json;
 use toml::Table;
 
-use super::{Service, TELEGRAM};
+use super::{Service, TELEGRAM, texts, toml_blocks};
 
+/// Its last TOML block is the whole config.
 const PAGE: &str = include_str!("../../../docs/first-hour.md");
 
 const OWNERS_CHAT: &str = "7000001";
-
-/// The page's TOML blocks. The last is the whole config.
-fn config_blocks() -> Vec<&'static str> {
-    PAGE.split("```toml\n")
-        .skip(1)
-        .filter_map(|rest| rest.split("```").next())
-        .collect()
-}
 
 fn config_with_stand_ins(whole: &str) -> String {
     let telegram = format!(
@@ -35,7 +28,7 @@ fn config_with_stand_ins(whole: &str) -> String {
 
 #[test]
 fn each_step_of_the_tutorial_is_in_its_whole_config() {
-    let mut steps = config_blocks();
+    let mut steps = toml_blocks(PAGE);
     let whole = steps.pop().unwrap();
     assert!(!steps.is_empty());
     for step in steps {
@@ -47,7 +40,7 @@ fn each_step_of_the_tutorial_is_in_its_whole_config() {
 fn the_tutorial_gives_a_private_chat_and_a_family_chat_with_a_reminder_and_a_skill() {
     let service = Service::new(TELEGRAM, "", "");
     service.write("telegram.token", "made-up-token\n");
-    service.configure(&config_with_stand_ins(config_blocks().last().unwrap()));
+    service.configure(&config_with_stand_ins(toml_blocks(PAGE).last().unwrap()));
     service.run();
 
     service.post([json!({"chat": OWNERS_CHAT, "text": "hello"})]);
@@ -62,8 +55,5 @@ fn the_tutorial_gives_a_private_chat_and_a_family_chat_with_a_reminder_and_a_ski
     let sent = service.settle();
     let chats: Vec<_> = sent.iter().map(|message| &message["chat"]).collect();
     assert_eq!(chats, [OWNERS_CHAT, TELEGRAM.chat, TELEGRAM.chat]);
-    assert_eq!(
-        super::texts(&sent),
-        ["re: hello", "Time for your pills.", "xxxx"]
-    );
+    assert_eq!(texts(&sent), ["re: hello", "Time for your pills.", "xxxx"]);
 }
