@@ -451,17 +451,17 @@ fn only_mounts_that_the_allowlist_let_through_are_carried() {
     let old = Old::new();
     old.group("family");
     let paths = [
-        "~/work/site",
-        "~/work/My Notes",
-        "~/work/taxes",
-        "~/work/.aws",
+        "~/projects/site",
+        "~/projects/My Notes",
+        "~/projects/taxes",
+        "~/projects/.aws",
         "~/other",
-        "~/work/out",
+        "~/projects/out",
     ];
     paths[..5]
         .iter()
         .for_each(|path| old.rig.write(&format!("home{}/file", &path[1..]), ""));
-    symlink("../other", old.rig.path("home/work/out")).unwrap();
+    symlink("../other", old.rig.path("home/projects/out")).unwrap();
     let mounts =
         json!({"additionalMounts": paths.map(|path| json!({"hostPath": path, "readonly": false}))});
     ["main", "family"]
@@ -471,10 +471,10 @@ fn only_mounts_that_the_allowlist_let_through_are_carried() {
     assert!(config["groups"]["main"]["mounts"].is_null());
     says(
         &report,
-        &["~/work/site: the original mounts nothing without"],
+        &["~/projects/site: the original mounts nothing without"],
     );
 
-    let roots = json!([{"path": "~/work", "allowReadWrite": true}]);
+    let roots = json!([{"path": "~/projects", "allowReadWrite": true}]);
     let list = json!({"allowedRoots": roots, "blockedPatterns": ["tax"], "nonMainReadOnly": true});
     old.rig.write(
         "home/.config/nonnaclaw/mount-allowlist.json",
@@ -485,7 +485,7 @@ fn only_mounts_that_the_allowlist_let_through_are_carried() {
         let mounts = config["groups"][group]["mounts"].as_array().unwrap();
         assert_eq!(
             mounts[0],
-            json!({"host": old.rig.path("home/work/site"), "name": "site", "write": write})
+            json!({"host": old.rig.path("home/projects/site"), "name": "site", "write": write})
         );
         assert_eq!(mounts.len(), 2);
     }
