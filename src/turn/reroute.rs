@@ -7,7 +7,7 @@ use crate::{
     domain::names::ChatId,
     store::{
         Db,
-        inbox::{Kind, WaitingSender},
+        inbox::{Kind, senders::WaitingSender},
     },
 };
 

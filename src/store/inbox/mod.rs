@@ -1,5 +1,8 @@
 //! Chat messages, due schedules and terminal input, until a turn has handled them.
 
+mod message;
+pub mod senders;
+
 use std::collections::HashMap;
 
 use anyhow::Result;
@@ -8,6 +11,7 @@ use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
+pub use self::message::{Body, Message, Quote, QuoteAuthor, Voice};
 use super::{
     db::{Db, Millis, Topic, decoded, parsed, time},
     passages::Passage,
@@ -30,82 +34,6 @@ pub enum Kind {
     Context,
     /// For the host: a chat command, or the run of a reminder. It needs no model.
     Command,
-}
-
-#[derive(Debug, Clone)]
-pub struct Message {
-    pub group: Name,
-    pub chat: ChatId,
-    /// The schedule that this is a run of, or the hook that it is an event of.
-    pub task: Option<String>,
-    /// The sender's id on the chat's skill.
-    pub sender: String,
-    pub time: Timestamp,
-    pub body: Body,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Body {
-    pub text: String,
-    /// The sender's display name.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    /// Paths inside the sandbox.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub files: Vec<String>,
-    /// JSON for `$reply`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reply: Option<String>,
-    /// The id on its service of the message, or of the one that it edits.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub remote_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub thread: Option<String>,
-    /// The message that this one replies to.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub quote: Option<Quote>,
-    /// Present in an edit. It is empty if the text before the edit is not known.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub earlier_text: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub voice: Option<Voice>,
-    /// A voice note that waited while later messages of its chat went ahead.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub was_overtaken: bool,
-    /// The turn neither sees nor changes the group's conversation.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub isolated: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub gate: Option<String>,
-    /// Present in an event of a hook: what the owner wants done with `text`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub hook_prompt: Option<String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Quote {
-    pub author: QuoteAuthor,
-    /// Empty if it is not known.
-    pub text: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum QuoteAuthor {
-    Assistant,
-    /// By their display name, or else their id.
-    Sender(String),
-    Unknown,
-}
-
-/// What became of a message's voice note.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Voice {
-    /// The message's text ends with the transcript.
-    Transcribed,
-    NotTranscribed,
 }
 
 #[derive(Debug, Clone)]
@@ -158,19 +86,8 @@ pub struct Handled {
     pub error: Option<String>,
 }
 
-/// Picks all rows of one sender that wait in one chat.
-pub struct WaitingSender {
-    pub group: Name,
-    pub chat: ChatId,
-    pub sender: String,
-}
-
 const COLUMNS: &str =
     "id, kind, received, not_before, attempts, noticed, grp, chat, task, sender, time, body";
-
-/// Takes a [`WaitingSender`] as the first three parameters.
-const OF_WAITING_SENDER: &str =
-    "handled IS NULL AND task IS NULL AND grp = ?1 AND chat = ?2 AND sender = ?3";
 
 fn read_row(row: &Row) -> rusqlite::Result<InboxRow> {
     Ok(InboxRow {
@@ -490,48 +407,6 @@ impl Db<'_> {
             "SELECT max(handled) FROM inbox WHERE outcome = 'answered' AND chat = ? AND sender = ?";
         let time: Option<Millis> = self.value(sql, [chat, sender])?;
         Ok(time.map(|millis| millis.0))
-    }
-
-    pub fn waiting_senders(&self) -> Result<Vec<WaitingSender>> {
-        let sql =
-            "SELECT DISTINCT grp, chat, sender FROM inbox WHERE handled IS NULL AND task IS NULL";
-        self.all(sql, [], |row| {
-            Ok(WaitingSender {
-                group: parsed(row, 0)?,
-                chat: parsed(row, 1)?,
-                sender: row.get(2)?,
-            })
-        })
-    }
-
-    pub fn delete_waiting(&self, of: &WaitingSender, kind: Kind) -> Result<()> {
-        let sql = format!("DELETE FROM inbox WHERE {OF_WAITING_SENDER} AND kind = ?4 RETURNING id");
-        let values = [&*of.group, &of.chat, &of.sender, kind.into()];
-        for id in self.all(&sql, values, |row| row.get(0))? {
-            self.remove_passages_of(MessageId(id))?;
-        }
-        Ok(())
-    }
-
-    pub fn keep_waiting_as_context(&self, of: &WaitingSender) -> Result<()> {
-        let sql = format!(
-            "UPDATE inbox SET kind = 'context' WHERE {OF_WAITING_SENDER} AND kind = 'turn'"
-        );
-        self.exec(&sql, [&*of.group, &of.chat, &of.sender])?;
-        Ok(())
-    }
-
-    /// The rows lose their attachments, which stay in the old group's workspace.
-    pub fn move_waiting(&self, of: &WaitingSender, to: &Name) -> Result<()> {
-        let sql = format!(
-            "UPDATE inbox SET grp = ?4, body = json_remove(body, '$.files')
-             WHERE {OF_WAITING_SENDER} RETURNING {COLUMNS}"
-        );
-        let values = [&*of.group, &of.chat, &of.sender, to];
-        for row in self.all_readable(&sql, values, read_row, |_, _| Ok(()))? {
-            self.move_passages_of(&row)?;
-        }
-        Ok(())
     }
 
     /// How many rows wait for a turn, by group.
