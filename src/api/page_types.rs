@@ -33,6 +33,14 @@ pub struct SignOut {
     pub secret: Option<String>,
 }
 
+/// A connection to a port of this machine.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Visit {
+    pub client: SocketAddr,
+    pub port: u16,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChangesQuery {

@@ -40,4 +40,5 @@ pub const FILE: &str = "/v1/groups/{name}/file";
 pub const WEB_LINK: &str = "/v1/web/link";
 pub const WEB_SIGN_IN: &str = "/v1/web/sign-in";
 pub const WEB_CHECK: &str = "/v1/web/check";
+pub const WEB_FROM_SANDBOX: &str = "/v1/web/from-sandbox";
 pub const WEB_SIGN_OUT: &str = "/v1/web/sign-out";

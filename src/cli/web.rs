@@ -68,7 +68,7 @@ async fn offer(client: Client, args: Args, global: &Global) -> Result<()> {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
             let listener = listener.with_context(|| format!("cannot listen on the port {port}"))?;
             let address = listener.local_addr()?;
-            server = Some(web::serve(listener, client));
+            server = Some(web::serve(listener, client)?);
             address
         }
     };

@@ -15,7 +15,7 @@ mod screens;
 mod session;
 mod streams;
 
-use std::{sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -30,7 +30,10 @@ use url::Url;
 pub use self::common::ROOT;
 use self::common::{HOME, SIGN_IN};
 use crate::{
-    api::client::Client,
+    api::{
+        client::{Client, DaemonStopped},
+        page_types::Visit,
+    },
     http::{
         credentials::allowed_host,
         response::plain,
@@ -78,17 +81,28 @@ pub fn routes(client: Client) -> Router {
 }
 
 /// Serves the page alone, to browsers that call this machine localhost or name its address.
-pub fn serve(listener: TcpListener, client: Client) -> ListenerHandle {
-    let routes = routes(client);
-    server::serve(listener, LIMITS, move |request: Request, _| {
+pub fn serve(listener: TcpListener, daemon: Client) -> io::Result<ListenerHandle> {
+    let port = listener.local_addr()?.port();
+    let routes = routes(daemon.clone());
+    let handle = move |request: Request, _, &client: &SocketAddr| {
         let routes = routes.clone();
+        let daemon = daemon.clone();
         async move {
-            match allowed_host(request.headers(), &[]) {
-                Some(_) => server::route(&routes, request).await,
-                None => plain(StatusCode::FORBIDDEN, "this Host is not allowed"),
+            if allowed_host(request.headers(), &[]).is_none() {
+                return plain(StatusCode::FORBIDDEN, "this Host is not allowed");
+            }
+            match daemon.is_from_sandbox(&Visit { client, port }).await {
+                Ok(true) => plain(StatusCode::FORBIDDEN, "the page is not for sandboxes"),
+                // With no daemon, no sandbox has a way out.
+                Err(error) if !error.is::<DaemonStopped>() => plain(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "the daemon does not answer",
+                ),
+                _ => server::route(&routes, request).await,
             }
         }
-    })
+    };
+    Ok(server::serve_by_client(listener, LIMITS, handle))
 }
 
 /// The code is in the fragment, which a browser sends to no server and no proxy.

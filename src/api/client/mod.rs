@@ -4,7 +4,7 @@ mod page;
 
 use std::{io::ErrorKind, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use axum::Router;
 use bytes::Bytes;
 use http_body_util::Full;
@@ -67,8 +67,14 @@ const LONG_ANSWER_TIMEOUT: Duration = Duration::from_hours(1);
 /// For a route that takes no query.
 const NO_QUERY: &[(); 0] = &[];
 
+#[derive(Clone)]
 pub struct Client(Server);
 
+#[derive(Debug, thiserror::Error)]
+#[error("the daemon has stopped")]
+pub struct DaemonStopped;
+
+#[derive(Clone)]
 enum Server {
     /// The path of a daemon's control socket.
     Daemon(PathBuf),
@@ -302,10 +308,7 @@ impl Client {
         body: Bytes,
     ) -> Result<Answer> {
         let stream = match &self.0 {
-            Server::Daemon(path) => socket::connect(path)
-                .await
-                .ok()
-                .context("the daemon has stopped")?,
+            Server::Daemon(path) => socket::connect(path).await.or(Err(DaemonStopped))?,
             Server::Local(routes) => {
                 let (ours, theirs) = UnixStream::pair()?;
                 let routes = routes.clone();

@@ -8,7 +8,7 @@ use super::{Client, EventStream, LONG_ANSWER_TIMEOUT, NO_QUERY, post_request};
 use crate::{
     api::{
         page_types::{
-            ChangesQuery, Chat, ChatMessage, Credential, FileQuery, Latest, SignOut, WebLink,
+            ChangesQuery, Chat, ChatMessage, Credential, FileQuery, Latest, SignOut, Visit, WebLink,
         },
         paths,
     },
@@ -33,6 +33,10 @@ impl Client {
 
     pub async fn sign_out(&self, request: &SignOut) -> Result<()> {
         self.post(paths::WEB_SIGN_OUT, request).await
+    }
+
+    pub async fn is_from_sandbox(&self, visit: &Visit) -> Result<bool> {
+        self.post(paths::WEB_FROM_SANDBOX, visit).await
     }
 
     pub async fn changes(&self, query: &ChangesQuery) -> Result<EventStream<()>> {

@@ -9,11 +9,12 @@ use super::extract::JsonBody;
 use crate::{
     api::{
         error::{ApiError, ApiResult},
-        page_types::{Credential, SignOut, WebLink},
+        page_types::{Credential, SignOut, Visit, WebLink},
         paths,
     },
     config::live::LiveConfig,
     domain::audit::AuditKind,
+    egress::relayed::is_from_sandbox,
     store::{Store, web_secrets::WebSecret},
 };
 
@@ -32,6 +33,7 @@ impl WebAccessApi {
             .route(paths::WEB_SIGN_IN, post(sign_in))
             .route(paths::WEB_CHECK, post(check))
             .route(paths::WEB_SIGN_OUT, post(sign_out))
+            .route(paths::WEB_FROM_SANDBOX, post(from_sandbox))
             .with_state(Arc::new(self))
     }
 }
@@ -67,6 +69,10 @@ async fn check(State(api): Api, JsonBody(token): JsonBody<Credential>) -> ApiRes
     let store = &api.store;
     let is_valid = store.run(move |db| db.is_valid_web_secret(WebSecret::Session, &token.secret));
     Ok(Json(is_valid.await?))
+}
+
+async fn from_sandbox(JsonBody(visit): JsonBody<Visit>) -> Json<bool> {
+    Json(is_from_sandbox(visit.client, visit.port))
 }
 
 async fn sign_out(State(api): Api, JsonBody(request): JsonBody<SignOut>) -> ApiResult<Json<()>> {

@@ -189,6 +189,18 @@ fn no_sandbox_reaches_the_page_even_if_it_may_reach_the_port() {
 }
 
 #[test]
+fn no_sandbox_reaches_the_page_that_the_command_serves() {
+    let rig = Rig::start("[groups.listed]\nnetwork = ['localhost:{port}']");
+    let (command, _) = start_command(&rig, &["--port", &rig.port.to_string()]);
+    assert_eq!(Endpoint::tcp(rig.port, "/web/sign-in").get().status, 200);
+    for way in ["", "--noproxy ''", "--noproxy '' --proxytunnel"] {
+        let ask = format!("{CURL} {way} http://localhost:{{port}}/web/sign-in");
+        assert_eq!(rig.shell("listed", &rig.fill(&ask)), "403", "{way}");
+    }
+    end(command);
+}
+
+#[test]
 fn it_works_behind_a_tls_proxy() {
     let rig = Rig::start(&format!(
         "{LISTEN}daemon.allowed_hosts = ['nonna.test']\n{GROUP}"
@@ -223,9 +235,10 @@ fn it_works_behind_a_tls_proxy() {
     assert_eq!(cookies[0]["secure"], true);
 }
 
-fn start_command(rig: &Rig) -> (Child, String) {
+fn start_command(rig: &Rig, options: &[&str]) -> (Child, String) {
     let mut command = rig
         .command(&["web"])
+        .args(options)
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
@@ -244,7 +257,7 @@ fn end(mut command: Child) {
 #[test]
 fn with_no_port_in_the_config_the_command_serves_the_page_with_or_without_a_daemon() {
     let rig = Rig::start("[groups.main]");
-    let (command, link) = start_command(&rig);
+    let (command, link) = start_command(&rig, &[]);
     let mut browser = Browser::signed_in(DESK, &link);
     let port = url::Url::parse(&link).unwrap().port().unwrap();
     assert_eq!(
@@ -262,7 +275,7 @@ fn with_no_port_in_the_config_the_command_serves_the_page_with_or_without_a_daem
     assert!(std::net::TcpStream::connect(("127.0.0.1", port)).is_err());
 
     rig.stop();
-    let (command, link) = start_command(&rig);
+    let (command, link) = start_command(&rig, &[]);
     browser.visit(&link);
     browser.run("await open('Chat')");
     browser.write("hello");
