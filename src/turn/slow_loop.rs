@@ -1,20 +1,25 @@
 //! Ends a loop with a program that writes as slowly as a person.
 //!
-//! Such a program gives itself away in one of two ways. It never writes unless someone else has
-//! just written, or it always takes the same time to answer. A person who is mistaken for one
-//! writes again without an answer, and is then answered. Talk that goes on without our replies is
-//! no loop with us.
+//! Most services mark such a program as a bot. Otherwise it gives itself away in one of two ways. It
+//! never writes unless someone else has just written, or it always takes the same time to answer. A
+//! person who is mistaken for one writes again without an answer, and is then answered. Talk that
+//! goes on without our replies is no loop with us.
 
 use std::time::Duration;
+
+use anyhow::Result;
 
 use super::breaker::Admission;
 use crate::{
     domain::time::TimeExt,
-    store::{Store, inbox::InboxRow, passages::Passage},
+    store::{Db, Store, inbox::InboxRow, passages::Passage},
 };
 
 const NOTICE: &str = "I may be answering a program, so I will stop here. If you are a person, \
                       send two messages in a row, and I will go on.";
+
+const BOT_NOTICE: &str = "Only bots have written here for a while, so I will stop answering them \
+                          until a person writes.";
 
 /// With the notice, and with a reminder that began the loop, that makes ten.
 const MAX_REPLIES: usize = 8;
@@ -36,14 +41,52 @@ pub async fn admit(store: &Store, row: &InboxRow) -> Admission {
     }
     let group = message.group.clone();
     let chat = message.chat.clone();
-    let read = store.run_unsynced(move |db| db.latest_talk(&group, &chat, TALK_LENGTH));
-    decide(&read.await.unwrap_or_default(), &message.sender)
+    let sender = message.sender.clone();
+    let is_from_bot = message.body.is_from_bot;
+    let decided = store.run_unsynced(move |db| {
+        let talk = db.latest_talk(&group, &chat, TALK_LENGTH)?;
+        if is_from_bot {
+            return Ok(decide_for_bot(since_last_person(db, latest_run(&talk))?));
+        }
+        Ok(decide(&talk, &sender))
+    });
+    decided.await.unwrap_or(Admission::Start)
+}
+
+/// The messages since the last long silence.
+fn latest_run(talk: &[Passage]) -> &[Passage] {
+    let mut runs = talk.chunk_by(|earlier, later| delay(earlier, later) < ANSWER_WINDOW);
+    runs.next_back().unwrap_or_default()
+}
+
+fn since_last_person<'a>(db: &Db, talk: &'a [Passage]) -> Result<&'a [Passage]> {
+    for (position, passage) in talk.iter().enumerate().rev() {
+        if let Some(message) = passage.message.filter(|_| !is_ours(passage))
+            && !db.is_from_bot(message)?
+        {
+            return Ok(&talk[position + 1..]);
+        }
+    }
+    Ok(talk)
+}
+
+/// `talk` has only messages of bots and of ours.
+fn decide_for_bot(talk: &[Passage]) -> Admission {
+    let is_notice = |message: &Passage| is_ours(message) && message.text == BOT_NOTICE;
+    // Bots that answer each other push the notice out of what is looked at.
+    if talk.iter().any(is_notice) || talk.len() >= TALK_LENGTH as usize {
+        return Admission::KeepAsContext { notice: None };
+    }
+    if talk.iter().filter(|message| is_ours(message)).count() >= MAX_REPLIES {
+        let notice = Some(BOT_NOTICE);
+        return Admission::KeepAsContext { notice };
+    }
+    Admission::Start
 }
 
 /// `talk` is oldest first, and includes the message of `sender` that is to be answered.
 fn decide(talk: &[Passage], sender: &str) -> Admission {
-    let mut runs = talk.chunk_by(|earlier, later| delay(earlier, later) < ANSWER_WINDOW);
-    let run = runs.next_back().unwrap_or_default();
+    let run = latest_run(talk);
     let people = people_in(talk);
     let is_person = |sender: &str| people.contains(&sender);
 
@@ -189,6 +232,22 @@ mod tests {
         for delay in [5, 60, 1800] {
             assert_eq!(Chat::default().keep_answering("bot", &[delay]), 9);
         }
+    }
+
+    #[test]
+    fn bots_that_go_on_among_themselves_stay_unanswered() {
+        let mut chat = Chat::default();
+        for delay in UNEVEN_DELAYS.into_iter().cycle().take(1000) {
+            chat.add(Some("one"), "hello", delay);
+            chat.add(Some("other"), "hello", delay);
+            let start = chat.talk.len().saturating_sub(TALK_LENGTH as usize);
+            match decide_for_bot(&chat.talk[start..]) {
+                Admission::KeepAsContext { notice: None } => {}
+                Admission::KeepAsContext { notice: Some(text) } => chat.add(None, text, 1),
+                _ => chat.add(None, "reply", 1),
+            }
+        }
+        assert_eq!(chat.talk.iter().filter(|it| is_ours(it)).count(), 9);
     }
 
     #[test]

@@ -186,6 +186,7 @@ fn as_row(db: &Db, group: &Group, message: &Classified, parts: &Parts) -> Messag
     let body = Body {
         text: clip(&text, MAX_TEXT),
         name: item.string("name").map(|name| clip(&name, MAX_NAME)),
+        is_from_bot: item.is_set("bot"),
         files: parts.files.clone(),
         reply: item.reply_json(),
         remote_id: item.replaces().or(item.id.clone()),

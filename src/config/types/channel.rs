@@ -33,7 +33,7 @@ pub struct Inbound {
     pub empty: Option<String>,
     /// Filter: yields an object for each message, with `text` and, where the server has them, `id`,
     /// `chat`, `chat_name`, `sender`, `name`, `time`, `own`, `cursor`, `files`, `thread`, `reply_to`,
-    /// `quote`, `mentioned`, `replaces` and `edited`. All keys but `text`, `quote` and `files` reach
+    /// `quote`, `mentioned`, `bot`, `replaces` and `edited`. All keys but `text`, `quote` and `files` reach
     /// `outbound.args` as `$reply`. Has `$chat` and the poll's `$args`. Required.
     pub messages: String,
     /// The server lists the newest message first. This breaks ties in time.

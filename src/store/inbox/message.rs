@@ -24,6 +24,9 @@ pub struct Body {
     /// The sender's display name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// The service marks the sender as a program.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_bot: bool,
     /// Paths inside the sandbox.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,

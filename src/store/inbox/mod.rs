@@ -308,6 +308,11 @@ impl Db<'_> {
         )
     }
 
+    pub fn is_from_bot(&self, message: MessageId) -> Result<bool> {
+        let row = self.inbox_rows("id = ?", [message.0])?.pop();
+        Ok(row.is_some_and(|row| row.message.body.is_from_bot))
+    }
+
     /// Marks a row as handled. False if it no longer waits in its group and chat, as after a
     /// reload that moved it.
     pub fn settle(&self, row: &InboxRow, outcome: Outcome, error: Option<&str>) -> Result<bool> {

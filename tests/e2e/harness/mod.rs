@@ -72,7 +72,7 @@ cwd = "chat"
 tool = "read"
 every = "100ms"
 args = '{room: $chat}'
-messages = '.events[] | {id, sender, name, text: .body, time: (.ms / 1000), own: (.sender == "me"), files, thread, reply_to, quote, mentioned, replaces}'
+messages = '.events[] | {id, sender, name, text: .body, time: (.ms / 1000), own: (.sender == "me"), files, thread, reply_to, quote, mentioned, bot, replaces}'
 newest_first = true
 older = 'select(.next) | {before: .next}'
 

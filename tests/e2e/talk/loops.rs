@@ -2,7 +2,9 @@
 
 use std::{thread::sleep, time::Duration};
 
-use crate::harness::*;
+use serde_json::json;
+
+use crate::{engine::has, harness::*};
 
 /// It is too slow to count as faster than a person can type.
 const PACE: Duration = Duration::from_millis(2300);
@@ -25,4 +27,25 @@ fn a_loop_that_a_reminder_starts_ends_within_ten_replies_and_a_person_gets_past_
     rig.say("home", "bot", "I am a person");
     let sent = rig.await_sent("home", count + 1);
     assert_eq!(sent[count], "re: I am a person");
+}
+
+#[test]
+fn a_marked_bot_that_opens_the_talk_and_writes_twice_gets_ten_replies_until_a_person_writes() {
+    let rig = Rig::start(HOME);
+    let from_bot = |sender| json!({"room": "home", "sender": sender, "body": "ok", "bot": true});
+    // Each round has a new sender, so that only the mark gives the loop away.
+    for round in 0..12 {
+        let sender = format!("bot{round}");
+        rig.post(&[from_bot(sender.clone()), from_bot(sender)]);
+        rig.await_sent("home", (round + 1).min(9));
+        rig.settle();
+    }
+    let sent = rig.sent("home");
+    assert_eq!(sent.len(), 9);
+    has(&sent[8], "until a person writes");
+
+    rig.say("home", "pia", "hello");
+    rig.await_sent("home", 10);
+    rig.post(&[from_bot("bot0".into())]);
+    assert_eq!(rig.await_sent("home", 11)[10], "re: ok");
 }
