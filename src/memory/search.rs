@@ -17,6 +17,7 @@ use crate::{
     },
     store::{
         Db,
+        passage_blocks::ChatPositions,
         passages::{GroupIds, chat_of_passages},
         recall::{Filter, Found},
     },
@@ -32,6 +33,12 @@ const MAX_QUERY_WORDS: usize = 32;
 /// A query's words share this many matches. Of a common word, only the newest are read.
 const MATCHES_PER_QUERY: u32 = 60_000;
 const MATCHES_PER_WORD: RangeInclusive<u32> = 2000..=20_000;
+
+/// The index finds the matches of a chat with up to this many passages quickly.
+const MAX_SMALL_CHAT: u32 = 20_000;
+
+/// A large chat's matches are read apart if they are fewer than one in this many of a word's.
+const MAX_CROWDING: usize = 20;
 
 /// This many of the best passages are read, and then ranked again by all that they hold.
 const CANDIDATES: usize = 400;
@@ -111,9 +118,14 @@ pub fn search(db: &Db, group: &str, query: &Query, zone: &TimeZone) -> Result<Ve
     } else if let Some(positions) = db.positions_within(ids, &filter)? {
         let mut words = query_words(&text[..text.floor_char_boundary(MAX_QUERY_BYTES)]);
         words.truncate(MAX_QUERY_WORDS);
+        let chat = filter.chat.as_ref();
+        let of_chat = chat.map(|chat| db.positions_of_chat(ids, &positions, chat));
         let search = Search {
             db,
             ids,
+            large_chat: of_chat
+                .transpose()?
+                .filter(|it| it.count() > MAX_SMALL_CHAT),
             positions,
             filter,
             words,
@@ -131,6 +143,8 @@ struct Search<'a> {
     ids: GroupIds,
     positions: RangeInclusive<u32>,
     filter: Filter,
+    /// Present if the filter names a chat that is not small.
+    large_chat: Option<ChatPositions>,
     words: Vec<Word>,
     zone: &'a TimeZone,
 }
@@ -204,12 +218,25 @@ impl Search<'_> {
     }
 
     fn matches(&self, any: &[String], left_out: &[u32], limit: u32) -> Result<Matches> {
-        let chat = self.filter.chat.as_ref().map(terms::of_chat);
-        let mut matches =
-            self.db
-                .passages_with(self.ids, &self.positions, any, chat.as_deref(), limit)?;
+        let mut matches = self.matches_in_chat(any, limit)?;
         matches.positions.retain(|it| !left_out.contains(it));
         Ok(matches)
+    }
+
+    fn matches_in_chat(&self, any: &[String], limit: u32) -> Result<Matches> {
+        let read = |chat: Option<&str>| {
+            self.db
+                .passages_with(self.ids, &self.positions, any, chat, limit)
+        };
+        if let Some(chat) = &self.large_chat {
+            let mut matches = read(None)?;
+            matches.positions.retain(|it| chat.contains(*it));
+            // Otherwise the matches of other chats have crowded out this one's.
+            if !matches.is_cut || matches.positions.len() >= limit as usize / MAX_CROWDING {
+                return Ok(matches);
+            }
+        }
+        read(self.filter.chat.as_ref().map(terms::of_chat).as_deref())
     }
 }
 
@@ -224,4 +251,44 @@ fn weight_of_unread_matches(found: &Found, common_words: &[CommonWord]) -> f32 {
         |common: &&CommonWord| own_words.iter().any(|own| common.word.matches_text(own));
     let present = unread.into_iter().filter(is_present);
     present.map(|common| common.weight).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        domain::clock::Clock,
+        store::{Store, passages::Passage},
+    };
+
+    #[tokio::test]
+    async fn a_search_in_a_large_chat_finds_its_words_and_no_other_chats() {
+        let checks = |db: &Db| {
+            let home = ChatId::new("chat", "home");
+            let work = ChatId::new("chat", "work");
+            let say = |chat, text| db.remember("g", &Passage::by_assistant(chat, db.now(), text));
+            say(&home, "the meeting")?;
+            for _ in 0..=MAX_SMALL_CHAT {
+                say(&home, "0")?;
+                say(&work, "meeting")?;
+            }
+            say(&home, "bread")?;
+            say(&work, "salary")?;
+            let first = |text: &str| {
+                let query = Query {
+                    query: text.into(),
+                    chat: Some(home.clone()),
+                    ..Query::default()
+                };
+                let found = search(db, "g", &query, &TimeZone::UTC).unwrap();
+                assert!(found.iter().all(|message| message.chat == home));
+                found.into_iter().next().map(|message| message.text)
+            };
+            assert_eq!(first("bread").unwrap(), "bread");
+            assert_eq!(first("meeting").unwrap(), "the meeting");
+            assert_eq!(first("salary"), None);
+            Ok(())
+        };
+        Store::in_memory(Clock::System).run(checks).await.unwrap();
+    }
 }

@@ -21,6 +21,7 @@ pub mod original;
 pub mod outbox;
 mod own_messages;
 pub mod page_chat;
+pub mod passage_blocks;
 pub mod passages;
 pub mod progress;
 pub mod queue;

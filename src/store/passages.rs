@@ -193,6 +193,7 @@ impl Db<'_> {
                 "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 values,
             )?;
+            self.add_to_block(id, &chat)?;
             let mut terms = terms::of_passage(&chat, whole.author(), text);
             terms.extend(extra_term.clone());
             let sql = "INSERT INTO passage_index (rowid, terms) VALUES (?, ?)";

@@ -240,8 +240,18 @@ CREATE VIRTUAL TABLE passage_index USING fts5(
     terms, content = '', contentless_delete = 1, detail = none, tokenize = "ascii tokenchars '+@#='"
 );
 
+-- Which passages each chat has, in blocks of 64. The index is slow to tell that of a large chat.
+CREATE TABLE passage_blocks (
+    block INTEGER NOT NULL,                 -- a passage's id >> 6
+    chat  TEXT NOT NULL,                    -- its term in the index
+    bits  INTEGER NOT NULL,
+    PRIMARY KEY (block, chat)
+) STRICT, WITHOUT ROWID;
+
 CREATE TRIGGER passage_removed AFTER DELETE ON passages BEGIN
     DELETE FROM passage_index WHERE rowid = old.id;
+    UPDATE passage_blocks SET bits = bits & ~(1 << (old.id & 63)) WHERE block = old.id >> 6;
+    DELETE FROM passage_blocks WHERE block = old.id >> 6 AND bits = 0;
 END;
 
 -- The attachments whose text a sandbox has yet to read for the index.
