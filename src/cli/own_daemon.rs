@@ -6,7 +6,11 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::global::Global;
-use crate::{api::client::Client, daemon::Daemon, domain::state_dir::AlreadyClaimed};
+use crate::{
+    api::client::Client,
+    daemon::{Daemon, Purpose},
+    domain::state_dir::AlreadyClaimed,
+};
 
 /// Another command may be starting a daemon just now. That one gets this many pauses to open its
 /// socket.
@@ -50,6 +54,7 @@ async fn with_own_daemon(
         }
         outcome
     };
-    let (daemon_outcome, work_outcome) = tokio::join!(daemon.run(stop.clone()), working);
+    let running = daemon.run(Purpose::OneCommand, stop.clone());
+    let (daemon_outcome, work_outcome) = tokio::join!(running, working);
     work_outcome.and(daemon_outcome)
 }

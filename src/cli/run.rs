@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
 use super::{global::Global, logging};
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, Purpose};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +28,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let daemon = Daemon::start(global.source_with_secrets()).await?;
     let reloader = daemon.reloader();
     let stop = CancellationToken::new();
-    let mut running = std::pin::pin!(daemon.run(stop.clone()));
+    let mut running = std::pin::pin!(daemon.run(Purpose::Service, stop.clone()));
     loop {
         tokio::select! {
             outcome = &mut running => return outcome,

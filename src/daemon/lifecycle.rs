@@ -14,6 +14,7 @@ use tokio_util::{
 };
 
 use super::{
+    forecast::keep_sandboxes_ready,
     reconcile::Reconciler,
     reload::{ConfigFollower, status_of},
     watch::Watcher,
@@ -41,6 +42,13 @@ const STORE_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_SEND_TIME: Duration = Duration::from_secs(2);
 const STOP_TASKS_TIME: Duration = Duration::from_secs(15);
 const FLUSH_AUDIT_TIME: Duration = Duration::from_secs(2);
+
+#[derive(PartialEq)]
+pub enum Purpose {
+    Service,
+    /// It ends with a command, so it starts a sandbox only for a turn.
+    OneCommand,
+}
 
 pub struct Daemon {
     workers: Workers,
@@ -124,7 +132,7 @@ impl Daemon {
     }
 
     /// Runs until `stop` is cancelled, and then lets turns and sends finish.
-    pub async fn run(self, stop: CancellationToken) -> Result<()> {
+    pub async fn run(self, purpose: Purpose, stop: CancellationToken) -> Result<()> {
         let Self {
             workers,
             mut reconciler,
@@ -157,7 +165,7 @@ impl Daemon {
         background.spawn(upkeep.run());
         background.spawn(alerts.run());
         background.spawn(restore::tell_chats(store.clone(), config.clone()));
-        background.spawn(async move { pool.evict_idle_sandboxes().await });
+        background.spawn(pool.clone().evict_idle_sandboxes());
         release_memory();
         tracing::info!(config = %follower.source.file.display(), "running");
         follower.notify_ready(&config.get());
@@ -166,6 +174,9 @@ impl Daemon {
             () = follow_config(&mut follower, &mut reconciler, reload_requests, &stop) => Ok(()),
             Err(error) = schedule::run(store.clone(), config.clone()) => {
                 Err(error.context("the scheduler's timer failed"))
+            }
+            Err(error) = keep_sandboxes_ready(&store, &pool), if purpose == Purpose::Service => {
+                Err(error.context("the timer for ready sandboxes failed"))
             }
         };
 

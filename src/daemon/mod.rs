@@ -1,5 +1,6 @@
 //! Owns everything that runs, and keeps it equal to the config. It holds no other logic.
 
+mod forecast;
 mod handover;
 mod lifecycle;
 mod reconcile;
@@ -12,4 +13,4 @@ mod upkeep;
 mod watch;
 mod wiring;
 
-pub use self::lifecycle::Daemon;
+pub use self::lifecycle::{Daemon, Purpose};

@@ -1,6 +1,9 @@
-//! The room on a file system.
+//! The room on a file system, and where file systems are.
 
-use std::{io, path::Path};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 /// With less than this free, a disk counts as full.
 pub const MIN_FREE_BYTES: u64 = 64 << 20;
@@ -35,4 +38,14 @@ pub fn space(path: &Path) -> io::Result<Space> {
 /// What a user other than root can still write to the file system that holds `path`.
 pub fn free_bytes(path: &Path) -> io::Result<u64> {
     Ok(space(path)?.free)
+}
+
+/// Where file systems are mounted, as this process sees it.
+pub fn mount_points() -> io::Result<Vec<PathBuf>> {
+    let table = fs::read("/proc/self/mounts")?;
+    let table = String::from_utf8_lossy(&table);
+    let points = table.lines().filter_map(|line| line.split(' ').nth(1));
+    Ok(points
+        .map(|point| point.replace("\\040", " ").into())
+        .collect())
 }

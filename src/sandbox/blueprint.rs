@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 
-use super::spec::{Spec, has_writable_mount};
+use super::{prepared::Prepared, spec::has_writable_mount};
 use crate::{
     config::desired::{Desired, Group},
-    domain::owner::Owner,
+    domain::names::Name,
     policy::address::Network,
 };
 
@@ -22,8 +22,8 @@ impl Blueprint {
         Self { desired, group }
     }
 
-    pub fn owner(&self) -> Owner {
-        Owner::Group(self.group.name.clone())
+    pub(super) fn name(&self) -> &Name {
+        &self.group.name
     }
 
     pub(super) fn desired(&self) -> &Desired {
@@ -47,9 +47,9 @@ impl Blueprint {
     }
 
     /// Checks the mounts and makes the owner's directories.
-    pub(super) async fn prepare(&self) -> Result<Spec> {
+    pub(super) async fn prepare(&self) -> Result<Prepared> {
         let Self { desired, group } = self.clone();
-        tokio::task::spawn_blocking(move || Spec::prepare(&desired, &group)).await?
+        tokio::task::spawn_blocking(move || Prepared::new(&desired, &group)).await?
     }
 }
 

@@ -7,6 +7,7 @@ pub mod disk;
 pub mod links;
 pub mod mounts;
 pub mod pool;
+mod prepared;
 pub mod running;
 mod runtime;
 pub mod skill;

@@ -83,7 +83,7 @@ pub(super) fn run_round(
     }
     Ok(Round {
         claimed,
-        next_due: db.next_due()?,
+        next_due: db.next_due_after(db.now())?,
         time: db.now(),
     })
 }

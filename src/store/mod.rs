@@ -26,6 +26,7 @@ pub mod passages;
 pub mod progress;
 pub mod queue;
 pub mod recall;
+mod recent_use;
 pub mod renames;
 pub mod restore;
 mod retention;

@@ -106,7 +106,7 @@ impl Db<'_> {
     }
 
     /// Leaves out the rows that [`Self::unreadable_tasks`] lists.
-    fn tasks_where(&self, conditions: &str, values: impl Params) -> Result<Vec<Task>> {
+    pub(super) fn tasks_where(&self, conditions: &str, values: impl Params) -> Result<Vec<Task>> {
         let sql = format!("SELECT * FROM tasks WHERE {conditions}");
         self.all_readable(&sql, values, read_task, |_, _| Ok(()))
     }
@@ -147,10 +147,10 @@ impl Db<'_> {
         )
     }
 
-    /// When the next task falls due that is not due yet.
-    pub fn next_due(&self) -> Result<Option<Timestamp>> {
+    /// When the first task falls due that is not due at `time`.
+    pub fn next_due_after(&self, time: Timestamp) -> Result<Option<Timestamp>> {
         let sql = "SELECT min(next) FROM tasks WHERE NOT paused AND next > ? AND next < ?";
-        let next: Option<Millis> = self.value(sql, [self.now(), Timestamp::MAX].map(Millis))?;
+        let next: Option<Millis> = self.value(sql, [time, Timestamp::MAX].map(Millis))?;
         Ok(next.map(|millis| millis.0))
     }
 

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::{
     config::desired::{Desired, Group, Scope, Transport},
-    domain::{names::BridgeId, owner::Owner, sync::lock},
+    domain::{names::BridgeId, sync::lock},
     mcp::{Bridge, BridgeState, Supervision},
     sandbox::{
         pool::Pool,
@@ -64,7 +64,7 @@ impl SandboxServers {
     /// The bridge to a scope's server in a group's sandbox. `None` while the group has no sandbox,
     /// and for a server that runs elsewhere.
     pub(super) fn bridge(&self, group: &Arc<Group>, scope: &Scope) -> Option<Arc<Bridge>> {
-        let sandbox = self.pool.running(&Owner::Group(group.name.clone()))?;
+        let sandbox = self.pool.used(&group.name)?;
         let id = scope.bridge.in_sandbox_of(&group.name);
         let mut started = lock(&self.started);
         started.retain(|_, entry| {

@@ -36,6 +36,7 @@ mod presets;
 mod properties;
 mod providers;
 mod queue;
+mod ready;
 mod real_servers;
 mod record;
 mod reload;

@@ -128,15 +128,6 @@ fn the_cap_holds_turns_back_and_an_idle_sandbox_gives_way_at_once() {
 }
 
 #[test]
-fn a_sandbox_stays_warm_until_it_has_been_idle_too_long() {
-    let rig = Rig::start("[groups.a]");
-    rig.shell("a", "touch /tmp/warm");
-    assert_eq!(rig.shell("a", "ls /tmp/warm"), "/tmp/warm");
-    rig.reconfigure("[groups.a]\n[sandbox]\nidle = '1s'");
-    rig.await_status("its end", |status| status["sandbox"]["running"] == 0);
-}
-
-#[test]
 fn messages_outlive_a_sandbox_that_dies_under_them() {
     let rig = Rig::start(HOME);
     rig.say("home", "pia", WAIT);

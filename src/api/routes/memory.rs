@@ -19,7 +19,7 @@ use crate::{
         types::{Forget, Memory, MemoryOwner, RestoreMemory, find_version},
     },
     config::live::LiveConfig,
-    domain::{audit::AuditKind, names::Name, owner::Owner, state_dir::StateDir},
+    domain::{audit::AuditKind, names::Name, state_dir::StateDir},
     memory::{
         forget::{Forgetting, Report},
         import::import_once,
@@ -98,7 +98,7 @@ impl MemoryApi {
         };
         let pausing = async {
             let pause = turns.pause(group).await;
-            if let Some(sandbox) = pool.running(&Owner::Group(group.clone())) {
+            if let Some(sandbox) = pool.used(group) {
                 sandbox.end();
                 sandbox.removed().cancelled().await;
             }

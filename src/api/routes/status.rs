@@ -27,7 +27,6 @@ use crate::{
     domain::{
         hints::Hints,
         names::{BridgeId, Name},
-        owner::Owner,
     },
     mcp::{BridgeState, CurrentSnapshot, Snapshot, service::ServiceState, services::Services},
     packages::Packages,
@@ -123,7 +122,7 @@ impl StatusApi {
 
     fn group(&self, group: &Group, stored: &Stored) -> GroupStatus {
         let name = &group.name;
-        let sandbox = self.pool.running(&Owner::Group(name.clone()));
+        let sandbox = self.pool.started(name);
         let state = match (self.turns.of_group(name), &sandbox) {
             (Some(_), _) => GroupState::Working,
             (None, Some(_)) => GroupState::Warm,

@@ -96,7 +96,8 @@ pub struct Sandbox {
     /// The most sandboxes, and so turns, at one time.
     #[schemars(range(min = 1))]
     pub max_running: u32,
-    /// How long an unused sandbox stays warm. It gives way at once to a group that needs its slot.
+    /// How long a sandbox stays after a turn, before a fresh one takes its place. With `"0s"`, no
+    /// sandbox runs between turns.
     pub idle: Span,
     /// Host paths mounted read-only in a group that has no `image`. Default: those that exist of
     /// /usr, /bin, /sbin, /lib, /lib64, /etc/alternatives, the CA certificates and the like.

@@ -134,12 +134,12 @@ impl DiskWatch {
             }
             let is_in_turn = *is_leased.borrow_and_update();
             tokio::select! {
-                            () = sleep(LOOK_INTERVAL), if is_in_turn => {}
-                            // A short turn is over before the first look.
-            Ok(()) = is_leased.changed() => sleep(LOOK_INTERVAL).await,
-                            Ok(()) = reports.changed() => {}
-                            () = config.changed() => {}
-                        }
+                () = sleep(LOOK_INTERVAL), if is_in_turn => {}
+                // A short turn is over before the first look.
+                Ok(()) = is_leased.changed() => sleep(LOOK_INTERVAL).await,
+                Ok(()) = reports.changed() => {}
+                () = config.changed() => {}
+            }
         }
     }
 

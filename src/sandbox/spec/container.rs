@@ -14,6 +14,7 @@ use crate::{
 
 pub type Environment = BTreeMap<String, String>;
 
+#[derive(Clone, PartialEq)]
 pub struct Spec {
     pub owner: Owner,
     pub image: Image,
@@ -45,6 +46,7 @@ impl Access {
 }
 
 /// A bind mount: the container sees the host's `source` at `target`.
+#[derive(Clone, PartialEq)]
 pub struct Bind {
     pub source: PathBuf,
     pub target: PathBuf,
@@ -70,6 +72,7 @@ impl Bind {
 }
 
 /// A file system in memory.
+#[derive(Clone, PartialEq)]
 pub struct Tmpfs {
     pub target: &'static str,
     /// The mount options, separated by commas.

@@ -34,6 +34,10 @@ use crate::{
 const ALL_FOR_OWNER: u32 = 0o700;
 const READABLE_BY_ALL: u32 = 0o755;
 
+/// In the state directory's `run`. They are mounted over what is hidden.
+const EMPTY_DIRECTORY: &str = "empty-directory";
+const EMPTY_FILE: &str = "empty-file";
+
 const IPC: Tmpfs = Tmpfs {
     target: paths::IPC,
     options: "rw,noexec,nosuid,nodev,mode=1777,size=64m",
@@ -91,6 +95,12 @@ impl Spec {
             max_file_bytes: (!has_writable_mount(group)).then_some(group.disk_bytes),
         })
     }
+
+    /// Whether a part of a mount is covered.
+    pub fn hides_anything(&self, state_dir: &StateDir) -> bool {
+        let covers = [EMPTY_DIRECTORY, EMPTY_FILE].map(|name| state_dir.run().join(name));
+        self.binds.iter().any(|bind| covers.contains(&bind.source))
+    }
 }
 
 pub fn has_writable_mount(group: &Group) -> bool {
@@ -123,9 +133,9 @@ fn declared_mounts(group: &Group, checker: &Checker, state_dir: &StateDir) -> Re
 
 /// An empty directory if `path` is a directory, and otherwise an empty file.
 pub(super) fn empty_like(path: &Path, state_dir: &StateDir) -> io::Result<PathBuf> {
-    let directory = state_dir.run().join("empty-directory");
+    let directory = state_dir.run().join(EMPTY_DIRECTORY);
     private_dir(&directory)?;
-    let file = state_dir.run().join("empty-file");
+    let file = state_dir.run().join(EMPTY_FILE);
     private_file().append(true).open(&file)?;
     let empty = if path.is_dir() { directory } else { file };
     fs::set_permissions(&empty, Permissions::from_mode(READABLE_BY_ALL))?;

@@ -21,6 +21,7 @@ pub const STANDARD_PROGRAMS: [&str; 3] = ["/bin/sh", "/bin/bash", "/usr/bin/env"
 /// The path of each symlink in an image, and its target.
 type Symlinks = BTreeMap<PathBuf, PathBuf>;
 
+#[derive(Clone, PartialEq)]
 pub enum Image {
     HostTools(HostToolsImage),
     /// An image that the operator has pulled or built.
@@ -37,6 +38,7 @@ impl Image {
 }
 
 /// An image that holds only a user and a few symlinks. The host's tools are mounted over it.
+#[derive(Clone, PartialEq)]
 pub struct HostToolsImage {
     /// Its tag is the digest of the archive.
     pub name: String,

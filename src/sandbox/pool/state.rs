@@ -1,0 +1,164 @@
+//! Which groups have a sandbox, and which should have one.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use indexmap::IndexSet;
+use tokio::{sync::watch, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    config::desired::{Desired, Group},
+    domain::names::Name,
+    sandbox::{blueprint::Blueprint, prepared::Prepared, running::Sandbox},
+};
+
+/// A ready sandbox that dies sooner than this would probably do so again.
+const MIN_READY_LIFE: Duration = Duration::from_mins(1);
+
+#[derive(Default)]
+pub struct State {
+    pub entries: HashMap<Name, Entry>,
+    /// The groups whose sandbox is in use, or is being started for use.
+    pub leased: HashSet<Name>,
+    /// For each group, the token that is cancelled when the start of its ready sandbox is over.
+    pub starts: HashMap<Name, CancellationToken>,
+    /// For each group, the token that is cancelled when its last container is gone.
+    pub removals: HashMap<Name, CancellationToken>,
+    /// These get no ready sandbox until they are used again, or the config changes.
+    pub not_to_start: HashSet<Name>,
+    /// The group that was used last comes last.
+    recently_used: IndexSet<Name>,
+}
+
+pub struct Entry {
+    pub sandbox: Arc<Sandbox>,
+    pub blueprint: Blueprint,
+    pub stage: Stage,
+    /// When it was started, or last used.
+    pub since: Instant,
+}
+
+pub enum Stage {
+    /// With what it was started from.
+    Ready(Box<Prepared>),
+    Used {
+        is_leased: watch::Sender<bool>,
+    },
+}
+
+impl State {
+    pub fn alive(&self, group: &Name) -> Option<&Entry> {
+        let entry = self.entries.get(group);
+        entry.filter(|entry| entry.sandbox.is_alive())
+    }
+
+    pub fn note_use(&mut self, group: Name) {
+        self.not_to_start.remove(&group);
+        self.recently_used.shift_remove(&group);
+        self.recently_used.insert(group);
+    }
+
+    /// The group's used sandbox, if it was built from the same settings. Any other used one ends.
+    pub fn reuse(&mut self, blueprint: &Blueprint) -> Option<Arc<Sandbox>> {
+        let entry = self.entries.get(blueprint.name())?;
+        let Stage::Used { is_leased } = &entry.stage else {
+            return None;
+        };
+        if entry.sandbox.is_alive() && entry.blueprint.matches(blueprint.desired()) {
+            is_leased.send_replace(true);
+            return Some(entry.sandbox.clone());
+        }
+        self.remove(blueprint.name());
+        None
+    }
+
+    /// The group's ready sandbox, if it was started from the same as `current`. Any other ends.
+    pub fn take_ready(&mut self, group: &Name, current: Option<&Prepared>) -> Option<Arc<Sandbox>> {
+        if let Some(entry) = self.alive(group)
+            && matches!(&entry.stage, Stage::Ready(earlier) if Some(&**earlier) == current)
+        {
+            return Some(entry.sandbox.clone());
+        }
+        self.remove(group);
+        None
+    }
+
+    pub fn release(&mut self, group: &Name) {
+        self.leased.remove(group);
+        self.note_use(group.clone());
+        match self.entries.get_mut(group) {
+            Some(entry) => {
+                entry.since = Instant::now();
+                if let Stage::Used { is_leased } = &entry.stage {
+                    is_leased.send_replace(false);
+                }
+            }
+            // The turn's own start has failed, or was stopped.
+            None => drop(self.not_to_start.insert(group.clone())),
+        }
+    }
+
+    /// Ends idle sandboxes that are outdated, expired or in the way. Returns when the next expires.
+    pub fn evict(&mut self, desired: &Desired) -> Option<Instant> {
+        let wanted = self.wanted(desired);
+        let idle_time = desired.settings.sandbox.idle.0;
+        let mut unwanted = Vec::new();
+        let mut expiries = Vec::new();
+        for (name, entry) in &self.entries {
+            if self.leased.contains(name) {
+                continue;
+            }
+            let is_ready = matches!(entry.stage, Stage::Ready(_));
+            let is_alive = entry.sandbox.is_alive();
+            let age = entry.since.elapsed();
+            if is_ready && !is_alive && age < MIN_READY_LIFE {
+                self.not_to_start.insert(name.clone());
+            }
+            let has_place = wanted.iter().any(|group| group.name == *name);
+            let is_expired = !is_ready && age >= idle_time;
+            if !has_place || !is_alive || is_expired || !entry.blueprint.matches(desired) {
+                unwanted.push(name.clone());
+            } else if !is_ready {
+                expiries.extend(entry.since.checked_add(idle_time));
+            }
+        }
+        unwanted.iter().for_each(|group| self.remove(group));
+        expiries.into_iter().min()
+    }
+
+    pub fn next_to_start(&self, desired: &Arc<Desired>) -> Option<Blueprint> {
+        let group = self.wanted(desired).into_iter().find(|group| {
+            !self.entries.contains_key(&group.name) && !self.not_to_start.contains(&group.name)
+        })?;
+        Some(Blueprint::of_group(desired.clone(), group.clone()))
+    }
+
+    /// The groups that get the places which no turn has, the most recently used first. Those that
+    /// have never been used get what is left.
+    fn wanted<'a>(&self, desired: &'a Desired) -> Vec<&'a Arc<Group>> {
+        let limits = &desired.settings.sandbox;
+        if limits.idle.0.is_zero() {
+            return Vec::new();
+        }
+        let room = (limits.max_running as usize).saturating_sub(self.leased.len());
+        let recent = self.recently_used.iter().rev();
+        let used = recent.filter_map(|name| desired.groups.get(name));
+        let all = desired.groups.values();
+        let unused = all.filter(|group| !self.recently_used.contains(&group.name));
+        let needs_place =
+            |group: &&Arc<Group>| group.model.is_some() && !self.leased.contains(&group.name);
+        used.chain(unused).filter(needs_place).take(room).collect()
+    }
+
+    fn remove(&mut self, group: &Name) {
+        if let Some(entry) = self.entries.remove(group) {
+            entry.sandbox.end();
+            let removed = entry.sandbox.removed().clone();
+            self.removals.insert(group.clone(), removed);
+        }
+    }
+}

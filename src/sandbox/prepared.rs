@@ -1,0 +1,66 @@
+//! A group's spec, with what its paths led to when the mounts were checked.
+
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+
+use super::spec::Spec;
+use crate::{
+    config::desired::{Desired, Group},
+    domain::state_dir::StateDir,
+    platform::disk::mount_points,
+};
+
+/// A container that was started from an equal one shows the same files as a new one would.
+#[derive(Clone, PartialEq)]
+pub struct Prepared {
+    pub spec: Spec,
+    /// A cover goes when the host removes the path under it, and no comparison would show that.
+    pub is_comparable: bool,
+    /// For each bind. While it is mounted, no other file can get the same numbers.
+    sources: Vec<FileId>,
+    /// The file systems that are mounted inside the group's mounts.
+    inner_mounts: Vec<PathBuf>,
+}
+
+#[derive(Clone, PartialEq)]
+struct FileId {
+    device: u64,
+    inode: u64,
+}
+
+impl Prepared {
+    /// Checks the mounts and makes the group's directories. It walks directory trees, so it blocks.
+    pub fn new(desired: &Desired, group: &Group) -> Result<Self> {
+        let spec = Spec::prepare(desired, group)?;
+        let sources = Vec::from_iter(spec.binds.iter().map(|bind| &bind.source));
+        let mut inner_mounts = Vec::new();
+        if !group.mounts.is_empty() {
+            inner_mounts = mount_points()?;
+            inner_mounts.retain(|point| sources.iter().any(|source| point.starts_with(source)));
+        }
+        Ok(Self {
+            is_comparable: !spec.hides_anything(&StateDir::new(&desired.settings.state_dir)),
+            sources: sources
+                .into_iter()
+                .filter_map(|path| FileId::of(path))
+                .collect(),
+            inner_mounts,
+            spec,
+        })
+    }
+}
+
+impl FileId {
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = fs::metadata(path).ok()?;
+        Some(Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+        })
+    }
+}
