@@ -57,8 +57,7 @@ impl<'a> Reporter<'a> {
         if draft == self.last_draft {
             return;
         }
-        let has_grown = draft.starts_with(&self.last_draft);
-        let keep = if has_grown { self.last_draft.len() } else { 0 };
+        let keep = common_start_length(&draft, &self.last_draft);
         let text = draft[keep..].into();
         self.last_draft = draft;
         self.send(Report::Draft { keep, text }).await;
@@ -115,6 +114,13 @@ impl<'a> Reporter<'a> {
     }
 }
 
+/// The length in bytes of the whole characters with which both texts start.
+fn common_start_length(one: &str, other: &str) -> usize {
+    let pairs = one.bytes().zip(other.bytes());
+    let equal_bytes = pairs.take_while(|(left, right)| left == right).count();
+    one.floor_char_boundary(equal_bytes)
+}
+
 fn limit(text: &str) -> String {
     if text.len() <= MAX_REPORTED_TEXT {
         return text.into();
@@ -125,6 +131,19 @@ fn limit(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_draft_that_shrinks_or_changes_keeps_its_start() {
+        for (last, next, kept) in [
+            ("", "It", ""),
+            ("It is", "It is well", "It is"),
+            ("It is well", "It is", "It is"),
+            ("It is well", "It is well-known", "It is well"),
+            ("caffè", "caffé", "caff"),
+        ] {
+            assert_eq!(&next[..common_start_length(next, last)], kept);
+        }
+    }
 
     #[test]
     fn a_text_that_is_cut_fits_the_limit_with_its_mark() {
