@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 
+use memchr::memchr2;
 use serde::Serialize;
 use serde_json::{Number, Value};
 
@@ -25,22 +26,19 @@ pub fn wrap_numbers(json: &str) -> Cow<'_, str> {
     let mut wrapped = String::new();
     let mut copied = 0;
     let mut position = 0;
-    let mut is_in_string = false;
     while let Some(byte) = bytes.get(position) {
-        let mut length = 1;
-        match byte {
-            b'"' => is_in_string = !is_in_string,
-            b'\\' => length = 2,
-            b'-' | b'0'..=b'9' if !is_in_string => {
+        let length = match byte {
+            b'"' => string_length(&bytes[position..]),
+            b'-' | b'0'..=b'9' => {
                 let number = number_at_start(&json[position..]);
-                length = number.len();
                 if would_change(number) {
                     wrapped.extend([&json[copied..position], WRAPPER_START, number, WRAPPER_END]);
-                    copied = position + length;
+                    copied = position + number.len();
                 }
+                number.len()
             }
-            _ => {}
-        }
+            _ => 1,
+        };
         position += length;
     }
     if wrapped.is_empty() {
@@ -53,6 +51,9 @@ pub fn wrap_numbers(json: &str) -> Cow<'_, str> {
 pub fn to_string(value: &impl Serialize) -> String {
     // Only a map whose keys are not strings cannot be written, and we have none.
     let json = serde_json::to_string(value).unwrap_or_default();
+    if !json.contains(WRAPPER_START) {
+        return json;
+    }
     let mut pieces = json.split(WRAPPER_START);
     let mut unwrapped = String::from(pieces.next().unwrap_or_default());
     for piece in pieces {
@@ -68,6 +69,22 @@ pub fn to_string(value: &impl Serialize) -> String {
 /// Whether the value is an object, and not a wrapped number.
 pub fn is_object(value: &Value) -> bool {
     value.is_object() && value.get(KEY).is_none()
+}
+
+/// The length of the string that `json` starts with, including its quotation marks.
+fn string_length(json: &[u8]) -> usize {
+    let mut position = 1;
+    while let Some(rest) = json.get(position..)
+        && let Some(offset) = memchr2(b'"', b'\\', rest)
+    {
+        position += offset + 1;
+        if rest[offset] == b'"' {
+            return position;
+        }
+        // The byte after a backslash cannot end the string.
+        position += 1;
+    }
+    json.len()
 }
 
 fn number_at_start(text: &str) -> &str {
@@ -103,7 +120,9 @@ mod tests {
 
     #[test]
     fn what_is_not_json_stays_so() {
-        for text in ["{1.50:2}", "[01.50]", "[1.5.0]", "-", "1e999", "\\è1.50"] {
+        for text in [
+            "{1.50:2}", "[01.50]", "[1.5.0]", "-", "1e999", "\\è1.50", "\"1.50\\",
+        ] {
             assert!(parse(text).is_err(), "{text}");
         }
     }

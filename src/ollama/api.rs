@@ -125,7 +125,7 @@ fn is_loopback(url: &Url) -> bool {
 async fn read_body(mut response: Response) -> anyhow::Result<Vec<u8>> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.context("Ollama's reply broke off")? {
-        body.extend(chunk);
+        body.extend_from_slice(&chunk);
         ensure!(
             body.len() <= MAX_REPLY_BYTES,
             "Ollama's reply is larger than {} MiB",

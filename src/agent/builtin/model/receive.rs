@@ -21,7 +21,7 @@ use crate::{
         Api,
         cause::Cause,
         fault::Fault,
-        json::repair,
+        json::{repair, utf8_lossy},
         markup::has_unopened_reasoning,
         text::keep_ends,
         usage::{ReportedUsage, Tokens},
@@ -51,6 +51,7 @@ pub async fn receive(
 
     let mut lines =
         StreamReader::new(response.bytes_stream().map_err(io::Error::other)).split(b'\n');
+    let has_json_lines = request.model.api == Api::Ollama && request.streams();
     let mut usage = ReportedUsage::default();
     let mut document = String::new();
     let mut joiner = CharacterJoiner::default();
@@ -69,9 +70,11 @@ pub async fn receive(
             () = async { tokio::time::sleep(LAST_EVENT_PATIENCE).await }, if decoder.is_finished() => break,
         };
         let Ok(Some(line)) = line else { break };
-        let line = String::from_utf8_lossy(&line);
-        let is_json_line = request.model.api == Api::Ollama && request.streams();
-        let Some(event) = line.strip_prefix("data:").or(is_json_line.then_some(&line)) else {
+        let line = utf8_lossy(&line);
+        let Some(event) = line
+            .strip_prefix("data:")
+            .or(has_json_lines.then_some(&line))
+        else {
             if !document.is_empty() || !is_event_field(&line) {
                 document += &line;
             }

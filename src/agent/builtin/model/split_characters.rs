@@ -14,6 +14,9 @@ impl CharacterJoiner {
     /// Takes the JSON of one event, and returns the events that can now be read.
     pub fn push(&mut self, event: &str) -> Vec<String> {
         let mut event = event.to_owned();
+        if self.waiting.is_none() && lone_surrogates(&event).next().is_none() {
+            return vec![event];
+        }
         if let Some(waiting) = &mut self.waiting
             && let Some(high) = half_at_end_of_string(waiting)
             && let Some(low) = half_at_start_of_string(&event)

@@ -105,10 +105,10 @@ impl Stream {
             Delta::Input { partial_json } => *input += &partial_json,
             Delta::Thinking { thinking } => append(&mut fields["thinking"], &thinking),
             Delta::Signature { signature } => fields["signature"] = signature.into(),
-            Delta::Citation { citation } => {
-                let earlier = items(&fields["citations"]).iter().cloned();
-                fields["citations"] = earlier.chain([citation]).collect();
-            }
+            Delta::Citation { citation } => match &mut fields["citations"] {
+                Value::Array(citations) => citations.push(citation),
+                other => *other = Value::Array(vec![citation]),
+            },
             Delta::Other => {}
         }
     }
