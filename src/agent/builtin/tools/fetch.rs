@@ -15,7 +15,7 @@ use crate::{
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_BODY_BYTES: usize = 2 << 20;
+const MAX_TEXT_MIB: usize = 2;
 const MAX_MEDIA_MIB: usize = 32;
 const MAX_ERROR_PAGE_BYTES: usize = 1000;
 const LINE_WIDTH: usize = 400;
@@ -66,10 +66,13 @@ pub async fn fetch(arguments: FetchArguments, max_bytes: usize) -> anyhow::Resul
         return Ok(ToolOutput::media(title, media));
     }
 
-    let text = readable_text(response, body).await?;
+    let text = readable_text(response, body).await;
     if !status.is_success() {
-        bail!("{status}: {}", keep_ends(&text, MAX_ERROR_PAGE_BYTES));
+        // The status is what matters, even if the error page is not text.
+        let page = text.unwrap_or_default();
+        bail!("{status}: {}", keep_ends(&page, MAX_ERROR_PAGE_BYTES));
     }
+    let text = text?;
 
     let offset = text.floor_char_boundary(arguments.paging.offset());
     let rest = &text.as_bytes()[offset..];
@@ -90,17 +93,25 @@ async fn readable_text(mut response: Response, mut body: Vec<u8>) -> anyhow::Res
         "it is {content_type}, not text; download it with bash"
     );
 
-    read_past(&mut response, &mut body, MAX_BODY_BYTES).await?;
+    let max_bytes = MAX_TEXT_MIB << 20;
+    read_past(&mut response, &mut body, max_bytes).await?;
+    let is_cut = body.len() > max_bytes;
+    body.truncate(max_bytes);
     // The bytes are put in a new response, so that reqwest still decodes their character set.
     let limited = hyper::Response::builder()
         .header(CONTENT_TYPE, &content_type)
         .body(body)?;
-    let text = Response::from(limited).text().await?;
-    if !content_type.contains("html") {
-        return Ok(text);
+    let decoded = Response::from(limited).text().await?;
+    let mut text = if content_type.contains("html") {
+        // A large page takes long enough to hold up the link and the turn's timer.
+        tokio::task::spawn_blocking(move || html_to_text(&decoded)).await??
+    } else {
+        decoded
+    };
+    if is_cut {
+        text += &format!("\n[The page is cut at {MAX_TEXT_MIB} MiB. Download it with bash.]");
     }
-    // A large page takes long enough to hold up the link and the turn's timer.
-    tokio::task::spawn_blocking(move || html_to_text(&text)).await?
+    Ok(text)
 }
 
 /// Reads on until `body` has more than `length` bytes, or the response ends.
@@ -123,4 +134,20 @@ fn html_to_text(html: &str) -> anyhow::Result<String> {
         .no_link_wrapping()
         .allow_width_overflow();
     Ok(config.string_from_read(html.as_bytes(), LINE_WIDTH)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_page_says_so_only_if_it_is_cut() {
+        let longest = "x".repeat(MAX_TEXT_MIB << 20);
+        let notice = "\n[The page is cut at 2 MiB. Download it with bash.]";
+        for (more, end) in [("", ""), ("y", notice)] {
+            let page = hyper::Response::new(format!("{longest}{more}"));
+            let text = readable_text(Response::from(page), Vec::new()).await;
+            assert_eq!(text.unwrap().strip_prefix(longest.as_str()), Some(end));
+        }
+    }
 }
