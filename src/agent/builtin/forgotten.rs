@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::{
-    message::{Call, Message, prompt_index},
+    message::{Call, Message, finished_calls},
     tools::ToolOutput,
 };
 use crate::wire::{READ_FIRST, text::keep_ends};
@@ -57,13 +57,8 @@ fn was_put_off(result: &str) -> bool {
 
 /// Calls are compared by what they ask, since some servers give many the same id.
 fn shows_result_of(wanted: &Call, messages: &[Message]) -> bool {
-    messages[prompt_index(messages)..].windows(2).any(|step| {
-        let [Message::Assistant(answer), Message::Results { results }] = step else {
-            return false;
-        };
-        answer.calls.iter().zip(results).any(|(call, result)| {
-            let is_same = call.name == wanted.name && call.arguments == wanted.arguments;
-            is_same && !was_put_off(&result.content.text)
-        })
+    finished_calls(messages).into_iter().any(|(call, result)| {
+        let is_same = call.name == wanted.name && call.arguments == wanted.arguments;
+        is_same && !was_put_off(&result.content.text)
     })
 }

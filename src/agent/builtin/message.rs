@@ -107,7 +107,7 @@ impl Update {
 }
 
 impl Answer {
-    /// An answer that we put in the model's mouth.
+    /// An answer that the engine writes in the model's place.
     pub fn ours(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
@@ -248,6 +248,17 @@ pub fn prompt_index(messages: &[Message]) -> usize {
         .iter()
         .rposition(|message| matches!(message, Message::User(_)))
         .unwrap_or_default()
+}
+
+/// Each call of the current turn that has a result, with that result.
+pub fn finished_calls(messages: &[Message]) -> Vec<(&Call, &CallResult)> {
+    let mut calls = Vec::new();
+    for step in messages[prompt_index(messages)..].windows(2) {
+        if let [Message::Assistant(answer), Message::Results { results }] = step {
+            calls.extend(answer.calls.iter().zip(results));
+        }
+    }
+    calls
 }
 
 pub fn pictures(messages: &[Message]) -> impl Iterator<Item = &Picture> {

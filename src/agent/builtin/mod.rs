@@ -62,8 +62,7 @@ impl Engine for Builtin {
         if cancellation.run_until_cancelled(saving).await.is_none() {
             return Ok(End::Cancelled { conversation: None });
         }
-        let mut state = TurnState::resume(turn, toolbox, notes);
-        state.roster = roster;
+        let mut state = TurnState::resume(turn, toolbox, notes, roster);
         let reading = state.add_prompt(&mut context.reporter);
         if cancellation.run_until_cancelled(reading).await.is_none() {
             return Ok(End::Cancelled { conversation: None });

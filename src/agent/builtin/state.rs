@@ -41,7 +41,12 @@ pub struct TurnState<'a> {
 
 impl<'a> TurnState<'a> {
     /// Continues the stored conversation if that is possible, and otherwise starts a new one.
-    pub fn resume(turn: &'a Turn, toolbox: &'a Toolbox, tool_notes: Vec<Section>) -> Self {
+    pub fn resume(
+        turn: &'a Turn,
+        toolbox: &'a Toolbox,
+        tool_notes: Vec<Section>,
+        roster: Roster,
+    ) -> Self {
         let stored = turn.conversation.as_deref();
         let resumed = stored.filter(|_| !turn.fresh).and_then(Conversation::parse);
         let unusable = stored.filter(|_| resumed.is_none());
@@ -53,7 +58,7 @@ impl<'a> TurnState<'a> {
             tool_notes,
             must_compact: is_huge && resumed.is_some(),
             conversation: resumed.unwrap_or_else(Conversation::new),
-            roster: Roster::new(&turn.models, turn.in_outage),
+            roster,
             own_model: turn.model.clone(),
             removed: unusable.map(stored_transcript).unwrap_or_default(),
             output: TurnOutput::default(),

@@ -7,7 +7,7 @@ use crate::agent::{
     briefing::ChangedLine,
     builtin::{
         conversation::Conversation,
-        message::{Call, Message, prompt_index},
+        message::{Call, finished_calls},
         prefix::Prefix,
     },
     json::string,
@@ -16,26 +16,19 @@ use crate::agent::{
 /// Call this at the end of a turn, so that a later edit by someone else is always told. `current`
 /// is the prefix that a new conversation would have.
 pub fn count_own_edits_as_told(conversation: &mut Conversation, current: &Prefix) {
-    let calls = successful_calls(&conversation.messages);
+    let successful_calls: Vec<_> = finished_calls(&conversation.messages)
+        .into_iter()
+        .filter_map(|(call, result)| (!result.failed).then_some(call))
+        .collect();
     let is_own = |section: &str, line: &ChangedLine| {
         let is_frame = line.text.starts_with("<memory file=") || line.text == "</memory>";
-        let mut edits = calls.iter().filter(|call| may_edit(call, section));
+        let mut edits = successful_calls
+            .iter()
+            .filter(|call| may_edit(call, section));
         edits.any(|call| is_frame || explains(call, line))
     };
     let briefing = &mut conversation.prefix.briefing;
     briefing.count_as_told(&current.briefing.sections, is_own);
-}
-
-/// Those of the current turn.
-fn successful_calls(messages: &[Message]) -> Vec<&Call> {
-    let mut calls = Vec::new();
-    for step in messages[prompt_index(messages)..].windows(2) {
-        if let [Message::Assistant(answer), Message::Results { results }] = step {
-            let pairs = answer.calls.iter().zip(results);
-            calls.extend(pairs.filter_map(|(call, result)| (!result.failed).then_some(call)));
-        }
-    }
-    calls
 }
 
 /// The section of a memory file is named by its path.
