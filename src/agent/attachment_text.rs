@@ -14,14 +14,14 @@ use super::{
 use crate::wire::MAX_REPORTED_TEXT;
 
 /// No further file is begun after this long. The rest are read in a later turn.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIME_PER_TURN: Duration = Duration::from_secs(3);
 
 const FILE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A file that cannot be read is reported with no text, so that it is not tried again.
 pub async fn report(paths: &[String], reporter: &mut Reporter<'_>) {
     let began = Instant::now();
-    for path in paths.iter().take_while(|_| began.elapsed() < PATIENCE) {
+    for path in paths.iter().take_while(|_| began.elapsed() < TIME_PER_TURN) {
         let read = timeout(FILE_TIMEOUT, text_of(Path::new(path))).await;
         let text = read.ok().and_then(Result::ok).unwrap_or_default();
         reporter.attachment(path, &text).await;

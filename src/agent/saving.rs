@@ -1,4 +1,4 @@
-//! Before a conversation is compacted or ended, the agent gets one chance to save what should last.
+//! Before a conversation is compacted or ended, the agent is asked once to save what should last.
 //! Each engine asks on a copy of the conversation. This is what they have in common.
 
 use std::{
@@ -29,7 +29,7 @@ pub const MAX_STEPS: u32 = 4;
 /// This is longer than the default `silence_timeout`, so a silent model is found to be unavailable.
 const MAX_TIME: Duration = Duration::from_secs(3 * 60);
 
-/// Under `HOME`. It holds the digest of the last conversation that had its chance, because a turn
+/// Under `HOME`. It holds the digest of the last conversation that was saved from, because a turn
 /// that fails is tried again with the same conversation.
 const DIGEST_FILE: &str = ".last-saved";
 
@@ -54,13 +54,13 @@ pub enum Action<'a> {
     Other,
 }
 
-pub struct Chance {
+pub struct Attempt {
     digest: String,
     pub time_limit: Duration,
 }
 
-impl Chance {
-    /// Returns `None` if this conversation has had its chance.
+impl Attempt {
+    /// Returns `None` if the model has already been asked to save from this conversation.
     pub async fn begin(conversation: impl Hash, context: &mut TurnContext<'_>) -> Option<Self> {
         let hasher = BuildHasherDefault::<DefaultHasher>::new();
         let digest = hasher.hash_one(conversation).to_string();
@@ -77,7 +77,7 @@ impl Chance {
     }
 
     /// `outcome` holds the model's last words. If the model was unavailable, this returns the fault,
-    /// and the chance is not used up. No other failure matters to the turn.
+    /// and the attempt does not count. No other failure matters to the turn.
     pub async fn end(
         self,
         outcome: Result<String, Unfinished>,

@@ -51,7 +51,7 @@ pub struct ReportedUsage {
 
 /// The fields that carry usage in a whole response, or in one event of a stream.
 #[derive(Deserialize)]
-struct Carrier {
+struct UsageFields {
     usage: Option<Value>,
     /// In Anthropic's `message_start` event.
     message: Option<Nested>,
@@ -77,22 +77,22 @@ struct Nested {
 
 impl ReportedUsage {
     fn read<'de>(json: impl serde::Deserializer<'de>) -> Self {
-        let Ok(carrier) = Carrier::deserialize(json) else {
+        let Ok(fields) = UsageFields::deserialize(json) else {
             return Self::default();
         };
-        let nested = [carrier.message, carrier.response, carrier.x_groq];
+        let nested = [fields.message, fields.response, fields.x_groq];
         let nested = nested.into_iter().flatten().find_map(|part| part.usage);
-        let mut reported = match carrier.usage.or(nested) {
+        let mut reported = match fields.usage.or(nested) {
             Some(usage) => Self::from_usage(&usage),
             None => Self {
-                input: count(&carrier.prompt_eval_count),
-                input_includes_cache: !carrier.prompt_eval_count.is_null(),
-                cached: count(&carrier.prompt_eval_cached_count),
+                input: count(&fields.prompt_eval_count),
+                input_includes_cache: !fields.prompt_eval_count.is_null(),
+                cached: count(&fields.prompt_eval_cached_count),
                 cache_write: None,
-                output: count(&carrier.eval_count),
+                output: count(&fields.eval_count),
             },
         };
-        reported.cached = reported.cached.or(count(&carrier.timings["cache_n"]));
+        reported.cached = reported.cached.or(count(&fields.timings["cache_n"]));
         reported
     }
 

@@ -49,7 +49,7 @@ pub async fn ask_model(
                 .await
                 .unwrap_or_else(Finding::ModelFailed),
             Remedy::WaitOrFallBack => Finding::ModelFailed(fault.clone()),
-            Remedy::None => Finding::Hopeless,
+            Remedy::None => Finding::NoRemedy,
         };
         match finding {
             Finding::Answered(reply) => break *reply,
@@ -69,7 +69,7 @@ pub async fn ask_model(
                     Err(failure) => return Err(failure),
                 }
             }
-            Finding::Hopeless => {
+            Finding::NoRemedy => {
                 return Err(Failure {
                     reason: fault.to_string(),
                     blame: if fault.cause == Cause::RefusedByHost {
@@ -81,11 +81,11 @@ pub async fn ask_model(
             }
         }
     };
-    state.roster.note_answer();
+    state.models.note_answer();
     if reply.had_unopened_reasoning {
         state
             .conversation
-            .learn(state.roster.current())
+            .learn(state.models.current())
             .has_unopened_reasoning = true;
     }
     Ok(reply)
@@ -141,10 +141,10 @@ async fn wait_or_fall_back(
     state: &mut TurnState<'_>,
     context: &mut TurnContext<'_>,
 ) -> Result<(), Failure> {
-    let failed = state.roster.current().id.clone();
+    let failed = state.models.current().id.clone();
     let reason = fault.to_string();
-    let ready_at = state.roster.after_fault(fault, context.deadline)?;
-    let next = &state.roster.current().id;
+    let ready_at = state.models.after_fault(fault, context.deadline)?;
+    let next = &state.models.current().id;
     let note = if *next == failed {
         let seconds = ready_at.duration_since(Instant::now()).as_secs_f64();
         format!("Asking again in {seconds:.1} s, because {reason}")

@@ -3,7 +3,7 @@
 
 use super::{
     conversation::Conversation,
-    forgotten::MadeCalls,
+    made_calls::MadeCalls,
     message::{Call, Message},
     tools::{Route, ToolOutput, Toolbox, call_host_tool},
 };

@@ -29,7 +29,7 @@ pub enum Finding {
     /// This model cannot answer now, whatever the messages are.
     ModelFailed(Fault),
     /// The new messages themselves are refused.
-    Hopeless,
+    NoRemedy,
 }
 
 /// What may be wrong with the messages, the cheapest to give up first.
@@ -171,7 +171,7 @@ async fn examine_messages(
     let reply = try_request(original, context).await?;
     Ok(match reply {
         Some(reply) => Finding::Answered(reply),
-        None if original.model.id == state.own_model.id => Finding::Hopeless,
+        None if original.model.id == state.own_model.id => Finding::NoRemedy,
         None => Finding::ModelFailed(fault.clone()),
     })
 }

@@ -2,20 +2,20 @@
 
 mod ask;
 mod calls;
+mod chat_tag;
 mod compact;
 mod conversation;
 mod diagnose;
 pub mod erase;
+mod fallback;
 mod fit;
-mod forgotten;
-mod frames;
 mod learnt;
+mod made_calls;
 mod message;
 mod model;
 mod picture;
 mod prefix;
 mod recovery;
-mod roster;
 mod save;
 mod state;
 mod steps;
@@ -24,7 +24,7 @@ mod tools;
 mod view;
 
 pub use self::{conversation::stored_transcript, model::streams};
-use self::{roster::Roster, state::TurnState, steps::StepLoop, tools::Toolbox};
+use self::{fallback::FallbackChain, state::TurnState, steps::StepLoop, tools::Toolbox};
 use super::{
     engine::{Engine, Failure, TurnContext, run_interruptibly},
     mcp, tool_notes,
@@ -57,12 +57,12 @@ impl Engine for Builtin {
         let toolbox = self
             .toolbox
             .get_or_insert_with(|| Toolbox::new(turn.web, host_tools));
-        let mut roster = Roster::new(&turn.models, turn.in_outage);
-        let saving = save::before_new_conversation(toolbox, &notes, &mut roster, context);
+        let mut models = FallbackChain::new(&turn.models, turn.in_outage);
+        let saving = save::before_new_conversation(toolbox, &notes, &mut models, context);
         if cancellation.run_until_cancelled(saving).await.is_none() {
             return Ok(End::Cancelled { conversation: None });
         }
-        let mut state = TurnState::resume(turn, toolbox, notes, roster);
+        let mut state = TurnState::resume(turn, toolbox, notes, models);
         let reading = state.add_prompt(&mut context.reporter);
         if cancellation.run_until_cancelled(reading).await.is_none() {
             return Ok(End::Cancelled { conversation: None });

@@ -42,7 +42,7 @@ pub struct Recovery {
 
 impl Recovery {
     pub fn apply(&mut self, state: &mut TurnState<'_>, fault: &Fault) -> Remedy {
-        let this = (state.roster.current().id.clone(), fault.cause);
+        let this = (state.models.current().id.clone(), fault.cause);
         let repeats = self
             .faults
             .iter()
@@ -54,7 +54,7 @@ impl Recovery {
             cause if cause.is_outage() => return Remedy::WaitOrFallBack,
             Cause::GarbledCall => return Remedy::WaitOrFallBack,
             // It may pass at once, and a fallback with tools is better than this model without.
-            Cause::NoToolsForNow if repeats < 2 || state.roster.has_untried_model() => {
+            Cause::NoToolsForNow if repeats < 2 || state.models.has_untried_model() => {
                 return Remedy::WaitOrFallBack;
             }
             Cause::ToolsNeedResponses if repeats > 0 => return Remedy::WaitOrFallBack,
@@ -87,7 +87,7 @@ fn change_form(state: &mut TurnState<'_>, cause: Cause) -> Option<&'static str> 
             return Some("without the new images");
         }
         Cause::NoToolsForNow if model.tools => {
-            state.roster.current_mut().tools = false;
+            state.models.current_mut().tools = false;
             return Some("without tools, for this turn");
         }
         _ => {}
@@ -181,7 +181,7 @@ fn shorten(state: &mut TurnState<'_>, repeats: usize) -> Remedy {
     let model = state.model();
     let is_own = model.id == state.own_model.id;
     if model.tools && fit::is_crowded(&state.conversation, &model) && repeats == 0 {
-        state.roster.current_mut().tools = false;
+        state.models.current_mut().tools = false;
         return Remedy::Applied("without tools, which fill the context".into());
     }
     let conversation = &state.conversation;
@@ -192,7 +192,7 @@ fn shorten(state: &mut TurnState<'_>, repeats: usize) -> Remedy {
         let context_tokens = u32::try_from(sent)
             .unwrap_or(u32::MAX)
             .max(MIN_CONTEXT_TOKENS);
-        state.roster.current_mut().context_tokens = context_tokens;
+        state.models.current_mut().context_tokens = context_tokens;
         if is_own {
             state.own_model.context_tokens = context_tokens;
             state.must_compact = true;
@@ -225,7 +225,7 @@ fn named_tool(state: &TurnState<'_>, fault: &Fault) -> Option<String> {
 
 /// Returns the change in words.
 pub fn leave_out(state: &mut TurnState<'_>, tool: &str, fault: &Fault) -> String {
-    let learnt = state.conversation.learn(state.roster.current());
+    let learnt = state.conversation.learn(state.models.current());
     learnt.refused_tools.insert(tool.into(), fault.to_string());
     format!("without the tool {tool}")
 }

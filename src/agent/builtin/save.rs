@@ -5,10 +5,10 @@ use tokio::time::{sleep_until, timeout};
 
 use super::{
     conversation::Conversation,
+    fallback::FallbackChain,
     fit,
     message::{Call, Message, hide_pictures, transcript},
     model::{self, StopReason},
-    roster::Roster,
     tools::{Route, ToolOutput, Toolbox},
     view,
 };
@@ -18,7 +18,7 @@ use crate::{
         engine::TurnContext,
         json::string,
         prompt,
-        saving::{self, Action, Chance, Unfinished},
+        saving::{self, Action, Attempt, Unfinished},
     },
     wire::{Model, Section, fault::Fault},
 };
@@ -27,12 +27,12 @@ use crate::{
 const MIN_RESULT_BYTES: usize = 400;
 const MAX_RESULT_BYTES: usize = 48 << 10;
 
-/// Does nothing unless the user has asked for a new conversation. The turn goes on with `roster`,
+/// Does nothing unless the user has asked for a new conversation. The turn goes on with `models`,
 /// so that the user does not wait twice for a model that is unavailable.
 pub async fn before_new_conversation(
     toolbox: &Toolbox,
     tool_notes: &[Section],
-    roster: &mut Roster,
+    models: &mut FallbackChain,
     context: &mut TurnContext<'_>,
 ) {
     let turn = context.turn;
@@ -44,13 +44,13 @@ pub async fn before_new_conversation(
         old.forget_bound_parts();
     }
     loop {
-        let model = old.learnt(roster.current()).apply(roster.current());
+        let model = old.learnt(models.current()).apply(models.current());
         let sections = prompt::sections(turn, tool_notes);
         let Err(fault) = offer(old.clone(), &model, &sections, toolbox, context).await else {
             return;
         };
         // The fault may lie in the old conversation, so the user's message is tried in any case.
-        let Ok(ready_at) = roster.after_fault(fault, context.deadline) else {
+        let Ok(ready_at) = models.after_fault(fault, context.deadline) else {
             return;
         };
         sleep_until(ready_at).await;
@@ -73,7 +73,7 @@ pub async fn offer(
     if copy.messages.is_empty() {
         return Ok(());
     }
-    let Some(chance) = Chance::begin(transcript(&copy.messages), context).await else {
+    let Some(attempt) = Attempt::begin(transcript(&copy.messages), context).await else {
         return Ok(());
     };
     // The model must know its files as they are, or it could write an older text over them.
@@ -84,9 +84,13 @@ pub async fn offer(
     let request = with_update(&briefing.tell_changes(sections), saving::REQUEST);
     copy.messages.push(Message::User(request.into()));
 
-    let outcome = timeout(chance.time_limit, take_steps(copy, model, toolbox, context)).await;
+    let outcome = timeout(
+        attempt.time_limit,
+        take_steps(copy, model, toolbox, context),
+    )
+    .await;
     let outcome = outcome.unwrap_or(Err(Unfinished::OutOfTime));
-    chance.end(outcome, &mut context.reporter).await
+    attempt.end(outcome, &mut context.reporter).await
 }
 
 /// Keeps the longest start of the conversation that `model` can read, and that ends with a whole

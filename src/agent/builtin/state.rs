@@ -4,13 +4,13 @@ use std::mem;
 
 use super::{
     conversation::{Conversation, stored_transcript},
+    fallback::FallbackChain,
     fit::{self, Shortened},
     learnt::identity,
     message::{Content, Message, hide_pictures, pictures, prompt_index},
     model::Request,
     picture::{self, Picture},
     prefix::Prefix,
-    roster::Roster,
     tools::Toolbox,
     view,
 };
@@ -28,7 +28,7 @@ pub struct TurnState<'a> {
     /// What the system prompt says of the tools that are not listed.
     tool_notes: Vec<Section>,
     pub conversation: Conversation,
-    pub roster: Roster,
+    pub models: FallbackChain,
     /// The group's model. Its context shrinks for this turn if its server finds a request too long.
     pub own_model: Model,
     /// The conversation is to be compacted, even if it seems to fit.
@@ -45,7 +45,7 @@ impl<'a> TurnState<'a> {
         turn: &'a Turn,
         toolbox: &'a Toolbox,
         tool_notes: Vec<Section>,
-        roster: Roster,
+        models: FallbackChain,
     ) -> Self {
         let stored = turn.conversation.as_deref();
         let resumed = stored.filter(|_| !turn.fresh).and_then(Conversation::parse);
@@ -58,7 +58,7 @@ impl<'a> TurnState<'a> {
             tool_notes,
             must_compact: is_huge && resumed.is_some(),
             conversation: resumed.unwrap_or_else(Conversation::new),
-            roster,
+            models,
             own_model: turn.model.clone(),
             removed: unusable.map(stored_transcript).unwrap_or_default(),
             output: TurnOutput::default(),
@@ -79,7 +79,7 @@ impl<'a> TurnState<'a> {
 
     /// The model that is being asked, as its server really serves it.
     pub fn model(&self) -> Model {
-        let model = self.roster.current();
+        let model = self.models.current();
         self.conversation.learnt(model).apply(model)
     }
 
@@ -204,7 +204,7 @@ impl<'a> TurnState<'a> {
         let name = &model.name;
         // Each isolated turn is a new conversation, so a schedule would tell the owner again and
         // again what the owner has configured.
-        let owner_knows = self.turn.isolated && !self.roster.current().tools;
+        let owner_knows = self.turn.isolated && !self.models.current().tools;
         let lacks_tools = !model.tools && !owner_knows;
         let messages = &self.conversation.messages;
         let mut new_pictures = pictures(&messages[prompt_index(messages)..]);

@@ -4,9 +4,9 @@
 //! gives a request that extends the last one.
 
 use super::{
+    chat_tag,
     conversation::Conversation,
     fit::{self, Shortened},
-    frames,
     learnt::{Learnt, identity},
     message::{Message, hide_pictures, join_user_messages, pictures, prompt_index, transcript},
     model::Request,
@@ -49,7 +49,7 @@ pub fn request(conversation: &Conversation, model: &Model) -> Request {
     for index in 0..messages.len() {
         show_answer(&mut messages, index, &author, view.as_deref(), &learnt);
     }
-    frames::shorten(&mut messages);
+    chat_tag::shorten(&mut messages);
     add_updates(&mut messages, model.tools);
     join_user_messages(&mut messages);
     let summary = &conversation.summary;

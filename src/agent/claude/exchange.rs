@@ -12,7 +12,7 @@ use super::{
         EventReporter, accepted_message_id, is_from_subagent, is_hook_callback, is_model_answer,
     },
     message::message_for,
-    reply::Reply,
+    reply::ReplyBuilder,
     result::{Error, Outcome, parse_outcome},
     save,
     session::{GRACE_PERIOD, INTERRUPT_ID, Session},
@@ -52,7 +52,7 @@ impl Progress {
 
 pub struct Exchange<'a> {
     session: &'a mut Session,
-    reply: &'a mut Reply,
+    reply: &'a mut ReplyBuilder,
     progress: &'a mut Progress,
     /// What the prompt tells the model of changes.
     changes: &'a str,
@@ -74,7 +74,7 @@ pub struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     pub fn new(
         session: &'a mut Session,
-        reply: &'a mut Reply,
+        reply: &'a mut ReplyBuilder,
         progress: &'a mut Progress,
         changes: &'a str,
     ) -> Self {
@@ -167,8 +167,8 @@ impl<'a> Exchange<'a> {
 
     async fn prepare_for_compaction(&mut self, callback: &Value, context: &mut TurnContext<'_>) {
         let session = &mut *self.session;
-        let is_subagents = !callback["request"]["input"]["agent_id"].is_null();
-        if !is_subagents && !mem::replace(&mut session.has_offered_saving, true) {
+        let is_for_subagent = !callback["request"]["input"]["agent_id"].is_null();
+        if !is_for_subagent && !mem::replace(&mut session.has_offered_saving, true) {
             // The turn's update comes with its prompt, which the copy lacks until the first step.
             let has_prompt = self.progress.has_done_anything();
             let changes = if has_prompt { "" } else { self.changes };

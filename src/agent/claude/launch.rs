@@ -66,11 +66,12 @@ pub struct LaunchSettings {
     pub group: String,
     pub model: Model,
     /// There is a fallback, or the model is known to be unavailable.
-    pub retries_little: bool,
+    pub has_few_retries: bool,
     pub web: Web,
     pub max_steps: u32,
     pub isolated: bool,
-    pub is_saved: bool,
+    /// Claude Code writes the conversation to disk.
+    pub is_resumable: bool,
     pub system_prompt: String,
     pub host_tools: Arc<[Tool]>,
     /// The names of the host's tools that the model is not offered.
@@ -205,7 +206,7 @@ impl LaunchSettings {
             let context_tokens = self.model.context_tokens.to_string();
             command.env("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", context_tokens);
         }
-        if !self.is_saved {
+        if !self.is_resumable {
             command.arg("--no-session-persistence");
         }
     }
@@ -230,7 +231,7 @@ impl LaunchSettings {
         }
 
         let mut retries = MAX_RETRIES;
-        if self.retries_little {
+        if self.has_few_retries {
             retries = match self.purpose {
                 Purpose::Turns => MAX_RETRIES_BEFORE_FALLBACK,
                 // A silent model must be given up before the time for saving is over.

@@ -191,8 +191,8 @@ impl ClaudeCode {
 /// We do not see what Claude Code's compaction removes, so every turn is archived as it ends.
 async fn archive_turn(state: &mut TurnState<'_>, reporter: &mut Reporter<'_>) {
     let stored = state.turn.conversation.as_deref();
-    let other_engines = stored.filter(|stored| Conversation::parse(stored).is_none());
-    let mut text = other_engines.map(stored_transcript).unwrap_or_default();
+    let of_other_engine = stored.filter(|stored| Conversation::parse(stored).is_none());
+    let mut text = of_other_engine.map(stored_transcript).unwrap_or_default();
     let steers = state.progress.steers.iter().map(|steer| &steer.text);
     for said in std::iter::once(&state.turn.prompt).chain(steers) {
         text += &format!("## User\n{said}\n\n");
@@ -200,7 +200,7 @@ async fn archive_turn(state: &mut TurnState<'_>, reporter: &mut Reporter<'_>) {
     let output = &mut state.reply.output;
     text += &format!("## Assistant\n{}\n", output.reply());
     match archive::append(&text) {
-        Ok(()) if other_engines.is_none() => {}
+        Ok(()) if of_other_engine.is_none() => {}
         Ok(()) => reporter.note(archive::ARCHIVED_NOTE).await,
         Err(error) => output.notices.push(error.to_string()),
     }

@@ -41,7 +41,7 @@ impl Recovery {
             Error::NotStarted(failure) => return step_back(state, failure),
             Error::Model(fault) => fault,
         };
-        let is_work_lost = state.is_prompt_kept && !state.is_saved;
+        let is_work_lost = state.is_prompt_kept && !state.is_resumable;
         if fault.cause == Cause::RefusedByHost || is_work_lost {
             let blame = if fault.cause.is_outage() {
                 Blame::Model
@@ -123,7 +123,7 @@ fn may_lie_in_messages(cause: Cause) -> bool {
 
 /// Whether the model answers a short message that has the same system prompt and tools.
 async fn accepts_probe(mut settings: LaunchSettings) -> Result<bool, Failure> {
-    settings.is_saved = false;
+    settings.is_resumable = false;
     let mut session = Session::start(settings, &Position::default())?;
     session.send_user_message(&user_content(PROBE, &[]));
     while let Some(event) = session.next_event().await {

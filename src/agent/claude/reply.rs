@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Reply {
+pub struct ReplyBuilder {
     pub output: TurnOutput,
     /// The finished text blocks of the current step. It is not yet known whether they are the answer.
     step_text: String,
@@ -26,7 +26,7 @@ pub struct Reply {
     sending_calls: Vec<String>,
 }
 
-impl Reply {
+impl ReplyBuilder {
     pub fn observe(&mut self, event: &Value) {
         if is_from_subagent(event) {
             return;
@@ -74,7 +74,7 @@ impl Reply {
     }
 
     /// Keeps the text of a step that was not the answer.
-    pub fn end_step(&mut self) {
+    fn end_step(&mut self) {
         self.output.add(&mem::take(&mut self.step_text));
     }
 

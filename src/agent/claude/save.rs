@@ -18,7 +18,7 @@ use crate::{
         engine::TurnContext,
         json::string,
         reporter::Reporter,
-        saving::{self, Action, Chance, Unfinished},
+        saving::{self, Action, Attempt, Unfinished},
     },
     wire::fault::Fault,
 };
@@ -34,21 +34,21 @@ pub async fn offer(
     if settings.isolated || !settings.model.tools || position.last_message.is_none() {
         return Ok(());
     }
-    let Some(chance) = Chance::begin(&position.last_message, context).await else {
+    let Some(attempt) = Attempt::begin(&position.last_message, context).await else {
         return Ok(());
     };
     let settings = LaunchSettings {
         purpose: Purpose::Saving,
-        is_saved: false,
+        is_resumable: false,
         max_steps: saving::MAX_STEPS,
         ..settings.clone()
     };
     let request = with_update(changes, saving::REQUEST);
     let reporter = &mut context.reporter;
     let asking = ask(settings, position, &request, reporter);
-    let outcome = timeout(chance.time_limit, asking).await;
+    let outcome = timeout(attempt.time_limit, asking).await;
     let outcome = outcome.unwrap_or(Err(Unfinished::OutOfTime));
-    chance.end(outcome, reporter).await
+    attempt.end(outcome, reporter).await
 }
 
 /// The process is killed when this ends or is dropped.

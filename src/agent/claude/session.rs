@@ -49,7 +49,7 @@ pub struct Session {
     pub position: Position,
     /// The tools that Claude Code offers the model, in the order of its requests.
     pub offered_tools: Vec<String>,
-    /// The model has had its chance to save what should last, since the last compaction.
+    /// The model has been asked to save what should last, since the last compaction.
     pub has_offered_saving: bool,
     child: Child,
     was_killed: bool,

@@ -11,7 +11,7 @@ use super::{
     launch::{LaunchSettings, Purpose, find_extension_files},
     message::{message_for, user_content},
     refused_tools::RefusedTools,
-    reply::Reply,
+    reply::ReplyBuilder,
     session::Session,
 };
 use crate::{
@@ -38,10 +38,10 @@ pub struct TurnState<'a> {
     /// The model that is being asked.
     pub model: &'a Model,
     pub next_models: VecDeque<&'a Model>,
-    /// Claude Code saves the conversation, so that another process can continue it.
-    pub is_saved: bool,
+    /// Claude Code writes the conversation to disk, so that another process can continue it.
+    pub is_resumable: bool,
     session_ids: Vec<Uuid>,
-    pub reply: Reply,
+    pub reply: ReplyBuilder,
     pub progress: Progress,
 }
 
@@ -68,10 +68,10 @@ impl<'a> TurnState<'a> {
             sections,
             host_tools: host_tools.into(),
             model,
-            is_saved: !turn.isolated || !models.is_empty(),
+            is_resumable: !turn.isolated || !models.is_empty(),
             next_models: models,
             session_ids: Vec::new(),
-            reply: Reply::default(),
+            reply: ReplyBuilder::default(),
             progress: Progress::default(),
         })
     }
@@ -107,11 +107,11 @@ impl<'a> TurnState<'a> {
             purpose: Purpose::Turns,
             group: self.turn.group.clone(),
             model: self.model.clone(),
-            retries_little: !self.next_models.is_empty() || self.turn.in_outage,
+            has_few_retries: !self.next_models.is_empty() || self.turn.in_outage,
             web: self.turn.web,
             max_steps: self.turn.max_steps,
             isolated: self.turn.isolated,
-            is_saved: self.is_saved,
+            is_resumable: self.is_resumable,
             system_prompt: prompt::system_prompt(&self.conversation.briefing.sections, self.model),
             host_tools: self.host_tools.clone(),
             refused_tools: refused_tools.names(self.model),

@@ -8,8 +8,8 @@
 //! nothing. A schema with no `type` is taken to have the type that its keywords are about, and an
 //! object that lists properties is taken to have no others unless it says so.
 
-mod allowance;
 mod combine;
+mod copy_limit;
 mod keywords;
 mod mapping;
 mod read;

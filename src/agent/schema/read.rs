@@ -5,8 +5,8 @@ use std::{ptr, slice};
 use serde_json::{Map, Value};
 
 use super::{
-    allowance::Allowance,
     combine::{alternatives, intersect, unite},
+    copy_limit::CopyLimit,
     keywords::{entries, field, leave_children_out, names, read_enum, read_plain_keyword},
     references::{References, short_name},
     shape::{ANY_TYPE, Additional, NO_TYPE, NULL, Shape, Text},
@@ -21,19 +21,19 @@ const DEPTHS: [usize; 7] = [16, 8, 6, 4, 3, 2, 1];
 const MAX_NESTING: usize = 64;
 
 pub fn read_document(document: &Value) -> Shape<'_> {
-    let allowance = Allowance::new(document);
+    let copy_limit = CopyLimit::new(document);
     let mut reader = Reader {
         references: References::new(document),
         enclosing: Vec::new(),
         recursive: Vec::new(),
         open_references: 0,
-        allowance,
+        copy_limit,
     };
     let mut shape = Shape::any();
     for depth in DEPTHS {
-        reader.allowance = allowance;
+        reader.copy_limit = copy_limit;
         shape = reader.read(document, depth);
-        if !reader.allowance.is_used_up() {
+        if !reader.copy_limit.is_used_up() {
             break;
         }
     }
@@ -47,7 +47,7 @@ struct Reader<'a> {
     /// Those of them that were found to contain themselves, with the name that they go by.
     recursive: Vec<(&'a Value, &'a str)>,
     open_references: usize,
-    allowance: Allowance,
+    copy_limit: CopyLimit,
 }
 
 impl<'a> Reader<'a> {
@@ -56,11 +56,11 @@ impl<'a> Reader<'a> {
             return Shape::of(if schema == false { NO_TYPE } else { ANY_TYPE });
         };
         let is_copy = self.open_references > 0;
-        if self.enclosing.len() >= MAX_NESTING || (is_copy && self.allowance.is_used_up()) {
+        if self.enclosing.len() >= MAX_NESTING || (is_copy && self.copy_limit.is_used_up()) {
             return Shape::unknown();
         }
         if is_copy {
-            self.allowance.spend_on(keywords);
+            self.copy_limit.spend_on(keywords);
         }
         self.enclosing.push(schema);
         let mut shape = Shape::any();

@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// How long to wait for the counts of tokens, and for the end of the response, after the answer.
-const LAST_EVENT_PATIENCE: Duration = Duration::from_secs(5);
+const LAST_EVENT_TIMEOUT: Duration = Duration::from_secs(5);
 
 const MAX_QUOTED_BYTES: usize = 300;
 
@@ -67,7 +67,7 @@ pub async fn receive(
                 }
                 continue;
             }
-            () = async { tokio::time::sleep(LAST_EVENT_PATIENCE).await }, if decoder.is_finished() => break,
+            () = async { tokio::time::sleep(LAST_EVENT_TIMEOUT).await }, if decoder.is_finished() => break,
         };
         let Ok(Some(line)) = line else { break };
         let line = utf8_lossy(&line);

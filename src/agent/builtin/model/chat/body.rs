@@ -165,8 +165,8 @@ impl<'a> Body<'a> {
                 }
             }
         }
-        let is_openais = model.name.starts_with("gpt-") && !model.name.starts_with("gpt-oss");
-        let output_limit = if learnt.max_completion_tokens || is_openais {
+        let is_openai_model = model.name.starts_with("gpt-") && !model.name.starts_with("gpt-oss");
+        let output_limit = if learnt.max_completion_tokens || is_openai_model {
             OutputLimit::MaxCompletionTokens
         } else {
             OutputLimit::MaxTokens

@@ -3,7 +3,7 @@
 use crate::agent::builtin::message::{Answer, Content, Message, join_user_messages};
 
 /// Stands between results and a user message. It is harmless if a model copies it.
-const BRIDGE: &str = "<internal>Noted.</internal>";
+const FILLER_ANSWER: &str = "<internal>Noted.</internal>";
 
 const IMAGES_OF_RESULTS: &str = "The images from those tool results:";
 
@@ -12,7 +12,7 @@ pub fn alternate(messages: &[Message]) -> Vec<Message> {
     let mut ordered = Vec::new();
     let mut push = |message: Message| {
         if message.is_from_user() && matches!(ordered.last(), Some(Message::Results { .. })) {
-            ordered.push(Message::Assistant(Answer::ours(BRIDGE)));
+            ordered.push(Message::Assistant(Answer::ours(FILLER_ANSWER)));
         }
         ordered.push(message);
     };

@@ -6,19 +6,19 @@ use super::keywords::entries;
 use crate::agent::json::{items, string};
 
 /// About how many bytes may be copied for references, beyond twice the size of the document.
-const COPY_ALLOWANCE: usize = 64 * 1024;
+const BASE_BYTES: usize = 64 * 1024;
 
-/// What a value counts for in that allowance, apart from its text.
+/// What a value counts for towards the limit, apart from its text.
 const VALUE_SIZE: usize = 4;
 
 #[derive(Clone, Copy)]
-pub struct Allowance {
+pub struct CopyLimit {
     bytes_left: usize,
 }
 
-impl Allowance {
+impl CopyLimit {
     pub fn new(document: &Value) -> Self {
-        let bytes_left = COPY_ALLOWANCE + 2 * size(document, usize::MAX);
+        let bytes_left = BASE_BYTES + 2 * size(document, usize::MAX);
         Self { bytes_left }
     }
 

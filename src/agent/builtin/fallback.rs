@@ -22,7 +22,8 @@ const QUICK_RETRY: Duration = Duration::from_secs(2);
 /// The host waits out a longer pause, so that it holds no sandbox and the chat is told.
 const MAX_WAIT: Duration = Duration::from_secs(10);
 
-pub struct Roster {
+/// The models that a turn may ask, in the order of its fallbacks.
+pub struct FallbackChain {
     max_retries: u32,
     entries: Vec<Entry>,
     /// A model that has taken over keeps the rest of the turn.
@@ -38,7 +39,7 @@ struct Entry {
     last_fault: Option<Fault>,
 }
 
-impl Roster {
+impl FallbackChain {
     /// `models` must not be empty.
     pub fn new(models: &[Model], in_outage: bool) -> Self {
         let now = Instant::now();
@@ -132,12 +133,12 @@ mod tests {
             id: index.to_string(),
             ..Model::default()
         };
-        let mut roster = Roster::new(&Vec::from_iter((0..causes.len()).map(model)), false);
+        let mut models = FallbackChain::new(&Vec::from_iter((0..causes.len()).map(model)), false);
         let deadline = Instant::now() + Duration::from_secs(900);
         let mut asked = String::new();
         loop {
-            asked += &roster.current().id;
-            match roster.after_fault(Fault::new(causes[roster.current], ""), deadline) {
+            asked += &models.current().id;
+            match models.after_fault(Fault::new(causes[models.current], ""), deadline) {
                 Ok(time) => tokio::time::sleep_until(time).await,
                 Err(_) => return asked,
             }
