@@ -62,7 +62,7 @@ fn results_dir() -> PathBuf {
 }
 
 pub fn start(gateway: Gateway) -> anyhow::Result<()> {
-    let group = std::env::var("NONNACLAW_GROUP").context("NONNACLAW_GROUP")?;
+    let group = std::env::var("NONNACLAW_GROUP").context("NONNACLAW_GROUP is not set")?;
     let watcher = RequestWatcher::new()?;
     tokio::spawn(serve(gateway, group.into(), watcher));
     Ok(())

@@ -80,22 +80,22 @@ fn read(folder: &Path) -> Entry {
 /// One line for each entry. If they do not fit, the longest descriptions are cut, and only when
 /// none is left are the last entries left out.
 fn fit(entries: &[Entry], max_bytes: usize) -> Vec<String> {
-    let mut max_description = entries.iter().map(|it| it.description.len()).max();
+    let lengths = entries.iter().map(|entry| entry.description.len());
+    let mut max_description = lengths.max().unwrap_or(0);
     loop {
-        let limit = max_description.unwrap_or(0);
         let mut total = 0;
         let lines: Vec<_> = entries
             .iter()
-            .map(|entry| line_for(entry, limit))
+            .map(|entry| line_for(entry, max_description))
             .take_while(|line| {
                 total += line.len();
                 total <= max_bytes
             })
             .collect();
-        if lines.len() == entries.len() || limit == 0 {
+        if lines.len() == entries.len() || max_description == 0 {
             return lines;
         }
-        max_description = Some(limit * 3 / 4);
+        max_description = max_description * 3 / 4;
     }
 }
 

@@ -11,6 +11,9 @@ const BASE_NAME_BYTES: usize = 1800;
 const NAME_BYTES_PER_TOOL: usize = 4;
 const MAX_NAME_BYTES: usize = 6000;
 
+/// In a small context, the names take about 4% of it.
+const CONTEXT_TOKENS_PER_NAME_BYTE: usize = 8;
+
 /// With one name a line, a change of the list is told as a short diff.
 const SEPARATOR: &str = "\n";
 
@@ -40,7 +43,7 @@ pub fn sections(turn: &Turn, tools: &[Tool]) -> Vec<Section> {
         let count: usize = on_demand.values().map(Vec::len).sum();
         let max_bytes = (BASE_NAME_BYTES + count * NAME_BYTES_PER_TOOL)
             .min(MAX_NAME_BYTES)
-            .min(turn.model.context_tokens as usize / 8);
+            .min(turn.model.context_tokens as usize / CONTEXT_TOKENS_PER_NAME_BYTE);
         sections.push(Section::new("tools on demand", ON_DEMAND));
         sections.extend(list_names(&on_demand, max_bytes));
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 /// sandbox. Each message is a big-endian `u64`: the bytes in deleted files that they hold open.
 pub const LINK: &str = "disk";
 
-/// A smaller change in free space is not worth a look.
+/// A smaller change in free space is not reported.
 pub const MIN_CHANGE_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

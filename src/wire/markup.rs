@@ -43,6 +43,13 @@ struct Found<'a> {
     after: &'a str,
 }
 
+impl Found<'_> {
+    /// This holds for a list in which each opening tag is followed by its closing tag.
+    fn is_opening(&self) -> bool {
+        self.index.is_multiple_of(2)
+    }
+}
+
 /// What the user is to see of a text.
 pub fn visible(text: &str) -> String {
     without_internal(&without_reasoning(text))
@@ -56,7 +63,7 @@ pub fn without_reasoning(text: &str) -> String {
     let mut has_reasoned = false;
     while let Some(found) = find_tag(rest, REASONING_TAGS.as_flattened()) {
         let [_, closing] = REASONING_TAGS[found.index / 2];
-        let is_opening = found.index % 2 == 0;
+        let is_opening = found.is_opening();
         visible += found.before;
         let tag = &rest[found.before.len()..rest.len() - found.after.len()];
         if !is_opening && !is_inside_sentence(&found) {
@@ -86,7 +93,7 @@ pub fn without_reasoning(text: &str) -> String {
 /// Whether a text's reasoning ends with a tag, and does not begin with one.
 pub fn has_unopened_reasoning(text: &str) -> bool {
     find_tag(text, REASONING_TAGS.as_flattened())
-        .is_some_and(|found| found.index % 2 == 1 && !is_inside_sentence(&found))
+        .is_some_and(|found| !found.is_opening() && !is_inside_sentence(&found))
 }
 
 /// Removes `<internal>…</internal>`. An unclosed tag hides the rest.
@@ -95,7 +102,7 @@ pub fn without_internal(text: &str) -> String {
     let mut visible = String::new();
     let mut rest = text;
     while let Some(found) = find_tag(rest, &tags) {
-        let is_opening = tags[found.index] == INTERNAL_START;
+        let is_opening = found.is_opening();
         let start = overlooked_opening(found.before).filter(|_| !is_opening);
         visible += &found.before[..start.unwrap_or(found.before.len())];
         rest = found.after;
@@ -106,7 +113,7 @@ pub fn without_internal(text: &str) -> String {
                 return visible.trim().into();
             };
             rest = inner.after;
-            if tags[inner.index] == INTERNAL_START {
+            if inner.is_opening() {
                 depth += 1;
             } else {
                 depth -= 1;
@@ -222,14 +229,14 @@ fn code_length(text: &str) -> usize {
     };
     let content = text.trim_start_matches(mark);
     let marks = &text[..text.len() - content.len()];
-    let reach = match (mark, marks.len()) {
+    let searched = match (mark, marks.len()) {
         (_, FENCE_LENGTH..) => content,
         ('`', _) => content.lines().next().unwrap_or_default(),
         _ => "",
     };
     // One backtick with a space on its inner side is a stray one.
-    let is_code = |end: &usize| marks.len() > 1 || reach[..*end].trim().len() == *end;
-    let end = reach.find(marks).filter(is_code);
+    let is_code = |end: &usize| marks.len() > 1 || searched[..*end].trim().len() == *end;
+    let end = searched.find(marks).filter(is_code);
     marks.len() + end.map_or(0, |end| end + marks.len())
 }
 

@@ -64,8 +64,8 @@ pub fn keep_ends(text: &str, max_bytes: usize) -> String {
     format!("{head}[… {cut_bytes} bytes cut …]{tail}")
 }
 
-/// `text` without its opening sentences, or its opening or closing lines, if those only repeat `said`. Blank lines and the
-/// spaces around a line do not count.
+/// `text` without its opening sentences, or its opening or closing lines, if those only repeat
+/// `said`. Blank lines and the spaces around a line do not count.
 pub fn without_lines(text: &str, said: &str) -> String {
     let said_sentences = Some(said.trim()).filter(|said| said.ends_with(['.', '!', '?']));
     if let Some(rest) = said_sentences.and_then(|said| text.strip_prefix(said)?.strip_prefix(' ')) {

@@ -49,7 +49,7 @@ impl<'a> CallRunner<'a> {
             if context.cancellation.is_cancelled() {
                 return;
             }
-            // The link is read on this thread, and not every call gives it a chance to be.
+            // Let the host's orders be read. They share this thread, and some calls never yield it.
             tokio::task::yield_now().await;
             if !context.steering.is_empty() {
                 return self
@@ -121,7 +121,7 @@ impl<'a> CallRunner<'a> {
                 let result = call_host_tool(context.gateway, group, name, &call.arguments).await;
                 match &result {
                     Ok(answer) if answer.was_made => self.made.add(written, &answer.output),
-                    // Reminders of many such failures could be compacted away again and again.
+                    // The host could not make this call, so it is safe to repeat.
                     Ok(_) => {}
                     Err(error) if error.is::<NotDelivered>() => {
                         self.report_call(call, &mut context.reporter).await;

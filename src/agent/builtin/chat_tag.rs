@@ -1,6 +1,6 @@
-//! Leaves out of a prompt's `<chat>` tag what the one before it has said.
+//! Leaves the chat and the time zone out of a prompt's `<chat>` tag if the tag before it has the same.
 //!
-//! The stored prompts stay whole. So after a compaction, the first one that is left says it all.
+//! The stored prompts stay whole. So after a compaction, the first remaining prompt has both again.
 
 use std::ops::Range;
 

@@ -23,7 +23,7 @@ pub struct Conversation {
     version: String,
     #[serde(rename = "learnt")]
     pub told: Told,
-    /// By each model's identity.
+    /// What has been learnt of each model, by its [`identity`].
     #[serde(default)]
     pub models: BTreeMap<String, Learnt>,
     /// It is empty before the first turn that keeps one.
@@ -87,7 +87,8 @@ impl Conversation {
         }
     }
 
-    /// False if there were none. The text and the calls stay.
+    /// Removes each answer's bound parts, and returns false if there were none. The text and the
+    /// calls stay.
     pub fn forget_bound_parts(&mut self) -> bool {
         let answers = self.messages.iter_mut().filter_map(Message::answer_mut);
         answers.filter_map(|answer| answer.bound.take()).count() > 0

@@ -28,7 +28,7 @@ pub enum Finding {
     Changed(String),
     /// This model cannot answer now, whatever the messages are.
     ModelFailed(Fault),
-    /// The new messages themselves are refused.
+    /// The new messages themselves are refused, or the host refuses the request.
     NoRemedy,
 }
 

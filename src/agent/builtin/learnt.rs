@@ -40,11 +40,12 @@ pub struct Learnt {
 }
 
 impl Learnt {
+    /// Forgets what the server has refused, once the last refusal is old.
     pub fn forget_if_old(&mut self) {
         let age = Timestamp::now().as_second() - self.since.as_second();
         if !(0..LIFETIME_SECONDS).contains(&age) {
             *self = Self {
-                // No refusal would teach this again before it is needed.
+                // This is learnt only from an answer, whose draft has by then shown its reasoning.
                 has_unopened_reasoning: self.has_unopened_reasoning,
                 ..Self::default()
             };

@@ -1,4 +1,4 @@
-//! Keeps a turn from repeating a call that a compaction has taken out of the model's sight. The
+//! Keeps a turn from repeating a call that a compaction has removed from the conversation. The
 //! request stays in the conversation, and a summary may leave out what was done about it.
 
 use std::collections::HashMap;

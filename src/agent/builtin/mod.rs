@@ -34,7 +34,7 @@ use crate::wire::End;
 /// The host stores its conversation.
 #[derive(Default)]
 pub struct Builtin {
-    /// That of the last turn. Rewriting many schemas takes time.
+    /// The last turn's toolbox is kept, because rewriting many schemas takes time.
     toolbox: Option<Toolbox>,
 }
 

@@ -24,6 +24,9 @@ const MIN_CONTEXT_TOKENS: u32 = 1024;
 /// How often a size is lowered before the server is taken to want something else.
 const MAX_LOWERINGS: usize = 3;
 
+/// How often a router may have no server with tools before the turn goes on without them.
+const MAX_WAITS_FOR_TOOLS: usize = 2;
+
 pub enum Remedy {
     /// The next request differs in this way.
     Applied(String),
@@ -42,19 +45,21 @@ pub struct Recovery {
 
 impl Recovery {
     pub fn apply(&mut self, state: &mut TurnState<'_>, fault: &Fault) -> Remedy {
-        let this = (state.models.current().id.clone(), fault.cause);
+        let occurrence = (state.models.current().id.clone(), fault.cause);
         let repeats = self
             .faults
             .iter()
-            .filter(|earlier| **earlier == this)
+            .filter(|earlier| **earlier == occurrence)
             .count();
-        self.faults.push(this);
+        self.faults.push(occurrence);
         let change = match fault.cause {
             Cause::RefusedByHost => return Remedy::None,
             cause if cause.is_outage() => return Remedy::WaitOrFallBack,
             Cause::GarbledCall => return Remedy::WaitOrFallBack,
             // It may pass at once, and a fallback with tools is better than this model without.
-            Cause::NoToolsForNow if repeats < 2 || state.models.has_untried_model() => {
+            Cause::NoToolsForNow
+                if repeats < MAX_WAITS_FOR_TOOLS || state.models.has_untried_model() =>
+            {
                 return Remedy::WaitOrFallBack;
             }
             Cause::ToolsNeedResponses if repeats > 0 => return Remedy::WaitOrFallBack,

@@ -36,6 +36,7 @@ pub fn request(conversation: &Conversation, model: &Model) -> Request {
     let author = identity(&model);
     let mut messages = conversation.messages.clone();
     let pictures_past_limit = show_pictures(&mut messages, &model);
+    // Bound parts go back to the server only while this description of the request stays the same.
     let mut view = Some(format!(
         "{} {} {} {} {pictures_past_limit}",
         system.len(),
@@ -95,7 +96,8 @@ fn offered_tools(prefix: &Prefix, model: &Model, learnt: &Learnt) -> Vec<Offered
     prefix.tools.iter().filter(is_offered).cloned().collect()
 }
 
-/// Hides the pictures that the model does not take. Returns how many were only too many.
+/// Hides the pictures that the model does not take. Returns how many of them were hidden only
+/// because of `max_images`.
 fn show_pictures(messages: &mut [Message], model: &Model) -> usize {
     let author = identity(model);
     hide_pictures(messages, |picture| {

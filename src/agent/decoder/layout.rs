@@ -15,6 +15,9 @@ const MIN_PARAGRAPH_DISTANCE: f64 = 1.8;
 /// A glyph that is drawn again this close to itself only makes it look bold.
 const MAX_REPEAT_DISTANCE: f64 = 0.08;
 
+/// The directions of two glyphs on one line differ by at most about 25 degrees.
+const MIN_DIRECTION_COSINE: f64 = 0.9;
+
 pub struct Glyph {
     pub text: String,
     /// From the upper left corner of the page.
@@ -37,7 +40,8 @@ impl Glyph {
     }
 
     fn is_on_line_of(&self, other: &Self) -> bool {
-        self.direction.dot(other.direction) > 0.9 && self.line_distance(other) < MIN_LINE_DISTANCE
+        self.direction.dot(other.direction) > MIN_DIRECTION_COSINE
+            && self.line_distance(other) < MIN_LINE_DISTANCE
     }
 
     fn repeats(&self, other: &Self) -> bool {

@@ -9,6 +9,8 @@ use image::{
 
 const MAX_MEGAPIXELS: u64 = 120;
 
+const MAX_HEIC_THREADS: usize = 4;
+
 const ADVICE: &str = "ask for it as a JPEG or PNG";
 
 /// HEIC and AVIF are both kinds of HEIF.
@@ -48,7 +50,7 @@ fn explain(error: ImageError) -> anyhow::Error {
 /// The decoder turns the image itself.
 fn decode_heic(bytes: &[u8]) -> anyhow::Result<DynamicImage> {
     let options = heifer::Options {
-        max_threads: 4,
+        max_threads: MAX_HEIC_THREADS,
         max_pixels: MAX_MEGAPIXELS * 1_000_000,
     };
     let decoded = heifer::decode_rgba8(bytes, &options).map_err(|error| {

@@ -1,4 +1,5 @@
-//! OpenAI's Responses API. Nothing is stored at the provider, so each request carries all.
+//! OpenAI's Responses API. Nothing is stored at the provider, so each request carries the whole
+//! conversation.
 
 mod body;
 mod stream;

@@ -213,13 +213,19 @@ impl Item {
                 call_id,
                 name,
                 arguments,
-            } => json!({
-                "type": "function_call",
-                "id": id.as_ref()?,
-                "call_id": call_id,
-                "name": name,
-                "arguments": exact::to_string(&Some(Call::parse_arguments(arguments)).filter(exact::is_object)?),
-            }),
+            } => {
+                let arguments = Call::parse_arguments(arguments);
+                if !exact::is_object(&arguments) {
+                    return None;
+                }
+                json!({
+                    "type": "function_call",
+                    "id": id.as_ref()?,
+                    "call_id": call_id,
+                    "name": name,
+                    "arguments": exact::to_string(&arguments),
+                })
+            }
             Self::Reasoning {
                 id,
                 encrypted_content,
