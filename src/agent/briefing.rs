@@ -2,12 +2,14 @@
 //!
 //! Providers cache by the start of a conversation, and bind the model's reasoning to it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use similar::{DiffOp, DiffTag, TextDiff};
 
-use crate::wire::{Section, text::keep_ends};
+use crate::wire::{Section, paths::GROUP, text::keep_ends};
+
+pub const MEMORY_END_TAG: &str = "</memory>";
 
 /// How much of a text that no longer holds is quoted.
 const MAX_REPEATED_BYTES: usize = 500;
@@ -121,19 +123,33 @@ impl<'a> Versions<'a> {
 
     fn describe(&self, name: &str) -> String {
         if !self.told.is_empty() {
-            let diff = TextDiff::configure()
-                .timeout(DIFF_TIMEOUT)
-                .diff_lines(self.told, self.current)
-                .unified_diff()
-                .context_radius(DIFF_CONTEXT_LINES)
-                .missing_newline_hint(false)
-                .to_string();
+            let diff = self.diff();
             if diff.len() < self.current.len() {
-                return element("changed", &format!("{name}\n{diff}"));
+                // The agent's working directory goes without saying.
+                let name = Path::new(name).strip_prefix(GROUP).unwrap_or(name.as_ref());
+                return escape(&format!("{}\n{diff}", name.display()));
             }
         }
         let removed = keep_ends(self.told, MAX_REPEATED_BYTES);
         element("no-longer", &removed) + &element("from-now", self.current)
+    }
+
+    /// Each line starts with a mark, so none can pass for the name of a section.
+    fn diff(&self) -> String {
+        let told = self.told.trim_end_matches(MEMORY_END_TAG);
+        let current = self.current.trim_end_matches(MEMORY_END_TAG);
+        // New lines at the end need nothing around them to show where they are.
+        let is_appended = told.ends_with('\n') && current.starts_with(told);
+        let context_lines = if is_appended { 0 } else { DIFF_CONTEXT_LINES };
+        let diff = TextDiff::configure()
+            .timeout(DIFF_TIMEOUT)
+            .diff_lines(told, current);
+        let describe = |operations: &Vec<DiffOp>| {
+            let changes = operations.iter().flat_map(|it| diff.iter_changes(it));
+            let lines = changes.map(|it| format!("{}{}\n", it.tag(), it.value().trim_end()));
+            String::from_iter(lines)
+        };
+        Vec::from_iter(diff.grouped_ops(context_lines).iter().map(describe)).join(" …\n")
     }
 }
 
@@ -142,7 +158,11 @@ pub fn element(name: &str, text: &str) -> String {
     if text.is_empty() {
         return String::new();
     }
-    format!("<{name}>{}</{name}>\n", text.replace('<', "&lt;"))
+    format!("<{name}>{}</{name}>\n", escape(text))
+}
+
+fn escape(text: &str) -> String {
+    text.replace('<', "&lt;")
 }
 
 /// `prompt`, after the changes that the model is to know of first.
@@ -150,7 +170,7 @@ pub fn with_update(changes: &str, prompt: &str) -> String {
     if changes.is_empty() {
         return prompt.into();
     }
-    format!("<update>\n{changes}</update>\n{prompt}")
+    format!("<update>{}</update>{prompt}", changes.trim_end())
 }
 
 #[cfg(test)]
@@ -185,6 +205,23 @@ mod tests {
         assert!(
             told.contains("-Fact 77.\n+Vegetarian.") && told.len() < 200,
             "{told}"
+        );
+    }
+
+    #[test]
+    fn a_change_has_a_line_on_each_side_unless_it_is_added_at_the_end() {
+        let memory = |text| {
+            let whole = format!("<memory>\n# Pia\n- tea\n# Ugo\n{text}</memory>");
+            vec![Section::new(format!("{GROUP}/CLAUDE.md"), whole)]
+        };
+        let mut briefing = Briefing::new(memory("- figs\n"));
+        assert_eq!(
+            briefing.tell_changes(&memory("- figs\n<b>\n")),
+            "CLAUDE.md\n+&lt;b>\n"
+        );
+        assert_eq!(
+            briefing.tell_changes(&memory("- nuts\n<b>\n")),
+            "CLAUDE.md\n # Ugo\n-- figs\n+- nuts\n &lt;b>\n"
         );
     }
 }

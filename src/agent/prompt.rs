@@ -7,7 +7,7 @@ use std::{
 
 use rustix::fs::{Access, OFlags};
 
-use super::{disk, file, playbooks};
+use super::{briefing::MEMORY_END_TAG, disk, file, playbooks};
 use crate::wire::{
     Model, Section, Turn, Web,
     paths::{EXTRA, GLOBAL, GROUP, IPC},
@@ -170,7 +170,7 @@ fn read_memory(path: &Path, max_bytes: usize) -> Option<String> {
         ""
     };
     Some(format!(
-        "<memory file=\"{}\">\n{text}{cut_notice}\n</memory>",
+        "<memory file=\"{}\">\n{text}{cut_notice}\n{MEMORY_END_TAG}",
         path.display()
     ))
 }

@@ -65,7 +65,10 @@ fn request_sizes() {
     for (when, bytes) in [
         ("for each message", overhead.plain),
         ("after the agent edits its memory", overhead.after_own_edit),
-        ("after the owner edits it", overhead.after_owners_edit),
+        (
+            "after the owner adds a line to it",
+            overhead.after_owners_edit,
+        ),
     ] {
         let what = format!("Uncached beside the talk, {when}");
         rows.push(bytes_goal(&what, bytes, MAX_OVERHEAD));

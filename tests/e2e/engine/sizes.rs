@@ -19,7 +19,7 @@ fn hi_stays_small_on_every_api_however_many_tools_there_are() {
 }
 
 #[test]
-fn a_message_costs_its_words_and_100_bytes_also_after_the_agent_edits_its_memory() {
+fn a_message_costs_its_words_and_100_bytes_also_after_an_edit_of_memory() {
     let rig = Rig::new(obey);
     sizes::start(&rig, "", 0);
     sizes::turn(&rig, "hi");
@@ -27,7 +27,7 @@ fn a_message_costs_its_words_and_100_bytes_also_after_the_agent_edits_its_memory
     assert!(overhead.plain <= 100, "{}", overhead.plain);
     assert_eq!(overhead.after_own_edit, overhead.plain);
     let after_owners_edit = overhead.after_owners_edit;
-    assert!(after_owners_edit <= 250, "{after_owners_edit}");
+    assert!(after_owners_edit <= 100, "{after_owners_edit}");
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn the_chat_and_the_zone_are_given_when_they_change_and_again_after_a_compaction
     has(&prompt_of("one"), place);
     let second = prompt_of("two");
     has(&second, "<chat now=\"");
-    has(&second, r#"<message sender="pia" name="Pia">two"#);
+    has(&second, r#"<message sender="pia">two"#);
     lacks(&second, "zone");
     rig.ask("main", "three");
     has(&last(&rig).prompt(), r#" id="terminal""#);

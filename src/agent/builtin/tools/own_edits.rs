@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{files::resolve, local::LocalTool};
 use crate::agent::{
-    briefing::ChangedLine,
+    briefing::{ChangedLine, MEMORY_END_TAG},
     builtin::{
         conversation::Conversation,
         message::{Call, finished_calls},
@@ -21,7 +21,7 @@ pub fn count_own_edits_as_told(conversation: &mut Conversation, current: &Prefix
         .filter_map(|(call, result)| (!result.failed).then_some(call))
         .collect();
     let is_own = |section: &str, line: &ChangedLine| {
-        let is_frame = line.text.starts_with("<memory file=") || line.text == "</memory>";
+        let is_frame = line.text.starts_with("<memory file=") || line.text == MEMORY_END_TAG;
         let mut edits = successful_calls
             .iter()
             .filter(|call| may_edit(call, section));
