@@ -105,10 +105,15 @@ pub fn query_words(query: &str) -> Vec<Word> {
 
 /// The text of each word, in order.
 pub fn split(text: &str) -> Vec<String> {
-    let text = without_accents(&simplify(text));
     let is_in_word = |character: char| character.is_alphanumeric() || is_combining_mark(character);
     let mut words = Vec::new();
-    for run in text.split(|character| !is_in_word(character)) {
+    // Unicode's tables are slow, and most words do not need them.
+    let pieces = text.split_ascii_whitespace();
+    let simplified = Vec::from_iter(pieces.map(|piece| without_accents(&simplify(piece))));
+    let runs = simplified
+        .iter()
+        .flat_map(|piece| piece.split(|it| !is_in_word(it)));
+    for run in runs {
         let characters: Vec<char> = run.chars().collect();
         for part in characters.chunk_by(|one, next| is_unspaced(*one) == is_unspaced(*next)) {
             if is_unspaced(part[0]) {
