@@ -2,6 +2,7 @@
 //!
 //! This program is also each server that the daemon talks to, and the client inside a sandbox.
 
+mod assistants;
 mod client;
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
@@ -55,6 +56,8 @@ enum Role {
     EchoServer { tools: usize },
     #[command(hide = true)]
     ChatServer,
+    #[command(hide = true)]
+    Assistant { contender: assistants::Contender },
     #[command(hide = true, subcommand)]
     Probe(probe::Probe),
 }
@@ -71,6 +74,9 @@ fn main() -> ExitCode {
         Some(Role::EchoServer { tools }) => servers::echo::run(*tools),
         Some(Role::ChatServer) => servers::chat::run(),
         Some(Role::Probe(probe)) => println!("{}", serde_json::json!(probe.run())),
+        Some(Role::Assistant { contender }) => {
+            println!("{}", serde_json::json!(assistants::measure(*contender)))
+        }
         None if OPTIONS.bench => return measure(),
         None => println!("The benchmark is not a test; run scripts/bench."),
     }

@@ -35,6 +35,11 @@ pub fn rss(pid: u64) -> f64 {
     memory(pid, &["Rss:"])
 }
 
+/// The part of its RSS that is no copy of a file, and so is the same whatever else runs.
+pub fn anonymous(pid: u64) -> f64 {
+    memory(pid, &["Anonymous:"])
+}
+
 /// The part of its RSS that no other process shares.
 pub fn private(pid: u64) -> f64 {
     memory(pid, &["Private_Clean:", "Private_Dirty:"])
@@ -69,6 +74,11 @@ fn numbered(directory: &str) -> impl Iterator<Item = u64> + use<> {
 pub fn children(of: u64) -> Vec<u64> {
     let is_child = |pid: &u64| parent(*pid) == of && !command_line(*pid).is_empty();
     numbered("/proc").filter(is_child).collect()
+}
+
+pub fn with_descendants(pid: u64) -> Vec<u64> {
+    let descendants = children(pid).into_iter().flat_map(with_descendants);
+    descendants.chain([pid]).collect()
 }
 
 pub fn has_podman_service(daemon: u64) -> bool {

@@ -1,12 +1,7 @@
 //! How each assistant is set up, started and asked. All use Chat Completions, with their default tools.
 
 use std::{
-    fs::File,
-    io,
-    net::TcpStream,
-    os::unix::net::UnixStream,
-    process::Command,
-    time::Instant,
+    fs::File, io, net::TcpStream, os::unix::net::UnixStream, process::Command, time::Instant,
 };
 
 use serde_json::json;

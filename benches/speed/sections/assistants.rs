@@ -69,7 +69,9 @@ pub fn run() {
     });
     let names = contenders.iter().map(|contender| contender.name());
     table(&Vec::from_iter(["What"].into_iter().chain(names)), rows);
-    note("A message is timed from its sending, through each assistant's API, to the model's request.");
+    note(
+        "A message is timed from its sending, through each assistant's API, to the model's request.",
+    );
 }
 
 /// This program measures each in a process of its own, which for a peer has no outside network.

@@ -4,7 +4,7 @@ use std::{thread, time::Duration};
 
 use crate::{
     harness::Rig,
-    process::{children, command_line, has_podman_service, private, rss, switches},
+    process::{anonymous, children, command_line, has_podman_service, rss, switches},
     relays::{PEER, Relay},
     report::{goal, goal_within, note, size, table},
     setup::{SCOPED, chat_groups, chat_skill, echo_skill, running},
@@ -42,7 +42,7 @@ pub fn run() {
             .map(|(pid, reads)| scope.spawn(move || watch(pid, &reads, seconds)))
             .map(|done| done.join().unwrap())
     });
-    let row = |name: &str, pid| vec![name.into(), size(rss(pid)), size(private(pid))];
+    let row = |name: &str, pid| vec![name.into(), size(rss(pid)), size(anonymous(pid))];
     let rows = |name: &str, rig: &Rig| {
         let helpers = helpers(rig)
             .into_iter()
@@ -57,13 +57,8 @@ pub fn run() {
         rows("nonnaclaw, one polled chat", &polled),
         vec![row(PEER, peer)],
     ];
-    table(
-        &["Process", "RSS", "Not shared with another process"],
-        rows.concat(),
-    );
-    note(
-        "Each relay has served one call. The two daemons share their code's pages. No MCP server is counted.",
-    );
+    table(&["Process", "RSS", "Anonymous memory"], rows.concat());
+    note("Each relay has served one call. No MCP server or sandbox is counted.");
 
     goal_within(
         "Daemon's idle RSS with one skill",
@@ -77,7 +72,7 @@ pub fn run() {
         .filter(|rig| has_podman_service(rig.pid()))
         .count();
     goal(
-        "Podman services while no sandbox runs",
+        "Podman services while idle",
         "none",
         left.to_string(),
         left == 0,

@@ -1,5 +1,6 @@
 //! The sections, in the order that they run.
 
+mod assistants;
 mod backlog;
 mod calls;
 mod chats;
@@ -19,7 +20,8 @@ mod tokens;
 mod tools;
 mod turns;
 
-pub const ALL: [(&str, fn()); 19] = [
+pub const ALL: [(&str, fn()); 20] = [
+    ("assistants", assistants::run),
     ("calls", calls::run),
     ("confined", confined::run),
     ("idle", idle::run),

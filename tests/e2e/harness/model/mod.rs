@@ -96,6 +96,7 @@ async fn respond(
     let (head, body) = request.into_parts();
     let bytes = body.collect().await?.to_bytes();
     let request = Arc::new(Request {
+        arrived: std::time::Instant::now(),
         path: head.uri.path().into(),
         headers: head.headers,
         body: serde_json::from_slice(&bytes).unwrap_or_default(),

@@ -1,5 +1,7 @@
 //! A request as it arrived, and ways to read it whatever its API.
 
+use std::time::Instant;
+
 use bytes::Bytes;
 use hyper::HeaderMap;
 use serde_json::Value;
@@ -32,6 +34,8 @@ pub struct Request {
     pub body: Value,
     /// The body as it was sent.
     pub bytes: Bytes,
+    /// When the body's last byte came.
+    pub arrived: Instant,
 }
 
 /// The items of a list. Any other value has none.
