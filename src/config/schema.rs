@@ -1,9 +1,15 @@
 //! The JSON schema, generated from the types.
 
 use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::types::Config;
+use super::{
+    key::{self, Key},
+    types::Config,
+};
+
+/// Stands for a name that the user chooses, as in `groups.NAME`.
+const ANY_NAME: &str = "NAME";
 
 /// The schema as `nonnaclaw schema` prints it. It follows draft 7, which editors support best.
 pub fn generate() -> Value {
@@ -33,8 +39,7 @@ fn simplify_node(node: &mut Schema) {
 
 /// What a node of the schema accepts, in words, such as "a string or a list".
 pub fn describe(schema: &Value, node: &Value) -> String {
-    let reference = node["$ref"].as_str();
-    if let Some(name) = reference.and_then(|target| target.strip_prefix("#/definitions/")) {
+    if let Some(name) = definition_name(node) {
         return match name {
             "SecretRef" => "a reference such as { env = \"NAME\" }".into(),
             "Span" => "a duration such as \"30s\"".into(),
@@ -49,8 +54,7 @@ pub fn describe(schema: &Value, node: &Value) -> String {
         // `type` is either a list of names or one name.
         let types = list_items(&node["type"]).chain([&node["type"]]);
         alternatives.extend(types.filter_map(describe_type).map(String::from));
-        let subschemas = list_items(&node["anyOf"]).chain(list_items(&node["allOf"]));
-        alternatives.extend(subschemas.map(|subschema| describe(schema, subschema)));
+        alternatives.extend(subschemas(node).map(|subschema| describe(schema, subschema)));
     }
     alternatives.retain(|words| !words.is_empty());
     alternatives.join(" or ")
@@ -67,6 +71,47 @@ fn describe_type(name: &Value) -> Option<&'static str> {
         "object" => Some("a table"),
         _ => None,
     }
+}
+
+/// The tables that may have a key called `name`, the least nested first.
+pub fn tables_with_key(schema: &Value, name: &str) -> Vec<Key> {
+    let mut keys = Vec::new();
+    collect_keys(schema, schema, &[], &mut keys);
+    let mut tables = Vec::new();
+    for mut key in keys {
+        if key.pop().is_some_and(|last| last == name) {
+            tables.push(key);
+        }
+    }
+    tables.sort_by_key(Vec::len);
+    tables
+}
+
+/// Adds each key that the schema declares in `table` or below it. `node` describes that table.
+fn collect_keys(schema: &Value, node: &Value, table: &[String], keys: &mut Vec<Key>) {
+    let definition = definition_name(node).map(|name| &schema["definitions"][name]);
+    for part in subschemas(node).chain(definition) {
+        collect_keys(schema, part, table, keys);
+    }
+    for (name, property) in node["properties"].as_object().into_iter().flatten() {
+        let key = key::join(table, &[name.as_str()]);
+        keys.push(key.clone());
+        collect_keys(schema, property, &key, keys);
+    }
+    let patterns = node["patternProperties"].as_object();
+    let entries = patterns.into_iter().flat_map(Map::values);
+    for entry in entries.chain(node.get("additionalProperties")) {
+        collect_keys(schema, entry, &key::join(table, &[ANY_NAME]), keys);
+    }
+}
+
+/// The name of the definition that `node` refers to, if it is a reference.
+fn definition_name(node: &Value) -> Option<&str> {
+    node["$ref"].as_str()?.strip_prefix("#/definitions/")
+}
+
+fn subschemas(node: &Value) -> impl Iterator<Item = &Value> {
+    list_items(&node["anyOf"]).chain(list_items(&node["allOf"]))
 }
 
 fn list_items(value: &Value) -> impl Iterator<Item = &Value> {

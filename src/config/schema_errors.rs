@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     key::{self, Key},
     problem::Problems,
-    schema::{describe, generate},
+    schema::{describe, generate, tables_with_key},
     secret_patterns::REFERENCE_FORMS,
     suggest::{closest, did_you_mean},
 };
@@ -16,6 +16,9 @@ use crate::domain::text::clip;
 
 /// How much of a wrong value a message quotes.
 const MAX_QUOTED_BYTES: usize = 60;
+
+/// How many tables a message lists for a key that is in the wrong one.
+const MAX_LISTED_TABLES: usize = 6;
 
 const NAME_FIX: &str = "use up to 48 letters and digits, with single `-` or `_` between them";
 
@@ -77,7 +80,7 @@ impl Reporter<'_> {
         };
         let known: Vec<_> = properties.keys().map(String::as_str).collect();
         let fix = did_you_mean(name, known.iter().copied())
-            .unwrap_or_else(|| format!("the keys here are {}", known.join(", ")));
+            .unwrap_or_else(|| fix_for_unknown_key(name, &known));
         self.problems
             .error(&key, "unknown key")
             .fix(fix)
@@ -90,6 +93,28 @@ impl Reporter<'_> {
                 self.left_out.insert(intended_key);
             }
         }
+    }
+}
+
+/// Names the other tables that have a key called `name`, and lists the `known` keys of this one.
+fn fix_for_unknown_key(name: &str, known: &[&str]) -> String {
+    let keys_here = format!("the keys here are {}", known.join(", "));
+    let tables: Vec<_> = tables_with_key(&SCHEMA, name)
+        .iter()
+        .take(MAX_LISTED_TABLES)
+        .map(|table| describe_table(table))
+        .collect();
+    if tables.is_empty() {
+        return keys_here;
+    }
+    format!("it belongs in {}; {keys_here}", tables.join(" or "))
+}
+
+fn describe_table(table: &[String]) -> String {
+    if table.is_empty() {
+        "the top level (above the first table)".into()
+    } else {
+        format!("[{}]", key::dotted(table))
     }
 }
 

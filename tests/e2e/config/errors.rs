@@ -112,6 +112,22 @@ schedules.s = { group = "family", prompt = "p", every = "1h", chat = "chat:x" } 
 }
 
 #[test]
+fn a_key_in_the_wrong_table_is_told_where_it_belongs() {
+    assert_each_case_gives_one(
+        Severity::Error,
+        r#"
+skills.forge.chats = [] => skills.forge.chats it belongs in [groups.NAME]; the keys here are enable,
+scopes.site.mounts = [] => scopes.site.mounts it belongs in [defaults] or [registration] or [groups.NAME];
+skills.chat.outbound.shared_account = true => skills.chat.outbound.shared_account it belongs in [skills.NAME];
+skills.chat.long_poll = true => skills.chat.long_poll it belongs in [skills.NAME.inbound];
+scopes.site.approve = true => scopes.site.approve it belongs in [scopes.NAME.rules.NAME];
+daemon.include = [] => daemon.include it belongs in the top level
+daemon.colour = "red" => daemon.colour unknown key; the keys here are state_dir,
+"#,
+    );
+}
+
+#[test]
 fn a_setting_with_no_effect_is_a_warning() {
     assert_each_case_gives_one(
         Severity::Warning,
