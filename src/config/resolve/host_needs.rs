@@ -136,21 +136,12 @@ fn warn_of_arguments(members: &Members, problems: &mut Problems) {
 }
 
 fn warn_of_paths(members: &Members, reach: &Reach, problems: &mut Problems) {
-    let keys = &members.skill.keys;
     for path in &reach.paths {
         let host = path.host.display();
         if let Some(reason) = refusal(&path.host, &[]) {
             let message = format!("the skill's container cannot have {host}: {reason}");
             let fix = format!("name another path, or {USE_HOST}");
             problems.warn(&path.key, message).fix(fix);
-        } else if path.key == members.key(&["cwd"]) && keys.from.is_none() && keys.paths.is_empty()
-        {
-            let fix = format!(
-                "if the server writes there, add paths = [{{ host = \"{host}\", write = true }}], or only its data directory if a config file is there too; if not, write place = \"container\", which is the default and ends this warning"
-            );
-            problems
-                .warn(&path.key, "a container has its working directory read-only")
-                .fix(fix);
         } else if is_socket(&path.host)
             && (members.skill.services.is_empty() || path.naming != Naming::Mentioned)
         {

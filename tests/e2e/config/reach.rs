@@ -93,6 +93,7 @@ fn check_points_at_what_cannot_work_in_a_container() {
         warning … credentials                  | skills.forge.args = ["/home/pia/.kube/config"]
         warning skills.forge.args.0 … whole path | skills.forge.args = ["--root=~/notes"]
         warning skills.forge.args.0 … `cwd`    | skills.forge.args = ["server.py"]
+        -                                      | skills.forge = { cwd = ".", args = ["server.py"] }
         warning … "nas:PORT"                   | skills.forge.env.DB_HOST = "nas"
         -                                      | skills.forge.env = { DB_HOST = "nas", DB_PORT = "1" }
         warning skills.forge.memory … effect   | skills.forge = { place = "host", memory = "1g" }
