@@ -54,7 +54,7 @@ pub fn warn_of_host_needs(members: &Members, reach: &Reach, problems: &mut Probl
     }
     if members.skill.keys.image.is_none() {
         warn_of_commands(members, reach, problems);
-        warn_of_arguments(members, problems);
+        warn_of_missing_scripts(members, problems);
     }
     warn_of_paths(members, reach, problems);
     for variable in members.variables() {
@@ -109,28 +109,24 @@ fn warn_of_commands(members: &Members, reach: &Reach, problems: &mut Problems) {
     }
 }
 
-fn warn_of_arguments(members: &Members, problems: &mut Problems) {
+/// A script that is named without a directory is looked for in the working directory.
+fn warn_of_missing_scripts(members: &Members, problems: &mut Problems) {
     let keys = &members.skill.keys;
     let may_fill_home = keys.setup.is_some() || keys.package.is_some();
+    if may_fill_home {
+        return;
+    }
     for program in &members.programs {
+        let Some(first) = program.args().next() else {
+            continue;
+        };
+        let is_bare_script = is_script(first.text) && !first.text.contains('/');
         let runs_in_home = members.homes().any(|home| program.process.cwd == home);
-        for (index, arg) in program.args().enumerate() {
-            let is_bare_script = is_script(arg.text) && !arg.text.contains('/');
-            if arg.text.starts_with("~/") || arg.text.contains("=~/") {
-                problems
-                    .warn(
-                        &arg.key,
-                        "`~` in an argument does not lead to your home directory",
-                    )
-                    .fix("write the whole path, or {state} for the skill's own directory");
-            } else if index == 0 && is_bare_script && runs_in_home && !may_fill_home {
-                problems
-                    .warn(
-                        &arg.key,
-                        "this script is looked for in the skill's own, empty directory",
-                    )
-                    .fix("write its whole path, or set `cwd` to its directory");
-            }
+        if is_bare_script && runs_in_home {
+            let message = "this script is looked for in the skill's own, empty directory";
+            problems
+                .warn(&first.key, message)
+                .fix("write its whole path, or set `cwd` to its directory");
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use super::{
     oauth,
-    skill_checks::{check_header_names, check_variable_names, refuse_secrets_in_sandbox},
+    skill_checks::{
+        check_header_names, check_variable_names, refuse_secrets_in_sandbox, warn_of_tildes,
+    },
 };
 use crate::{
     config::{
@@ -58,6 +60,7 @@ pub fn check_against_skill(name: &str, policy: &Policy, problems: &mut Problems)
 pub fn check_overrides(name: &str, scope: &Scope, skill: &Skill, problems: &mut Problems) {
     let table = ["scopes", name];
     check_variable_names(&table, &scope.env, problems);
+    warn_of_tildes(&table, &[], &scope.env, problems);
     check_header_names(&table, &scope.headers, problems);
     if let Some(keys) = &scope.oauth {
         oauth::check(&table, keys, &scope.headers, skill, problems);

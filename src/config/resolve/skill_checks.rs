@@ -29,20 +29,18 @@ pub fn check_skill(config: &Config, name: &Name, skill: &Skill, problems: &mut P
     }
     if skill.place() == Place::Sandbox {
         refuse_host_only_keys(name, skill, problems);
+        refuse_secrets_in_sandbox(&table, &skill.env, problems);
+    } else {
+        check_required_secrets(config, name, skill, problems);
     }
     warn_of_keys_without_effect(name, skill, problems);
+    warn_of_tildes(&table, &skill.args, &skill.env, problems);
     check_variable_names(&table, &skill.env, problems);
     check_header_names(&table, &skill.headers, problems);
     if let Some(keys) = &skill.oauth {
         oauth::check(&table, keys, &skill.headers, skill, problems);
     }
-    if skill.place() == Place::Sandbox {
-        refuse_secrets_in_sandbox(&table, &skill.env, problems);
-    }
     check_required_vars(name, skill, problems);
-    if skill.place() != Place::Sandbox {
-        check_required_secrets(config, name, skill, problems);
-    }
 }
 
 /// Checks a service or a setup step, which is written at `table`.
@@ -51,6 +49,28 @@ pub fn check_helper(table: &[&str], helper: &Helper, problems: &mut Problems) {
         problems.missing_key(table, "command", "\"PROGRAM\"");
     }
     check_variable_names(table, &helper.env, problems);
+    warn_of_tildes(table, &helper.args, &helper.env, problems);
+}
+
+/// Arguments and variables are passed on as they are written. A program that expands a `~` itself
+/// gets the skill's HOME, and not the user's.
+pub fn warn_of_tildes(table: &[&str], args: &[String], env: &TextTable, problems: &mut Problems) {
+    let mut check = |key_in_table: &[&str], text: &str| {
+        if text.split(['=', ':', ',']).any(|it| it.starts_with("~/")) {
+            let key = key::join(table, key_in_table);
+            problems
+                .warn(&key, "`~` does not lead to your home directory here")
+                .fix("write the whole path, or {state} for the skill's own directory");
+        }
+    };
+    for (index, arg) in args.iter().enumerate() {
+        check(&["args", index.to_string().as_str()], arg);
+    }
+    for (name, value) in env {
+        if let TextOrSecret::Text(text) = value {
+            check(&["env", name.as_str()], text);
+        }
+    }
 }
 
 pub fn check_variable_names(table: &[&str], env: &TextTable, problems: &mut Problems) {

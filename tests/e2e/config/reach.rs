@@ -111,6 +111,18 @@ fn check_points_at_what_cannot_work_in_a_container() {
 }
 
 #[test]
+fn a_tilde_in_an_argument_or_a_variable_is_a_warning_wherever_the_skill_runs() {
+    let cases = r#"
+        warning skills.forge.env.D … {state} | skills.forge.env.D = "~/notes"
+        warning skills.forge.env.D           | skills.forge = { place = "container", env.D = "a:~/b" }
+        warning skills.forge.args.1          | skills.forge = { place = "host", args = ["-d", "~/notes"] }
+        warning skills.forge.setup.args.0    | skills.forge.setup = { command = "login", args = ["~/a"] }
+        warning scopes.site.env.D            | scopes.site.env.D = "~/notes"
+        -                                    | skills.forge.env = { A = "{state}/a", B = "https://a.org/~pia/" }"#;
+    assert_findings("", cases);
+}
+
+#[test]
 fn explain_and_the_graph_show_each_skills_reach_with_its_line() {
     let dir = ConfigDir::with_layer(
         "skills.forge.args = ['/srv/\"a\"', 'http://nas:81']\nskills.chat.place = 'host'",
