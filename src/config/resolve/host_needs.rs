@@ -4,11 +4,12 @@ use std::path::Path;
 
 use url::Host;
 
-use super::reach::{Members, Reach, is_script};
+use super::reach::{Members, Reach};
 use crate::{
     config::{container::Naming, desired::Text, key, problem::Problems},
     policy::{
         address::{is_public, parse_host},
+        installation::is_script,
         mount::refusal,
     },
 };
@@ -120,7 +121,7 @@ fn warn_of_missing_scripts(members: &Members, problems: &mut Problems) {
         let Some(first) = program.args().next() else {
             continue;
         };
-        let is_bare_script = is_script(first.text) && !first.text.contains('/');
+        let is_bare_script = is_script(Path::new(first.text)) && !first.text.contains('/');
         let runs_in_home = members.homes().any(|home| program.process.cwd == home);
         if is_bare_script && runs_in_home {
             let message = "this script is looked for in the skill's own, empty directory";

@@ -51,6 +51,7 @@ fn a_skill_that_sees_what_a_group_writes_has_nothing_that_the_group_lacks() {
         error … write all of /srv/docs           | skills.forge.args = ["/srv/docs"]
         -                                        | skills.forge.paths = [{ host = "/srv/docs" }]
         -                                        | skills.forge.args = ["/opt/forge/main.py"]
+        -                                        | skills.forge.args = ["/opt/forge/main.pl"]
         error skills.forge.network … public web  | skills.forge.network = "public"
         -                                        | skills.forge.network = ["a.org"] & groups.family.network = "public"
         -                                        | skills.forge.network = ["b.a.org"] & groups.family.network = ["*.a.org"]

@@ -15,7 +15,6 @@ use self::{
 pub use self::{
     hosts::network_of,
     members::Members,
-    paths::is_script,
     writers::{WritableMounts, Writer},
 };
 use crate::{

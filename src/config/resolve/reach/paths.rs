@@ -12,10 +12,8 @@ use crate::{
         key::{self, Key},
         paths::STATE_PLACEHOLDER,
     },
-    policy::pin::CHAT_PLACEHOLDER,
+    policy::{installation::is_script, pin::CHAT_PLACEHOLDER},
 };
-
-const SCRIPT_EXTENSIONS: [&str; 9] = ["cjs", "jar", "js", "mjs", "php", "py", "rb", "sh", "ts"];
 
 /// The options with which npm and uv are told where a project is.
 const PROJECT_OPTIONS: [&str; 4] = ["--directory", "--from", "--prefix", "--project"];
@@ -63,7 +61,7 @@ pub fn program_paths(members: &Members) -> Vec<NamedPath> {
         add(&process.command, &key::join(&program.table, &["command"]));
         let mut previous = "";
         for arg in program.args() {
-            if is_script(arg.text) || PROJECT_OPTIONS.contains(&previous) {
+            if is_script(Path::new(arg.text)) || PROJECT_OPTIONS.contains(&previous) {
                 add(arg.text, &arg.key);
             }
             previous = arg.text;
@@ -77,11 +75,6 @@ pub fn program_paths(members: &Members) -> Vec<NamedPath> {
     }
     found.retain(|path| !is_in_home(members, path));
     found
-}
-
-pub fn is_script(argument: &str) -> bool {
-    let parts = argument.rsplit_once('.');
-    parts.is_some_and(|(_, extension)| SCRIPT_EXTENSIONS.contains(&extension))
 }
 
 fn is_in_home(members: &Members, path: &NamedPath) -> bool {
