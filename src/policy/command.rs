@@ -103,7 +103,8 @@ fn is_set_apart(text: &str, word: &str) -> bool {
     let simplified = text.lines().map(simplify).collect::<Vec<_>>().join("\n");
     let mut followers = simplified.match_indices(word).filter_map(|(start, _)| {
         let after = &simplified[start + word.len()..];
-        let is_whole = !after.starts_with(char::is_alphanumeric);
+        let is_whole = !simplified[..start].ends_with(char::is_alphanumeric)
+            && !after.starts_with(char::is_alphanumeric);
         is_whole.then_some(after.trim_start_matches([' ', '*']))
     });
     followers
@@ -219,6 +220,13 @@ mod tests {
         ] {
             assert_eq!(parse_reply(text, None), None, "{text}");
         }
+    }
+
+    #[test]
+    fn the_end_of_the_trigger_is_not_taken_for_a_no() {
+        let reply = |text| parse_reply(text, Some("@Bruno"));
+        assert_eq!(reply("@Bruno, no problem"), None);
+        assert_eq!(reply("@Bruno no, too late"), Some(denial("too late")));
     }
 
     #[test]
