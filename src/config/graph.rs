@@ -1,4 +1,4 @@
-//! What leads to what: from groups through scopes and skills to hosts.
+//! The graph of what each group can reach: its scopes, their skills, and the hosts of both.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     desired::{Desired, Group},
+    model_use,
     skill_access::{self, Kind},
 };
 use crate::{
@@ -46,7 +47,7 @@ impl Node {
     }
 }
 
-/// The edges on all ways that start at a group.
+/// The edges of every path that starts at a group.
 pub fn edges_of(desired: &Desired, group: &Group) -> BTreeSet<Edge> {
     let mut edges = BTreeSet::new();
     let mut join = |from: &Node, to: &Node| {
@@ -75,7 +76,7 @@ pub fn edges_of(desired: &Desired, group: &Group) -> BTreeSet<Edge> {
             join(&skill, &Node::new(NodeKind::Host, &host));
         }
     }
-    for host in hosts_of_group(group) {
+    for host in hosts_of_group(desired, group) {
         join(&start, &Node::new(NodeKind::Host, &host));
     }
     edges
@@ -94,11 +95,10 @@ fn hosts_of_skill(desired: &Desired, bridge: &BridgeId) -> Vec<String> {
     hosts.collect()
 }
 
-/// Those of its models, and those that its sandbox may reach.
-fn hosts_of_group(group: &Group) -> Vec<String> {
-    let models = group.model.iter().flat_map(|model| model.with_fallbacks());
-    let urls = models
-        .map(|model| &model.url)
+/// The hosts of the models that see the group's text, and those that its sandbox may reach.
+fn hosts_of_group(desired: &Desired, group: &Group) -> Vec<String> {
+    let urls = model_use::with_schedules(group, &desired.schedules)
+        .map(|used| &used.model.url)
         .chain(group.transcriber.iter().map(|server| &server.url));
     let mut hosts: Vec<_> = urls
         .filter_map(|url| url.host_str())
@@ -110,4 +110,23 @@ fn hosts_of_group(group: &Group) -> Vec<String> {
         Network::Hosts(patterns) => hosts.extend(patterns.iter().map(ToString::to_string)),
     }
     hosts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::testing;
+
+    #[test]
+    fn a_group_leads_to_the_host_of_its_schedules_model() {
+        let desired = testing::desired(
+            "models.default = { api = 'ollama', model = 'm' }
+            models.big = { api = 'ollama', model = 'm', url = 'http://gpu:11434' }
+            groups.main = {}
+            schedules.s = { group = 'main', prompt = 'p', every = '1h', model = 'big' }",
+        );
+        let edges = edges_of(&desired, &desired.groups["main"]);
+        let hosts: Vec<_> = edges.iter().map(|edge| edge.to.name.as_str()).collect();
+        assert_eq!(hosts, ["127.0.0.1", "gpu"]);
+    }
 }
