@@ -239,11 +239,7 @@ fn describe_limits(policy: &Policy, tool: &str) -> String {
     let pins = pins.map(|(path, value)| format!("{} = {value}", key::dotted(&path)));
     append_clause(&mut text, " with ", pins, ", ");
 
-    let allowed_by_rule = rule.and_then(|rule| rule.args.as_ref());
-    let allowed_by_ceiling = policy
-        .ceiling_of(tool)
-        .and_then(|ceiling| ceiling.args.as_ref());
-    let lists = allowed_by_rule.into_iter().chain(allowed_by_ceiling);
+    let lists = policy.allow_lists_of(tool).into_iter();
     let lists = lists.map(|arguments| format!("[{}]", arguments.join(", ")));
     append_clause(&mut text, ", choosing only from ", lists, " and also from ");
 

@@ -142,13 +142,9 @@ fn is_pinned(policy: &Policy, tool: &str, argument: &str) -> bool {
 
 /// Whether each `args` list that applies lets the caller give at least a part of `argument`.
 fn is_allowed(policy: &Policy, tool: &str, argument: &str) -> bool {
-    let allowed_by_rule = policy.rules.get(tool).and_then(|rule| rule.args.as_ref());
-    let allowed_by_ceiling = policy
-        .ceiling_of(tool)
-        .and_then(|ceiling| ceiling.args.as_ref());
     let overlaps =
         |allowed: &String| contains_path(allowed, argument) || contains_path(argument, allowed);
-    let mut lists = allowed_by_rule.into_iter().chain(allowed_by_ceiling);
+    let mut lists = policy.allow_lists_of(tool).into_iter();
     lists.all(|list| list.iter().any(overlaps))
 }
 

@@ -151,9 +151,7 @@ fn grant_tool(
         check_ceiling(ceiling, &taken_pins)?;
     }
 
-    let mut allow_lists = Vec::new();
-    allow_lists.extend(rule.and_then(|rule| rule.args.as_deref()));
-    allow_lists.extend(ceiling.and_then(|ceiling| ceiling.args.as_deref()));
+    let allow_lists = policy.allow_lists_of(name);
     let input_schema = &tool["inputSchema"];
     let arguments = AllowedArguments::new(input_schema, &all_pins, &allow_lists);
     for path in all_pins.paths() {

@@ -74,6 +74,14 @@ impl Policy {
         self.ceiling.as_ref()?.get(tool)
     }
 
+    /// The `args` lists of a tool's rule and of its ceiling. A caller may send an argument only if
+    /// each of them allows it.
+    pub fn allow_lists_of(&self, tool: &str) -> Vec<&[String]> {
+        let of_rule = self.rules.get(tool).and_then(|rule| rule.args.as_deref());
+        let of_ceiling = self.ceiling_of(tool).and_then(|it| it.args.as_deref());
+        of_rule.into_iter().chain(of_ceiling).collect()
+    }
+
     /// All the pins for a tool, whether or not it declares their arguments. The pins of its rule
     /// override those of the scope, and the pins of the ceiling override both.
     pub fn pins_of(&self, tool: &str) -> Pins {
