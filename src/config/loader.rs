@@ -41,7 +41,7 @@ pub struct Loaded {
 }
 
 pub fn load(source: &Source) -> Loaded {
-    load_layers(layers::read(source), source, Clock::System, None)
+    load_layers(layers::read(source), source, None)
 }
 
 /// Loads an earlier [`Loaded::merged`], as if it were written in `source.file`.
@@ -52,7 +52,7 @@ pub fn load_merged(merged: Value, source: &Source) -> Loaded {
 /// As [`load_merged`]. If `group_files` are given, they stand for those that the config names.
 pub fn load_merged_with(merged: Value, group_files: Option<GroupFiles>, source: &Source) -> Loaded {
     let layers = layers::from_merged(merged, &source.file);
-    load_layers(layers, source, Clock::System, group_files)
+    load_layers(layers, source, group_files)
 }
 
 /// The state directory. This works for a broken config too, as far as it can be read.
@@ -111,12 +111,7 @@ impl Loaded {
     }
 }
 
-fn load_layers(
-    mut layers: Layers,
-    source: &Source,
-    clock: Clock,
-    known_files: Option<GroupFiles>,
-) -> Loaded {
+fn load_layers(mut layers: Layers, source: &Source, known_files: Option<GroupFiles>) -> Loaded {
     let mut problems = Problems::default();
     let mut merged = layers::merge(&layers);
     inline_secrets::refuse(&mut layers, &mut merged, &mut problems);
@@ -131,7 +126,7 @@ fn load_layers(
             &config,
             source,
             &layers.globs,
-            clock,
+            Clock::System.now(),
             known_files,
             &mut files,
             &mut problems,

@@ -40,6 +40,8 @@ mod values;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+use jiff::Timestamp;
+
 pub use self::mapping::{FilterCache, check_mappings};
 use self::{group_settings::GroupBuilder, secrets::SecretReader};
 use super::{
@@ -50,7 +52,7 @@ use super::{
     source::Source,
     types::Config,
 };
-use crate::domain::{clock::Clock, names::Name};
+use crate::domain::names::Name;
 
 pub struct Resolved {
     pub desired: Desired,
@@ -65,7 +67,7 @@ pub fn resolve(
     config: &Config,
     source: &Source,
     globs: &[PathBuf],
-    clock: Clock,
+    now: Timestamp,
     group_files: Option<GroupFiles>,
     files: &mut Vec<PathBuf>,
     problems: &mut Problems,
@@ -78,7 +80,7 @@ pub fn resolve(
     for (name, skill) in &skills {
         container_checks::check_container_keys(name, &skill.keys, problems);
     }
-    let models = model::resolve_all(config, clock.now(), &mut secrets, problems);
+    let models = model::resolve_all(config, now, &mut secrets, problems);
     let scopes = scope::resolve_all(config, &skills, state_dir, &mut secrets, problems);
     let transcriber = transcription::resolve(config, &mut secrets, problems);
 
@@ -93,14 +95,7 @@ pub fn resolve(
     ));
     group_checks::check_approvers(&groups, &scopes, problems);
 
-    let schedules = schedule::resolve_all(
-        config,
-        &groups,
-        &models,
-        &settings.zone,
-        clock.now(),
-        problems,
-    );
+    let schedules = schedule::resolve_all(config, &groups, &models, &settings.zone, now, problems);
     asserts::check_all(config, &groups, &schedules, future_group.as_ref(), problems);
     // One stand-in speaks for all registered groups, so that a new one restarts no skill.
     let declared = groups.values().filter(|group| !group.registered);
