@@ -11,8 +11,8 @@ use crate::{
     },
 };
 
-/// The longest reply in bytes, before it is split.
-const MAX_REPLY: usize = 256 << 10;
+/// The longest reply, before it is split.
+const MAX_REPLY_BYTES: usize = 256 << 10;
 
 const MAX_CAPTION_CHARS: usize = 1000;
 
@@ -29,7 +29,8 @@ impl Desired {
         self.compose_within(chat, text, reply, self.max_chars(chat))
     }
 
-    /// The same for a text that is to start with `late_mark` if its send is held up.
+    /// As [`Self::compose`], but also prepares a first piece that starts with `late_mark`. That
+    /// piece is sent instead if the message is late.
     pub fn compose_timed(
         &self,
         chat: &ChatId,
@@ -58,7 +59,7 @@ impl Desired {
         reply: Option<&str>,
         max_chars: usize,
     ) -> Outgoing {
-        let text = clip(&redact::text(text), MAX_REPLY);
+        let text = clip(&redact::text(text), MAX_REPLY_BYTES);
         Outgoing {
             reply: reply.map(Into::into),
             ..Outgoing::new(chat, split(&text, self.prefix_for(chat), max_chars))
@@ -68,7 +69,7 @@ impl Desired {
     /// The messages that carry the file at `path` and its caption.
     pub fn compose_file(&self, chat: &ChatId, caption: &str, path: &Path) -> OutgoingFile {
         let prefix = self.prefix_for(chat);
-        let redacted = clip(&redact::text(caption), MAX_REPLY);
+        let redacted = clip(&redact::text(caption), MAX_REPLY_BYTES);
         let mut pieces = split(&redacted, prefix, MAX_CAPTION_CHARS);
         let takes_caption = self.takes_caption(chat);
         let is_apart = !pieces.is_empty() && (!takes_caption || pieces.len() > 1);

@@ -216,7 +216,7 @@ pub struct Transcriber {
 pub struct Group {
     pub name: Name,
     pub admin: bool,
-    /// It is an admin group, but stands here as it is in the turn of a hook.
+    /// This is a copy of an admin group without its admin rights, for the turn of a hook.
     pub is_demoted: bool,
     /// Whether it was added from an admin chat, and not declared in the config.
     pub registered: bool,
@@ -388,7 +388,7 @@ impl Group {
             .is_none_or(|senders| senders.contains(sender))
     }
 
-    /// The group as it is in the turn of a hook.
+    /// The copy of the group that runs the turn of a hook.
     pub fn without_admin_rights(&self) -> Arc<Self> {
         Arc::new(Self {
             admin: false,
@@ -506,7 +506,8 @@ impl Desired {
         self.channels.get(chat.skill())?.outbound.as_ref()
     }
 
-    /// The model that is asked first in a turn of `group`. `task` is what the turn is a run of.
+    /// The model that is asked first in a turn of `group`. `task` is the schedule or the task that
+    /// started the turn, if any.
     pub fn model_for<'a>(&'a self, group: &'a Group, task: Option<&str>) -> Option<&'a Arc<Model>> {
         let schedule = task.and_then(|task| self.schedules.get(task));
         schedule

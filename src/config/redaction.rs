@@ -5,6 +5,9 @@ use serde_json::Value;
 use super::desired::Desired;
 use crate::domain::redact;
 
+/// A model's key counts as an ordinary word if it has no digit, and is no longer than this.
+const MAX_WORD_BYTES: usize = 11;
+
 impl Desired {
     /// From now on, this config's secrets are redacted everywhere.
     pub fn redact_secrets(&self) {
@@ -32,5 +35,5 @@ impl Desired {
 }
 
 fn is_ordinary_word(key: &str) -> bool {
-    key.len() < 12 && !key.contains(|c: char| c.is_ascii_digit())
+    key.len() <= MAX_WORD_BYTES && !key.contains(|c: char| c.is_ascii_digit())
 }

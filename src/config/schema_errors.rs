@@ -61,7 +61,7 @@ impl Reporter<'_> {
                 self.report(inner_error);
             }
         } else {
-            let Explanation { message, fix } = explain(error, node);
+            let MessageAndFix { message, fix } = explain(error, node);
             self.problems.error(&key, message).fix(fix);
             self.left_out.insert(key);
         }
@@ -164,31 +164,31 @@ fn is_type_mismatch(inner: &ValidationError, outer: &ValidationError) -> bool {
     }
 }
 
-struct Explanation {
+struct MessageAndFix {
     message: String,
     fix: String,
 }
 
-fn explain(error: &ValidationError, node: &Value) -> Explanation {
+fn explain(error: &ValidationError, node: &Value) -> MessageAndFix {
     let value = error.instance();
     let quoted = clip(&value.to_string(), MAX_QUOTED_BYTES);
     if *node == SCHEMA["definitions"]["Span"] {
-        return Explanation {
+        return MessageAndFix {
             message: format!("{quoted} is not a duration"),
             fix: "write one such as \"30s\" or \"1h 30m\"".into(),
         };
     }
     let write_what_fits = || format!("write {}", describe(&SCHEMA, node));
     match error.kind() {
-        Kind::Required { property } => Explanation {
+        Kind::Required { property } => MessageAndFix {
             message: format!("the key {property} is required here"),
             fix: "add it".into(),
         },
-        Kind::AnyOf { .. } | Kind::Type { .. } => Explanation {
+        Kind::AnyOf { .. } | Kind::Type { .. } => MessageAndFix {
             message: format!("this is {}", type_in_words(value)),
             fix: write_what_fits(),
         },
-        Kind::OneOfNotValid { .. } => Explanation {
+        Kind::OneOfNotValid { .. } => MessageAndFix {
             message: "this is not a reference to a secret".into(),
             fix: format!("write {REFERENCE_FORMS}"),
         },
@@ -196,32 +196,32 @@ fn explain(error: &ValidationError, node: &Value) -> Explanation {
             let choices = options.as_array().into_iter().flatten();
             let typed = value.as_str().unwrap_or_default();
             let suggestion = did_you_mean(typed, choices.filter_map(Value::as_str));
-            Explanation {
+            MessageAndFix {
                 message: format!("{quoted} is not one of the choices"),
                 fix: suggestion.unwrap_or_else(write_what_fits),
             }
         }
-        Kind::Pattern { pattern } if pattern.contains("pypi") => Explanation {
+        Kind::Pattern { pattern } if pattern.contains("pypi") => MessageAndFix {
             message: format!("{quoted} is not a package"),
             fix: "write \"npm:NAME@VERSION\" or \"pypi:NAME==VERSION\"".into(),
         },
-        Kind::Pattern { pattern } if pattern.contains(':') => Explanation {
+        Kind::Pattern { pattern } if pattern.contains(':') => MessageAndFix {
             message: format!("{quoted} is not of the form \"skill:id\""),
             fix: "put the skill's name and a colon first".into(),
         },
-        Kind::Pattern { .. } | Kind::MaxLength { .. } => Explanation {
+        Kind::Pattern { .. } | Kind::MaxLength { .. } => MessageAndFix {
             message: format!("{quoted} is not a name"),
             fix: NAME_FIX.into(),
         },
-        Kind::Minimum { limit } => Explanation {
+        Kind::Minimum { limit } => MessageAndFix {
             message: format!("{quoted} is too small"),
             fix: format!("write at least {limit}"),
         },
-        Kind::Maximum { limit } => Explanation {
+        Kind::Maximum { limit } => MessageAndFix {
             message: format!("{quoted} is too large"),
             fix: format!("write at most {limit}"),
         },
-        _ => Explanation {
+        _ => MessageAndFix {
             message: error.masked_with("this").to_string(),
             fix: "see docs/config.md".into(),
         },

@@ -28,8 +28,8 @@ static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern.join("|")).expect("the pattern is valid")
 });
 
-/// The keys of our own JSON whose values nobody has said.
-const UNSPOKEN_KEYS: [&str; 8] = [
+/// The keys of our own JSON whose values are not part of a message, and so are never matched.
+const METADATA_KEYS: [&str; 8] = [
     "asked_by",
     "chat",
     "id",
@@ -95,7 +95,7 @@ impl Erasure {
         }
     }
 
-    /// As [`Self::covers`], for our own JSON, whose keys nobody has said.
+    /// As [`Self::covers`], for our own JSON. Its keys and its metadata are not matched.
     pub fn covers_json(&self, time: Option<Timestamp>, json: &str) -> bool {
         if !self.covers(time, json) {
             return false;
@@ -130,9 +130,9 @@ fn is_in_values(pattern: &Regex, value: &Value) -> bool {
     match value {
         Value::String(text) => is_said_in(pattern, text),
         Value::Array(items) => items.iter().any(|item| is_in_values(pattern, item)),
-        // A call's arguments are somebody's words, down to their keys.
+        // A model wrote all of a call's arguments, so their keys are matched too.
         Value::Object(fields) => fields.iter().any(|(key, field)| {
-            (!UNSPOKEN_KEYS.contains(&key.as_str()) && is_in_values(pattern, field))
+            (!METADATA_KEYS.contains(&key.as_str()) && is_in_values(pattern, field))
                 || (key == "arguments" && pattern.is_match(&field.to_string()))
         }),
         Value::Null | Value::Bool(_) | Value::Number(_) => false,

@@ -11,6 +11,9 @@ pub const MAX_ATTEMPTS: u32 = 4;
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 
+/// During an outage, the pause is the time that the message has waited, divided by this.
+const WAIT_TO_PAUSE_RATIO: u32 = 4;
+
 /// A container runtime that is only restarting is back within this time, and is not worth a notice.
 const RUNTIME_RESTART_TIME: Duration = Duration::from_secs(2);
 
@@ -76,7 +79,7 @@ pub fn is_last_attempt(attempts: u32) -> bool {
 fn wait(history: RetryHistory) -> Decision {
     let outage_lasts = history.was_deferred && history.waited > RUNTIME_RESTART_TIME;
     Decision::Wait {
-        pause: (history.waited / 4).clamp(MIN_PAUSE, MAX_PAUSE),
+        pause: (history.waited / WAIT_TO_PAUSE_RATIO).clamp(MIN_PAUSE, MAX_PAUSE),
         tell_chat: outage_lasts && !history.chat_was_told,
     }
 }

@@ -112,7 +112,7 @@ fn check_is_not_empty(config: &Config, name: &str, assert: &Assert, problems: &m
     if assert.never == Never::default() {
         problems
             .error(&["asserts", name, "never"], "the assert forbids nothing")
-            .fix("add such as `never.web = true`");
+            .fix("add a key such as `never.web = true`");
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    group_settings::{DEFAULT_LIMITS, parse_memory},
+    group_settings::{DEFAULT_LIMITS, parse_size},
     host_needs::warn_of_host_needs,
     reach::{Members, Reach, WritableMounts, network_of},
     scope::Scopes,
@@ -115,7 +115,7 @@ fn resolve(id: BridgeId, members: &Members, reach: &Reach) -> SkillContainer {
     let writers = reach.writers.iter();
     let gains_hosts = reach.writers.is_empty() && !keys.has_exact_network();
     let secret = members.secrets().next().filter(|_| gains_hosts);
-    let memory_bytes = keys.memory.as_deref().and_then(parse_memory);
+    let memory_bytes = keys.memory.as_deref().and_then(parse_size);
     SkillContainer {
         skill: members.name.clone(),
         id,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     group_models::check_group_models,
-    group_settings::{Groups, parse_memory, resolve_mount},
+    group_settings::{Groups, parse_size, resolve_mount},
     model::DEFAULT_MODEL,
     scope::Scopes,
     values::{is_blank, warn_if_not_listening},
@@ -147,7 +147,7 @@ pub fn check_image_and_memory(
     }
     if memory
         .as_ref()
-        .is_some_and(|size| parse_memory(size).is_none())
+        .is_some_and(|size| parse_size(size).is_none())
     {
         let fix = "write a size from \"16m\", such as \"2g\"";
         refuse_value(table, "memory", fix, problems);
@@ -181,7 +181,7 @@ fn check_simple_values(table: &[&str], settings: &GroupSettings, problems: &mut 
         refuse("trigger", "write a word, or false for every message");
     }
     if let Some(size) = &settings.disk
-        && parse_memory(size).is_none()
+        && parse_size(size).is_none()
     {
         refuse("disk", "write a size from \"16m\", such as \"5g\"");
     }

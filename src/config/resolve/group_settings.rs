@@ -27,8 +27,8 @@ const DEFAULT_DAILY_TOKENS: u64 = 20_000_000;
 const DEFAULT_MAX_STEPS: u32 = 50;
 const DEFAULT_TURN_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
-/// With less memory than this, the agent itself does not start.
-const MIN_MEMORY_BYTES: u64 = 16 << 20;
+/// The least `memory` or `disk`. With less memory than this, the agent itself does not start.
+const MIN_SIZE_BYTES: u64 = 16 << 20;
 
 pub type Groups = BTreeMap<Name, Arc<Group>>;
 
@@ -67,7 +67,7 @@ impl<'a> GroupBuilder<'a> {
             .transcriber
             .clone()
             .or_else(|| transcription::of_model(model?));
-        let memory_bytes = settings.memory.as_deref().and_then(parse_memory);
+        let memory_bytes = settings.memory.as_deref().and_then(parse_size);
         Group {
             name: name.clone(),
             admin: false,
@@ -101,7 +101,7 @@ impl<'a> GroupBuilder<'a> {
             disk_bytes: settings
                 .disk
                 .as_deref()
-                .and_then(parse_memory)
+                .and_then(parse_size)
                 .unwrap_or(DEFAULT_DISK_BYTES),
             daily_tokens: settings.daily_tokens.unwrap_or(DEFAULT_DAILY_TOKENS),
             daily_cost: settings.daily_cost,
@@ -160,7 +160,7 @@ pub fn inherit(own: &GroupSettings, defaults: &GroupSettings) -> GroupSettings {
     }
 }
 
-pub fn resolve_network(network: Option<&types::Network>) -> Network {
+fn resolve_network(network: Option<&types::Network>) -> Network {
     match network {
         Some(types::Network::Level(NetworkLevel::Public)) => Network::Public,
         Some(types::Network::Hosts(hosts)) if !hosts.is_empty() => {
@@ -185,14 +185,14 @@ pub fn resolve_mount(keys: &types::Mount) -> Mount {
     }
 }
 
-/// Reads a size such as "512m" or "2GiB" as bytes, if a sandbox can have that much memory.
-pub fn parse_memory(size: &str) -> Option<u64> {
+/// Reads a size such as "512m" or "2GiB" as bytes. Returns `None` if it is too small or too large.
+pub fn parse_size(size: &str) -> Option<u64> {
     let size = size.to_lowercase();
     let unit_start = size.find(char::is_alphabetic).unwrap_or(size.len());
     let (number, unit) = size.split_at(unit_start);
     let number: f64 = number.trim().parse().ok()?;
     let bytes = number * bytes_per_unit(unit)? as f64;
-    let allowed = MIN_MEMORY_BYTES as f64..i64::MAX as f64;
+    let allowed = MIN_SIZE_BYTES as f64..i64::MAX as f64;
     allowed.contains(&bytes).then_some(bytes as u64)
 }
 

@@ -1,4 +1,4 @@
-//! Holds the scopes against the lock file.
+//! Compares the scopes with the lock file.
 
 use crate::config::{desired::Desired, problem::Problems};
 

@@ -1,4 +1,4 @@
-//! Checks a skill's `inbound` and `outbound` mappings.
+//! Checks a skill's filters and regular expressions: `inbound`, `outbound` and `fatal_lines`.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -44,8 +44,8 @@ pub fn check_mappings(
         filter_cache,
         problems,
     };
-    for (name, line) in &skill.fatal_lines {
-        let table = &["fatal_lines", name];
+    for (line_name, line) in &skill.fatal_lines {
+        let table = &["fatal_lines", line_name];
         checker.check_regex(table, "pattern", &line.pattern);
         if is_blank(&line.advice) {
             checker.report_missing(table, "advice", "\"THE CAUSE AND THE FIX\"");
@@ -129,10 +129,10 @@ impl Checker<'_> {
         if let Some(id) = &outbound.id {
             self.check_filter(&["outbound"], "id", id, vars::SEND);
         }
-        self.check_signs_of_life(outbound);
+        self.check_progress_calls(outbound);
     }
 
-    fn check_signs_of_life(&mut self, outbound: &Outbound) {
+    fn check_progress_calls(&mut self, outbound: &Outbound) {
         if let Some(Call { tool, args, ok }) = &outbound.seen {
             self.check_call(&["outbound", "seen"], tool, args, ok, vars::SIGN);
         }

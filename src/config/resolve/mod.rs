@@ -97,7 +97,7 @@ pub fn resolve(
 
     let schedules = schedule::resolve_all(config, &groups, &models, &settings.zone, now, problems);
     asserts::check_all(config, &groups, &schedules, future_group.as_ref(), problems);
-    // One stand-in speaks for all registered groups, so that a new one restarts no skill.
+    // `future_group` is used for all registered groups, so that a new one restarts no skill.
     let declared = groups.values().filter(|group| !group.registered);
     let all_groups: Vec<_> = declared.map(AsRef::as_ref).chain(&future_group).collect();
     let scope_servers = container::confine_all(config, &mut skills, &scopes, &all_groups, problems);

@@ -57,7 +57,7 @@ pub fn resolve_registered(
             problems.warn(key, format!("the registered group `{name}` {what_happens}"));
         };
         if let Some(other) = conflicting_group(config, &owners, name, chats) {
-            warn(&["groups", other], &format!("gives way to `{other}`"));
+            warn(&["groups", other], &format!("is replaced by `{other}`"));
             continue;
         }
         if let Some(chat) = chats.iter().find(|chat| !is_on_channel(config, chat)) {

@@ -27,9 +27,8 @@ pub struct Model {
     /// A Claude OAuth token in place of `key`, for `engine = "claude-code"`.
     pub oauth_token: Option<SecretRef>,
     /// The context window. The conversation is compacted before it outgrows this.
-    /// Default: the catalogue's, up to 272,000 or the size above which the vendor
-    /// charges more. Else 200,000
-    /// for "anthropic", 128,000 for "openai", 8,192 for "ollama".
+    /// Default: the catalogue's, up to 272,000 or the size above which the vendor charges more.
+    /// Else 200,000 for "anthropic", 128,000 for "openai", 8,192 for "ollama".
     #[schemars(range(min = 1024))]
     pub context_tokens: Option<u32>,
     /// The longest single answer, with its reasoning. Default: the catalogue's, and at most half

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::scalar::Span;
+use crate::domain::names::ChatId;
 
 const SECONDS_PER_MINUTE: u64 = 60;
 const SECONDS_PER_DAY: u64 = 86_400;
-use crate::domain::names::ChatId;
 
 /// Who the assistant is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

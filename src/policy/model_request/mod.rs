@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value, json};
 
+use self::refusal::MAX_QUOTED_BYTES;
 pub use self::refusal::Refusal;
 use crate::{
     domain::{json::Counts, text::clip},
@@ -27,7 +28,12 @@ const STORED_KEYS: [&str; 3] = ["file_id", "video_id", "buffer_id"];
 
 /// How an image starts: as a URL, or as the base64 of a PNG, a JPEG, a GIF or a WebP.
 const IMAGE_STARTS: [&str; 5] = ["data:image/", "iVBORw", "/9j/", "R0lGOD", "UklGR"];
+
+/// The size of a text that has about as many tokens as an image.
 const IMAGE_AS_TEXT_BYTES: usize = 20_000;
+
+/// A text counts as a URL if it has `://` within this many characters of its start.
+const MAX_SCHEME_CHARS: usize = 16;
 
 /// The starts of the types of tool that the caller runs. The provider runs all others.
 const CLIENT_TOOLS: [&str; 6] = [
@@ -160,7 +166,7 @@ impl Rules<'_> {
         if is_allowed {
             Ok(())
         } else {
-            Err(Refusal::UnknownKey(clip(key, 60)))
+            Err(Refusal::UnknownKey(clip(key, MAX_QUOTED_BYTES)))
         }
     }
 
@@ -235,7 +241,8 @@ fn is_client_tool(tool_type: &str) -> bool {
 }
 
 fn starts_with_scheme(text: &str) -> bool {
-    text.chars().take(16).collect::<String>().contains("://")
+    let start: String = text.chars().take(MAX_SCHEME_CHARS).collect();
+    start.contains("://")
 }
 
 /// By how many bytes the images in `value` are larger than [`IMAGE_AS_TEXT_BYTES`] each.

@@ -1,5 +1,8 @@
 //! Why a request may not pass.
 
+/// How much of a key or a type from the request a refusal quotes.
+pub const MAX_QUOTED_BYTES: usize = 60;
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
     #[error("the body is not a JSON object: {0}")]

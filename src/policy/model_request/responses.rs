@@ -3,17 +3,19 @@
 
 use serde_json::{Map, Value};
 
-use super::refusal::Refusal;
+use super::refusal::{MAX_QUOTED_BYTES, Refusal};
 use crate::domain::text::clip;
 
 pub const KEYS: &str = "model instructions input tools tool_choice parallel_tool_calls stream
     stream_options store include max_output_tokens max_tool_calls temperature top_p top_logprobs
     text truncation reasoning user safety_identifier prompt_cache_key";
 
-/// The others choose a dearer mode, or keep reasoning at the provider.
+/// The keys that `reasoning` may have. Others choose a more expensive mode, or store the reasoning
+/// at the provider.
 const REASONING_KEYS: [&str; 3] = ["effort", "summary", "context"];
 
-/// The items that carry all that they stand for. Others name stored things, or add tools.
+/// The types of input item that hold their whole content. Others refer to what the provider has
+/// stored, or add tools.
 const WHOLE_ITEMS: [&str; 4] = [
     "function_call",
     "function_call_output",
@@ -21,9 +23,7 @@ const WHOLE_ITEMS: [&str; 4] = [
     "custom_tool_call_output",
 ];
 
-const MAX_QUOTED_BYTES: usize = 60;
-
-/// Whether a search may pass is for the rules of all protocols to say.
+/// A web search passes here. The rules that all protocols share decide whether it is allowed.
 pub fn check(request: &Map<String, Value>) -> Result<(), Refusal> {
     let field = |key: &str| request.get(key).unwrap_or(&Value::Null);
     let list = |key: &str| field(key).as_array().into_iter().flatten();
