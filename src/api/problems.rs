@@ -72,13 +72,25 @@ impl Problems {
 }
 
 pub fn problems(status: &Status) -> Vec<Problem> {
-    let Status {
-        config,
-        sandbox,
-        queues,
-        ..
-    } = status;
     let mut problems = Problems::default();
+    add_daemon_problems(&mut problems, status);
+    add_process_problems(&mut problems, status);
+    add_skill_problems(&mut problems, status);
+    add_scope_problems(&mut problems, status);
+    add_model_problems(&mut problems, status);
+    add_group_problems(&mut problems, status);
+    for stranded in &status.stranded {
+        problems.add("left behind", [&stranded.what], &stranded.fix);
+    }
+    add_failing_sends(&mut problems, &status.queues);
+    add_queue_problems(&mut problems, &status.queues);
+    problems.0
+}
+
+fn add_daemon_problems(problems: &mut Problems, status: &Status) {
+    let Status {
+        config, sandbox, ..
+    } = status;
     problems.add("the last reload was refused", &config.error, CORRECT_CONFIG);
     problems.add(
         "changed, but waiting for a restart",
@@ -97,6 +109,9 @@ pub fn problems(status: &Status) -> Vec<Problem> {
         [sandbox.unenforced.join(", ")],
         SEE_DOCTOR,
     );
+}
+
+fn add_process_problems(problems: &mut Problems, status: &Status) {
     for Process {
         name,
         skill,
@@ -114,6 +129,9 @@ pub fn problems(status: &Status) -> Vec<Problem> {
         let error = status.error_besides(login_needed);
         problems.add(&format!("skill {name}"), error, &fix);
     }
+}
+
+fn add_skill_problems(problems: &mut Problems, status: &Status) {
     for (id, skill) in &status.skills {
         let fix = "change the config as it says, but only if the skill should have that";
         problems.add(&format!("skill {}", id.skill()), &skill.hints, fix);
@@ -125,6 +143,9 @@ pub fn problems(status: &Status) -> Vec<Problem> {
             problems.add(&format!("skill {}", id.skill()), &package.error, &fix);
         }
     }
+}
+
+fn add_scope_problems(problems: &mut Problems, status: &Status) {
     for (name, scope) in &status.scopes {
         let fix = format!(
             "compare the scope with `nonnaclaw skill try {}`; if its tools have changed, review them and run `nonnaclaw lock`",
@@ -138,6 +159,9 @@ pub fn problems(status: &Status) -> Vec<Problem> {
             "name them in `tools` to grant them",
         );
     }
+}
+
+fn add_model_problems(problems: &mut Problems, status: &Status) {
     for (name, outage) in &status.unavailable_models {
         let seconds = outage.retry_at.duration_since(Timestamp::now()).as_secs();
         let fix = format!(
@@ -150,6 +174,9 @@ pub fn problems(status: &Status) -> Vec<Problem> {
             &fix,
         );
     }
+}
+
+fn add_group_problems(problems: &mut Problems, status: &Status) {
     for (name, group) in &status.groups {
         let fix = format!(
             "its messages are tried again; see `nonnaclaw turns -g {name}` and `nonnaclaw doctor`"
@@ -182,14 +209,9 @@ pub fn problems(status: &Status) -> Vec<Problem> {
             );
         }
     }
-    for stranded in &status.stranded {
-        problems.add("left behind", [&stranded.what], &stranded.fix);
-    }
-    add_queue_problems(&mut problems, queues);
-    problems.0
 }
 
-fn add_queue_problems(problems: &mut Problems, queues: &QueueStatus) {
+fn add_failing_sends(problems: &mut Problems, queues: &QueueStatus) {
     for FailingSend {
         id, chat, error, ..
     } in &queues.failing
@@ -200,6 +222,9 @@ fn add_queue_problems(problems: &mut Problems, queues: &QueueStatus) {
         );
         problems.add(&format!("sending fails in {chat}"), [error], &fix);
     }
+}
+
+fn add_queue_problems(problems: &mut Problems, queues: &QueueStatus) {
     for note in &queues.voice_notes {
         let fix = format!(
             "it is tried again; see `nonnaclaw doctor`, or give up with `nonnaclaw queue drop {}`",
