@@ -87,6 +87,15 @@ pub fn problems(status: &Status) -> Vec<Problem> {
     problems.0
 }
 
+/// The part of [`problems`] that says that a skill does not work: it is down, it needs a login, or
+/// its polls or sends fail.
+pub fn skill_failures(status: &Status) -> Vec<Problem> {
+    let mut problems = Problems::default();
+    add_process_problems(&mut problems, status);
+    add_failing_sends(&mut problems, &status.queues);
+    problems.0
+}
+
 fn add_daemon_problems(problems: &mut Problems, status: &Status) {
     let Status {
         config, sandbox, ..

@@ -36,7 +36,7 @@ impl Check {
         Self::problem(Level::Warning, name, detail.into(), fix)
     }
 
-    pub(super) fn failed(name: &str, detail: impl Into<String>, fix: &str) -> Self {
+    pub fn failed(name: &str, detail: impl Into<String>, fix: &str) -> Self {
         Self::problem(Level::Failed, name, detail.into(), fix)
     }
 

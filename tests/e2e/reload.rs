@@ -404,6 +404,34 @@ fn doctor_names_each_fault_with_its_fix() {
 }
 
 #[test]
+fn doctor_fails_while_a_channels_polls_or_sends_fail() {
+    let rig = Rig::start(HOME);
+    assert!(rig.ok(&["doctor"]).contains("ok       skill chat: "));
+
+    rig.write("chat/fail", "");
+    rig.say("home", "pia", "hello");
+    rig.await_status("the failed send", |status| {
+        status["queues"]["failing"][0].is_object()
+    });
+    let report = rig.fails(&["doctor"]);
+    assert!(
+        report.contains("FAILED   sending fails in chat:home: ")
+            && report.contains("the service is down"),
+        "{report}"
+    );
+
+    rig.write("chat/garble", "");
+    rig.await_status("the failed poll", |status| {
+        status["skills"]["chat"]["error"].is_string()
+    });
+    let report = rig.fails(&["doctor"]);
+    assert!(
+        report.contains("FAILED   skill chat: ") && !report.contains("ok       skill chat: "),
+        "{report}"
+    );
+}
+
+#[test]
 fn systemd_hears_of_readiness_reloads_the_watchdog_and_the_end() {
     let mut rig = Rig::new(script::obey);
     let socket = std::os::unix::net::UnixDatagram::bind(rig.path("notify")).unwrap();
