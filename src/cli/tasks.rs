@@ -64,11 +64,20 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         Some(Command::Resume { name }) => (name, Action::Resume),
         Some(Command::Cancel { name }) => (name, Action::Cancel),
     };
-    global
-        .daemon()
-        .await?
-        .act_on_task(&TaskAction { name, action })
-        .await
+    let daemon = global.daemon().await?;
+    warn_of_refused_config(&daemon).await;
+    daemon.act_on_task(&TaskAction { name, action }).await
+}
+
+/// A schedule that was just edited keeps its old form while the daemon refuses the config.
+async fn warn_of_refused_config(daemon: &Client) {
+    let status = daemon.status().await;
+    if status.is_ok_and(|status| status.config.error.is_some()) {
+        output::note(
+            "warning: the last reload was refused, so the daemon still runs the schedules of the \
+             config before it; `nonnaclaw status` says why",
+        );
+    }
 }
 
 async fn list(
@@ -77,6 +86,7 @@ async fn list(
     from: Option<&str>,
 ) -> Result<Vec<ListedTask>> {
     if let Some(daemon) = global.find_daemon().await? {
+        warn_of_refused_config(&daemon).await;
         if from.is_some() {
             query.from = parse_from(from, &global.zone(&daemon).await?)?;
         }

@@ -188,6 +188,28 @@ fn an_operator_pauses_and_resumes_but_cannot_cancel_a_declared_schedule() {
 }
 
 #[test]
+fn tasks_warns_while_the_daemon_refuses_the_config() {
+    let config = |cron: &str| {
+        let keys = format!("cron = '{cron}'\ntext = 'Pills.'");
+        format!("{HOME}{}", schedule("pills", &keys))
+    };
+    let rig = Rig::start(&config("0 9 1 1 *"));
+    let warns = |args: &[&str]| {
+        let notes = String::from_utf8(rig.cli(args).stderr).unwrap();
+        notes.contains("the last reload was refused")
+    };
+    assert!(!warns(&["tasks"]));
+
+    rig.configure(&config("0 99 1 1 *"));
+    rig.fails(&["reload"]);
+    assert!(warns(&["tasks"]) && warns(&["tasks", "pause", "pills"]));
+    assert_eq!(rig.json(&["tasks"])[0]["when"], "cron 0 9 1 1 *");
+
+    rig.reconfigure(&config("0 10 1 1 *"));
+    assert!(!warns(&["tasks"]));
+}
+
+#[test]
 fn cron_runs_in_its_zone_at_the_end_of_a_gap_and_once_in_a_repeated_hour() {
     let rig = Rig::new(script::obey);
     let config = [
