@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::tz::TimeZone;
 
+use super::time::zone_named;
 use crate::{
     api::{
         client::Client,
@@ -136,9 +137,4 @@ impl Global {
         };
         Ok(zone_named(name))
     }
-}
-
-fn zone_named(name: Option<String>) -> TimeZone {
-    let zone = name.and_then(|name| TimeZone::get(&name).ok());
-    zone.unwrap_or_else(TimeZone::system)
 }

@@ -3,7 +3,11 @@
 use anyhow::{Context, Result, anyhow};
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{global::Global, output};
+use super::{
+    global::Global,
+    output,
+    time::{date_and_time, note_zone, zone_named},
+};
 use crate::{
     api::{client::Client, types::TaskAction},
     config,
@@ -143,26 +147,22 @@ fn rows(task: ListedTask) -> Vec<[String; 6]> {
     rows
 }
 
-async fn print_history(name: &str, query: TaskQuery, global: &Global) -> Result<()> {
-    let tasks = list(
-        global,
-        TaskQuery {
-            history: RUNS_IN_HISTORY,
-            ..query
-        },
-        None,
-    )
-    .await?;
+async fn print_history(name: &str, mut query: TaskQuery, global: &Global) -> Result<()> {
+    query.history = RUNS_IN_HISTORY;
+    let tasks = list(global, query, None).await?;
     let task = tasks.into_iter().find(|task| task.name == name);
-    let runs = task
-        .with_context(|| format!("there is no task `{name}`"))?
-        .history;
+    let task = task.with_context(|| format!("there is no task `{name}`"))?;
     if global.json {
-        return output::json(&runs);
+        return output::json(&task.history);
     }
-    let rows = runs.iter().map(|run| {
+    if task.history.is_empty() {
+        return output::line("No run of it is recorded.");
+    }
+    let zone = zone_named(task.timezone);
+    note_zone(&zone);
+    let rows = task.history.iter().map(|run| {
         [
-            format!("{:.0}", run.due),
+            date_and_time(run.due, &zone),
             outcome(run),
             run.error.clone().unwrap_or_default(),
         ]

@@ -24,6 +24,12 @@ pub fn time_of_day(time: Timestamp, zone: &TimeZone) -> String {
     zone.to_datetime(time).strftime("%H:%M:%S").to_string()
 }
 
+/// The system's zone stands in for a name that is missing or unknown.
+pub fn zone_named(name: Option<String>) -> TimeZone {
+    let zone = name.and_then(|name| TimeZone::get(&name).ok());
+    zone.unwrap_or_else(TimeZone::system)
+}
+
 pub fn zone_name(zone: &TimeZone) -> &str {
     zone.iana_name().unwrap_or("the system's zone")
 }

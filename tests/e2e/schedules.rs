@@ -210,6 +210,22 @@ fn tasks_warns_while_the_daemon_refuses_the_config() {
 }
 
 #[test]
+fn history_shows_times_in_the_zone_of_the_schedule() {
+    let keys = "cron = '0 9 1 1 *'\ntext = 'Pills.'\ntimezone = 'Asia/Tokyo'";
+    let rig = Rig::start(&format!("{HOME}{}", schedule("pills", keys)));
+    let shown = || rig.ok(&["tasks", "history", "pills"]);
+    assert_eq!(shown(), "No run of it is recorded.\n");
+
+    rig.ok(&["tasks", "run", "pills"]);
+    let run = wait("the run", || history(&rig, "pills").pop());
+    let due: jiff::Timestamp = run["due"].as_str().unwrap().parse().unwrap();
+    let tokyo = jiff::tz::TimeZone::get("Asia/Tokyo").unwrap();
+    let local = tokyo.to_datetime(due);
+    let expected = local.strftime("%Y-%m-%d %H:%M:%S").to_string();
+    assert!(shown().contains(&expected), "{}", shown());
+}
+
+#[test]
 fn cron_runs_in_its_zone_at_the_end_of_a_gap_and_once_in_a_repeated_hour() {
     let rig = Rig::new(script::obey);
     let config = [
