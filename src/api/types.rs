@@ -85,12 +85,15 @@ pub struct TaskAction {
     pub action: Action,
 }
 
-/// Exactly one of the two is given.
+/// Exactly one of `ids` and `all` is given.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueSelection {
     pub ids: Vec<ItemId>,
+    /// Every item that was set aside.
     pub all: bool,
+    /// With `all`, also every item that waits. A retry always includes those.
+    pub include_waiting: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

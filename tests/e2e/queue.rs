@@ -176,12 +176,36 @@ fn drop_leaves_a_running_turn_alone_and_changes_nothing_for_an_unknown_id() {
         assert_eq!(rig.cli(wrong_usage).status.code(), Some(2));
     }
 
-    let printed = rig.fails(&["queue", "drop", "--all"]);
+    let printed = rig.fails(&["queue", "drop", "--all", "--include-waiting"]);
     assert!(printed.contains(&format!("{} was dropped", id(&waiting))));
     assert!(printed.contains("a turn is answering it now"));
     script::release(&rig, "main");
     rig.settle();
     assert_eq!(rig.sent("home"), ["released"]);
+}
+
+#[test]
+fn drop_all_keeps_what_only_waits() {
+    let rig = Rig::start(HOME);
+    rig.write("chat/fail", "");
+    rig.say("home", "pia", "hello");
+    let reply = await_item(&rig, |item| item["text"] == "re: hello");
+    set_message_aside(&rig, "chat:home", r#"{"text": "bread"}"#);
+    let message = await_item(&rig, |item| item["text"] == "bread");
+
+    let output = rig.cli(&["queue", "drop", "--all"]);
+    assert!(output.status.success());
+    let printed = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(printed, format!("{} was dropped.\n", id(&message)));
+    let notes = String::from_utf8(output.stderr).unwrap();
+    assert!(notes.contains("--include-waiting"), "{notes}");
+    assert_eq!(
+        rig.ok(&["queue", "drop", "--all"]),
+        "Nothing was dropped.\n"
+    );
+
+    let left = queue(&rig);
+    assert_eq!(Vec::from_iter(left.iter().map(id)), [id(&reply)]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::{
     domain::audit::AuditKind,
     store::{
         Db, Store,
-        queue::{Item, ItemId},
+        queue::{Item, ItemId, ItemState},
     },
     turn::{
         availability::Availability,
@@ -42,6 +42,10 @@ async fn retry(
     State(api): State<QueueApi>,
     JsonBody(selection): JsonBody<QueueSelection>,
 ) -> ApiResult<Json<QueueChange>> {
+    let selection = QueueSelection {
+        include_waiting: true,
+        ..selection
+    };
     let change = api.apply(selection, requeue::retry, "retried").await?;
     // A message may be waiting for its model, and not for a pause of its own.
     let is_message = |id: &ItemId| matches!(id, ItemId::Message(_));
@@ -135,6 +139,10 @@ fn select(db: &Db, selection: &QueueSelection) -> Result<Vec<Item>> {
             "{id} is not in the queue, so nothing was changed; `nonnaclaw queue` lists what is"
         )));
     }
-    items.retain(|item| selection.all || selection.ids.contains(&item.id));
+    if selection.all {
+        items.retain(|item| selection.include_waiting || item.state == ItemState::SetAside);
+    } else {
+        items.retain(|item| selection.ids.contains(&item.id));
+    }
     Ok(items)
 }
