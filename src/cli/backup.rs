@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use cap_std::{ambient_authority, fs::Dir};
 use jiff::Timestamp;
 
-use super::{global::Global, output};
+use super::{global::Global, import, output};
 use crate::{
     config::registered,
     domain::state_dir::StateDir,
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// What is copied besides the database. Sockets and logs are not worth keeping.
-const COPIED_ENTRIES: [&str; 7] = [
+const COPIED_ENTRIES: [&str; 8] = [
     "groups",
     "homes",
     "global",
@@ -31,6 +31,7 @@ const COPIED_ENTRIES: [&str; 7] = [
     "scopes",
     "logins",
     registered::FILE,
+    import::record::FILE,
 ];
 
 const STAGING_NAME: &str = "incomplete-backup";

@@ -349,6 +349,31 @@ fn a_second_run_adds_only_what_is_new_and_overwrites_nothing() {
 }
 
 #[test]
+fn a_second_run_brings_back_what_was_deleted_only_if_asked() {
+    let old = Old::new();
+    let rig = &old.rig;
+    old.task("news", "cron", "0 8 * * *", None, "active");
+    old.save("main", "cursor", "1");
+    rig.write("old/groups/main/a.txt", "flour");
+    rig.write("old/groups/main/notes/b.txt", "water");
+    old.import(&[]);
+    rig.sql("DELETE FROM tasks; DELETE FROM state");
+    rig.remove("state/groups/main/a.txt");
+    fs::remove_dir_all(rig.path("state/groups/main/notes")).unwrap();
+
+    let report = old.import(&[]).1;
+    says(&report, &["tasks 0, saved values 0, files 0"]);
+    assert_eq!(report.matches("it was imported before").count(), 4);
+    assert!(old.tasks(&[]).is_empty() && !rig.path("state/groups/main/notes").exists());
+    rig.ok(&["backup", "copy"]);
+    assert_eq!(rig.read("copy/imported.txt").lines().count(), 5);
+
+    let report = old.import(&["--restore-deleted"]).1;
+    says(&report, &["tasks 1, saved values 1, files 2"]);
+    assert_eq!(rig.read("state/groups/main/notes/b.txt"), "water");
+}
+
+#[test]
 fn cron_tasks_run_when_the_originals_parser_has_them() {
     // The runs that cron-parser 5.5.0 gives from the start of 2030 in Rome, to the minute.
     let cases = [

@@ -17,10 +17,19 @@ pub struct Args {
     /// Make `main` an admin group that hears only this sender; may be repeated
     #[arg(long, value_name = "SKILL:ID")]
     admin: Vec<ChatId>,
+    /// Also bring back what an earlier import brought, and was cancelled or deleted since
+    #[arg(long)]
+    restore_deleted: bool,
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<()> {
-    let report = import(&args.directory, &global.state_dir(), &args.admin).await?;
+    let report = import(
+        &args.directory,
+        &global.state_dir(),
+        &args.admin,
+        args.restore_deleted,
+    )
+    .await?;
     if global.json {
         output::json(&report)?;
     } else {

@@ -18,6 +18,7 @@ use super::{
     install::Install,
     names::{GLOBAL_FOLDER, GroupNames},
     outdated,
+    record::{Item, LEFT_OUT_REASON, Record},
     report::Report,
 };
 use crate::{
@@ -47,6 +48,7 @@ pub fn copy(
     install: &Install,
     names: &GroupNames,
     state_dir: &StateDir,
+    record: &mut Record,
     report: &mut Report,
 ) -> Result<()> {
     let groups = match Dir::open_ambient_dir(install.dir.join("groups"), ambient_authority()) {
@@ -75,7 +77,7 @@ pub fn copy(
         }
         private_dir(&target)?;
         let to = Dir::open_ambient_dir(&target, ambient_authority())?;
-        merge(install, &entry.open_dir()?, &to, &path, report)
+        merge(install, &entry.open_dir()?, &to, &path, record, report)
             .with_context(|| format!("cannot copy {} to {}", path.display(), target.display()))?;
     }
     Ok(sync_file_system(state_dir.path())?)
@@ -96,6 +98,7 @@ fn merge(
     from: &Dir,
     to: &Dir,
     dir_path: &Path,
+    record: &mut Record,
     report: &mut Report,
 ) -> Result<()> {
     let mut to_copy = HashSet::new();
@@ -103,7 +106,7 @@ fn merge(
         let entry = entry?;
         let name = entry.file_name();
         let path = dir_path.join(&name);
-        match choose_action(&entry, from, to, &path)? {
+        match choose_action(&entry, from, to, &path, record)? {
             Action::Copy { content } => {
                 if is_memory(&path) {
                     let text = String::from_utf8_lossy(&content);
@@ -113,20 +116,35 @@ fn merge(
             }
             Action::Merge(subdirectory) => {
                 to.create_dir_all(&name)?;
-                merge(install, &subdirectory, &to.open_dir(&name)?, &path, report)?;
+                merge(
+                    install,
+                    &subdirectory,
+                    &to.open_dir(&name)?,
+                    &path,
+                    record,
+                    report,
+                )?;
             }
             Action::Skip => {}
             Action::LeaveBehind(reason) => {
                 let note = format!("{}: {reason}", path.display());
                 report.left_behind.add(note);
+                continue;
             }
         }
+        record.add(Item::Path(&path));
     }
     report.files += to_copy.len();
     copy_tree(from, to, &|name| to_copy.contains(name))
 }
 
-fn choose_action(entry: &DirEntry, from: &Dir, to: &Dir, path: &Path) -> Result<Action> {
+fn choose_action(
+    entry: &DirEntry,
+    from: &Dir,
+    to: &Dir,
+    path: &Path,
+    record: &Record,
+) -> Result<Action> {
     let name = entry.file_name();
     let source = entry.metadata()?;
     if !(source.is_file() || source.is_dir() || source.is_symlink()) {
@@ -137,6 +155,9 @@ fn choose_action(entry: &DirEntry, from: &Dir, to: &Dir, path: &Path) -> Result<
     }
 
     let existing = to.symlink_metadata(&name).ok();
+    if existing.is_none() && record.is_left_out(Item::Path(path)) {
+        return Ok(Action::LeaveBehind(LEFT_OUT_REASON.into()));
+    }
     if source.is_dir() && existing.as_ref().is_none_or(|existing| existing.is_dir()) {
         return Ok(match entry.open_dir() {
             Ok(dir) => Action::Merge(dir),

@@ -4,7 +4,9 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{files, groups, install::Install, print, report::Report, settings, tasks};
+use super::{
+    files, groups, install::Install, print, record::Record, report::Report, settings, tasks,
+};
 use crate::{
     config::{self, Source, diagnostics::Severity},
     domain::{clock::Clock, names::ChatId, state_dir::StateDir},
@@ -12,7 +14,12 @@ use crate::{
 };
 
 /// Builds a config from the install in `directory`, and copies its data into `state_dir`.
-pub async fn import(directory: &Path, state_dir: &StateDir, admins: &[ChatId]) -> Result<Report> {
+pub async fn import(
+    directory: &Path,
+    state_dir: &StateDir,
+    admins: &[ChatId],
+    restore_deleted: bool,
+) -> Result<Report> {
     let state_path = state_dir
         .path()
         .to_str()
@@ -39,13 +46,18 @@ pub async fn import(directory: &Path, state_dir: &StateDir, admins: &[ChatId]) -
         .claim()
         .context("nothing was imported, because it needs the state directory to itself")?;
     let store = Store::open(&state_dir.database(), Clock::System)?;
-    files::copy(&install, &names, state_dir, &mut report)?;
-    store
-        .run(move |db| {
-            tasks::save(db, &install, &names, &mut report)?;
-            Ok(report)
-        })
-        .await
+    let mut record = Record::read(state_dir, restore_deleted)?;
+    files::copy(&install, &names, state_dir, &mut record, &mut report)?;
+    let saved = store.run(move |db| {
+        tasks::save(db, &install, &names, &mut record, &mut report)?;
+        Ok((record, report))
+    });
+    let (record, report) = saved.await?;
+    // This comes last, so that an import that failed can be run again.
+    record
+        .write(state_dir)
+        .context("the data was imported, but the list of it cannot be written")?;
+    Ok(report)
 }
 
 /// Whether one directory is inside the other. `state_path` need not exist yet.

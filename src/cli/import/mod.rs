@@ -13,6 +13,7 @@ mod mounts;
 mod names;
 mod outdated;
 mod print;
+pub mod record;
 mod report;
 mod scopes;
 mod settings;

@@ -6,8 +6,16 @@ use anyhow::Result;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::json;
 
-use super::{cron::to_crontab, install::Install, names::GroupNames, outdated, report::Report};
+use super::{
+    cron::to_crontab,
+    install::Install,
+    names::GroupNames,
+    outdated,
+    record::{Item, LEFT_OUT_REASON, Record},
+    report::Report,
+};
 use crate::{
+    cli::time::zone_name,
     config::desired::Schedule,
     domain::{ids::digest, time::TimeExt},
     policy::{calendar::When, saved_state},
@@ -21,15 +29,27 @@ const ORIGINAL_POLL_INTERVAL: Duration = Duration::from_secs(60);
 /// How much of the digest of a task's old id goes into its new name.
 const NAME_DIGEST_LENGTH: usize = 12;
 
-pub fn save(db: &Db, install: &Install, names: &GroupNames, report: &mut Report) -> Result<()> {
-    save_tasks(db, install, names, report)?;
+pub fn save(
+    db: &Db,
+    install: &Install,
+    names: &GroupNames,
+    record: &mut Record,
+    report: &mut Report,
+) -> Result<()> {
+    save_tasks(db, install, names, record, report)?;
     for saved in &install.tables.saved_values {
-        save_value(db, saved, names, report)?;
+        save_value(db, saved, names, record, report)?;
     }
     Ok(())
 }
 
-fn save_tasks(db: &Db, install: &Install, names: &GroupNames, report: &mut Report) -> Result<()> {
+fn save_tasks(
+    db: &Db,
+    install: &Install,
+    names: &GroupNames,
+    record: &mut Record,
+    report: &mut Report,
+) -> Result<()> {
     let old_tasks = &install.tables.tasks;
     let (finished, unfinished): (Vec<_>, Vec<_>) = old_tasks
         .iter()
@@ -41,19 +61,27 @@ fn save_tasks(db: &Db, install: &Install, names: &GroupNames, report: &mut Repor
         ));
     }
     for old in unfinished {
+        let subject = format!("task {} of {}", old.id, old.group_folder);
         let task = match convert_task(old, names, &install.zone, db.now(), report) {
             Ok(task) => task,
             Err(reason) => {
-                let note = format!("task {} of {}: {reason}", old.id, old.group_folder);
-                report.left_behind.add(note);
+                report.left_behind.add(format!("{subject}: {reason}"));
                 continue;
             }
         };
+        let item = Item::Task { id: &old.id };
         if db.task(&task.name)?.is_none() {
+            if record.is_left_out(item) {
+                report
+                    .left_behind
+                    .add(format!("{subject}: {LEFT_OUT_REASON}"));
+                continue;
+            }
             outdated::report_lines(install, &task.name, &old.prompt, report);
             db.save_task(&task)?;
             report.tasks += 1;
         }
+        record.add(item);
     }
     Ok(())
 }
@@ -62,6 +90,7 @@ fn save_value(
     db: &Db,
     saved: &original::SavedValue,
     names: &GroupNames,
+    record: &mut Record,
     report: &mut Report,
 ) -> Result<()> {
     let subject = format!("the saved value {:?} of {}", saved.key, saved.group_folder);
@@ -71,11 +100,23 @@ fn save_value(
         return Ok(());
     };
     let value = json!(saved.value).to_string();
+    let item = Item::SavedValue {
+        folder: &saved.group_folder,
+        key: &saved.key,
+    };
     if let Some(existing) = db.state(group, &saved.key)? {
-        if existing != value {
+        if existing == value {
+            record.add(item);
+        } else {
             let note = format!("{subject}: another is already here");
             report.left_behind.add(note);
         }
+        return Ok(());
+    }
+    if record.is_left_out(item) {
+        report
+            .left_behind
+            .add(format!("{subject}: {LEFT_OUT_REASON}"));
         return Ok(());
     }
     let other_keys = db.count_other_state_keys(group, &saved.key)?;
@@ -84,6 +125,7 @@ fn save_value(
         return Ok(());
     }
     db.save_state(group, &saved.key, &value)?;
+    record.add(item);
     report.state += 1;
     Ok(())
 }
@@ -180,9 +222,9 @@ fn check_zone(
         return;
     }
     let value = old.schedule_value.trim();
-    let zone = schedule.zone.iana_name().unwrap_or("the system's zone");
+    let zone = zone_name(&schedule.zone);
     report.review.add(format!(
         "{name}: the original had it due at {due}, which {value:?} is not in {zone}; if that zone \
-         is wrong, cancel the task and import again with TZ set"
+         is wrong, cancel the task and import again with TZ set and --restore-deleted"
     ));
 }
