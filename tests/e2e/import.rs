@@ -374,6 +374,30 @@ fn a_second_run_brings_back_what_was_deleted_only_if_asked() {
 }
 
 #[test]
+fn recall_finds_each_transcript_once_whether_it_came_before_or_after_the_first_daemon() {
+    let mut old = Old::new();
+    let folder = "old/groups/main/conversations";
+    old.rig
+        .write(&format!("{folder}/2026-01-05-a.md"), "About flour.");
+    old.import(&[]);
+    old.serve();
+    old.rig.stop();
+    old.rig
+        .write(&format!("{folder}/2026-02-06-b.md"), "About yeast.");
+    old.import(&[]);
+    old.import(&[]);
+    for (word, time) in [
+        ("flour", "2026-01-04T23:00:00Z"),
+        ("yeast", "2026-02-05T23:00:00Z"),
+    ] {
+        let found = old.rig.json(&["recall", "-g", "main", word]);
+        assert_eq!(found.as_array().unwrap().len(), 1, "{found}");
+        assert_eq!(found[0]["text"], format!("About {word}."));
+        assert_eq!(found[0]["time"], time);
+    }
+}
+
+#[test]
 fn cron_tasks_run_when_the_originals_parser_has_them() {
     // The runs that cron-parser 5.5.0 gives from the start of 2030 in Rome, to the minute.
     let cases = [

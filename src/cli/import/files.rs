@@ -20,6 +20,7 @@ use super::{
     outdated,
     record::{Item, LEFT_OUT_REASON, Record},
     report::Report,
+    transcripts::{self, Transcript},
 };
 use crate::{
     domain::state_dir::StateDir,
@@ -44,15 +45,17 @@ enum Action {
     LeaveBehind(String),
 }
 
+/// Returns the transcripts among the files that it has copied.
 pub fn copy(
     install: &Install,
     names: &GroupNames,
     state_dir: &StateDir,
     record: &mut Record,
     report: &mut Report,
-) -> Result<()> {
+) -> Result<Vec<Transcript>> {
+    let mut new_transcripts = Vec::new();
     let groups = match Dir::open_ambient_dir(install.dir.join("groups"), ambient_authority()) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(new_transcripts),
         opened => opened.context("cannot read the original's groups/")?,
     };
     for entry in groups.entries()? {
@@ -77,10 +80,23 @@ pub fn copy(
         }
         private_dir(&target)?;
         let to = Dir::open_ambient_dir(&target, ambient_authority())?;
-        merge(install, &entry.open_dir()?, &to, &path, record, report)
+        let mut copied = merge(install, &entry.open_dir()?, &to, &path, record, report)
             .with_context(|| format!("cannot copy {} to {}", path.display(), target.display()))?;
+        if let Some(group) = names.get(&folder) {
+            copied.sort();
+            let in_workspace = copied
+                .iter()
+                .filter_map(|file| file.strip_prefix(&path).ok());
+            for file in in_workspace.filter(|file| file.starts_with(transcripts::FOLDER)) {
+                new_transcripts.push(Transcript {
+                    group: group.clone(),
+                    path: file.to_owned(),
+                });
+            }
+        }
     }
-    Ok(sync_file_system(state_dir.path())?)
+    sync_file_system(state_dir.path())?;
+    Ok(new_transcripts)
 }
 
 /// Where a folder of the original belongs in the state directory.
@@ -93,6 +109,7 @@ fn target_of(folder: &str, names: &GroupNames, state_dir: &StateDir) -> Option<P
 }
 
 /// Copies everything in `from` that is missing in `to`. `dir_path` names `from` in the report.
+/// Returns the regular files that it has copied, as paths that start with `dir_path`.
 fn merge(
     install: &Install,
     from: &Dir,
@@ -100,8 +117,9 @@ fn merge(
     dir_path: &Path,
     record: &mut Record,
     report: &mut Report,
-) -> Result<()> {
+) -> Result<Vec<PathBuf>> {
     let mut to_copy = HashSet::new();
+    let mut files = Vec::new();
     for entry in from.entries()? {
         let entry = entry?;
         let name = entry.file_name();
@@ -112,18 +130,22 @@ fn merge(
                     let text = String::from_utf8_lossy(&content);
                     outdated::report_lines(install, &path.to_string_lossy(), &text, report);
                 }
+                if entry.file_type()?.is_file() {
+                    files.push(path.clone());
+                }
                 to_copy.insert(name);
             }
             Action::Merge(subdirectory) => {
                 to.create_dir_all(&name)?;
-                merge(
+                let target = to.open_dir(&name)?;
+                files.extend(merge(
                     install,
                     &subdirectory,
-                    &to.open_dir(&name)?,
+                    &target,
                     &path,
                     record,
                     report,
-                )?;
+                )?);
             }
             Action::Skip => {}
             Action::LeaveBehind(reason) => {
@@ -135,7 +157,8 @@ fn merge(
         record.add(Item::Path(&path));
     }
     report.files += to_copy.len();
-    copy_tree(from, to, &|name| to_copy.contains(name))
+    copy_tree(from, to, &|name| to_copy.contains(name))?;
+    Ok(files)
 }
 
 fn choose_action(
@@ -190,7 +213,7 @@ fn choose_action(
 /// count: they are full of the reply prefix, and instruct nobody.
 fn is_memory(path: &Path) -> bool {
     let mut parts_inside_folder = path.iter().skip(2);
-    let is_transcript = parts_inside_folder.any(|part| part == "conversations");
+    let is_transcript = parts_inside_folder.any(|part| part == transcripts::FOLDER);
     path.extension() == Some(OsStr::new("md")) && !is_transcript
 }
 

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     files, groups, install::Install, print, record::Record, report::Report, settings, tasks,
+    transcripts,
 };
 use crate::{
     config::{self, Source, diagnostics::Severity},
@@ -47,9 +48,11 @@ pub async fn import(
         .context("nothing was imported, because it needs the state directory to itself")?;
     let store = Store::open(&state_dir.database(), Clock::System)?;
     let mut record = Record::read(state_dir, restore_deleted)?;
-    files::copy(&install, &names, state_dir, &mut record, &mut report)?;
+    let new_transcripts = files::copy(&install, &names, state_dir, &mut record, &mut report)?;
+    let state = state_dir.clone();
     let saved = store.run(move |db| {
         tasks::save(db, &install, &names, &mut record, &mut report)?;
+        transcripts::index(db, &state, &new_transcripts, &install.zone, &mut report)?;
         Ok((record, report))
     });
     let (record, report) = saved.await?;

@@ -20,3 +20,4 @@ mod settings;
 mod skills;
 mod tasks;
 mod text_file;
+mod transcripts;
