@@ -13,10 +13,10 @@ pub struct Concern {
     pub ending: String,
     /// The owner is told again when it rises.
     pub level: i64,
-    /// It is not told unless it lasts this long.
-    pub patience: Duration,
+    /// The owner is told only if it lasts this long.
+    pub min_duration: Duration,
     /// It is over only when it has been gone for this long.
-    pub calm: Duration,
+    pub recovery_time: Duration,
 }
 
 /// The concerns at one moment, by keys that stay the same from one moment to the next.

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::concern::{Concern, Findings};
 use crate::{
-    api::status::{ProcessState, SkillStatus, Status},
+    api::status::{GroupStatus, ProcessState, SkillStatus, Status},
     config::{
         desired::{Desired, Model},
         types::SecretRef,
@@ -24,15 +24,15 @@ use crate::{
     wire::cause::Cause,
 };
 
-/// How long something that often mends itself must last to be worth an alert.
-const PATIENCE: Duration = Duration::from_secs(30);
-const SEND_PATIENCE: Duration = Duration::from_mins(5);
+/// How long a problem that often goes away by itself must last to be worth an alert.
+const MIN_DURATION: Duration = Duration::from_secs(30);
+const MIN_SEND_FAILURE: Duration = Duration::from_mins(5);
 
 /// An editor may save a file in several steps.
-const RELOAD_PATIENCE: Duration = Duration::from_secs(2);
+const MIN_RELOAD_FAILURE: Duration = Duration::from_secs(2);
 
 /// A server that crashes soon after each start is still down.
-const SKILL_CALM: Duration = Duration::from_secs(10);
+const SKILL_RECOVERY_TIME: Duration = Duration::from_secs(10);
 
 const MAX_CONFIG_ERROR_BYTES: usize = 300;
 
@@ -70,16 +70,17 @@ fn add_model(model: &Arc<Model>, facts: &Facts, findings: &mut Findings) {
         }
         ModelState::Unavailable(outage) => outage,
     };
-    let stand_in = model.fallbacks.iter().find(|fallback| {
-        matches!(facts.availability.state(fallback), ModelState::AnsweredAt(time) if time >= outage.since)
+    let answering_fallback = model.fallbacks.iter().find(|fallback| {
+        let state = facts.availability.state(fallback);
+        matches!(state, ModelState::AnsweredAt(time) if time >= outage.since)
     });
     let needs_owner = !outage.cause.is_temporary();
-    if !needs_owner && stand_in.is_none() && outage.retry_at.elapsed_since(outage.since) < PATIENCE
-    {
+    let is_brief = outage.retry_at.elapsed_since(outage.since) < MIN_DURATION;
+    if !needs_owner && answering_fallback.is_none() && is_brief {
         findings.unknown.insert(key);
         return;
     }
-    let meanwhile = match stand_in {
+    let meanwhile = match answering_fallback {
         Some(fallback) => format!(
             "The fallback `{}` answers meanwhile.",
             fallback.for_sandbox.id
@@ -106,7 +107,7 @@ fn add_model(model: &Arc<Model>, facts: &Facts, findings: &mut Findings) {
         )
     };
     // A model that is only a fallback elsewhere is listed there without its own fallbacks.
-    if stand_in.is_some() || !findings.present.contains_key(&key) {
+    if answering_fallback.is_some() || !findings.present.contains_key(&key) {
         findings.present.insert(key, concern);
     }
 }
@@ -153,8 +154,8 @@ fn add_skill(id: &str, skill: &SkillStatus, findings: &mut Findings) {
             "The skill `{id}` is down, and keeps being tried. `nonnaclaw status` and `nonnaclaw skill logs {name}` say why."
         );
         let concern = Concern {
-            patience: PATIENCE,
-            calm: SKILL_CALM,
+            min_duration: MIN_DURATION,
+            recovery_time: SKILL_RECOVERY_TIME,
             ..Concern::new(text, format!("The skill `{id}` is no longer down."))
         };
         findings.present.insert(key, concern);
@@ -167,7 +168,7 @@ fn add_skill(id: &str, skill: &SkillStatus, findings: &mut Findings) {
             "The skill `{id}` runs its old version, because the new one cannot be installed. `nonnaclaw status` says why."
         );
         let concern = Concern {
-            patience: PATIENCE,
+            min_duration: MIN_DURATION,
             ..Concern::new(
                 text,
                 format!("The skill `{id}` runs the version that the config names."),
@@ -181,15 +182,6 @@ fn add_skill(id: &str, skill: &SkillStatus, findings: &mut Findings) {
 
 fn add_groups(facts: &Facts, findings: &mut Findings) {
     for (name, group) in &facts.status.groups {
-        let spent = if group.tokens_today >= group.daily_tokens.max(1) {
-            Some("daily_tokens")
-        } else {
-            let cost = group.cost_today.known;
-            group
-                .daily_cost
-                .is_some_and(|limit| cost >= limit && cost > 0.0)
-                .then_some("daily_cost")
-        };
         let model = facts
             .desired
             .groups
@@ -197,7 +189,7 @@ fn add_groups(facts: &Facts, findings: &mut Findings) {
             .and_then(|group| group.model.as_ref());
         let waits_for_model =
             model.is_some_and(|model| facts.availability.are_all_unavailable(model));
-        if let Some(limit) = spent {
+        if let Some(limit) = reached_limit(group) {
             let concern = Concern::new(
                 format!(
                     "The group `{name}` has spent its budget for today. Its messages wait until midnight, or until you raise its `{limit}`."
@@ -207,7 +199,7 @@ fn add_groups(facts: &Facts, findings: &mut Findings) {
             findings.present.insert(format!("budget {name}"), concern);
         } else if group.error.is_some() && group.waiting > 0 && !waits_for_model {
             let concern = Concern {
-                patience: PATIENCE,
+                min_duration: MIN_DURATION,
                 ..Concern::new(
                     format!(
                         "The group `{name}` cannot answer, and its messages wait. `nonnaclaw status` says why."
@@ -229,11 +221,24 @@ fn add_groups(facts: &Facts, findings: &mut Findings) {
     }
 }
 
+/// The config key of the daily limit that the group has reached, if it has reached one.
+fn reached_limit(group: &GroupStatus) -> Option<&'static str> {
+    if group.tokens_today >= group.daily_tokens.max(1) {
+        return Some("daily_tokens");
+    }
+    let cost = group.cost_today.known;
+    let is_reached = |limit: f64| cost >= limit && cost > 0.0;
+    group
+        .daily_cost
+        .is_some_and(is_reached)
+        .then_some("daily_cost")
+}
+
 fn add_queues(status: &Status, findings: &mut Findings) {
     for send in &status.queues.failing {
         let chat = one_line(&send.chat);
         let concern = Concern {
-            patience: SEND_PATIENCE,
+            min_duration: MIN_SEND_FAILURE,
             ..Concern::new(
                 format!("Replies to {chat} cannot be sent, and wait. `nonnaclaw status` says why."),
                 format!("Replies to {chat} no longer wait."),
@@ -243,7 +248,7 @@ fn add_queues(status: &Status, findings: &mut Findings) {
     }
     if !status.queues.voice_notes.is_empty() {
         let concern = Concern {
-            patience: PATIENCE,
+            min_duration: MIN_DURATION,
             ..Concern::new(
                 "Voice notes cannot be transcribed, and wait. `nonnaclaw status` says why.",
                 "Voice notes no longer wait.",
@@ -301,7 +306,7 @@ fn add_daemon(facts: &Facts, findings: &mut Findings) {
             MAX_CONFIG_ERROR_BYTES,
         ));
         let concern = Concern {
-            patience: RELOAD_PATIENCE,
+            min_duration: MIN_RELOAD_FAILURE,
             ..Concern::new(
                 format!(
                     "The changed config was refused, and the old one still runs ({cause}). `nonnaclaw check` shows the line and the fix."
@@ -320,10 +325,10 @@ fn add_daemon(facts: &Facts, findings: &mut Findings) {
     }
     if !status.stranded.is_empty() {
         let concern = Concern {
-            patience: PATIENCE,
+            min_duration: MIN_DURATION,
             level: i64::try_from(status.stranded.len()).unwrap_or(i64::MAX),
             ..Concern::new(
-                "The config no longer leads to some stored data, such as reminders. `nonnaclaw status` says which, and how to mend that.",
+                "The config no longer refers to some stored data, such as reminders. `nonnaclaw status` says which, and how to fix that.",
                 "No stored data is left behind any more.",
             )
         };

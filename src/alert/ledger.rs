@@ -1,4 +1,5 @@
-//! Decides what to tell the owner: each concern once, its end once, and never a flood.
+//! Decides what to tell the owner: each concern once, and its end once. A concern that keeps
+//! coming back is told less and less often.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -10,11 +11,11 @@ use tokio::time::Instant;
 use super::concern::Findings;
 use crate::store::alerts::OpenAlert;
 
-/// A concern that has been told this often within [`FLOOD_WINDOW`] must last before it is told
-/// again: at first for [`FLOOD_PATIENCE`], and then twice as long each time.
-const PROMPT_ALERTS: usize = 3;
-const FLOOD_WINDOW: Duration = Duration::from_hours(1);
-const FLOOD_PATIENCE: Duration = Duration::from_mins(1);
+/// A concern that has been told this often within [`BACKOFF_WINDOW`] must last before it is told
+/// again: at first for [`FIRST_BACKOFF`], and then twice as long each time.
+const ALERTS_BEFORE_BACKOFF: usize = 3;
+const BACKOFF_WINDOW: Duration = Duration::from_hours(1);
+const FIRST_BACKOFF: Duration = Duration::from_mins(1);
 
 const MAX_PARAGRAPHS: usize = 8;
 
@@ -40,7 +41,7 @@ impl Ledger {
         }
     }
 
-    /// Whether time alone can bring something to tell.
+    /// Whether an alert, or its end, may become due with no change of the status.
     pub fn is_watching(&self) -> bool {
         !self.open.is_empty() || !self.episodes.is_empty()
     }
@@ -60,7 +61,7 @@ impl Ledger {
                 .map(|(_, alert)| alert.ending),
         );
         self.told_at.retain(|_, times| {
-            times.retain(|time| now - *time < FLOOD_WINDOW);
+            times.retain(|time| now - *time < BACKOFF_WINDOW);
             !times.is_empty()
         });
 
@@ -70,7 +71,7 @@ impl Ledger {
                 ends: now,
             };
             let episode = self.episodes.entry(key.clone()).or_insert(new);
-            episode.ends = now + concern.calm;
+            episode.ends = now + concern.recovery_time;
             if let Some(open) = self.open.get_mut(&key)
                 && concern.level <= open.level
             {
@@ -78,7 +79,7 @@ impl Ledger {
                 continue;
             }
             let told_at = self.told_at.entry(key.clone()).or_default();
-            if !has_lasted(now, episode.began, concern.patience, told_at) {
+            if !has_lasted(now, episode.began, concern.min_duration, told_at) {
                 continue;
             }
             told_at.push(now);
@@ -99,13 +100,13 @@ impl Ledger {
     }
 }
 
-fn has_lasted(now: Instant, began: Instant, patience: Duration, told_at: &[Instant]) -> bool {
-    let flood_patience = match told_at.len().checked_sub(PROMPT_ALERTS) {
-        Some(doublings) => FLOOD_PATIENCE * (1 << doublings),
+fn has_lasted(now: Instant, began: Instant, min_duration: Duration, told_at: &[Instant]) -> bool {
+    let backoff = match told_at.len().checked_sub(ALERTS_BEFORE_BACKOFF) {
+        Some(doublings) => FIRST_BACKOFF * (1 << doublings),
         None => Duration::ZERO,
     };
     let unannounced_since = told_at.last().map_or(began, |told| began.max(*told));
-    now - began >= patience && now - unannounced_since >= flood_patience
+    now - began >= min_duration && now - unannounced_since >= backoff
 }
 
 #[cfg(test)]
@@ -115,7 +116,7 @@ mod tests {
 
     /// Each character is ten seconds: `x` present, `X` at a higher level, `?` unknown, `.` absent.
     /// In the result, `D` is an alert and `U` its end.
-    fn told(history: &str, patience: u64, calm: u64) -> String {
+    fn told(history: &str, min_duration: u64, recovery_time: u64) -> String {
         let mut ledger = Ledger::default();
         let start = Instant::now();
         let mut told = String::new();
@@ -123,8 +124,8 @@ mod tests {
             let mut findings = Findings::default();
             let concern = Concern {
                 level: (state == 'X').into(),
-                patience: Duration::from_secs(patience),
-                calm: Duration::from_secs(calm),
+                min_duration: Duration::from_secs(min_duration),
+                recovery_time: Duration::from_secs(recovery_time),
                 ..Concern::new("D", "U")
             };
             match state {

@@ -49,7 +49,7 @@ impl Alerts {
             sleep(MIN_INTERVAL).await;
             audit.mark_unchanged();
             self.skills_changed.mark_unchanged();
-            let has_failed = self.send_news(&mut ledger).await.is_err();
+            let has_failed = self.send_changes(&mut ledger).await.is_err();
             tokio::select! {
                 _ = audit.changed() => {}
                 _ = self.skills_changed.changed() => {}
@@ -59,7 +59,7 @@ impl Alerts {
     }
 
     /// After an error, nothing counts as told.
-    async fn send_news(&self, ledger: &mut Ledger) -> Result<()> {
+    async fn send_changes(&self, ledger: &mut Ledger) -> Result<()> {
         let desired = self.config.get();
         let Some(chat) = desired.alerts_chat() else {
             return Ok(());
