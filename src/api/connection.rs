@@ -35,14 +35,14 @@ pub struct EventStream<T> {
 pub async fn send(
     stream: UnixStream,
     request: Request<Full<Bytes>>,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Answer> {
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let connection = AbortOnDropHandle::new(tokio::spawn(connection.with_upgrades()));
-    let response = tokio::time::timeout(patience, sender.send_request(request)).await;
+    let response = tokio::time::timeout(timeout, sender.send_request(request)).await;
     let Ok(response) = response else {
-        let limit = humantime::format_duration(patience);
+        let limit = humantime::format_duration(timeout);
         bail!("the daemon did not answer within {limit}");
     };
     let response = match response {

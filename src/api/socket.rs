@@ -21,6 +21,9 @@ const LIMITS: Limits = Limits {
     idle: None,
 };
 
+const OWNER_ONLY_MODE: u32 = 0o600;
+const OPERATORS_MODE: u32 = 0o660;
+
 /// The API is served until this is dropped.
 pub struct ControlSocket {
     /// The socket, and the links to it.
@@ -34,8 +37,8 @@ impl ControlSocket {
         // Under systemd the socket is outside the private state directory, where the operators'
         // group can reach it.
         let (path, mode) = match systemd::runtime_directory() {
-            Some(directory) => (directory.join(location::SOCKET_NAME), 0o660),
-            None => (private_path.clone(), 0o600),
+            Some(directory) => (directory.join(location::SOCKET_NAME), OPERATORS_MODE),
+            None => (private_path.clone(), OWNER_ONLY_MODE),
         };
         replace_link(config_file, &location::config_link(state_dir))?;
         let listener = socket::listen(&path, mode)

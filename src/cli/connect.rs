@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use super::global::Global;
 use crate::{api::types::Connect, domain::names::Name};
 
-const BUFFER: usize = 256 << 10;
+const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +39,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let (input_sender, input_outcome) = mpsc::channel();
     thread::spawn(move || {
         let copied = io::copy(
-            &mut BufReader::with_capacity(BUFFER, io::stdin()),
+            &mut BufReader::with_capacity(BUFFER_BYTES, io::stdin()),
             &mut to_daemon,
         );
         let _ = input_sender.send(copied);
@@ -47,7 +47,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         to_daemon.shutdown(Shutdown::Write)
     });
     io::copy(
-        &mut BufReader::with_capacity(BUFFER, socket),
+        &mut BufReader::with_capacity(BUFFER_BYTES, socket),
         &mut io::stdout(),
     )?;
     let input_has_ended = matches!(input_outcome.try_recv(), Ok(Ok(_)));

@@ -68,14 +68,14 @@ const LONG_ANSWER_TIMEOUT: Duration = Duration::from_hours(1);
 const NO_QUERY: &[(); 0] = &[];
 
 #[derive(Clone)]
-pub struct Client(Server);
+pub struct Client(Backend);
 
 #[derive(Debug, thiserror::Error)]
 #[error("the daemon has stopped")]
 pub struct DaemonStopped;
 
 #[derive(Clone)]
-enum Server {
+enum Backend {
     /// The path of a daemon's control socket.
     Daemon(PathBuf),
     /// Routes that need no daemon, served by this process.
@@ -88,7 +88,7 @@ impl Client {
         let mut forbidden = None;
         for path in location::candidates(source, named) {
             match socket::connect(&path).await {
-                Ok(_) => return Ok(Some(Self(Server::Daemon(path)))),
+                Ok(_) => return Ok(Some(Self(Backend::Daemon(path)))),
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => forbidden = Some(path),
                 Err(_) => {}
             }
@@ -104,22 +104,20 @@ impl Client {
 
     /// A client for the log, turns, usage, tasks and queue of a store that no daemon is running on.
     pub fn without_daemon(store: Store) -> Self {
-        Self(Server::Local(
-            HistoryApi {
-                store,
-                has_daemon: false,
-            }
-            .routes(),
-        ))
+        let history = HistoryApi {
+            store,
+            has_daemon: false,
+        };
+        Self::local(history.routes())
     }
 
     /// A client for routes that this process serves to itself.
     pub fn local(routes: Router) -> Self {
-        Self(Server::Local(routes))
+        Self(Backend::Local(routes))
     }
 
     pub fn has_daemon(&self) -> bool {
-        matches!(self.0, Server::Daemon(_))
+        matches!(self.0, Backend::Daemon(_))
     }
 
     pub async fn status(&self) -> Result<Status> {
@@ -202,10 +200,9 @@ impl Client {
     }
 
     pub async fn forget(&self, group: &Name, what: &Forget) -> Result<Report> {
-        let request = post_request(&paths::FORGET.replace("{name}", group));
-        let body = serde_json::to_vec(what)?.into();
-        let answer = self.send_within(LONG_ANSWER_TIMEOUT, request, body);
-        answer.await?.json().await
+        let path = paths::FORGET.replace("{name}", group);
+        let answer = self.post_within(LONG_ANSWER_TIMEOUT, &path, what).await?;
+        answer.json().await
     }
 
     pub async fn memory(&self, owner: &MemoryOwner) -> Result<Memory> {
@@ -248,17 +245,14 @@ impl Client {
     pub async fn send_message(&self, message: &TerminalMessage) -> Result<()> {
         // The daemon would hang up on a text that is far too long, without saying why.
         message.check()?;
-        let body = serde_json::to_vec(message)?.into();
         // A voice note is transcribed before the daemon answers.
-        let patience = if message.files.is_empty() {
+        let timeout = if message.files.is_empty() {
             ANSWER_TIMEOUT
         } else {
             LONG_ANSWER_TIMEOUT
         };
-        self.send_within(patience, post_request(paths::TERMINAL), body)
-            .await?
-            .json()
-            .await
+        let answer = self.post_within(timeout, paths::TERMINAL, message).await?;
+        answer.json().await
     }
 
     pub async fn skill_tools(&self, skill: &Name) -> Result<Vec<Value>> {
@@ -268,10 +262,9 @@ impl Client {
     }
 
     pub async fn call_skill(&self, skill: &Name, call: &OperatorCall) -> Result<RawJson> {
-        let request = post_request(&paths::SKILL_CALL.replace("{name}", skill));
-        let body = serde_json::to_vec(call)?.into();
-        let answer = self.send_within(LONG_ANSWER_TIMEOUT, request, body);
-        answer.await?.bytes().await.map(RawJson)
+        let path = paths::SKILL_CALL.replace("{name}", skill);
+        let answer = self.post_within(LONG_ANSWER_TIMEOUT, &path, call).await?;
+        answer.bytes().await.map(RawJson)
     }
 
     pub async fn add_to_log(&self, entry: &NewAuditEntry) -> Result<()> {
@@ -291,10 +284,22 @@ impl Client {
     }
 
     async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
-        self.send(post_request(path), serde_json::to_vec(body)?.into())
-            .await?
-            .json()
-            .await
+        let answer = self.post_within(ANSWER_TIMEOUT, path, body).await?;
+        answer.json().await
+    }
+
+    async fn post_within(
+        &self,
+        timeout: Duration,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<Answer> {
+        let request = Request::builder()
+            .method(Method::POST)
+            .uri(path)
+            .header(CONTENT_TYPE, "application/json");
+        let json = serde_json::to_vec(body)?;
+        self.send_within(timeout, request, json.into()).await
     }
 
     async fn send(&self, request: Builder, body: Bytes) -> Result<Answer> {
@@ -303,13 +308,13 @@ impl Client {
 
     async fn send_within(
         &self,
-        patience: Duration,
+        timeout: Duration,
         request: Builder,
         body: Bytes,
     ) -> Result<Answer> {
         let stream = match &self.0 {
-            Server::Daemon(path) => socket::connect(path).await.or(Err(DaemonStopped))?,
-            Server::Local(routes) => {
+            Backend::Daemon(path) => socket::connect(path).await.or(Err(DaemonStopped))?,
+            Backend::Local(routes) => {
                 let (ours, theirs) = UnixStream::pair()?;
                 let routes = routes.clone();
                 // This task ends when our end of the pair is closed.
@@ -322,7 +327,7 @@ impl Client {
         connection::send(
             stream,
             request.header(HOST, "localhost").body(Full::new(body))?,
-            patience,
+            timeout,
         )
         .await
     }
@@ -330,11 +335,4 @@ impl Client {
 
 fn get_request(path: &str, query: &impl Serialize) -> Result<Builder> {
     Ok(Request::builder().uri(format!("{path}?{}", serde_urlencoded::to_string(query)?)))
-}
-
-fn post_request(path: &str) -> Builder {
-    Request::builder()
-        .method(Method::POST)
-        .uri(path)
-        .header(CONTENT_TYPE, "application/json")
 }

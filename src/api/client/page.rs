@@ -4,7 +4,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use futures::Stream;
 
-use super::{Client, EventStream, LONG_ANSWER_TIMEOUT, NO_QUERY, post_request};
+use super::{Client, EventStream, LONG_ANSWER_TIMEOUT, NO_QUERY};
 use crate::{
     api::{
         page_types::{
@@ -68,10 +68,9 @@ impl Client {
     }
 
     pub async fn write_in_chat(&self, group: &Name, message: &ChatMessage) -> Result<()> {
-        let request = post_request(&paths::CHAT.replace("{name}", group));
-        let body = serde_json::to_vec(message)?.into();
+        let path = paths::CHAT.replace("{name}", group);
         // A voice note is transcribed before the daemon answers.
-        let answer = self.send_within(LONG_ANSWER_TIMEOUT, request, body);
+        let answer = self.post_within(LONG_ANSWER_TIMEOUT, &path, message);
         answer.await?.json().await
     }
 

@@ -14,7 +14,7 @@ use hyper_util::rt::TokioIo;
 use tokio::{io::AsyncWriteExt, sync::mpsc};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use super::extract::QueryParams;
+use super::{extract::QueryParams, groups::find_group};
 use crate::{
     api::{
         error::{ApiError, ApiResult},
@@ -28,7 +28,7 @@ use crate::{
     tools::Caller,
 };
 
-const MAX_LINE: usize = 256 << 20;
+const MAX_LINE_BYTES: usize = 256 << 20;
 const MAX_QUEUED_MESSAGES: usize = 16;
 
 pub struct ConnectApi {
@@ -51,10 +51,7 @@ async fn connect(
     request: Request,
 ) -> ApiResult<Response> {
     let Connect { group: name, scope } = endpoint;
-    let group = api
-        .config
-        .group(&name)
-        .ok_or_else(|| ApiError::not_found(format!("there is no group `{name}`")))?;
+    let group = find_group(&api.config.get(), &name)?;
     if scope
         .as_ref()
         .is_some_and(|scope| !group.scopes.contains_key(scope))
@@ -82,7 +79,7 @@ async fn serve_lines(
     stream: Upgraded,
 ) -> anyhow::Result<()> {
     let (input, mut output) = tokio::io::split(TokioIo::new(stream));
-    let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MAX_LINE);
+    let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MAX_LINE_BYTES);
     let incoming = FramedRead::new(input, codec)
         .scan((), |(), line| ready(line.ok()))
         .filter(|line| ready(!line.trim_ascii().is_empty()));

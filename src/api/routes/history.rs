@@ -26,7 +26,7 @@ use crate::{
 
 /// On a full disk new entries cannot be written, and those that are on disk are still worth
 /// showing.
-const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct HistoryApi {
@@ -66,7 +66,7 @@ struct LogReader {
 
 impl LogReader {
     async fn open(store: Store, filter: AuditFilter) -> Self {
-        let _ = tokio::time::timeout(FLUSH_PATIENCE, store.flush_audit()).await;
+        let _ = tokio::time::timeout(FLUSH_TIMEOUT, store.flush_audit()).await;
         let written = store.watch(Topic::Audit);
         Self {
             store,

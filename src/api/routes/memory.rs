@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// How long `forget` waits for the group's turn to end, and then for its sandbox.
-const PAUSE_PATIENCE: Duration = Duration::from_mins(1);
+const PAUSE_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub struct MemoryApi {
     pub store: Store,
@@ -104,7 +104,7 @@ impl MemoryApi {
             }
             Some(pause)
         };
-        timeout(PAUSE_PATIENCE, pausing).await.map_err(|_| {
+        timeout(PAUSE_TIMEOUT, pausing).await.map_err(|_| {
             ApiError::refused(format!(
                 "the group {group} is still at work, so nothing was erased; send it /stop, or try later"
             ))

@@ -26,8 +26,8 @@ use crate::{
 };
 
 /// How long a drop waits for a turn or a send to end. One that keeps failing is soon over.
-const DROP_PATIENCE: Duration = Duration::from_secs(3);
-const DROP_PAUSE: Duration = Duration::from_millis(100);
+const DROP_TIMEOUT: Duration = Duration::from_secs(3);
+const DROP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 type Action = fn(&Db, &Desired, &Item) -> Result<Option<Obstacle>>;
 
@@ -105,7 +105,7 @@ impl QueueApi {
 
     /// Waits a little while a turn or a send has any of the selected items.
     async fn wait_for_work(&self, selection: &QueueSelection) -> Result<()> {
-        let deadline = Instant::now() + DROP_PATIENCE;
+        let deadline = Instant::now() + DROP_TIMEOUT;
         loop {
             let selection = selection.clone();
             let desired = self.config.get();
@@ -113,7 +113,7 @@ impl QueueApi {
             if !is_busy.await? || Instant::now() >= deadline {
                 return Ok(());
             }
-            sleep(DROP_PAUSE).await;
+            sleep(DROP_CHECK_INTERVAL).await;
         }
     }
 }

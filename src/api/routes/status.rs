@@ -175,12 +175,13 @@ impl StatusApi {
     }
 
     fn skills(&self, snapshot: &Snapshot) -> BTreeMap<BridgeId, SkillStatus> {
-        let bridges = snapshot.bridges.iter();
-        let mut skills: BTreeMap<_, _> = bridges
-            .map(|(id, bridge)| (id.clone(), self.server(id, bridge.state())))
-            .collect();
+        let mut skills = BTreeMap::new();
         for (id, bridge) in &snapshot.bridges {
-            skills.entry(id.clone()).or_default().login_needed = bridge.login_needed();
+            let skill = SkillStatus {
+                login_needed: bridge.login_needed(),
+                ..self.server(id, bridge.state())
+            };
+            skills.insert(id.clone(), skill);
         }
         for (id, reason) in self.sandbox_servers.failures(&snapshot.desired) {
             skills.insert(id.clone(), self.server(&id, BridgeState::Failed(reason)));
