@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, env, ffi::OsString, path::Path};
 use indicatif::HumanBytes;
 use tokio::task::spawn_blocking;
 
-use super::{check::Check, live, models, packages, runtime, sandbox_servers};
+use super::{check::Check, models, mounts, packages, runtime, sandbox_servers, transcription};
 use crate::{
     config::{
         self, Source,
@@ -64,7 +64,7 @@ pub async fn examine(source: &Source, daemon: Daemon) -> Vec<Check> {
             .await
             .into_values(),
     );
-    checks.extend(super::transcription::check(&desired).await);
+    checks.extend(transcription::check(&desired).await);
     checks
 }
 
@@ -173,7 +173,7 @@ fn check_program(name: &str, process: &Process) -> Check {
 
 fn check_mounts(desired: &Desired) -> impl Iterator<Item = Check> {
     let fix = "mount another directory, or change its owner or mode";
-    live::paths(desired).into_iter().map(move |finding| {
+    mounts::check(desired).into_iter().map(move |finding| {
         let name = finding.key.join(".");
         match finding.severity {
             Severity::Error => Check::failed(&name, finding.message, fix),

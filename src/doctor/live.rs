@@ -3,8 +3,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::Metadata,
-    os::unix::fs::MetadataExt,
     sync::Arc,
 };
 
@@ -12,56 +10,17 @@ use anyhow::{Result, bail};
 use futures::future::join_all;
 use serde_json::{Map, Value};
 
-use super::{check::Level, models};
+use super::{check::Level, finding::Finding, models, mounts, transcription};
 use crate::{
     channel::{ChannelClient, SampleCall, sample_calls},
-    config::{
-        desired::{Desired, Group, Lock, Mount, Scope, Server},
-        diagnostics::Severity,
-    },
+    config::desired::{Desired, Lock, Scope, Server},
     domain::{
         clock::Clock,
         names::{BridgeId, Name},
     },
     mcp::{Bridge, CallError, Session, Standalone},
-    platform::user::UserIds,
     policy::scope::{LockedTool, declared_arguments},
-    sandbox::{
-        mounts::{Checker, containers},
-        spec::sandbox_user,
-        view::view_of,
-    },
 };
-
-/// Permission bits, as they are for one class of users in a file's mode.
-const READ: u32 = 0o4;
-const WRITE: u32 = 0o2;
-
-pub struct Finding {
-    /// The path of the config key that it is about.
-    pub key: Vec<String>,
-    pub message: String,
-    pub fix: Option<String>,
-    pub severity: Severity,
-}
-
-impl Finding {
-    fn error(key: &[&str], message: String) -> Self {
-        Self {
-            key: key.iter().copied().map(String::from).collect(),
-            message,
-            fix: None,
-            severity: Severity::Error,
-        }
-    }
-
-    fn warning(key: &[&str], message: String) -> Self {
-        Self {
-            severity: Severity::Warning,
-            ..Self::error(key, message)
-        }
-    }
-}
 
 struct StartedServer {
     bridge: Arc<Bridge>,
@@ -72,7 +31,7 @@ type StartedServers = BTreeMap<BridgeId, StartedServer>;
 
 /// Checks the paths, the servers, the mappings, the scopes and the models.
 pub async fn check(desired: &Desired) -> Vec<Finding> {
-    let mut findings = paths(desired);
+    let mut findings = mounts::check(desired);
     let checked = with_servers(desired, async |servers| {
         for (id, server) in servers {
             findings.extend(check_server(desired, id, server).await);
@@ -94,7 +53,7 @@ async fn check_models(desired: &Desired) -> Vec<Finding> {
     for (id, check) in models::check(desired, models::DEADLINE).await {
         checks.push((vec!["models", id], check));
     }
-    for check in super::transcription::check(desired).await {
+    for check in transcription::check(desired).await {
         checks.push((vec!["transcription"], check));
     }
     let mut findings = Vec::new();
@@ -106,30 +65,6 @@ async fn check_models(desired: &Desired) -> Vec<Finding> {
         };
         finding.fix = check.fix;
         findings.push(finding);
-    }
-    findings
-}
-
-/// Finds the mounts and system paths that a sandbox would be refused.
-pub fn paths(desired: &Desired) -> Vec<Finding> {
-    let checker = Checker::new(desired);
-    let mut findings = Vec::new();
-    if let Err(error) = checker.system_paths(desired) {
-        let key = ["sandbox", "system_paths"];
-        findings.push(Finding::error(&key, format!("{error:#}")));
-    }
-    for group in desired.groups.values() {
-        findings.extend(check_mounts(&checker, group));
-    }
-    for container in containers(desired, None) {
-        let key = ["skills", &container.skill];
-        match view_of(desired, container) {
-            Ok(view) => {
-                let hints = view.hints.into_iter();
-                findings.extend(hints.map(|hint| Finding::warning(&key, hint)));
-            }
-            Err(error) => findings.push(Finding::error(&key, format!("{error:#}"))),
-        }
     }
     findings
 }
@@ -255,62 +190,6 @@ fn check_scope(
         findings.push(Finding::warning(&key, message));
     }
     findings
-}
-
-fn check_mounts(checker: &Checker, group: &Group) -> Vec<Finding> {
-    let writable = group.mounts.iter().filter(|mount| mount.write);
-    let user = sandbox_user(writable.map(|mount| &*mount.host));
-    let mut findings = Vec::new();
-    let mounts = group.mounts.iter().map(|mount| ("mounts", mount));
-    let playbooks = group.playbooks.iter().map(|it| ("playbooks", &it.mount));
-    for (setting, mount) in mounts.chain(playbooks) {
-        let key = ["groups", &group.name, setting];
-        let metadata = match inspect_mount(checker, mount, &key, &mut findings) {
-            Ok(metadata) => metadata,
-            Err(error) => {
-                findings.push(Finding::error(&key, format!("{error:#}")));
-                continue;
-            }
-        };
-        let needed = if mount.write { READ | WRITE } else { READ };
-        if permissions_of(user, &metadata) & needed != needed {
-            let verb = if mount.write { "write" } else { "read" };
-            let path = mount.host.display();
-            let message = format!(
-                "the agent (user {}) has no right to {verb} {path}",
-                user.uid
-            );
-            findings.push(Finding::warning(&key, message));
-        }
-    }
-    findings
-}
-
-/// Warns of what is hidden in a mount, and returns its metadata.
-fn inspect_mount(
-    checker: &Checker,
-    mount: &Mount,
-    key: &[&str],
-    findings: &mut Vec<Finding>,
-) -> Result<Metadata> {
-    let checked = checker.check_mount(mount)?;
-    for path in &checked.hidden {
-        let message =
-            format!("{path:?} is hidden from the agent: it may hold credentials or a socket");
-        findings.push(Finding::warning(key, message));
-    }
-    Ok(checked.real.metadata()?)
-}
-
-/// The three bits of a file's mode that apply to a user: the owner's, the group's or the others'.
-fn permissions_of(user: UserIds, file: &Metadata) -> u32 {
-    if file.uid() == user.uid {
-        (file.mode() & 0o700) >> 6
-    } else if file.gid() == user.gid {
-        (file.mode() & 0o070) >> 3
-    } else {
-        file.mode() & 0o007
-    }
 }
 
 fn granted_tools(desired: &Desired, servers: &StartedServers) -> Result<Lock> {

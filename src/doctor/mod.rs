@@ -3,8 +3,10 @@
 mod check;
 mod diagnosis;
 mod examine;
+mod finding;
 pub mod live;
 pub mod models;
+mod mounts;
 pub mod packages;
 mod probe;
 mod runtime;

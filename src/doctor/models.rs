@@ -23,7 +23,8 @@ use crate::{
     wire::{Api, fault::Fault},
 };
 
-/// It is longer than the time to connect, so that a server that is not there is told from a slow one.
+/// This is longer than the timeout for connecting. So a server that cannot be reached is reported as
+/// that, and not as slow.
 pub const DEADLINE: Duration = Duration::from_secs(25);
 
 const MAX_QUOTED_BYTES: usize = 300;

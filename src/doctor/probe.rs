@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{config::desired::Model, policy::model_request::merge, proxy::provider, wire::Api};
 
-/// The least that Responses takes.
+/// The lowest limit that OpenAI's Responses API accepts.
 const OUTPUT_TOKENS: u32 = 16;
 const PROMPT: &str = "Say OK.";
 

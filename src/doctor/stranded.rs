@@ -1,4 +1,4 @@
-//! Stored data that the config leads to no more.
+//! Stored data that the config no longer refers to.
 
 use std::{collections::BTreeSet, fs};
 
