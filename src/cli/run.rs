@@ -35,7 +35,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
             _ = hangup.recv() => reloader.reload_soon(),
             _ = terminate.recv() => stop.cancel(),
             _ = interrupt.recv() => {
-                ensure!(!stop.is_cancelled(), "interrupted again, so nothing was drained");
+                ensure!(!stop.is_cancelled(), "interrupted again, so work in progress was cut off");
                 stop.cancel();
             }
         }

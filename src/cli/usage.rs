@@ -5,8 +5,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use strum::VariantNames;
 
 use super::{global::Global, output, time::start_of};
-use crate::policy::calendar::PastTime;
-use crate::store::usage::{Usage, UsageBy, UsageQuery, UsageReport};
+use crate::{
+    policy::calendar::PastTime,
+    store::usage::{Usage, UsageBy, UsageQuery, UsageReport},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

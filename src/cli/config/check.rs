@@ -20,7 +20,7 @@ use crate::{
 pub struct Args {
     /// The config, in place of -c
     file: Option<PathBuf>,
-    /// Also start the servers, hold scopes, mappings and mounts against what is really there, and
+    /// Also start the servers, compare scopes, mappings and mounts with what is really there, and
     /// ask each model for a few tokens
     #[arg(long)]
     live: bool,

@@ -1,6 +1,6 @@
 //! `nonnaclaw turns`
 
-mod story;
+mod timeline;
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
@@ -47,7 +47,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         return if global.json {
             output::json(&turn)
         } else {
-            output::line(&story::tell(&turn, &global.zone(&client).await?))
+            output::line(&timeline::render(&turn, &global.zone(&client).await?))
         };
     }
     let since = match args.since {

@@ -85,11 +85,10 @@ pub async fn run(args: Args, global: &Global) -> Result<String> {
         let merged = daemon_config(global, &mut location).await?;
         // The daemon follows its files, so they are what it runs. One that is gone counts as removed.
         let files = config::load_merged(merged.clone(), &location).group_files;
-        resolve(
-            merged,
-            files.moved(&location.file, &location.file),
-            &location,
-        )?
+        // This changes no path. It clears the playbooks' inodes, as `resolve_at` does for the new
+        // config.
+        let files = files.moved(&location.file, &location.file);
+        resolve(merged, files, &location)?
     };
     let new = new_file.resolve_at(&location)?;
 

@@ -78,7 +78,8 @@ fn convert(mut server: PastedServer) -> Result<Draft> {
     };
     draft.cwd = server.cwd;
     add_settings(&mut draft, server.env)?;
-    add_args(&mut draft, &args)?;
+    add_args(&mut draft, &args);
+    check_program(&mut draft)?;
     Ok(draft)
 }
 
@@ -129,9 +130,8 @@ fn add_settings(draft: &mut Draft, table: Table) -> Result<()> {
     Ok(())
 }
 
-/// An argument cannot be a reference, so a secret among them becomes a variable. This is the last
-/// step for a program, and so also checks its other keys.
-fn add_args(draft: &mut Draft, args: &[String]) -> Result<()> {
+/// An argument cannot be a reference, so a secret among them becomes a variable.
+fn add_args(draft: &mut Draft, args: &[String]) {
     let mut args = args.iter().peekable();
     while let Some(arg) = args.next() {
         let is_option = arg.starts_with('-') && !arg.contains(' ');
@@ -153,6 +153,11 @@ fn add_args(draft: &mut Draft, args: &[String]) -> Result<()> {
             draft.args.extend(separate.cloned());
         }
     }
+}
+
+/// The last step for a server that is a program. It refuses a secret in a key that cannot hold one,
+/// and adds a note if any placeholder is left.
+fn check_program(draft: &mut Draft) -> Result<()> {
     let keys = draft
         .command
         .iter()
@@ -220,7 +225,8 @@ fn set_image(draft: &mut Draft, words: &[String], outer_env: &Table) -> Result<(
         add_volume(draft, &volume, args.iter_mut().chain(env.values_mut()));
     }
     add_settings(draft, env)?;
-    add_args(draft, &args)
+    add_args(draft, &args);
+    check_program(draft)
 }
 
 /// A skill sees a path where the host has it, so `values` that name the target are changed. A named

@@ -1,4 +1,4 @@
-//! One turn, told for a person to read.
+//! Prints one turn for a person to read.
 //!
 //! Each event is a heading with its time. Whatever a chat, a model or a tool wrote stands under it
 //! behind a bar, so that it cannot pass for a heading.
@@ -22,14 +22,14 @@ use crate::{
 
 const QUOTE: &str = "          │";
 
-pub fn tell(turn: &TurnDetail, zone: &TimeZone) -> String {
-    let mut story = Story {
+pub fn render(turn: &TurnDetail, zone: &TimeZone) -> String {
+    let mut timeline = Timeline {
         zone,
         lines: overview(turn, zone),
         tools: HashMap::new(),
         last_text: "",
     };
-    story.lines.push(String::new());
+    timeline.lines.push(String::new());
     // The prompt has the messages too, but a turn may end before there is one.
     if !turn
         .events
@@ -41,14 +41,14 @@ pub fn tell(turn: &TurnDetail, zone: &TimeZone) -> String {
                 Some(name) => format!("The schedule {name} was due"),
                 None => format!("{} wrote", message.sender),
             };
-            story.add(message.time, &heading, &message.text);
+            timeline.add(message.time, &heading, &message.text);
         }
     }
     let calls_with_results = calls_with_results(&turn.events);
     for TimedEvent { time, event } in &turn.events {
-        story.add_event(*time, event, &calls_with_results);
+        timeline.add_event(*time, event, &calls_with_results);
     }
-    story.lines.join("\n")
+    timeline.lines.join("\n")
 }
 
 fn overview(turn: &TurnDetail, zone: &TimeZone) -> Vec<String> {
@@ -111,7 +111,7 @@ fn calls_with_results(events: &[TimedEvent]) -> HashSet<u32> {
     results.collect()
 }
 
-struct Story<'a> {
+struct Timeline<'a> {
     zone: &'a TimeZone,
     lines: Vec<String>,
     /// The tool of each call so far, by the call's number.
@@ -120,7 +120,7 @@ struct Story<'a> {
     last_text: &'a str,
 }
 
-impl<'a> Story<'a> {
+impl<'a> Timeline<'a> {
     fn add_event(&mut self, time: Timestamp, event: &'a Event, calls_with_results: &HashSet<u32>) {
         match event {
             Event::Gate {
