@@ -510,3 +510,21 @@ fn a_mended_config_frees_a_feed_from_a_server_that_never_started() {
     rig.say("home", "pia", "hello");
     rig.await_sent("home", 1);
 }
+
+#[test]
+fn the_log_gives_the_id_of_a_sender_who_is_not_listed() {
+    let rig = Rig::start(
+        "[groups.main]\nchats = ['chat:home']\nadmin = true\nsenders = ['chat:pia']
+        [groups.other]\nchats = ['chat:other']\nsenders = ['chat:pia']\n",
+    );
+    rig.say("home", "ugo", "@Nonna hello");
+    rig.say("other", "rosa", "@Nonna hello");
+    for entry in [
+        "passed over 1 message: from chat:ugo, who is not in `senders`",
+        "from rosa: kept as context, since chat:rosa is not in `senders`",
+    ] {
+        until(entry, || {
+            rig.audit("message").iter().any(|it| it["detail"] == entry)
+        });
+    }
+}

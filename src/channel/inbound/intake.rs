@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use tokio::{sync::Notify, time::Instant};
 
 use super::{
-    admit::Fate,
+    admit::{Fate, is_allowed_sender},
     classify::{Class, Classified, classify},
     commit::Commit,
     context::{Phase, PollContext},
@@ -25,7 +25,7 @@ use crate::{
         mapping::{client::ChannelClient, item::Item},
         source::ClientSource,
     },
-    domain::{audit::AuditKind, sync::lock, time::TimeExt},
+    domain::{audit::AuditKind, names::ChatId, sync::lock, time::TimeExt},
     policy::jq::vars,
     store::{
         Store,
@@ -173,14 +173,29 @@ impl<'a> Intake<'a> {
         let desired = self.source.desired();
         let group = desired.group_of(&message.chat);
         let group_name = group.map_or("", |group| &group.name);
-        let detail = format!("from {}: {role}", message.item.sender());
+        let sender = message.item.sender();
+        let mut detail = format!("from {sender}: {role}");
+        let is_unlisted = !sender.is_empty()
+            && group.is_some_and(|group| !is_allowed_sender(group, &message.chat, &sender));
+        if is_unlisted && fate == Fate::Stored(Kind::Context) {
+            let id = ChatId::new(message.chat.skill(), &sender);
+            detail += &format!(", since {id} is not in `senders`");
+        }
         self.store
             .audit(group_name, AuditKind::Message, &message.chat, &detail);
     }
 
     fn count_passed_over(&self, message: &Classified, reason: Reason) {
-        if let Some(group) = self.source.desired().group_of(&message.chat) {
-            self.passed_over.count(&group.name, &message.chat, reason);
+        let chat = &message.chat;
+        let desired = self.source.desired();
+        let Some(group) = desired.group_of(chat) else {
+            return;
+        };
+        if reason == Reason::UnlistedSender {
+            let sender = message.item.sender();
+            self.passed_over.count_unlisted(&group.name, chat, &sender);
+        } else {
+            self.passed_over.count(&group.name, chat, reason);
         }
     }
 

@@ -53,6 +53,17 @@ struct Subject {
     group: Name,
     chat: ChatId,
     reason: Reason,
+    /// Present if it is the sender who is not allowed, and the mapping has named them.
+    unlisted_sender: Option<ChatId>,
+}
+
+impl Subject {
+    fn description(&self) -> String {
+        match &self.unlisted_sender {
+            Some(sender) => format!("from {sender}, who is not in `senders`"),
+            None => self.reason.description().into(),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -63,11 +74,25 @@ pub struct PassedOver {
 
 impl PassedOver {
     pub fn count(&self, group: &Name, chat: &ChatId, reason: Reason) {
-        let subject = Subject {
+        self.add(Subject {
             group: group.clone(),
             chat: chat.clone(),
             reason,
-        };
+            unlisted_sender: None,
+        });
+    }
+
+    /// Each sender is counted apart, so that the owner can find the id to put in `senders`.
+    pub fn count_unlisted(&self, group: &Name, chat: &ChatId, sender: &str) {
+        self.add(Subject {
+            group: group.clone(),
+            chat: chat.clone(),
+            reason: Reason::UnlistedSender,
+            unlisted_sender: (!sender.is_empty()).then(|| ChatId::new(chat.skill(), sender)),
+        });
+    }
+
+    fn add(&self, subject: Subject) {
         *lock(&self.counts).entry(subject).or_default() += 1;
         self.counted.notify_one();
     }
@@ -83,18 +108,11 @@ impl PassedOver {
 
     pub fn write(&self, store: &Store) {
         let counts = mem::take(&mut *lock(&self.counts));
-        for (
-            Subject {
-                group,
-                chat,
-                reason,
-            },
-            count,
-        ) in counts
-        {
+        for (subject, count) in counts {
             let noun = if count == 1 { "message" } else { "messages" };
-            let detail = format!("passed over {count} {noun}: {}", reason.description());
-            store.audit(&group, reason.audit_kind(), &chat, &detail);
+            let detail = format!("passed over {count} {noun}: {}", subject.description());
+            let kind = subject.reason.audit_kind();
+            store.audit(&subject.group, kind, &subject.chat, &detail);
         }
     }
 }
