@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::task::{self, Obstacle};
 use crate::{
     config::desired::Desired,
+    domain::names::Name,
+    policy::calendar::When,
     store::{Db, tasks::Task},
 };
 
@@ -73,18 +75,27 @@ pub fn act(db: &Db, desired: &Desired, name: &str, action: Action) -> Result<()>
 
 /// Makes the config's schedules, and only those, the declared tasks. One whose times did not change
 /// keeps its next run, even if that has passed.
+///
+/// A schedule for one time that is first seen after that time does not run, since it may have run
+/// under another name or on another machine. The owner is told of it.
 pub fn declare(db: &Db, desired: &Desired) -> Result<()> {
     let mut stored: HashMap<_, _> = db
         .declared_tasks()?
         .into_iter()
         .map(|task| (task.name.clone(), task))
         .collect();
+    let mut seen_too_late = Vec::new();
     for (name, schedule) in &desired.schedules {
-        let Some(old) = stored.remove(&**name) else {
+        let old = stored.remove(&**name);
+        let plan = task::plan_of(schedule);
+        let is_new_time = old.as_ref().is_none_or(|old| old.plan.when != plan.when);
+        if is_new_time && matches!(schedule.when, When::At(time) if time <= db.now()) {
+            seen_too_late.push(name);
+        }
+        let Some(old) = old else {
             db.save_task(&task::declared(name, schedule, db.now()))?;
             continue;
         };
-        let plan = task::plan_of(schedule);
         if plan.when != old.plan.when || plan.timezone != old.plan.timezone {
             db.save_task(&Task {
                 paused: old.paused,
@@ -98,7 +109,28 @@ pub fn declare(db: &Db, desired: &Desired) -> Result<()> {
             })?;
         }
     }
-    stored
-        .keys()
-        .try_for_each(|name| db.delete_task(name).map(drop))
+    for name in stored.keys() {
+        db.delete_task(name)?;
+    }
+    alert_of_passed_times(db, desired, &seen_too_late)
+}
+
+/// Sends one alert, with a line for each of these schedules.
+fn alert_of_passed_times(db: &Db, desired: &Desired, names: &[&Name]) -> Result<()> {
+    let Some(chat) = desired.alerts_chat().filter(|_| !names.is_empty()) else {
+        return Ok(());
+    };
+    let mut lines = Vec::new();
+    for name in names {
+        lines.push(format!(
+            "I have not run the schedule `{name}`, because its time had passed when I first read \
+             it. `nonnaclaw tasks run {name}` runs it now."
+        ));
+    }
+    let mut alert = desired
+        .compose(chat, &lines.join("\n"), None)
+        .unknown_to_model();
+    alert.is_alert = true;
+    db.post(&alert)?;
+    Ok(())
 }

@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Action, act, declare, follow_chats, run, scheduler, task};
 use crate::{
     config::{desired::Desired, live::LiveConfig, testing},
-    domain::clock::Clock,
+    domain::{clock::Clock, names::ChatId},
     store::{
         Store,
         inbox::Outcome,
@@ -251,6 +251,34 @@ async fn a_task_waits_while_no_group_has_its_chat_and_its_run_then_follows_the_c
         .reload("groups.own.chats = ['chat:private']")
         .await;
     assert_eq!(household.runs().await, ["own chat:private"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_time_that_has_passed_when_it_is_first_read_does_not_run_and_the_owner_hears_once() {
+    let store = Store::in_memory(Clock::simulated(TODAY.parse().unwrap()));
+    let desired = testing::desired(&format!(
+        "{CHATS}
+         groups.main = {{ chats = ['chat:private'], admin = true, senders = ['chat:pia'] }}
+         schedules.missed = {{ group = 'main', text = 'Tea.', at = '2027-01-03T23:59:00Z' }}
+         schedules.timely = {{ group = 'main', text = 'Pills.', at = '2027-01-04T01:00:00Z' }}"
+    ));
+    let alerts_on_declaring = async || {
+        let desired = desired.clone();
+        let alerts = store.run(move |db| {
+            declare(db, &desired)?;
+            db.take_pieces(&ChatId::new("chat", "private"))
+        });
+        alerts.await.unwrap()
+    };
+    let alert = "I have not run the schedule `missed`, because its time had passed when I first \
+                 read it. `nonnaclaw tasks run missed` runs it now.";
+    assert_eq!(alerts_on_declaring().await, [alert]);
+    sleep(2 * HOUR).await;
+    assert_eq!(alerts_on_declaring().await, [""; 0]);
+
+    let due = store.run(|db| db.due_tasks()).await.unwrap();
+    let names: Vec<_> = due.iter().map(|task| task.name.as_str()).collect();
+    assert_eq!(names, ["timely"]);
 }
 
 /// One database under a clock that can be set.
