@@ -18,6 +18,15 @@ pub fn is_proved(hook: &Hook, headers: &HeaderMap, body: &[u8]) -> bool {
     signature.is_some_and(|signature| is_signature_of(body, secret, signature))
 }
 
+/// Whether a request whose body could not be read may be from the hook's sender. A signature cannot
+/// be checked without the body, so any counts.
+pub fn may_be_proved(hook: &Hook, headers: &HeaderMap) -> bool {
+    match &hook.signature_header {
+        Some(name) => headers.contains_key(name),
+        None => is_proved(hook, headers, &[]),
+    }
+}
+
 fn is_signature_of(body: &[u8], secret: &str, written: &str) -> bool {
     let written = written.trim_start_matches("sha256=");
     let decoded = hex::decode(written).or_else(|_| BASE64_STANDARD.decode(written));

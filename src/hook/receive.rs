@@ -22,7 +22,7 @@ use tokio::{
 
 use super::{
     events::{self, Event},
-    proof::is_proved,
+    proof::{is_proved, may_be_proved},
 };
 use crate::{
     channel::Jq,
@@ -58,6 +58,8 @@ pub struct Hooks {
     open_bodies: Semaphore,
     /// When each hook took its latest events.
     recent: Mutex<HashMap<Name, VecDeque<Instant>>>,
+    /// When the audit trail was last told of a body that each hook could not read.
+    too_large_audited_at: Mutex<HashMap<Name, Instant>>,
 }
 
 #[derive(Default, Serialize)]
@@ -107,6 +109,7 @@ impl Hooks {
             jq: Jq::default(),
             open_bodies: Semaphore::new(MAX_OPEN_BODIES),
             recent: Mutex::default(),
+            too_large_audited_at: Mutex::default(),
         }
     }
 
@@ -130,6 +133,27 @@ impl Hooks {
         stored.map_err(|error| error.downcast().unwrap_or(Refusal::NotStored))
     }
 
+    /// A stranger may have sent the request, so a hook gets one such entry in each [`RATE_WINDOW`].
+    fn audit_too_large(&self, name: &str, headers: &HeaderMap) {
+        let desired = self.config.get();
+        let Some(group) = desired.group_of_hook(name) else {
+            return;
+        };
+        let Some((name, hook)) = group.hooks.get_key_value(name) else {
+            return;
+        };
+        let mut audited_at = lock(&self.too_large_audited_at);
+        audited_at.retain(|_, time| time.elapsed() < RATE_WINDOW);
+        if audited_at.contains_key(name) || !may_be_proved(hook, headers) {
+            return;
+        }
+        audited_at.insert(name.clone(), Instant::now());
+        let subject = task_of_hook(name);
+        let detail = Refusal::TooLarge.to_string();
+        self.store
+            .audit(&group.name, AuditKind::Refusal, &subject, &detail);
+    }
+
     fn count_against_rate(&self, name: &Name, count: usize) -> Result<(), Refusal> {
         let mut recent = lock(&self.recent);
         let times = recent.entry(name.clone()).or_default();
@@ -151,6 +175,7 @@ async fn receive(
     let _permit = hooks.open_bodies.acquire().await;
     let body = timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await;
     let Ok(Ok(body)) = body else {
+        hooks.audit_too_large(&name, &headers);
         return Err(Refusal::TooLarge);
     };
     let desired = hooks.config.get();

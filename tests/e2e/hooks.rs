@@ -154,6 +154,26 @@ fn what_is_too_large_too_fast_or_unreadable_is_refused_whole() {
 }
 
 #[test]
+fn a_body_that_is_too_large_is_logged_once_a_minute_unless_its_token_is_wrong() {
+    let rig = Rig::start(&config(""));
+    let body = "x".repeat((1 << 20) + 1);
+    let stranger = Endpoint::tcp(rig.port, "/hooks/alarm");
+    assert_eq!(stranger.post(body.as_str()).status, 413);
+    assert!(rig.audit("refusal").is_empty());
+
+    for _ in 0..2 {
+        assert_eq!(alarm(&rig).post(body.as_str()).status, 413);
+    }
+    let entries = rig.audit("refusal");
+    assert_eq!(entries.len(), 1);
+    assert_eq!(entries[0]["subject"], "hook.alarm");
+    assert_eq!(
+        entries[0]["detail"],
+        "the body must have at most 1 MiB, and arrive within 10 seconds"
+    );
+}
+
+#[test]
 fn a_hooks_turn_has_none_of_an_admins_powers() {
     let rig = Rig::start(&config(""));
     assert_eq!(
