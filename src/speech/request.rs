@@ -30,6 +30,14 @@ const BYTES_PER_SECOND: usize = 2000;
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
 const MAX_QUOTED_BYTES: usize = 300;
 
+/// These say nothing about the audio.
+const OUTAGE_STATUSES: [StatusCode; 4] = [
+    StatusCode::PAYMENT_REQUIRED,
+    StatusCode::TOO_MANY_REQUESTS,
+    StatusCode::BAD_GATEWAY,
+    StatusCode::SERVICE_UNAVAILABLE,
+];
+
 /// The header of a WAV file with one second of 16-bit samples, in one channel at 16 kHz.
 const WAV_HEADER: &[u8] =
     b"RIFF\x24\x7d\0\0WAVEfmt \x10\0\0\0\x01\0\x01\0\x80\x3e\0\0\0\x7d\0\0\x02\0\x10\0data\0\x7d\0\0";
@@ -81,15 +89,17 @@ pub async fn probe(server: &Transcriber) -> Result<(), String> {
         bytes: [WAV_HEADER, &[0; WAV_SAMPLE_BYTES]].concat().into(),
         extension: "wav",
     };
-    match send(server, &silence).await {
+    match send(server, &silence, None).await {
         Ok(_) => Ok(()),
         Err(error) => Err(error.cause),
     }
 }
 
+/// `hint` is a word for the server to spell right. A `prompt` in the config takes its place.
 pub(super) async fn send(
     server: &Transcriber,
     note: &VoiceNote,
+    hint: Option<&str>,
 ) -> Result<Transcript, RequestError> {
     // A redirect could carry the key to another server.
     let client = client::builder_for(&server.url)
@@ -101,7 +111,7 @@ pub(super) async fn send(
         .map_err(RequestError::of_transport)?
         .post(url)
         .timeout((MIN_TIMEOUT + speech).min(MAX_TIMEOUT))
-        .multipart(form(server, note).map_err(RequestError::of_transport)?);
+        .multipart(form(server, note, hint).map_err(RequestError::of_transport)?);
     if let Some(key) = &server.key {
         request = request.bearer_auth(key.expose().map_err(RequestError::outage)?);
     }
@@ -129,11 +139,11 @@ pub(super) async fn send(
             "the transcription server answered {}: {words}",
             status.as_u16()
         ),
-        is_outage: matches!(status.as_u16(), 402 | 429 | 502 | 503),
+        is_outage: OUTAGE_STATUSES.contains(&status),
     })
 }
 
-fn form(server: &Transcriber, note: &VoiceNote) -> reqwest::Result<Form> {
+fn form(server: &Transcriber, note: &VoiceNote, hint: Option<&str>) -> reqwest::Result<Form> {
     let mime = mime_guess::from_ext(note.extension).first_or_octet_stream();
     let file = Part::stream_with_length(note.bytes.clone(), note.bytes.len() as u64)
         .file_name(format!("note.{}", note.extension))
@@ -141,6 +151,9 @@ fn form(server: &Transcriber, note: &VoiceNote) -> reqwest::Result<Form> {
     let mut form = Form::new().text("model", server.model.clone());
     for (name, value) in &server.extra {
         form = form.text(name.clone(), value.clone());
+    }
+    if let Some(hint) = hint.filter(|_| !server.extra.contains_key("prompt")) {
+        form = form.text("prompt", hint.to_owned());
     }
     Ok(form.part("file", file))
 }

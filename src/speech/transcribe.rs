@@ -44,7 +44,8 @@ impl Listener<'_> {
             return Err(Failure::TooLarge);
         }
         self.check_budget().await?;
-        let transcript = ask(server, note).await?;
+        let hint = self.group.trigger.as_deref().and_then(as_spoken);
+        let transcript = ask(server, note, hint).await?;
         self.meter(server, &transcript);
         match transcript.text.trim() {
             "" => Err(Failure::Unreadable("no words were heard in it".into())),
@@ -105,16 +106,27 @@ impl Listener<'_> {
     }
 }
 
+/// A trigger without the punctuation around it, if anything is left.
+fn as_spoken(trigger: &str) -> Option<&str> {
+    let word = trigger.trim_matches(|character: char| !character.is_alphanumeric());
+    (!word.is_empty()).then_some(word)
+}
+
 /// Servers answer bad audio and their own faults with the same statuses. So a note is blamed only
-/// if it fails both before and after the server has transcribed something else.
-async fn ask(server: &Transcriber, note: &VoiceNote) -> Result<Transcript, Failure> {
-    match request::send(server, note).await {
+/// if it fails both before and after the server has transcribed something else. Some servers
+/// refuse a hint, so the second try has none.
+async fn ask(
+    server: &Transcriber,
+    note: &VoiceNote,
+    hint: Option<&str>,
+) -> Result<Transcript, Failure> {
+    match request::send(server, note, hint).await {
         Ok(transcript) => return Ok(transcript),
         Err(error) if error.is_outage => return Err(Failure::Unavailable(error.cause)),
         Err(_) => {}
     }
     request::probe(server).await.map_err(Failure::Unavailable)?;
-    request::send(server, note).await.map_err(|error| {
+    request::send(server, note, None).await.map_err(|error| {
         if error.is_outage {
             Failure::Unavailable(error.cause)
         } else {

@@ -3,6 +3,7 @@
 The "speech" in a file is whatever follows `SAY:`. A WAV file is silence.
 
 down            while it exists, every request gets 503
+no-prompts      while it exists, a request with a `prompt` gets 422
 heard.jsonl     each file that was transcribed
 """
 
@@ -27,6 +28,9 @@ def transcribe(headers, body):
     parts = {part.get_param("name", header="content-disposition"): part for part in form.iter_parts()}
     if parts["model"].get_payload() != "whisper":
         return 404, "The model does not exist"
+    prompt = parts["prompt"].get_payload() if "prompt" in parts else None
+    if prompt is not None and os.path.exists("no-prompts"):
+        return 422, "Unused fields in the request: prompt"
     name, audio = parts["file"].get_filename(), parts["file"].get_payload(decode=True)
     if name.rpartition(".")[2] not in EXTENSIONS:
         return 400, f"Unsupported file format {name}"
@@ -34,7 +38,7 @@ def transcribe(headers, body):
         return 200, {"text": "", "usage": {"type": "duration", "seconds": 1}}
     if b"SAY:" not in audio:
         return 400, "The audio file could not be decoded"
-    append("heard.jsonl", {"name": name, "fields": sorted(parts)})
+    append("heard.jsonl", {"name": name, "fields": sorted(parts), "prompt": prompt})
     return 200, {"text": " " + audio.partition(b"SAY:")[2].decode(), "usage": {"type": "duration", "seconds": 30}}
 
 

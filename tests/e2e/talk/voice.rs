@@ -85,7 +85,7 @@ fn a_note_arrives_as_spoken_text_counts_a_spoken_trigger_and_is_metered() {
     );
     assert_eq!(
         rig.lines("stt/heard.jsonl")[0],
-        json!({"name": "note.ogg", "fields": ["file", "language", "model"]})
+        json!({"name": "note.ogg", "fields": ["file", "language", "model", "prompt"], "prompt": "Nonna"})
     );
 
     let usage = rig.json(&["usage", "--by", "model"]);
@@ -99,6 +99,24 @@ fn a_note_arrives_as_spoken_text_counts_a_spoken_trigger_and_is_metered() {
         "sends voice notes to the model whisper",
     );
     lacks(&rig.shell("main", "env; cat /proc/1/environ"), STT_KEY);
+}
+
+#[test]
+fn the_trigger_is_the_hint_unless_the_config_has_one_or_the_server_refuses_it() {
+    let group = format!("{FAMILY}trigger = '@Zia'\n");
+    for (keys, is_refused, expected) in [
+        ("", false, json!("Zia")),
+        ("extra.prompt = 'Pia, Ugo'", false, json!("Pia, Ugo")),
+        ("", true, Value::Null),
+    ] {
+        let (rig, _server) = listening(&group, keys);
+        if is_refused {
+            rig.write("stt/no-prompts", "");
+        }
+        write(&rig, "", note("SAY:Zia, hello"));
+        assert_eq!(rig.await_sent("home", 1), ["re: Zia, hello"]);
+        assert_eq!(rig.lines("stt/heard.jsonl")[0]["prompt"], expected);
+    }
 }
 
 #[test]
