@@ -1,5 +1,7 @@
 //! The messages that one turn answers, and what else it is shown of their chat.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use jiff::Timestamp;
 
@@ -203,16 +205,19 @@ impl Batch {
         }
     }
 
-    /// The batch with rows that came later.
-    pub fn with(&self, later_rows: &[InboxRow]) -> Self {
-        let mut batch = self.clone();
+    /// The batch with rows that came later. It is copied only if there are any.
+    pub fn with(self: &Arc<Self>, later_rows: &[InboxRow]) -> Arc<Self> {
+        if later_rows.is_empty() {
+            return Arc::clone(self);
+        }
+        let mut batch = Self::clone(self);
         for row in later_rows.iter().cloned() {
             match row.kind {
                 Kind::Context => batch.context.push(row),
                 Kind::Turn | Kind::Command => batch.rows.push(row),
             }
         }
-        batch
+        Arc::new(batch)
     }
 
     /// The oldest row.

@@ -241,7 +241,7 @@ impl Queue {
             };
             drop(over);
             lock(&turn.put_off).clear();
-            let batch = Arc::new(batch.with(&lock(&turn.joined)));
+            let batch = batch.with(&lock(&turn.joined));
             let duration = began.elapsed();
             let ended_at = self.store.clock().now();
             let desired = self.config.get();
