@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::breaker::Admission;
 use crate::{
-    domain::time::TimeExt,
+    domain::{names::ChatId, time::TimeExt},
     store::{Db, Store, inbox::InboxRow, passages::Passage},
 };
 
@@ -30,6 +30,9 @@ const TALK_LENGTH: u32 = 200;
 /// A message that comes later than this after the one before it is no answer to that.
 const ANSWER_WINDOW: Duration = Duration::from_hours(1);
 
+/// While bots go on among themselves, their chat is told this often that they are not answered.
+const BOT_NOTICE_INTERVAL: Duration = Duration::from_hours(24);
+
 /// Delays are regular if they differ by no more than this, or by a tenth of the longest.
 const JITTER: Duration = Duration::from_secs(1);
 
@@ -46,7 +49,11 @@ pub async fn admit(store: &Store, row: &InboxRow) -> Admission {
     let decided = store.run_unsynced(move |db| {
         let talk = db.latest_talk(&group, &chat, TALK_LENGTH)?;
         if is_from_bot {
-            return Ok(decide_for_bot(since_last_person(db, latest_run(&talk))?));
+            let among_bots = since_last_person(db, latest_run(&talk))?;
+            return Ok(decide_for_bot(
+                among_bots,
+                had_bot_notice_lately(db, &chat)?,
+            ));
         }
         Ok(decide(&talk, &sender))
     });
@@ -70,14 +77,22 @@ fn since_last_person<'a>(db: &Db, talk: &'a [Passage]) -> Result<&'a [Passage]> 
     Ok(talk)
 }
 
+fn had_bot_notice_lately(db: &Db, chat: &ChatId) -> Result<bool> {
+    let said = db.recently_said(chat, db.now().minus(BOT_NOTICE_INTERVAL))?;
+    Ok(said.iter().any(|text| text.contains(BOT_NOTICE)))
+}
+
 /// `talk` has only messages of bots and of ours.
-fn decide_for_bot(talk: &[Passage]) -> Admission {
-    let is_notice = |message: &Passage| is_ours(message) && message.text == BOT_NOTICE;
-    // Bots that answer each other push the notice out of what is looked at.
-    if talk.iter().any(is_notice) || talk.len() >= TALK_LENGTH as usize {
+fn decide_for_bot(talk: &[Passage], had_notice_lately: bool) -> Admission {
+    // Bots that write much push our replies and the notice out of what is looked at.
+    let is_flood = talk.len() >= TALK_LENGTH as usize;
+    if talk.iter().any(is_bot_notice) || (is_flood && had_notice_lately) {
         return Admission::KeepAsContext { notice: None };
     }
-    if talk.iter().filter(|message| is_ours(message)).count() >= MAX_REPLIES {
+    let ours = talk.iter().filter(|message| is_ours(message)).count();
+    // A reminder is no reply. Each reply needs a message of a bot, besides the one that waits now.
+    let replies = ours.min((talk.len() - ours).saturating_sub(1));
+    if is_flood || replies >= MAX_REPLIES {
         let notice = Some(BOT_NOTICE);
         return Admission::KeepAsContext { notice };
     }
@@ -86,7 +101,11 @@ fn decide_for_bot(talk: &[Passage]) -> Admission {
 
 /// `talk` is oldest first, and includes the message of `sender` that is to be answered.
 fn decide(talk: &[Passage], sender: &str) -> Admission {
-    let run = latest_run(talk);
+    // A loop with marked bots that has been ended does not count against whoever writes next.
+    let run = latest_run(talk)
+        .rsplit(is_bot_notice)
+        .next()
+        .unwrap_or_default();
     let people = people_in(talk);
     let is_person = |sender: &str| people.contains(&sender);
 
@@ -163,6 +182,10 @@ fn is_ours(message: &Passage) -> bool {
     message.sender.is_none()
 }
 
+fn is_bot_notice(message: &Passage) -> bool {
+    is_ours(message) && message.text == BOT_NOTICE
+}
+
 fn sender_of(message: &Passage) -> Option<&str> {
     message.sender.as_deref()
 }
@@ -176,7 +199,6 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::domain::names::ChatId;
 
     const UNEVEN_DELAYS: [u64; 5] = [5, 40, 12, 600, 9];
     const DAY: u64 = 86_400;
@@ -201,6 +223,19 @@ mod tests {
             self.add(Some(sender), "hello", delay);
             let start = self.talk.len().saturating_sub(TALK_LENGTH as usize);
             let answer = match decide(&self.talk[start..], sender) {
+                Admission::KeepAsContext { notice } => notice?,
+                _ => "reply",
+            };
+            self.add(None, answer, 2);
+            Some(answer)
+        }
+
+        /// As [`Self::say`], in a chat where only marked bots write.
+        fn say_as_bot(&mut self, sender: &str, delay: u64) -> Option<&'static str> {
+            self.add(Some(sender), "hello", delay);
+            let start = self.talk.len().saturating_sub(TALK_LENGTH as usize);
+            let had_notice = self.talk.iter().any(is_bot_notice);
+            let answer = match decide_for_bot(&self.talk[start..], had_notice) {
                 Admission::KeepAsContext { notice } => notice?,
                 _ => "reply",
             };
@@ -239,15 +274,39 @@ mod tests {
         let mut chat = Chat::default();
         for delay in UNEVEN_DELAYS.into_iter().cycle().take(1000) {
             chat.add(Some("one"), "hello", delay);
-            chat.add(Some("other"), "hello", delay);
-            let start = chat.talk.len().saturating_sub(TALK_LENGTH as usize);
-            match decide_for_bot(&chat.talk[start..]) {
-                Admission::KeepAsContext { notice: None } => {}
-                Admission::KeepAsContext { notice: Some(text) } => chat.add(None, text, 1),
-                _ => chat.add(None, "reply", 1),
-            }
+            chat.say_as_bot("other", delay);
         }
         assert_eq!(chat.talk.iter().filter(|it| is_ours(it)).count(), 9);
+    }
+
+    #[test]
+    fn a_newcomer_is_answered_after_a_loop_with_a_marked_bot() {
+        let mut chat = Chat::default();
+        chat.add(None, "Time for your pills.", 0);
+        let answers: Vec<_> = (0..20).map_while(|_| chat.say_as_bot("bot", 5)).collect();
+        assert_eq!(answers.len(), 9);
+        assert_eq!(answers[8], BOT_NOTICE);
+        assert_eq!(chat.say("pia", 40), Some("reply"));
+        assert_eq!(chat.say("pia", 12), Some("reply"));
+    }
+
+    #[test]
+    fn reminders_do_not_count_as_replies_to_a_bot() {
+        let mut chat = Chat::default();
+        for _ in 0..20 {
+            chat.add(None, "Drink some water.", 1800);
+        }
+        assert_eq!(chat.say_as_bot("bot", 5), Some("reply"));
+    }
+
+    #[test]
+    fn a_chat_that_bots_flood_is_told_once_why_they_are_not_answered() {
+        let mut chat = Chat::default();
+        for _ in 0..TALK_LENGTH {
+            chat.add(Some("bot"), "news", 5);
+        }
+        let answers: Vec<_> = (0..500).filter_map(|_| chat.say_as_bot("bot", 5)).collect();
+        assert_eq!(answers, [BOT_NOTICE]);
     }
 
     #[test]
