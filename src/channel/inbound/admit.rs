@@ -30,7 +30,7 @@ const MAX_QUOTE: usize = 2000;
 
 /// What has been fetched for a message.
 #[derive(Clone, Default)]
-pub struct Parts {
+pub struct Fetched {
     /// The paths of its attachments in the sandbox.
     pub files: Vec<String>,
     pub voice: Option<Voice>,
@@ -86,7 +86,7 @@ pub fn screen(
     channel: &Channel,
     group: &Group,
     message: &Classified,
-    parts: &Parts,
+    fetched: &Fetched,
 ) -> Result<Option<Fate>> {
     let Classified { item, chat, .. } = message;
     // An id says more than any text. The text may be that of a draft, which proves no send.
@@ -112,7 +112,7 @@ pub fn screen(
         _ if author == Author::Assistant => Fate::Ignored,
         None => return Ok(None),
         Some(Echo::Possible) if may_admit(channel, group, chat, item) => {
-            db.receive(Kind::Context, &as_row(db, group, message, parts))?;
+            db.receive(Kind::Context, &as_row(db, group, message, fetched))?;
             Fate::PossibleEcho
         }
         Some(_) => Fate::PassedOver(Reason::Echo),
@@ -143,7 +143,7 @@ pub fn admit(
     channel: &Channel,
     group: &Group,
     message: &Classified,
-    parts: &Parts,
+    fetched: &Fetched,
 ) -> Result<Fate> {
     let Classified { item, chat, .. } = message;
     let typed = item.text().unwrap_or_default();
@@ -151,14 +151,14 @@ pub fn admit(
         record_activity(db, message, None)?;
         return Ok(Fate::PassedOver(Reason::UnlistedSender));
     }
-    if typed.trim().is_empty() && parts.files.is_empty() {
+    if typed.trim().is_empty() && fetched.files.is_empty() {
         record_activity(db, message, None)?;
         return Ok(Fate::Ignored);
     }
     record_activity(db, message, item.reply_json().as_deref())?;
 
-    let mut row = as_row(db, group, message, parts);
-    row.body.was_overtaken = parts.voice.is_some() && db.has_message_after(chat, row.time)?;
+    let mut row = as_row(db, group, message, fetched);
+    row.body.was_overtaken = fetched.voice.is_some() && db.has_message_after(chat, row.time)?;
     let earlier = add_references(db, desired, group, item, &mut row)?;
     // On a shared account, the service's mention means the owner.
     let is_mentioned = item.is_set("mentioned") && channel.prefix.is_none();
@@ -168,8 +168,8 @@ pub fn admit(
     if earlier.is_some_and(|earlier| is_idle_edit(&earlier, &row, kind)) {
         return Ok(Fate::Ignored);
     }
-    let is_unheard = parts.voice == Some(Voice::NotTranscribed) && typed.trim().is_empty();
-    if is_unheard && kind == Kind::Turn && parts.files.len() == 1 {
+    let is_unheard = fetched.voice == Some(Voice::NotTranscribed) && typed.trim().is_empty();
+    if is_unheard && kind == Kind::Turn && fetched.files.len() == 1 {
         db.receive(Kind::Context, &row)?;
         return Ok(Fate::Unheard);
     }
@@ -177,21 +177,21 @@ pub fn admit(
     Ok(Fate::Stored(kind))
 }
 
-fn as_row(db: &Db, group: &Group, message: &Classified, parts: &Parts) -> Message {
+fn as_row(db: &Db, group: &Group, message: &Classified, fetched: &Fetched) -> Message {
     let Classified { item, chat, .. } = message;
     let mut text = item.text().unwrap_or_default();
-    if !parts.transcript.is_empty() {
-        text = format!("{text}\n{}", parts.transcript).trim().into();
+    if !fetched.transcript.is_empty() {
+        text = format!("{text}\n{}", fetched.transcript).trim().into();
     }
     let body = Body {
         text: clip(&text, MAX_TEXT),
         name: item.string("name").map(|name| clip(&name, MAX_NAME)),
         is_from_bot: item.is_set("bot"),
-        files: parts.files.clone(),
+        files: fetched.files.clone(),
         reply: item.reply_json(),
         remote_id: item.replaces().or(item.id.clone()),
         thread: item.id_in("thread"),
-        voice: parts.voice,
+        voice: fetched.voice,
         ..Body::default()
     };
     Message {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{
-    admit::{Fate, Parts, admit, may_admit, needs_detail, record_activity, screen},
+    admit::{Fate, Fetched, admit, may_admit, needs_detail, record_activity, screen},
     classify::{Class, Classified, ClassifiedPage},
     passed_over::Reason,
 };
@@ -19,27 +19,27 @@ use crate::{
     },
 };
 
-pub struct Commit {
+pub struct PollCommit {
     pub feed_key: String,
     pub position: FeedPosition,
     /// If this poll ends the feed's history, when it began. A chat that was declared after that
     /// still has its history to come.
     pub history_ended_at: Option<Timestamp>,
-    pub batch: Arc<ClassifiedPage>,
+    pub page: Arc<ClassifiedPage>,
 }
 
-impl Commit {
-    /// Returns the fate of each message of the batch.
+impl PollCommit {
+    /// Returns the fate of each message of the page.
     pub fn write(&self, db: &Db, desired: &Desired) -> Result<Vec<Fate>> {
         db.set_feed_position(&self.feed_key, &self.position)?;
         let mut fates = Vec::new();
-        for message in &self.batch.messages {
+        for message in &self.page.messages {
             fates.push(write_message(db, desired, message)?);
         }
         if let Some(time) = self.history_ended_at {
             db.mark_past_history(&self.feed_key, time)?;
         }
-        for (chat, digests) in &self.batch.recent_digests {
+        for (chat, digests) in &self.page.recent_digests {
             db.set_recent_digests(chat, digests)?;
         }
         Ok(fates)
@@ -96,13 +96,13 @@ fn write_new(
     let Classified { item, chat, .. } = message;
     if !needs_detail(channel, item) {
         // An echo does not wait behind other messages, since the outbox may be waiting for it.
-        if let Some(fate) = screen(db, channel, group, message, &Parts::default())? {
+        if let Some(fate) = screen(db, channel, group, message, &Fetched::default())? {
             return Ok(fate);
         }
         let must_wait = may_admit(channel, group, chat, item)
             && (!item.files().is_empty() || db.has_incomplete(chat)?);
         if !must_wait {
-            return admit(db, desired, channel, group, message, &Parts::default());
+            return admit(db, desired, channel, group, message, &Fetched::default());
         }
     }
     db.add_incomplete(&IncompleteMessage {

@@ -9,11 +9,11 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::time::sleep;
 
 use super::{
-    admit::{Fate, Parts, admit, is_allowed_sender, may_admit, needs_detail, screen},
+    admit::{Fate, Fetched, admit, is_allowed_sender, may_admit, needs_detail, screen},
     classify::{Class, Classified},
     intake::Intake,
     passed_over::Reason,
-    voice::{Hearing, tell_sender},
+    voice::{VoiceMessage, tell_sender},
 };
 use crate::{
     channel::mapping::{
@@ -93,12 +93,12 @@ async fn complete(intake: &Intake<'_>, head: &IncompleteHead) {
     let files = fetch_parts(intake, &client, group, &mut message).await;
     // A voice note may wait for long, and must not keep a replaced server running.
     drop(client);
-    let hearing = Hearing {
+    let voice_message = VoiceMessage {
         intake,
         id,
         message: &message,
     };
-    let Some((parts, failure)) = listen(&hearing, group, files).await else {
+    let Some((fetched, failure)) = transcribe_notes(&voice_message, group, files).await else {
         return;
     };
 
@@ -122,10 +122,10 @@ async fn complete(intake: &Intake<'_>, head: &IncompleteHead) {
             if let Some(key) = &message.key {
                 db.mark_seen(chat, key, message.item.time, Ack::Due, None)?;
             }
-            if is_unscreened && let Some(fate) = screen(db, channel, group, &message, &parts)? {
+            if is_unscreened && let Some(fate) = screen(db, channel, group, &message, &fetched)? {
                 return Ok(Some(fate));
             }
-            let fate = admit(db, &desired, channel, group, &message, &parts)?;
+            let fate = admit(db, &desired, channel, group, &message, &fetched)?;
             if let Some(failure) = &failure {
                 tell_sender(db, &desired, &message, fate, failure)?;
             }
@@ -145,23 +145,23 @@ async fn complete(intake: &Intake<'_>, head: &IncompleteHead) {
 
 /// Transcribes the voice notes among `files`, and says why if one could not be. `None` if the
 /// message is not to be worked on now.
-async fn listen(
-    hearing: &Hearing<'_>,
+async fn transcribe_notes(
+    voice_message: &VoiceMessage<'_>,
     group: &Group,
     files: Vec<StoredFile>,
-) -> Option<(Parts, Option<Failure>)> {
-    let Classified { item, chat, .. } = hearing.message;
+) -> Option<(Fetched, Option<Failure>)> {
+    let Classified { item, chat, .. } = voice_message.message;
     // Whoever may not start a turn may not spend the group's budget either.
     let may_be_heard = is_allowed_sender(group, chat, &item.sender());
-    let mut parts = Parts::default();
+    let mut fetched = Fetched::default();
     let mut transcripts = Vec::new();
     let mut failure = None;
     for StoredFile { path, voice_note } in files {
-        parts.files.push(path);
+        fetched.files.push(path);
         let Some(note) = voice_note else { continue };
-        parts.voice = Some(Voice::NotTranscribed);
+        fetched.voice = Some(Voice::NotTranscribed);
         if may_be_heard {
-            match hearing.transcribe(&note).await? {
+            match voice_message.transcribe(&note).await? {
                 Ok(text) => transcripts.push(text),
                 Err(error) => failure = Some(error),
             }
@@ -169,16 +169,16 @@ async fn listen(
     }
     if let Some(failure) = &failure {
         let detail = format!("a voice note was not transcribed: {failure}");
-        hearing
+        voice_message
             .intake
             .store
             .audit(&group.name, AuditKind::Error, chat, &detail);
     }
     if !transcripts.is_empty() {
-        parts.voice = Some(Voice::Transcribed);
-        parts.transcript = transcripts.join("\n");
+        fetched.voice = Some(Voice::Transcribed);
+        fetched.transcript = transcripts.join("\n");
     }
-    Some((parts, failure))
+    Some((fetched, failure))
 }
 
 /// A server that is down is not the message's fault, so the message waits for it.

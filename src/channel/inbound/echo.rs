@@ -174,7 +174,7 @@ impl Received<'_> {
     fn is_part_of(&self, sent: &Letters, age: Age) -> bool {
         let min_letters = match (self.author, age) {
             (Author::Answered | Author::MarkedAsOther, _) => return false,
-            (Author::NeverAnswered, Age::Recent) if self.letters.end(sent) => return true,
+            (Author::NeverAnswered, Age::Recent) if self.letters.are_end_of(sent) => return true,
             (Author::NeverAnswered, _) | (Author::Unnamed, Age::Recent) => MIN_PART_LETTERS,
             _ => DISTINCTIVE_LETTERS,
         };

@@ -13,7 +13,7 @@ use tokio::{sync::Notify, time::Instant};
 use super::{
     admit::{Fate, is_allowed_sender},
     classify::{Class, Classified, classify},
-    commit::Commit,
+    commit::PollCommit,
     context::{Phase, PollContext},
     passed_over::{PassedOver, Reason},
     position::{newest_cursor, newest_time, oldest_first},
@@ -81,9 +81,9 @@ impl<'a> Intake<'a> {
         let items = oldest_first(items);
         let cursor = newest_cursor(&items, now).or(previous.cursor.as_deref());
         let cursor = cursor.map(String::from);
-        let batch = Arc::new(classify(self.store, client, items, context).await);
-        let summary = PollSummary::of(&batch.messages, cursor != previous.cursor, &context);
-        let newest = newest_time(&batch.messages, context.started_at).max(previous.newest);
+        let page = Arc::new(classify(self.store, client, items, context).await);
+        let summary = PollSummary::of(&page.messages, cursor != previous.cursor, &context);
+        let newest = newest_time(&page.messages, context.started_at).max(previous.newest);
         let position = FeedPosition {
             cursor,
             newest: newest.min(Some(now)),
@@ -92,11 +92,11 @@ impl<'a> Intake<'a> {
         let reading_history = context.phase != Phase::Live;
         let fates = if summary.known < summary.listed || reading_history || position != previous {
             let history_ends = reading_history && summary.caught_up;
-            let commit = Commit {
+            let commit = PollCommit {
                 feed_key: self.feed.key.clone(),
                 position,
                 history_ended_at: history_ends.then_some(context.started_at),
-                batch: batch.clone(),
+                page: page.clone(),
             };
             let source = self.source.clone();
             // The config is read inside the transaction. Otherwise a reload could reroute the inbox
@@ -105,14 +105,14 @@ impl<'a> Intake<'a> {
                 .run_with_retry(move |db| commit.write(db, &source.desired()))
                 .await
         } else {
-            vec![Fate::Ignored; batch.messages.len()]
+            vec![Fate::Ignored; page.messages.len()]
         };
-        for (message, fate) in batch.messages.iter().zip(&fates) {
+        for (message, fate) in page.messages.iter().zip(&fates) {
             self.report(message, *fate);
         }
 
         let mut problems = Vec::new();
-        for (message, fate) in batch.messages.iter().zip(&fates) {
+        for (message, fate) in page.messages.iter().zip(&fates) {
             // A server may delete what is acknowledged, so an incomplete message must wait.
             if *fate != Fate::Incomplete
                 && let Err(error) = self.acknowledge(client, message).await

@@ -27,7 +27,7 @@ impl Letters {
     }
 
     /// Whether these are the last letters of `other`.
-    pub fn end(&self, other: &Self) -> bool {
+    pub fn are_end_of(&self, other: &Self) -> bool {
         self.count() > 0 && other.0.ends_with(&self.0)
     }
 

@@ -24,7 +24,7 @@ pub const MAX_PAGES: usize = 1000;
 const MAX_EMPTY_PAGES: u32 = 5;
 
 /// Paging stops at messages that are this much older than the feed's position, and are not new.
-const MAX_LOOK_BACK: Duration = Duration::from_mins(2);
+const MAX_PAGING_AGE: Duration = Duration::from_mins(2);
 
 /// Where a poll starts from.
 #[derive(Clone, Copy)]
@@ -70,8 +70,8 @@ impl Pager<'_> {
             problems.append(&mut page.problems);
             let mut older = None;
             if can_page {
-                let batch = classify(self.store, client, page.items.clone(), self.context).await;
-                let messages = batch.messages;
+                let classified = classify(self.store, client, page.items.clone(), self.context);
+                let messages = classified.await.messages;
                 empty_pages = if messages.is_empty() {
                     empty_pages + 1
                 } else {
@@ -121,7 +121,7 @@ fn needs_older_page(messages: &[Classified], start: Start, empty_pages: u32) -> 
         Start::After(_) if messages.is_empty() => empty_pages <= MAX_EMPTY_PAGES,
         Start::After(_) if reaches_known(messages) => false,
         Start::After(newest) => {
-            let limit = newest.minus(MAX_LOOK_BACK);
+            let limit = newest.minus(MAX_PAGING_AGE);
             let is_recent =
                 |message: &Classified| message.item.time.is_none_or(|time| time >= limit);
             messages.iter().any(is_new) || messages.iter().any(is_recent)

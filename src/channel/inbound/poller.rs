@@ -157,7 +157,7 @@ impl<'a> Poller<'a> {
         // A time in the future has been corrected in the store since it was read.
         let declared_at = self.declared_at.filter(|time| *time <= clock.now());
         let read = move |db: &Db| read_start(db, &key, declared_at);
-        let Stored {
+        let StoredStart {
             cursor,
             start,
             declared_at,
@@ -325,21 +325,21 @@ impl<'a> Poller<'a> {
 }
 
 /// What the store says about where a feed is to be read.
-struct Stored {
+struct StoredStart {
     cursor: Option<String>,
     start: Start,
     declared_at: Timestamp,
 }
 
 /// `declared_at` is read from the store unless it is given.
-fn read_start(db: &Db, feed: &str, declared_at: Option<Timestamp>) -> Result<Stored> {
+fn read_start(db: &Db, feed: &str, declared_at: Option<Timestamp>) -> Result<StoredStart> {
     let position = db.feed_position(feed)?;
     let declared_at = match declared_at {
         Some(time) => time,
         None => db.feed_declared_at(feed)?.unwrap_or(db.now()),
     };
     let first_poll = Start::FirstPoll(declared_at.minus(MAX_CLOCK_SKEW));
-    Ok(Stored {
+    Ok(StoredStart {
         cursor: position.cursor,
         start: position.newest.map_or(first_poll, Start::After),
         declared_at,

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// How long later messages wait for a note, also while its server fails.
-const ORDER_PATIENCE: Duration = Duration::from_secs(15);
+const MAX_WAIT_IN_ORDER: Duration = Duration::from_secs(15);
 
 /// A fault that is over after this many tries is not worth a notice.
 const QUIET_TRIES: u32 = 3;
@@ -31,18 +31,18 @@ const WAITING_NOTICE: &str = "I cannot listen to voice notes just now. I keep th
                               as soon as I can. I can still read what you type.";
 
 /// One incomplete message that has voice notes.
-pub struct Hearing<'a> {
+pub struct VoiceMessage<'a> {
     pub intake: &'a Intake<'a>,
     /// Its row in the store.
     pub id: i64,
     pub message: &'a Classified,
 }
 
-impl Hearing<'_> {
+impl VoiceMessage<'_> {
     /// `None` if the message is not to be worked on now.
     pub async fn transcribe(&self, note: &VoiceNote) -> Option<Result<String, Failure>> {
         let mut tries = pin!(self.try_until_clear(note));
-        if let Ok(outcome) = timeout(ORDER_PATIENCE, &mut tries).await {
+        if let Ok(outcome) = timeout(MAX_WAIT_IN_ORDER, &mut tries).await {
             return outcome;
         }
         let id = self.id;

@@ -29,14 +29,14 @@ use crate::{
     },
 };
 
-/// It must also be true if the piece is accepted right after it.
+/// Its words must stay true if the piece is accepted right after this notice.
 const NOTICE: &str = "One of my replies could not be delivered here. If it does not follow, I \
                       have set it aside, and /retry sends it again.";
 
 /// Lets a limit on the rate of sends pass, or a server that has crashed start again.
 const RECOVERY_PAUSE: Duration = Duration::from_secs(3);
 
-pub struct Delivery<'a> {
+pub struct PieceDelivery<'a> {
     pub piece: &'a Piece,
     pub source: &'a dyn ClientSource,
     pub store: &'a Store,
@@ -65,7 +65,7 @@ impl FailedTry {
     }
 }
 
-impl Delivery<'_> {
+impl PieceDelivery<'_> {
     pub async fn run(&self) {
         let failed = match self.try_send().await {
             Ok(id) => return self.record_success(id).await,
@@ -87,7 +87,7 @@ impl Delivery<'_> {
         }
     }
 
-    /// Also succeeds if the piece no longer waits.
+    /// Returns the message's id, if there is one. It also succeeds if the piece no longer waits.
     async fn try_send(&self) -> Result<Option<SentId>, FailedTry> {
         let client = self.prepare().await;
         let client = client.map_err(|error| FailedTry::new(Cause::NotTried, &error))?;

@@ -10,8 +10,8 @@ use crate::{
 };
 
 /// How long a reply waits for a draft that is on its way, and then for its own edit.
-const DRAFT_PATIENCE: Duration = Duration::from_secs(1);
-const EDIT_PATIENCE: Duration = Duration::from_secs(3);
+const DRAFT_DEADLINE: Duration = Duration::from_secs(1);
+const EDIT_DEADLINE: Duration = Duration::from_secs(3);
 
 /// Returns the message's id if the piece is now in its place. Otherwise the piece has to be sent,
 /// and any progress message is closed like one that got no reply.
@@ -31,7 +31,7 @@ pub async fn replace_progress(
             piece.reply.as_deref(),
             &sent,
         );
-        if let Ok(Ok(())) = timeout(EDIT_PATIENCE, edit).await {
+        if let Ok(Ok(())) = timeout(EDIT_DEADLINE, edit).await {
             return Some(SentId(sent));
         }
     }
@@ -43,7 +43,7 @@ pub async fn replace_progress(
 }
 
 async fn wait_for_open_call(store: &Store, piece: i64) -> Option<ProgressMessage> {
-    let deadline = Instant::now() + DRAFT_PATIENCE;
+    let deadline = Instant::now() + DRAFT_DEADLINE;
     let mut changes = store.watch(Topic::Progress);
     loop {
         let progress = store

@@ -90,7 +90,7 @@ impl Presence {
         let skill = self.skill.clone();
         let rows = self
             .store
-            .run_unsynced(move |db| messages_in_hand(db, &skill));
+            .run_unsynced(move |db| messages_being_answered(db, &skill));
         let mut rows = rows.await.unwrap_or_default();
         let desired = self.source.desired();
         rows.retain(|row| desired.group_of(&row.message.chat).is_some());
@@ -123,7 +123,7 @@ impl Presence {
 }
 
 /// The oldest waiting message of each chat, unless it is known that its answer will take long.
-fn messages_in_hand(db: &Db, skill: &str) -> Result<Vec<InboxRow>> {
+fn messages_being_answered(db: &Db, skill: &str) -> Result<Vec<InboxRow>> {
     let mut rows = Vec::new();
     for row in db.oldest_waiting_messages(skill)? {
         let is_deferred = row.deferral.chat_was_told || row.deferral.not_before > Some(db.now());

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{delivery::Delivery, retry::MAX_PAUSE};
+use super::{delivery::PieceDelivery, retry::MAX_PAUSE};
 use crate::{
     channel::{feed::Feeds, source::ClientSource},
     domain::{
@@ -78,7 +78,7 @@ impl Sender {
 
     /// Makes one try, stores how it ended, and returns the piece's chat.
     async fn deliver(self: Arc<Self>, piece: Piece) -> ChatId {
-        let delivery = Delivery {
+        let delivery = PieceDelivery {
             piece: &piece,
             source: &*self.source,
             store: &self.store,

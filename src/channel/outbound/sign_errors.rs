@@ -8,7 +8,7 @@ use crate::{
     store::Store,
 };
 
-/// A server whose errors all differ, such as by an id in them, is heard this often.
+/// At most this many errors are written, since a server's may all differ by an id in them.
 const MAX_ERRORS: usize = 20;
 
 #[derive(Default)]
