@@ -40,6 +40,8 @@ const MAX_GATE_OUTPUT: usize = 16 << 10;
 const MAX_GATE_ERROR: usize = 200;
 const MAX_FAILURE_REASON: usize = 400;
 
+const OUT_OF_TURN: &str = "the agent answered out of turn";
+
 /// Runs turns in sandboxes.
 pub struct Executor {
     pool: Arc<Pool>,
@@ -395,8 +397,6 @@ impl Execution<'_> {
         }
     }
 }
-
-const OUT_OF_TURN: &str = "the agent answered out of turn";
 
 fn broke(reason: &'static str) -> Ending {
     Ending::Failed(Failure::SandboxBroke(reason))

@@ -2,8 +2,8 @@
 //!
 //! The [`queue`] picks a chat whose messages wait, reads them as one batch, and begins the turn's
 //! [`record`]. The [`executor`] runs the turn in a sandbox, and gives it what else arrives in its
-//! thread. Then one transaction commits how it ended:
-//! the reply, the conversation, what becomes of the messages, and the last event.
+//! thread. Then one transaction commits how it ended: the reply, the conversation, what becomes of
+//! the messages, and the last event.
 
 pub mod active;
 pub mod activity;

@@ -22,6 +22,9 @@ use crate::{
 pub const WORKING_NOTICE: &str = "I am working on it. This takes a little longer.";
 const NOTICE_AFTER: Duration = Duration::from_secs(30);
 
+/// A draft is stored this often between two edits, so that each edit finds a recent one.
+const WRITES_PER_EDIT: u32 = 4;
+
 const MAX_TOOL_NAME: usize = 64;
 
 /// Room in a piece for a shared account's prefix, and for the mark where a draft is cut.
@@ -61,7 +64,7 @@ impl ProgressReporter {
             });
             // If this fails, the next change is tried all the same.
             let _ = written.await;
-            sleep(edit.every.0 / 4).await;
+            sleep(edit.every.0 / WRITES_PER_EDIT).await;
             if progress.changed().await.is_err() {
                 return;
             }

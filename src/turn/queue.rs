@@ -1,4 +1,4 @@
-//! Decides which turns start, and sees each of them through to its commit.
+//! Decides which turns start, runs each of them, and commits how it ended.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -37,7 +37,7 @@ use crate::{
 };
 
 /// How long a message waits for the files of those behind it, so that an album makes one turn.
-const FETCH_PATIENCE: Duration = Duration::from_secs(3);
+const MAX_WAIT_FOR_FILES: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Queue {
@@ -100,7 +100,7 @@ impl Queue {
                 let Some(reservation) = self.turns.reserve(&group.name) else {
                     continue;
                 };
-                let waited = head.received..head.received.plus(FETCH_PATIENCE);
+                let waited = head.received..head.received.plus(MAX_WAIT_FOR_FILES);
                 if fetching_chats.contains(&head.message.chat) && waited.contains(&clock.now()) {
                     wake_times.push(waited.end);
                     continue;
@@ -131,7 +131,8 @@ impl Queue {
                 }
                 let breaker = state.breakers.entry(group.name.clone()).or_default();
                 if breaker.is_holding(&head) {
-                    let (name, chat) = (group.name.clone(), head.message.chat.clone());
+                    let name = group.name.clone();
+                    let chat = head.message.chat.clone();
                     let read = move |db: &Db| db.backlog(&name, &chat);
                     breaker.note_backlog(&head, self.store.run_with_retry(read).await);
                 }
@@ -154,7 +155,7 @@ impl Queue {
                         {
                             model.inspect(|model| self.availability.note_trial(model));
                             self.turns.insert(assignment.turn.clone());
-                            let turn = self.clone().see_through(assignment, execute);
+                            let turn = self.clone().run_and_commit(assignment, execute);
                             state.running.spawn(turn.inspect(|_| drop(reservation)));
                         }
                     }
@@ -171,7 +172,7 @@ impl Queue {
         }
     }
 
-    /// Returns when to call this again.
+    /// Tells the chat of `head` why it waits, if that is due. Returns when to call this again.
     async fn explain(
         &self,
         wait: Wait,
@@ -205,7 +206,7 @@ impl Queue {
     }
 
     /// Runs a turn, and commits how it ended.
-    fn see_through<F, E>(
+    fn run_and_commit<F, E>(
         self,
         mut assignment: Assignment,
         execute: &E,

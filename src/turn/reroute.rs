@@ -20,7 +20,7 @@ pub fn reroute(db: &Db, desired: &Desired) -> Result<()> {
             continue;
         };
         if !group.may_start(&ChatId::new(waiting.chat.skill(), &waiting.sender)) {
-            demote(db, group, &waiting)?;
+            treat_as_unlisted(db, group, &waiting)?;
         }
         if group.name != waiting.group {
             db.move_waiting(&waiting, &group.name)?;
@@ -31,7 +31,7 @@ pub fn reroute(db: &Db, desired: &Desired) -> Result<()> {
 
 /// Treats a sender's rows as the group would treat them if they came now, from someone who may not
 /// start a turn. An admin group does not even read what such a sender writes.
-fn demote(db: &Db, group: &Group, waiting: &WaitingSender) -> Result<()> {
+fn treat_as_unlisted(db: &Db, group: &Group, waiting: &WaitingSender) -> Result<()> {
     db.delete_waiting(waiting, Kind::Command)?;
     db.keep_waiting_as_context(waiting)?;
     if group.admin {

@@ -20,9 +20,12 @@ const NO_SLOT_NOTICE: &str =
     "I am busy with other chats just now. I keep your messages, and will answer as soon as I can.";
 
 /// A model that is back within this time is not worth a notice.
-pub const MODEL_PATIENCE: Duration = Duration::from_secs(10);
+const MODEL_NOTICE_AFTER: Duration = Duration::from_secs(10);
 
-const SLOT_PATIENCE: Duration = Duration::from_secs(30);
+/// A chat is told at once of a wait that is known to be longer than this.
+const LONG_WAIT: Duration = Duration::from_secs(30);
+
+const SLOT_NOTICE_AFTER: Duration = Duration::from_secs(30);
 
 /// Why a chat's next turn cannot start.
 #[derive(Clone)]
@@ -37,12 +40,9 @@ impl Wait {
     /// When the chat of `row` is to hear of the wait.
     pub fn notice_time(&self, row: &InboxRow) -> Timestamp {
         match self {
-            // There is no reason to keep quiet about a wait that is known to be long.
-            Self::ForModel { until, .. } if *until > row.received.plus(MODEL_PATIENCE * 3) => {
-                row.received
-            }
-            Self::ForModel { .. } => row.received.plus(MODEL_PATIENCE),
-            Self::ForSlot => row.received.plus(SLOT_PATIENCE),
+            Self::ForModel { until, .. } if *until > row.received.plus(LONG_WAIT) => row.received,
+            Self::ForModel { .. } => row.received.plus(MODEL_NOTICE_AFTER),
+            Self::ForSlot => row.received.plus(SLOT_NOTICE_AFTER),
         }
     }
 
