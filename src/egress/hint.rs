@@ -18,6 +18,15 @@ pub fn closed_port(container: &SkillContainer, host: &Host) -> String {
     )
 }
 
+pub fn loopback_port(container: &SkillContainer, port: u16) -> String {
+    let entry = format!("localhost:{port}");
+    let advice = advice(container, &entry);
+    format!(
+        "it could not connect to {entry}, which is its container's own. If it should connect to \
+         that port of the host, {advice}"
+    )
+}
+
 fn advice(container: &SkillContainer, entry: &str) -> String {
     if container.id == BridgeId::of_installer(&container.skill) {
         return format!("as it installs its package, add {entry:?} to `network` in [packages]");

@@ -4,6 +4,7 @@ mod client;
 mod connect;
 mod destination;
 mod hint;
+mod loopback_hints;
 mod plain_http;
 mod ports;
 mod proxy;
@@ -12,4 +13,6 @@ mod stream;
 mod trail;
 mod upstream;
 
-pub use self::{client::Client, connect::own_networks, proxy::EgressProxy};
+pub use self::{
+    client::Client, connect::own_networks, loopback_hints::LoopbackHints, proxy::EgressProxy,
+};

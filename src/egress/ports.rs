@@ -31,7 +31,7 @@ pub async fn send_updates(client: Client, upgrade: OnUpgrade) -> Result<()> {
     }
 }
 
-fn named_ports(network: &Network) -> NamedPorts {
+pub fn named_ports(network: &Network) -> NamedPorts {
     let mut ports = NamedPorts::default();
     for pattern in network.patterns() {
         let Some(port) = pattern.port() else {

@@ -9,6 +9,7 @@ pub use crate::platform::pipes::{input_pipe, output_pipe};
 use crate::{
     config::desired::Process,
     domain::log_file::LogFile,
+    egress::LoopbackHints,
     platform::{
         files::private_dir,
         process::{Child, OWN_NAME, command_with_env, own_binary},
@@ -48,10 +49,16 @@ impl Running {
     }
 
     /// Has the owner told of the paths that a confined program lacks, when its errors name them.
-    pub fn watch_errors_in(&self, log: &LogFile) {
+    /// With `loopback_hints`, the same goes for the host's ports.
+    pub fn watch_errors_in(&self, log: &LogFile, loopback_hints: Option<LoopbackHints>) {
         if let Self::Confined(confined) = self {
             let path_hints = confined.path_hints();
-            log.set_inspector(Arc::new(move |text: &str| path_hints.inspect(text)));
+            log.set_inspector(Arc::new(move |text: &str| {
+                path_hints.inspect(text);
+                if let Some(loopback_hints) = &loopback_hints {
+                    loopback_hints.inspect(text);
+                }
+            }));
         }
     }
 

@@ -116,7 +116,7 @@ impl ServiceSupervisor {
         let Some(mut child) = stop.run_until_cancelled(starting).await.transpose()? else {
             return Ok(());
         };
-        child.watch_errors_in(&self.log);
+        child.watch_errors_in(&self.log, None);
         self.state.send_replace(ServiceState::Running(child.pid()));
         let running = watch.seen.run_until_cancelled(child.wait());
         let exit = stop.run_until_cancelled(running).await;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use crate::{
-    config::live::LiveConfig,
+    config::{desired::Process, live::LiveConfig},
     domain::{state_dir::StateDir, tasks::Tasks},
-    egress::EgressProxy,
+    egress::{EgressProxy, LoopbackHints},
     packages::{PackageUser, Packages},
     sandbox::{Runtime, skill::SkillSandboxes},
 };
@@ -20,6 +20,7 @@ pub struct Supervision {
     pub packages: Arc<Packages>,
     /// Signals whenever the state of a bridge changes, or a list that its server offers.
     pub changed: watch::Sender<()>,
+    config: LiveConfig,
 }
 
 impl Supervision {
@@ -40,13 +41,23 @@ impl Supervision {
             state_dir: StateDir::new(&config.get().settings.state_dir),
             packages: Arc::new(Packages::new(
                 package_user,
-                config,
+                config.clone(),
                 sandboxes.clone(),
                 tasks.clone(),
             )),
             sandboxes,
             tasks,
             changed: watch::Sender::default(),
+            config,
         }
+    }
+
+    /// `None` for a server that runs on the host.
+    pub(super) fn loopback_hints(&self, server: &Process) -> Option<LoopbackHints> {
+        Some(LoopbackHints {
+            container: server.container.clone()?,
+            config: self.config.clone(),
+            hints: self.sandboxes.hints.clone(),
+        })
     }
 }

@@ -49,8 +49,9 @@ pub async fn open_stdio<'a>(
     let (stdout, its_stdout) = output_pipe()?;
     let (stderr, its_stderr) = output_pipe()?;
     let stdio = [its_stdin, its_stdout, its_stderr];
+    let loopback_hints = supervision.loopback_hints(process);
     let process = Running::start(process, stdio, &supervision.sandboxes).await?;
-    process.watch_errors_in(log);
+    process.watch_errors_in(log, loopback_hints);
     let pid = process.pid();
     let logged = CancellationToken::new();
     let guard = logged.clone().drop_guard();

@@ -211,3 +211,21 @@ f = s.makefile("rb"); list(iter(f.readline, b"\r\n")); print(f.read(7)[2:].decod
     assert_eq!(first["subject"], "mail.test:993");
     assert_eq!(first["detail"], "skill shell: CONNECT");
 }
+
+#[test]
+fn a_skill_whose_error_names_an_unlisted_loopback_port_is_told_what_to_add() {
+    let rig = Rig::new(script::obey);
+    let (_outside, Ports { web, .. }) = Outside::start(&rig);
+    rig.configure(&shell_skill(&rig, "['mail.test:993']"));
+    rig.run();
+
+    // The error goes to the server's own error output.
+    let fetch = format!("curl -sS --noproxy '*' localhost:{web}/a 2>/proc/$PPID/fd/2");
+    assert_eq!(in_skill(&rig, &fetch), "");
+    let list = format!(r#"["mail.test:993", "localhost:{web}"]"#);
+    let line = format!("network = {list}");
+    until(&line, || rig.ok(&["status"]).contains(&line));
+
+    rig.reconfigure(&shell_skill(&rig, &list));
+    assert_eq!(in_skill(&rig, &fetch), "GET /a HTTP/1.1");
+}
