@@ -19,14 +19,14 @@ use crate::domain::sync::lock;
 
 pub type Answer = Result<RawJson, CallError>;
 
-struct Caller {
+struct WaitingCaller {
     answer: oneshot::Sender<Answer>,
     progress: Option<ProgressSender>,
 }
 
 #[derive(Default)]
 pub struct PendingRequests {
-    callers: Mutex<HashMap<RequestId, Caller>>,
+    callers: Mutex<HashMap<RequestId, WaitingCaller>>,
     last_id: AtomicU64,
 }
 
@@ -42,7 +42,7 @@ impl PendingRequests {
         progress: Option<ProgressSender>,
     ) -> oneshot::Receiver<Answer> {
         let (answer, receiver) = oneshot::channel();
-        lock(&self.callers).insert(id, Caller { answer, progress });
+        lock(&self.callers).insert(id, WaitingCaller { answer, progress });
         receiver
     }
 

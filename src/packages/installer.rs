@@ -20,7 +20,7 @@ use url::Url;
 use super::{
     installation::{Installation, Record},
     npm, pypi, registry,
-    store::{Draft, Store},
+    store::{Draft, PackageStore},
     tools::Tools,
 };
 use crate::{
@@ -84,7 +84,7 @@ struct Environment {
 }
 
 impl Installer<'_> {
-    pub async fn install(&self, store: &Store) -> Result<Installation> {
+    pub async fn install(&self, store: &PackageStore) -> Result<Installation> {
         let _lock = store.lock().await?;
         // Another process may have installed it while we waited.
         if let Some(installation) = store.find(self.request) {

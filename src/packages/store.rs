@@ -27,7 +27,7 @@ const LAST_RUN: &str = "last-run.json";
 const LOCK_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
-pub struct Store(PathBuf);
+pub struct PackageStore(PathBuf);
 
 /// An installation that is being made. No container sees `root` itself.
 pub struct Draft {
@@ -37,7 +37,7 @@ pub struct Draft {
     pub scratch: PathBuf,
 }
 
-impl Store {
+impl PackageStore {
     pub fn new(state_dir: &StateDir, skill: &str) -> Self {
         Self(state_dir.packages().join(skill))
     }
@@ -153,7 +153,7 @@ fn open(directory: &Path) -> Option<Installation> {
 }
 
 pub fn is_installed(state_dir: &StateDir, skill: &str, request: &InstallRequest) -> bool {
-    Store::new(state_dir, skill).find(request).is_some()
+    PackageStore::new(state_dir, skill).find(request).is_some()
 }
 
 /// Removes the packages of the skills that are gone, or that now run without one.
@@ -165,7 +165,9 @@ pub async fn remove_undeclared(desired: &Desired) -> Result<()> {
     for skill in names.collect::<Vec<Name>>() {
         let is_dormant = settings.dormant.contains(&Owner::Skill(skill.clone()));
         if !is_dormant && !settings.packages.contains_key(&skill) {
-            Store::new(&state_dir, &skill).remove_unused().await?;
+            PackageStore::new(&state_dir, &skill)
+                .remove_unused()
+                .await?;
         }
     }
     Ok(())
@@ -177,7 +179,7 @@ mod tests {
 
     use super::*;
 
-    async fn add(store: &Store, package: &str) -> Installation {
+    async fn add(store: &PackageStore, package: &str) -> Installation {
         let draft = store.new_draft().unwrap();
         let record = Record {
             constraints: Vec::new(),
@@ -193,7 +195,7 @@ mod tests {
     #[tokio::test]
     async fn only_a_version_of_the_same_package_stands_in_for_a_new_one() {
         let directory = tempfile::tempdir().unwrap();
-        let store = Store(directory.path().into());
+        let store = PackageStore(directory.path().into());
         let last_run = |package: &str| store.last_run(&package.parse().unwrap());
         let old = add(&store, "npm:notes@1.0.0").await;
         assert!(last_run("npm:notes@2.0.0").is_none());
@@ -208,7 +210,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let outside = tempfile::tempdir().unwrap();
         fs::write(outside.path().join("kept"), "").unwrap();
-        let store = Store(directory.path().into());
+        let store = PackageStore(directory.path().into());
         let in_use = add(&store, "npm:notes@2.0.0").await;
         let unused = add(&store, "npm:notes@1.0.0").await.record.files;
         symlink(outside.path(), unused.join("link")).unwrap();

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use anyhow::Result;
 use tokio::{sync::watch, time::sleep};
 
-use super::{installation::Installation, installer::Installer, store::Store};
+use super::{installation::Installation, installer::Installer, store::PackageStore};
 use crate::{
     config::{desired::Desired, install::InstallRequest, live::LiveConfig},
     domain::{log_file::LogFile, names::Name, owner::Owner, state_dir::StateDir},
@@ -80,7 +80,7 @@ impl PackageTask {
 
     async fn fulfil(&self, request: &Arc<InstallRequest>) {
         let state_dir = StateDir::new(&self.config.get().settings.state_dir);
-        let store = Store::new(&state_dir, &self.skill);
+        let store = PackageStore::new(&state_dir, &self.skill);
         let log = LogFile::new(&state_dir, &self.skill);
         let installation = match store.find(request) {
             Some(installation) => installation,
@@ -98,7 +98,7 @@ impl PackageTask {
     async fn install_with_retries(
         &self,
         request: &Arc<InstallRequest>,
-        store: &Store,
+        store: &PackageStore,
         log: &LogFile,
     ) -> Installation {
         let old_version = match self.user {
@@ -146,7 +146,7 @@ impl PackageTask {
 }
 
 /// Notes that the daemon runs `installation`, and removes the others once nothing uses them.
-async fn keep_only(store: &Store, installation: &Installation) -> Result<()> {
+async fn keep_only(store: &PackageStore, installation: &Installation) -> Result<()> {
     store.note_run(installation)?;
     loop {
         sleep(PRUNE_INTERVAL).await;

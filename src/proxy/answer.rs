@@ -36,7 +36,7 @@ const RESPONSE_HEADERS: [&str; 5] = [
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// One request that the proxy has admitted.
-pub struct Call {
+pub struct ModelCall {
     pub model: Arc<Model>,
     pub availability: Arc<Availability>,
     pub bill: Bill,
@@ -45,7 +45,7 @@ pub struct Call {
     pub _slot: OwnedSemaphorePermit,
 }
 
-impl Call {
+impl ModelCall {
     pub async fn send(mut self, request: reqwest::RequestBuilder) -> Response {
         let upstream = match timeout(self.max_silence, request.send()).await {
             Ok(Ok(upstream)) => upstream,
@@ -65,7 +65,7 @@ impl Call {
             }
         };
         let status = upstream.status();
-        let headers = only(upstream.headers(), &RESPONSE_HEADERS);
+        let headers = select_headers(upstream.headers(), &RESPONSE_HEADERS);
         let mut answer = Answer {
             upstream,
             unread: BytesMut::new(),
@@ -106,7 +106,7 @@ struct Answer {
     upstream: reqwest::Response,
     /// The start of a line whose end has not come yet.
     unread: BytesMut,
-    call: Call,
+    call: ModelCall,
     has_failed: bool,
 }
 
@@ -210,7 +210,7 @@ pub fn error_response(status: StatusCode, message: &str) -> Response {
     whole(status, "application/json", error_json(message))
 }
 
-pub fn only(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
+pub fn select_headers(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
     let kept = headers
         .iter()
         .filter(|(name, _)| names.contains(&name.as_str()));

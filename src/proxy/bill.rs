@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Who pays for a call.
-pub struct Account {
+pub struct Payer {
     pub store: Store,
     pub zone: TimeZone,
     pub group: Name,
@@ -28,32 +28,32 @@ pub struct Bill {
     pub meter: Meter,
     started: Instant,
     /// Absent once the bill is settled or waived.
-    account: Option<Account>,
+    payer: Option<Payer>,
 }
 
 impl Bill {
-    pub fn new(account: Account, meter: Meter) -> Self {
+    pub fn new(payer: Payer, meter: Meter) -> Self {
         Self {
             meter,
             started: Instant::now(),
-            account: Some(account),
+            payer: Some(payer),
         }
     }
 
     /// The call cost nothing.
     pub fn waive(&mut self) {
-        self.account = None;
+        self.payer = None;
     }
 
     /// The writes are queued at once, so they come before the group's next budget check.
     pub fn settle(&mut self, end: ResponseEnd) {
-        let Some(Account {
+        let Some(Payer {
             store,
             zone,
             group,
             model,
             recorder,
-        }) = self.account.take()
+        }) = self.payer.take()
         else {
             return;
         };

@@ -15,8 +15,8 @@ use serde_json::Map;
 use url::Url;
 
 use super::{
-    answer::{Call, error_response, only},
-    bill::{Account, Bill},
+    answer::{ModelCall, error_response, select_headers},
+    bill::{Bill, Payer},
     provider,
 };
 use crate::{
@@ -170,11 +170,11 @@ impl ModelProxy {
         if !admitted.streams {
             meter = meter.unstreamed();
         }
-        let mut bill = Bill::new(self.account(&desired, name, model), meter);
+        let mut bill = Bill::new(self.payer(&desired, name, model), meter);
         if only_counts {
             bill.waive();
         }
-        let call = Call {
+        let call = ModelCall {
             model: model.clone(),
             availability: self.availability.clone(),
             bill,
@@ -216,8 +216,8 @@ impl ModelProxy {
             .await
     }
 
-    fn account(&self, desired: &Desired, group: &Name, model: &Arc<Model>) -> Account {
-        Account {
+    fn payer(&self, desired: &Desired, group: &Name, model: &Arc<Model>) -> Payer {
+        Payer {
             store: self.store.clone(),
             zone: desired.settings.zone.clone(),
             group: group.clone(),
@@ -236,7 +236,7 @@ impl ModelProxy {
         let client = self.client_for(model)?;
         let mut request = provider::signed_request(&client, model, Method::POST, path)
             .map_err(forbidden)?
-            .headers(only(&head.headers, &REQUEST_HEADERS))
+            .headers(select_headers(&head.headers, &REQUEST_HEADERS))
             .header(CONTENT_TYPE, "application/json");
         if head.uri.query() == Some("beta=true") {
             request = request.query(&[("beta", "true")]);

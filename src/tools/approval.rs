@@ -49,15 +49,15 @@ pub struct Approver {
 }
 
 impl Approver {
-    /// Waits for a yes. `permit` is asked again at each reload and at the end, so that a call which
-    /// the config no longer allows is refused.
+    /// Waits for a yes. `authorize` is asked again at each reload and at the end, so that a call
+    /// which the config no longer allows is refused.
     pub(super) async fn ask<T, F: Future<Output = Option<T>>>(
         &self,
         group: &Name,
         turn: Option<&Turn>,
         tool: &str,
         arguments: &str,
-        permit: impl Fn() -> F,
+        authorize: impl Fn() -> F,
     ) -> Result<T, CallError> {
         if arguments.len() > MAX_ARGUMENTS {
             return Err(refused(format!(
@@ -66,10 +66,11 @@ impl Approver {
         }
         let mut config = self.config.subscribe();
         let desired = config.get();
-        let mut open = match turn.and_then(|turn| take_up(turn, tool, arguments, &desired)) {
-            Some(open) => open,
-            None => self.open(desired, group, turn, tool, arguments).await?,
-        };
+        let mut open =
+            match turn.and_then(|turn| take_postponed_request(turn, tool, arguments, &desired)) {
+                Some(open) => open,
+                None => self.open(desired, group, turn, tool, arguments).await?,
+            };
         let turn_is_over = turn.map(|turn| turn.over.clone()).unwrap_or_default();
         let decision = loop {
             tokio::select! {
@@ -86,13 +87,13 @@ impl Approver {
                 answer = &mut open.answer => break answer.ok(),
                 () = sleep_until(open.expiry) => break None,
                 () = config.changed() => {
-                    permit().await.ok_or_else(|| refused(REVOKED))?;
+                    authorize().await.ok_or_else(|| refused(REVOKED))?;
                 }
             }
         };
         match decision {
             None => {
-                open.last_word = not_called(&config.get(), &open.request, "has expired");
+                open.last_word = not_called_notice(&config.get(), &open.request, "has expired");
                 Err(refused(EXPIRED))
             }
             Some(Decision::Deny { reason }) => {
@@ -102,9 +103,9 @@ impl Approver {
             Some(Decision::Approve) => {
                 self.store
                     .audit(group, AuditKind::Approval, tool, "approved");
-                let permit = permit().await.ok_or_else(|| refused(REVOKED))?;
+                let allowed = authorize().await.ok_or_else(|| refused(REVOKED))?;
                 open.last_word.clear();
-                Ok(permit)
+                Ok(allowed)
             }
         }
     }
@@ -117,9 +118,9 @@ impl Approver {
         tool: &str,
         arguments: &str,
     ) -> Result<OpenRequest, CallError> {
-        let patience = patience(&desired, turn);
-        let expiry = Instant::now() + patience;
-        let expires = self.store.clock().now().plus(patience);
+        let wait = max_wait(&desired, turn);
+        let expiry = Instant::now() + wait;
+        let expires = self.store.clock().now().plus(wait);
         let request = ApprovalRequest {
             code: random_code(),
             group: group.clone(),
@@ -127,7 +128,7 @@ impl Approver {
             arguments: arguments.into(),
             asker: turn.map_or_else(Asker::outside_a_turn, |turn| turn.asker.clone()),
             expires,
-            deadline: describe_deadline(&desired, expires, patience),
+            deadline: describe_deadline(&desired, expires, wait),
         };
         let answer = self
             .approvals
@@ -135,7 +136,7 @@ impl Approver {
             .map_err(refused)?;
         self.announce(&desired, &request, turn).await?;
         Ok(OpenRequest {
-            last_word: not_called(&desired, &request, "is withdrawn"),
+            last_word: not_called_notice(&desired, &request, "is withdrawn"),
             request,
             answer,
             expiry,
@@ -210,7 +211,7 @@ fn for_admins(desired: &Desired, text: &str) -> Vec<Outgoing> {
 }
 
 /// Tells the admins how a request has ended.
-fn not_called(desired: &Desired, request: &ApprovalRequest, ending: &str) -> Vec<Outgoing> {
+fn not_called_notice(desired: &Desired, request: &ApprovalRequest, ending: &str) -> Vec<Outgoing> {
     let text = format!(
         "The request {} {ending}, so {} was not called for {}.",
         request.code,
@@ -229,7 +230,7 @@ async fn new_message(turn: Option<&Turn>, known: Option<usize>) -> Option<(&Turn
 }
 
 /// The request for this very call, if it was put off. One request serves one call.
-fn take_up(
+fn take_postponed_request(
     turn: &Turn,
     tool: &str,
     arguments: &str,
@@ -256,7 +257,7 @@ async fn deny(turn: Option<&Turn>, request: &ApprovalRequest, reason: &str) -> C
     refused(denial)
 }
 
-fn patience(desired: &Desired, turn: Option<&Turn>) -> Duration {
+fn max_wait(desired: &Desired, turn: Option<&Turn>) -> Duration {
     let within_turn = turn.map_or(Duration::MAX, |turn| {
         let time_left = turn.deadline.saturating_duration_since(Instant::now());
         time_left.mul_f32(SHARE_OF_TURN)
@@ -264,10 +265,10 @@ fn patience(desired: &Desired, turn: Option<&Turn>) -> Duration {
     desired.settings.approval_timeout.min(within_turn)
 }
 
-fn describe_deadline(desired: &Desired, expires: Timestamp, patience: Duration) -> String {
-    let format = if patience < Duration::from_mins(2) {
+fn describe_deadline(desired: &Desired, expires: Timestamp, wait: Duration) -> String {
+    let format = if wait < Duration::from_mins(2) {
         "%H:%M:%S"
-    } else if patience < Duration::from_hours(12) {
+    } else if wait < Duration::from_hours(12) {
         "%H:%M"
     } else {
         "%a %Y-%m-%d %H:%M"

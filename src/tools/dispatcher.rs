@@ -53,7 +53,7 @@ struct ScopedCall<'a> {
 }
 
 /// A call that the policy allows.
-struct Permit {
+struct AllowedCall {
     session: Arc<Session>,
     /// What the server gets, with the pins applied.
     arguments: String,
@@ -244,29 +244,29 @@ impl Dispatcher {
         progress: Option<ProgressSender>,
         log: &mut CallLog<'_>,
     ) -> Result<RawJson, CallError> {
-        let mut permit = self.authorize(call).await?;
+        let mut allowed = self.authorize(call).await?;
         // The target is the server and its tool, since another group may know them by another
         // scope.
         let effect_on = |bridge: &BridgeId| {
-            let effect = log.effect(|| format!("{bridge} {}", call.tool), &permit.arguments);
-            effect.filter(|_| !permit.is_read_only)
+            let effect = log.effect(|| format!("{bridge} {}", call.tool), &allowed.arguments);
+            effect.filter(|_| !allowed.is_read_only)
         };
-        let effect = effect_on(&permit.bridge.id);
+        let effect = effect_on(&allowed.bridge.id);
         let before_renames =
-            self.effects_before_renames(|undo| effect_on(&undo.of_bridge(&permit.bridge.id)?));
+            self.effects_before_renames(|undo| effect_on(&undo.of_bridge(&allowed.bridge.id)?));
         for effect in effect.iter().chain(&before_renames) {
-            if let Some(outcome) = log.replay(effect, &permit.arguments).await {
+            if let Some(outcome) = log.replay(effect, &allowed.arguments).await {
                 return outcome;
             }
         }
-        if permit.needs_approval {
-            permit = Box::pin(self.await_approval(call, log.tool(), permit)).await?;
+        if allowed.needs_approval {
+            allowed = Box::pin(self.await_approval(call, log.tool(), allowed)).await?;
         }
-        log.begin(effect, &permit.arguments).await?;
+        log.begin(effect, &allowed.arguments).await?;
         only_final(
-            permit
+            allowed
                 .session
-                .call(call.tool, &permit.arguments, progress)
+                .call(call.tool, &allowed.arguments, progress)
                 .await?,
         )
     }
@@ -282,7 +282,7 @@ impl Dispatcher {
     }
 
     /// The policy. Every scoped call passes here, and is judged by one snapshot of the config.
-    async fn authorize(&self, call: ScopedCall<'_>) -> Result<Permit, CallError> {
+    async fn authorize(&self, call: ScopedCall<'_>) -> Result<AllowedCall, CallError> {
         let scope = self.scopes.find(call.group, call.scope)?;
         let not_granted = || {
             format!(
@@ -305,7 +305,7 @@ impl Dispatcher {
         let arguments = grant
             .rebuild_arguments(call.arguments, scope.pinned_chat(call.turn))
             .map_err(refused)?;
-        Ok(Permit {
+        Ok(AllowedCall {
             session,
             arguments,
             needs_approval: grant.needs_approval,
@@ -314,23 +314,30 @@ impl Dispatcher {
         })
     }
 
-    /// Returns a new permit, for the same arguments and the same server that the admin was shown.
+    /// Returns the call as it is allowed now, which must be with the same arguments and the same
+    /// server that the admin was shown.
     async fn await_approval(
         &self,
         call: ScopedCall<'_>,
         full_name: &str,
-        permit: Permit,
-    ) -> Result<Permit, CallError> {
-        let arguments = permit.arguments.clone();
-        let server = permit.bridge.server.clone();
+        allowed: AllowedCall,
+    ) -> Result<AllowedCall, CallError> {
+        let arguments = allowed.arguments.clone();
+        let server = allowed.bridge.server.clone();
         // A reload must be able to stop the server while the call waits.
-        drop(permit);
-        let same_permit = || async {
-            let permit = self.authorize(call).await.ok()?;
-            (permit.arguments == arguments && permit.bridge.server == server).then_some(permit)
+        drop(allowed);
+        let authorize_again = || async {
+            let allowed = self.authorize(call).await.ok()?;
+            (allowed.arguments == arguments && allowed.bridge.server == server).then_some(allowed)
         };
         self.approver
-            .ask(call.group, call.turn, full_name, &arguments, same_permit)
+            .ask(
+                call.group,
+                call.turn,
+                full_name,
+                &arguments,
+                authorize_again,
+            )
             .await
     }
 

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How long a list of all scopes waits for one server on the host that is still starting.
-const START_PATIENCE: Duration = Duration::from_secs(3);
+const MAX_START_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Scopes {
     current: CurrentSnapshot,
@@ -125,12 +125,12 @@ impl GroupScope {
         // Such a caller has nothing else to list, and a server in a sandbox has only just been
         // started.
         let waits_for_start = caller.scope.is_some() || self.scope.runs_in_sandbox();
-        let patience = if waits_for_start {
+        let max_wait = if waits_for_start {
             self.scope.server.start_timeout
         } else {
-            START_PATIENCE
+            MAX_START_WAIT
         };
-        let session = tokio::time::timeout(patience, self.bridge.session())
+        let session = tokio::time::timeout(max_wait, self.bridge.session())
             .await
             .ok()?
             .ok()?;

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::client::{Outgoing, notify};
+use super::client::{ClientSender, notify};
 use crate::{
     config::live::LiveConfig,
     domain::ids::digest,
@@ -38,7 +38,7 @@ impl ListKind {
 #[derive(Clone, Copy)]
 pub struct Recipient<'a> {
     pub caller: &'a Caller,
-    pub outgoing: &'a Outgoing,
+    pub outgoing: &'a ClientSender,
     /// The params that every notification has.
     pub params: &'a Value,
 }

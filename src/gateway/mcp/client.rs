@@ -27,9 +27,9 @@ impl Client {
 }
 
 /// The stream of our messages to a client. A plain HTTP request has none.
-pub type Outgoing = mpsc::Sender<Bytes>;
+pub type ClientSender = mpsc::Sender<Bytes>;
 
 /// Sends a notification, unless the client has gone.
-pub async fn notify(outgoing: &Outgoing, method: &str, params: &Value) {
+pub async fn notify(outgoing: &ClientSender, method: &str, params: &Value) {
     let _ = outgoing.send(response::notification(method, params)).await;
 }

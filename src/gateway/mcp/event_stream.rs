@@ -7,7 +7,7 @@ use futures::{FutureExt, StreamExt, stream};
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE};
 use tokio::{sync::mpsc, time::timeout};
 
-use super::client::Outgoing;
+use super::client::ClientSender;
 use crate::{
     domain::json::on_one_line,
     http::response::{Response, streamed, with_headers},
@@ -23,7 +23,7 @@ const QUEUE_LENGTH: usize = 16;
 
 /// A stream of the text `opening`, and then of an event for each message that `producer` sends.
 /// The producer runs as part of the body, so it is dropped when the client disconnects.
-pub fn event_stream<F>(opening: String, producer: impl FnOnce(Outgoing) -> F) -> Response
+pub fn event_stream<F>(opening: String, producer: impl FnOnce(ClientSender) -> F) -> Response
 where
     F: Future<Output = ()> + Send + 'static,
 {

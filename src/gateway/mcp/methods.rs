@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use super::{
     capabilities::capabilities,
-    client::{Client, Outgoing, notify},
+    client::{Client, ClientSender, notify},
     notifier::Notifier,
 };
 use crate::{
@@ -40,7 +40,7 @@ impl Methods {
         client: &Client,
         method: &str,
         request: &Message,
-        outgoing: Option<&Outgoing>,
+        outgoing: Option<&ClientSender>,
     ) -> Result<RawJson, Value> {
         request.check_meta()?;
         if !request.is_tool_call() {
@@ -68,7 +68,7 @@ impl Methods {
         tool: &str,
         arguments: Option<&str>,
         token: &Value,
-        outgoing: &Outgoing,
+        outgoing: &ClientSender,
     ) -> Result<RawJson, Value> {
         let (progress, mut reports) = mpsc::channel::<Value>(PROGRESS_QUEUE_LENGTH);
         let call = self
@@ -89,7 +89,7 @@ impl Methods {
         client: &Client,
         method: &str,
         request: &Message,
-        outgoing: Option<&Outgoing>,
+        outgoing: Option<&ClientSender>,
     ) -> Result<RawJson, Value> {
         if method == "tools/list" {
             let tools = self.dispatcher.list(&client.caller).await;
@@ -140,7 +140,7 @@ impl Methods {
         caller: &Caller,
         method: &str,
         request: &Message,
-        outgoing: Option<&Outgoing>,
+        outgoing: Option<&ClientSender>,
     ) -> Result<RawJson, Value> {
         let result = match method {
             "server/discover" => json!({

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{
     capabilities::capabilities,
     changes::{ChangeWatcher, ListKind, Recipient},
-    client::{Client, Outgoing, notify},
+    client::{Client, ClientSender, notify},
     subscriptions::{MAX_SUBSCRIPTIONS, Subscriptions},
 };
 use crate::{
@@ -56,7 +56,7 @@ impl Notifier {
     }
 
     /// Notifies a client from before 2026-07-28, until its group leaves the config.
-    pub async fn notify_session(&self, client: &Client, outgoing: &Outgoing) {
+    pub async fn notify_session(&self, client: &Client, outgoing: &ClientSender) {
         let caller = &client.caller;
         let recipient = Recipient {
             caller,
@@ -88,7 +88,7 @@ impl Notifier {
         &self,
         caller: &Caller,
         request: &Message,
-        outgoing: &Outgoing,
+        outgoing: &ClientSender,
     ) -> Result<Value, Value> {
         // The notifications and the result all name the subscription.
         let params = json!({"_meta": {"io.modelcontextprotocol/subscriptionId": id_of(request)?}});

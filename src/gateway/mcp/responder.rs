@@ -7,7 +7,7 @@ use futures::future::{OptionFuture, join_all};
 
 use super::{
     cancellation::{RunningRequest, RunningRequests},
-    client::{Client, Outgoing},
+    client::{Client, ClientSender},
     methods::Methods,
     quota::count_response,
 };
@@ -40,7 +40,7 @@ impl Responder {
         &self,
         client: &Client,
         messages: &Messages,
-        outgoing: Option<&Outgoing>,
+        outgoing: Option<&ClientSender>,
     ) -> Option<Bytes> {
         match messages {
             Messages::Single(message) => self.respond_to_one(client, message, outgoing).await,
@@ -55,7 +55,7 @@ impl Responder {
         &self,
         client: &Client,
         batch: &[Message],
-        outgoing: Option<&Outgoing>,
+        outgoing: Option<&ClientSender>,
     ) -> Option<Bytes> {
         let pending = batch
             .iter()
@@ -73,7 +73,7 @@ impl Responder {
         &self,
         client: &Client,
         message: &Message,
-        outgoing: Option<&Outgoing>,
+        outgoing: Option<&ClientSender>,
     ) -> Option<Bytes> {
         let (Some(id), Some(method)) = (&message.id, &message.method) else {
             if let Some(id) = message.cancelled_id() {
@@ -108,7 +108,10 @@ impl Responder {
 
 /// MCP asks that a cancelled request gets no response. That is possible on a stream, but a plain
 /// HTTP request must be answered.
-fn response_after_cancellation(request: &Message, outgoing: Option<&Outgoing>) -> Option<Bytes> {
+fn response_after_cancellation(
+    request: &Message,
+    outgoing: Option<&ClientSender>,
+) -> Option<Bytes> {
     if outgoing.is_some() {
         return None;
     }

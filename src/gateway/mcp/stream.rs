@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    client::{Client, Outgoing},
+    client::{Client, ClientSender},
     notifier::Notifier,
     responder::Responder,
 };
@@ -25,7 +25,7 @@ pub struct StreamTransport {
 /// What the messages of one client share.
 struct Connection<'a> {
     client: &'a Client,
-    outgoing: &'a Outgoing,
+    outgoing: &'a ClientSender,
     handshake_done: Notify,
     incoming_ended: CancellationToken,
 }
@@ -36,7 +36,7 @@ impl StreamTransport {
         &self,
         client: &Client,
         incoming: impl Stream<Item: AsRef<[u8]>>,
-        outgoing: &Outgoing,
+        outgoing: &ClientSender,
     ) {
         let connection = Connection {
             client,

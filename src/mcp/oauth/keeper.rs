@@ -123,7 +123,7 @@ impl Keeper {
         let (sender, outcome) = oneshot::channel();
         let keeper = self.clone();
         self.tasks
-            .spawn(async move { sender.send(keeper.replace_in_turn(stale).await) });
+            .spawn(async move { sender.send(keeper.replace_under_lock(stale).await) });
         outcome.await.map_err(anyhow::Error::from)?
     }
 
@@ -133,7 +133,7 @@ impl Keeper {
     }
 
     /// Callers that have waited for the same refresh share its outcome.
-    async fn replace_in_turn(&self, stale: Option<String>) -> Result<(), RefreshError> {
+    async fn replace_under_lock(&self, stale: Option<String>) -> Result<(), RefreshError> {
         let asked_at = Instant::now();
         let mut attempts = self.attempts.lock().await;
         if self.access_token() != stale {

@@ -36,7 +36,7 @@ const MAX_UNSENT: u32 = 100;
 const MAX_UNSENT_FOR_FILES: u32 = 10;
 
 /// How long a call waits for the first try at sending.
-const FIRST_TRY_PATIENCE: Duration = Duration::from_secs(20);
+const MAX_FIRST_TRY_WAIT: Duration = Duration::from_secs(20);
 
 /// A younger copy may be on its way into the outbox.
 const MIN_COPY_AGE: Duration = Duration::from_secs(2 * 24 * 3600);
@@ -54,9 +54,9 @@ pub async fn send_message(
     let text = visible(text);
     let message = context.desired.compose(&target.chat, &text, None);
     let message = context.prepare(message, &target);
-    let saying = Saying::new(context, &target, text);
+    let history_entry = HistoryEntry::new(context, &target, text);
     let posted = context.store.run(move |db| {
-        saying.remember(db)?;
+        history_entry.remember(db)?;
         post_within(db, &message, MAX_UNSENT)
     });
     let last_piece = posted.await?;
@@ -88,7 +88,7 @@ pub async fn send_file(
     });
     let home = channel.context("this chat cannot take files")?.home.clone();
     let text = Passage::text_with_files(&visible(&caption), std::slice::from_ref(&path));
-    let saying = Saying::new(context, &target, text);
+    let history_entry = HistoryEntry::new(context, &target, text);
     let workspace =
         StateDir::new(&context.desired.settings.state_dir).workspace(&context.group.name);
     // The slot moves into the blocking task, which goes on even if the caller hangs up.
@@ -108,7 +108,7 @@ pub async fn send_file(
     let file = context.prepare(message.file, &target);
     let posted = context.store.run(move |db| {
         ensure_room(db, &chat, MAX_UNSENT_FOR_FILES)?;
-        saying.remember(db)?;
+        history_entry.remember(db)?;
         if let Some(caption) = &caption {
             db.post(caption)?;
         }
@@ -131,28 +131,28 @@ async fn offer_file(
         StateDir::new(&context.desired.settings.state_dir).workspace(&context.group.name);
     open_to_send(&workspace, path)?;
     let text = Passage::text_with_files(caption, &[path.into()]);
-    let saying = Saying::new(context, target, text);
+    let history_entry = HistoryEntry::new(context, target, text);
     let mut message = context.desired.compose(&target.chat, caption, None);
     message.pieces = vec![message.pieces.join("\n")];
     message.file = Some(path.into());
     let message = context.prepare(message, target);
     let posted = context.store.run(move |db| {
-        saying.remember(db)?;
+        history_entry.remember(db)?;
         db.post(&message)
     });
     posted.await?;
     Ok("Sent. It can be downloaded for as long as the file is there.".into())
 }
 
-/// What a call says, for the past of the group that says it and of the one that has the chat.
-struct Saying {
+/// What a call sends, for the history of the group that sends it and of the one that has the chat.
+struct HistoryEntry {
     groups: BTreeSet<Name>,
     chat: ChatId,
     text: String,
     is_scheduled: bool,
 }
 
-impl Saying {
+impl HistoryEntry {
     fn new(context: &CallContext<'_>, target: &Target, text: String) -> Self {
         Self {
             groups: [context.group.name.clone(), target.group.clone()].into(),
@@ -206,7 +206,7 @@ fn ensure_room(db: &Db, chat: &ChatId, max_unsent: u32) -> Result<()> {
 
 /// Waits for the first try at sending a piece, so that the agent hears what really happened.
 async fn await_first_try(store: &Store, piece: i64) -> Result<String> {
-    let deadline = Instant::now() + FIRST_TRY_PATIENCE;
+    let deadline = Instant::now() + MAX_FIRST_TRY_WAIT;
     let mut outbox = store.watch(Topic::Outbox);
     loop {
         match store.run(move |db| db.piece_status(piece)).await? {
