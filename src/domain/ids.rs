@@ -6,14 +6,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 const RANDOM_ID_LENGTH: usize = 12;
+const DIGEST_BYTES: usize = 12;
 
 /// A short stable digest, in hex.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     let hash = Sha256::digest(bytes);
-    hash[..12]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex::encode(&hash[..DIGEST_BYTES])
 }
 
 /// Twelve random hex digits.

@@ -24,6 +24,8 @@ use super::{
 };
 use crate::platform::files::{private_dir, private_file};
 
+const ROTATED_EXTENSION: &str = "log.1";
+
 /// Past this size the file is renamed to `NAME.log.1`, which replaces the previous one.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -97,7 +99,7 @@ impl LogFile {
         let entry = format!("{:.0} {} {line}\n", Clock::System.now(), self.id);
         file.write_all(entry.as_bytes())?;
         if file.metadata()?.len() > MAX_FILE_BYTES {
-            fs::rename(&self.path, self.path.with_extension("log.1"))?;
+            fs::rename(&self.path, self.path.with_extension(ROTATED_EXTENSION))?;
         }
         Ok(())
     }
@@ -149,7 +151,7 @@ fn take_whole_lines(codec: &mut AnyDelimiterCodec, buffer: &mut BytesMut) -> Str
 
 /// The last lines of a log, with those of its rotated file. `newest` is what its present file holds.
 pub fn last_lines(path: &Path, newest: &[u8], count: usize) -> Vec<String> {
-    let mut bytes = fs::read(path.with_extension("log.1")).unwrap_or_default();
+    let mut bytes = fs::read(path.with_extension(ROTATED_EXTENSION)).unwrap_or_default();
     bytes.extend(newest);
     // A full disk can leave half a character in the file.
     let text = String::from_utf8_lossy(&bytes);

@@ -13,6 +13,9 @@ use super::{
 };
 use crate::policy::address::{HostAccess, Network, is_public};
 
+/// The devices of one home share this many leading bits of their IPv6 addresses.
+const IPV6_SUBNET_BITS: u8 = 64;
+
 pub enum ConnectError {
     /// An entry of `network` with this host and port would allow it.
     Refused(&'static str),
@@ -116,8 +119,10 @@ async fn allowed_addresses(
 
 /// The host's own IPv4 addresses, and its IPv6 subnets.
 pub fn own_networks() -> std::io::Result<Vec<IpNet>> {
-    let network =
-        |address: IpAddr| IpNet::new(address, if address.is_ipv4() { 32 } else { 64 }).ok();
+    let network = |address: IpAddr| match address {
+        IpAddr::V4(_) => Some(IpNet::from(address)),
+        IpAddr::V6(_) => IpNet::new(address, IPV6_SUBNET_BITS).ok(),
+    };
     Ok(if_addrs::get_if_addrs()?
         .iter()
         .filter_map(|interface| network(interface.ip()))

@@ -12,7 +12,7 @@ use crate::{
 
 const MAX_HOST_BYTES: usize = 254;
 pub const HTTP_PORT: u16 = 80;
-const HTTPS_PORT: u16 = 443;
+pub const HTTPS_PORT: u16 = 443;
 
 #[derive(Clone)]
 pub struct Destination {

@@ -14,7 +14,7 @@ use hyper_util::{
 use tokio::net::lookup_host;
 
 use super::{
-    destination::{Destination, HTTP_PORT, Protocol},
+    destination::{Destination, HTTP_PORT, HTTPS_PORT, Protocol},
     ports::loopback_addresses,
     stream::{HttpConnection, Stream, connect_to_first, start_http, start_tls},
 };
@@ -38,8 +38,8 @@ impl UpstreamProxy {
         let url = self.0.uri();
         let host = url.host().unwrap_or_default();
         let (default_port, has_tls) = match url.scheme_str() {
-            Some("http") => (80, false),
-            Some("https") => (443, true),
+            Some("http") => (HTTP_PORT, false),
+            Some("https") => (HTTPS_PORT, true),
             _ => bail!(
                 "the daemon's proxy is not an HTTP proxy; add this host to NO_PROXY, or give the \
                  skill `place = \"host\"`"

@@ -68,6 +68,7 @@ const MAX_OUTPUT_BYTES: u64 = 8 << 20;
 const KEPT_ERROR_BYTES: usize = 16 << 10;
 const MAX_QUOTED_BYTES: usize = 400;
 const MAX_PROGRAMS: usize = 100;
+const MAX_PROGRAM_NAME_BYTES: usize = 255;
 
 pub struct Installer<'a> {
     pub skill: &'a Name,
@@ -298,7 +299,7 @@ fn quote_cause(output: &str) -> String {
 fn program_names(output: &str) -> Vec<String> {
     let is_plain = |name: &&str| {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._+-".contains(&byte);
-        (1..=usize::from(u8::MAX)).contains(&name.len()) && name.bytes().all(is_allowed)
+        (1..=MAX_PROGRAM_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_allowed)
     };
     let names = output.lines().filter(is_plain).take(MAX_PROGRAMS);
     names.map(String::from).collect()

@@ -14,7 +14,7 @@ use super::{
     caller::Caller,
     host::{HostCall, HostTools},
     on_demand::{self, CALL_TOOL_USAGE, Listing, Query},
-    result::{only_final, refused},
+    result::{MAX_QUOTED_NAME_BYTES, only_final, refused},
     scopes::{OpenScope, Scopes},
 };
 use crate::{
@@ -288,7 +288,7 @@ impl Dispatcher {
             format!(
                 "the scope `{}` does not grant `{}`",
                 call.scope,
-                clip(call.tool, 100)
+                clip(call.tool, MAX_QUOTED_NAME_BYTES)
             )
         };
         if !scope.scope.policy.allows_tool(call.tool) {

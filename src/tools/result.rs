@@ -12,6 +12,9 @@ use crate::{
     wire::NOT_MADE,
 };
 
+/// How much a refusal quotes of a name that the caller chose.
+pub(super) const MAX_QUOTED_NAME_BYTES: usize = 100;
+
 pub fn success(text: &str) -> RawJson {
     text_result(text, false)
 }

@@ -4,7 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 
-use super::{caller::Caller, result::refused, sandbox_servers::SandboxServers};
+use super::{
+    caller::Caller,
+    result::{MAX_QUOTED_NAME_BYTES, refused},
+    sandbox_servers::SandboxServers,
+};
 use crate::{
     config::desired::{Group, Scope, Settings},
     domain::{
@@ -58,7 +62,10 @@ impl Scopes {
 
     pub(super) fn find(&self, group: &Name, scope: &str) -> Result<GroupScope, CallError> {
         let snapshot = self.current.borrow();
-        let no_such_scope = || refused(format!("this group has no scope `{}`", clip(scope, 100)));
+        let no_such_scope = || {
+            let name = clip(scope, MAX_QUOTED_NAME_BYTES);
+            refused(format!("this group has no scope `{name}`"))
+        };
         let group = snapshot
             .desired
             .groups

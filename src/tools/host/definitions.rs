@@ -14,6 +14,7 @@ use crate::{
         redact,
         text::clip,
     },
+    tools::result::MAX_QUOTED_NAME_BYTES,
 };
 
 const ADMIN_ONLY: [&str; 3] = ["list_chats", "register_group", "unregister_group"];
@@ -166,7 +167,7 @@ impl HostCall {
         ensure!(
             DEFINITIONS.iter().any(|tool| tool["name"] == name),
             "there is no tool `{}`",
-            clip(name, 100)
+            clip(name, MAX_QUOTED_NAME_BYTES)
         );
         ensure!(
             admin || !ADMIN_ONLY.contains(&name),

@@ -25,12 +25,14 @@ const MAX_TASKS: usize = 100;
 /// For a task's prompt, gate and crontab line together.
 const MAX_TASK_BYTES: usize = 16 << 10;
 
+const RANDOM_DIGITS_IN_NAME: usize = 8;
+
 const MIN_PERIOD: Duration = Duration::from_secs(60);
 
 pub async fn schedule(context: &CallContext<'_>, new: NewTask) -> Result<String> {
     let schedule = schedule_for(context, new)?;
     // No declared name has a dot in it.
-    let name = format!("task.{}", &random_id()[..8]);
+    let name = format!("task.{}", &random_id()[..RANDOM_DIGITS_IN_NAME]);
     let mut task = task::new(&name, &schedule, context.store.clock().now());
     ensure!(
         task.next.is_some(),
@@ -119,8 +121,7 @@ fn schedule_for(context: &CallContext<'_>, new: NewTask) -> Result<Schedule> {
     );
     // A task from a terminal answers in the chat that is its group's first now.
     let chat = if target.chat.is_terminal() {
-        let group = context.desired.groups.get(&target.group);
-        group.and_then(|group| group.chats.first().cloned())
+        owner.and_then(|group| group.chats.first().cloned())
     } else {
         Some(target.chat)
     };
