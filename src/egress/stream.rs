@@ -66,8 +66,9 @@ pub async fn connect_to_first(addresses: Vec<SocketAddr>) -> io::Result<Stream> 
     let (stream, _) = select_ok(attempts).await?;
     stream.set_nodelay(true)?;
     let relayed = Relayed::note(&stream)?;
+    // The reader inspects nothing. Its closure owns `relayed`, so that lives as long as the stream.
     Ok(Box::new(InspectReader::new(stream, move |_| {
-        let _known_until_the_end = &relayed;
+        let _owned = &relayed;
     })))
 }
 

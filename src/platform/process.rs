@@ -3,9 +3,7 @@
 use std::{
     env,
     ffi::OsStr,
-    fs::{File, Permissions},
     io,
-    os::{fd::OwnedFd, unix::fs::PermissionsExt},
     path::{Path, PathBuf},
     process::Stdio,
     sync::LazyLock,
@@ -46,14 +44,6 @@ pub fn command_with_env(program: impl AsRef<OsStr>, keep: impl Fn(&str) -> bool)
 /// absolute, and it is short however long the directory's own path is.
 pub fn path_in_working_directory(file_name: &str) -> String {
     format!("/proc/self/cwd/{file_name}")
-}
-
-/// Lets a process of another user open its end of a pipe again, as it does with `/dev/stderr`. Only
-/// a process that holds the pipe has a path to it.
-pub fn open_to_any_user(pipe: OwnedFd) -> io::Result<OwnedFd> {
-    let file = File::from(pipe);
-    file.set_permissions(Permissions::from_mode(0o666))?;
-    Ok(file.into())
 }
 
 /// A process and all that it starts.
