@@ -18,7 +18,6 @@ use super::context::{CallContext, Target};
 use crate::{
     config::desired::Desired,
     domain::{
-        message::Outgoing,
         names::{ChatId, Name},
         state_dir::StateDir,
     },
@@ -57,7 +56,8 @@ pub async fn send_message(
     let history_entry = HistoryEntry::new(context, &target, text);
     let posted = context.store.run(move |db| {
         history_entry.remember(db)?;
-        post_within(db, &message, MAX_UNSENT)
+        ensure_room(db, &message.chat, MAX_UNSENT)?;
+        db.post(&message)?.context("there is no text to send")
     });
     let last_piece = posted.await?;
     if target.chat.is_terminal() {
@@ -75,8 +75,9 @@ pub async fn send_file(
     chat: Option<ChatId>,
 ) -> Result<String> {
     let target = context.target(chat, None)?;
+    let caption = visible(&caption);
     if target.chat.is_page() {
-        return offer_file(context, &target, &path, &visible(&caption)).await;
+        return offer_file(context, &target, &path, &caption).await;
     }
     let chat = target.chat.clone();
     let channel = context.desired.channels.get(chat.skill());
@@ -87,10 +88,9 @@ pub async fn send_file(
             .any(|outbound| outbound.file.is_some())
     });
     let home = channel.context("this chat cannot take files")?.home.clone();
-    let text = Passage::text_with_files(&visible(&caption), std::slice::from_ref(&path));
+    let text = Passage::text_with_files(&caption, std::slice::from_ref(&path));
     let history_entry = HistoryEntry::new(context, &target, text);
-    let workspace =
-        StateDir::new(&context.desired.settings.state_dir).workspace(&context.group.name);
+    let workspace = workspace_of(context);
     // The slot moves into the blocking task, which goes on even if the caller hangs up.
     let slot = COPY_SLOTS.acquire().await?;
     let copying = tokio::task::spawn_blocking(move || {
@@ -99,9 +99,7 @@ pub async fn send_file(
         copy
     });
     let copy = copying.await??;
-    let message = context
-        .desired
-        .compose_file(&chat, &visible(&caption), copy.path());
+    let message = context.desired.compose_file(&chat, &caption, copy.path());
     let caption = message
         .caption
         .map(|caption| context.prepare(caption, &target));
@@ -127,8 +125,7 @@ async fn offer_file(
     path: &str,
     caption: &str,
 ) -> Result<String> {
-    let workspace =
-        StateDir::new(&context.desired.settings.state_dir).workspace(&context.group.name);
+    let workspace = workspace_of(context);
     open_to_send(&workspace, path)?;
     let text = Passage::text_with_files(caption, &[path.into()]);
     let history_entry = HistoryEntry::new(context, target, text);
@@ -174,6 +171,10 @@ impl HistoryEntry {
     }
 }
 
+fn workspace_of(context: &CallContext<'_>) -> PathBuf {
+    StateDir::new(&context.desired.settings.state_dir).workspace(&context.group.name)
+}
+
 /// Copies a file of the workspace into a skill's `home`.
 fn copy_out(workspace: &Path, path: &str, home: &Path) -> Result<OutgoingCopy> {
     OutgoingCopy::create(home, &plain_name(path), &mut open_to_send(workspace, path)?)
@@ -187,12 +188,6 @@ fn open_to_send(workspace: &Path, path: &str) -> Result<io::Take<File>> {
             paths::GROUP
         )
     })
-}
-
-/// Queues a message unless its chat has `max_unsent` waiting, and returns the id of its last piece.
-fn post_within(db: &Db, message: &Outgoing, max_unsent: u32) -> Result<i64> {
-    ensure_room(db, &message.chat, max_unsent)?;
-    db.post(message)?.context("there is no text to send")
 }
 
 fn ensure_room(db: &Db, chat: &ChatId, max_unsent: u32) -> Result<()> {
