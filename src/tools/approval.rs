@@ -66,11 +66,11 @@ impl Approver {
         }
         let mut config = self.config.subscribe();
         let desired = config.get();
-        let mut open =
-            match turn.and_then(|turn| take_postponed_request(turn, tool, arguments, &desired)) {
-                Some(open) => open,
-                None => self.open(desired, group, turn, tool, arguments).await?,
-            };
+        let put_off = turn.and_then(|turn| take_put_off_request(turn, tool, arguments, &desired));
+        let mut open = match put_off {
+            Some(open) => open,
+            None => self.open(desired, group, turn, tool, arguments).await?,
+        };
         let turn_is_over = turn.map(|turn| turn.over.clone()).unwrap_or_default();
         let decision = loop {
             tokio::select! {
@@ -230,7 +230,7 @@ async fn new_message(turn: Option<&Turn>, known: Option<usize>) -> Option<(&Turn
 }
 
 /// The request for this very call, if it was put off. One request serves one call.
-fn take_postponed_request(
+fn take_put_off_request(
     turn: &Turn,
     tool: &str,
     arguments: &str,
