@@ -89,8 +89,7 @@ fn read_chat_state(row: &Row, now: Timestamp) -> rusqlite::Result<ChatState> {
     })
 }
 
-/// Leaves out a row that cannot be decoded.
-fn skip_unreadable(_: &Row, error: &str) -> Result<()> {
+fn warn_of_unreadable(_: &Row, error: &str) -> Result<()> {
     tracing::warn!(error, "a chat or a feed's position was left out");
     Ok(())
 }
@@ -115,7 +114,7 @@ impl Db<'_> {
     /// Makes these, and only these, the declared chats.
     pub fn declare_chats(&self, chats: &HashSet<&ChatId>) -> Result<()> {
         let sql = "SELECT chat FROM chats WHERE declared_at NOT NULL";
-        let declared = self.all_readable(sql, [], |row| parsed(row, 0), skip_unreadable)?;
+        let declared = self.all_readable(sql, [], |row| parsed(row, 0), warn_of_unreadable)?;
         let declared: HashSet<ChatId> = HashSet::from_iter(declared);
         for chat in &declared {
             if !chats.contains(chat) {
@@ -157,7 +156,7 @@ impl Db<'_> {
     pub fn list_chats(&self, limit: u32) -> Result<Vec<ChatSummary>> {
         let sql = "SELECT chat, name, declared_at NOT NULL, last_at FROM chats
                    ORDER BY last_at DESC LIMIT ?";
-        self.all_readable(sql, [limit], read_summary, skip_unreadable)
+        self.all_readable(sql, [limit], read_summary, warn_of_unreadable)
     }
 
     /// Records that a chat exists, and had a message at `time`. `reply` is the JSON for `$reply`,
@@ -211,7 +210,7 @@ impl Db<'_> {
         let chats = chats_of_feed(feed);
         let sql = format!("SELECT min(declared_at) FROM chats WHERE {chats}");
         let read = |row: &Row| optional_time(row, 0);
-        let mut times = self.all_readable(&sql, [feed], read, skip_unreadable)?;
+        let mut times = self.all_readable(&sql, [feed], read, warn_of_unreadable)?;
         Ok(times.pop().flatten())
     }
 
@@ -235,7 +234,7 @@ impl Db<'_> {
 
     pub fn feed_position(&self, feed: &str) -> Result<FeedPosition> {
         let sql = "SELECT cursor, newest FROM feeds WHERE feed = ?";
-        let mut positions = self.all_readable(sql, [feed], read_position, skip_unreadable)?;
+        let mut positions = self.all_readable(sql, [feed], read_position, warn_of_unreadable)?;
         Ok(positions.pop().unwrap_or_default())
     }
 
@@ -250,12 +249,6 @@ impl Db<'_> {
             })
         };
         Ok(self.first(sql, [group, chat], read)?.unwrap_or_default())
-    }
-
-    /// Lets a test damage rows.
-    #[cfg(test)]
-    pub fn execute_for_test(&self, sql: &str) -> Result<usize> {
-        self.exec(sql, [])
     }
 
     pub fn set_feed_position(&self, feed: &str, position: &FeedPosition) -> Result<()> {

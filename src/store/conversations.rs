@@ -61,6 +61,6 @@ impl Db<'_> {
                    UNION ALL SELECT 1 FROM inbox WHERE handled IS NULL AND grp = ?1
                    UNION ALL SELECT 1 FROM recall_groups JOIN passages ON id >> 32 = number
                              WHERE grp = ?1";
-        Ok(self.value::<bool>(sql, [group])?.is_some())
+        self.exists(sql, [group])
     }
 }

@@ -87,6 +87,16 @@ impl<'a> Db<'a> {
         Ok(values)
     }
 
+    /// As [`Self::all`], but a row that cannot be decoded is left out.
+    pub(super) fn all_skipping_unreadable<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl Fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        self.all_readable(sql, params, read, |_, _| Ok(()))
+    }
+
     pub(super) fn all<T>(
         &self,
         sql: &str,
@@ -111,6 +121,17 @@ impl<'a> Db<'a> {
     /// The first column of the first row, unless there is no row or that column is null.
     pub(super) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
         Ok(self.first(sql, params, |row| row.get(0))?.flatten())
+    }
+
+    /// Whether a query yields any row.
+    pub(super) fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
+        Ok(self.connection.prepare_cached(sql)?.exists(params)?)
+    }
+
+    /// Lets a test damage rows.
+    #[cfg(test)]
+    pub fn execute_for_test(&self, sql: &str) -> Result<usize> {
+        self.exec(sql, [])
     }
 }
 

@@ -39,7 +39,7 @@ impl Db<'_> {
     /// The chats whose later messages have to wait for an incomplete one.
     pub fn chats_with_incomplete(&self) -> Result<Vec<ChatId>> {
         let sql = "SELECT DISTINCT chat FROM incomplete WHERE NOT postponed";
-        self.all_readable(sql, [], |row| parsed(row, 0), |_, _| Ok(()))
+        self.all_skipping_unreadable(sql, [], |row| parsed(row, 0))
     }
 
     pub fn count_incomplete(&self) -> Result<u32> {
@@ -50,7 +50,7 @@ impl Db<'_> {
 
     pub fn has_incomplete(&self, chat: &ChatId) -> Result<bool> {
         let sql = "SELECT 1 FROM incomplete WHERE chat = ? AND NOT postponed";
-        Ok(self.value::<bool>(sql, [&**chat])?.is_some())
+        self.exists(sql, [&**chat])
     }
 
     /// The oldest of each of a feed's chats, and the feed's oldest postponed ones. Oldest first.
@@ -69,7 +69,7 @@ impl Db<'_> {
                 is_postponed: row.get(2)?,
             })
         };
-        self.all_readable(&sql, [feed], read, |_, _| Ok(()))
+        self.all_skipping_unreadable(&sql, [feed], read)
     }
 
     /// `None` if the row is gone or cannot be decoded.
@@ -82,7 +82,7 @@ impl Db<'_> {
                 item: row.get(2)?,
             })
         };
-        Ok(self.all_readable(sql, [id], read, |_, _| Ok(()))?.pop())
+        Ok(self.all_skipping_unreadable(sql, [id], read)?.pop())
     }
 
     /// Lets later messages pass one. `error` is why its voice note cannot be transcribed now.

@@ -6,7 +6,10 @@ use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::db::{Db, Millis, Topic, parsed, time};
+use super::{
+    chats::chats_of_feed,
+    db::{Db, Millis, Topic, parsed, time},
+};
 use crate::domain::{
     message::{MAX_DELAY, Outgoing},
     names::ChatId,
@@ -137,12 +140,10 @@ impl Db<'_> {
 
     /// The oldest unsent piece of each of a skill's chats.
     pub fn outbox_heads(&self, skill: &str) -> Result<Vec<Piece>> {
-        // The range selects the chats that start with `skill:`, since `;` follows `:` in ASCII.
+        let chats = chats_of_feed(skill);
         let sql = format!(
             "{SELECT_PIECES} WHERE id IN (
-                 SELECT min(id) FROM outbox
-                 WHERE outcome IS NULL AND chat > ?1 || ':' AND chat < ?1 || ';'
-                 GROUP BY chat
+                 SELECT min(id) FROM outbox WHERE outcome IS NULL AND {chats} GROUP BY chat
              )
              ORDER BY id"
         );
@@ -163,6 +164,7 @@ impl Db<'_> {
 
     /// The chats that start with `prefix`, and for which pieces wait, by their oldest piece.
     pub fn chats_with_pieces(&self, prefix: &str) -> Result<Vec<ChatId>> {
+        // No character sorts after char(1114111).
         let sql = "SELECT min(id), chat FROM outbox
                    WHERE outcome IS NULL AND chat > ?1 AND chat < ?1 || char(1114111)
                    GROUP BY chat ORDER BY 1";

@@ -61,17 +61,16 @@ impl Db<'_> {
     pub fn page_chat(&self, group: &str, limit: u32) -> Result<Vec<ChatEntry>> {
         let page = ChatId::of_page(group);
         let latest = "chat GLOB 'terminal:*' AND chat = ? ORDER BY id DESC LIMIT ?";
-        let skip_unreadable = |_: &Row, _: &str| Ok(());
         let mut entries = Vec::new();
         for chat in [&page, &ChatId::new(TERMINAL, group)] {
             let sql = format!("SELECT created, text, file, id FROM outbox WHERE {latest}");
             let values = params![&**chat, limit];
-            entries.extend(self.all_readable(&sql, values, read_reply, skip_unreadable)?);
+            entries.extend(self.all_skipping_unreadable(&sql, values, read_reply)?);
         }
         let sql =
             format!("SELECT received, body, handled IS NULL, error, id FROM inbox WHERE {latest}");
         let values = params![&*page, limit];
-        entries.extend(self.all_readable(&sql, values, read_message, skip_unreadable)?);
+        entries.extend(self.all_skipping_unreadable(&sql, values, read_message)?);
         entries.reverse();
         entries.sort_by_key(|entry| entry.time);
         Ok(entries.split_off(entries.len().saturating_sub(limit as usize)))

@@ -98,7 +98,7 @@ impl Db<'_> {
         values: impl rusqlite::Params,
     ) -> Result<Vec<ProgressMessage>> {
         let sql = SELECT.replace("{}", conditions);
-        self.all_readable(&sql, values, read_row, |_, _| Ok(()))
+        self.all_skipping_unreadable(&sql, values, read_row)
     }
 
     pub fn set_progress(

@@ -255,7 +255,7 @@ impl Db<'_> {
                 task: row.get(3)?,
             })
         };
-        Ok(self.all_readable(sql, [id.0], read, |_, _| Ok(()))?.pop())
+        Ok(self.all_skipping_unreadable(sql, [id.0], read)?.pop())
     }
 
     /// Has a message that was set aside wait again, in `group`. It keeps its id, and so its

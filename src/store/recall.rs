@@ -158,7 +158,7 @@ impl Db<'_> {
         );
         let chat = filter.chat.as_deref();
         let values = params![filter.start(), filter.end(), chat, key, limit];
-        self.all_readable(&sql, values, read_found, |_, _| Ok(()))
+        self.all_skipping_unreadable(&sql, values, read_found)
     }
 
     /// The positions of the messages that the group's running turn answers.
@@ -184,7 +184,7 @@ impl Db<'_> {
              ORDER BY id DESC LIMIT ?"
         );
         let values = params![first, ids.id_at(newest), &**chat, limit];
-        let mut talk = self.all_readable(&sql, values, read_passage, |_, _| Ok(()))?;
+        let mut talk = self.all_skipping_unreadable(&sql, values, read_passage)?;
         talk.reverse();
         Ok(talk)
     }

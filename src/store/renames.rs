@@ -96,7 +96,7 @@ impl Db<'_> {
         };
         let sql = "SELECT 1 FROM chats WHERE chat GLOB ?1 || ':*'
                    UNION ALL SELECT 1 FROM outbox WHERE outcome IS NULL AND chat GLOB ?1 || ':*'";
-        Ok(self.value::<bool>(sql, [&**skill])?.is_some())
+        self.exists(sql, [&**skill])
     }
 
     /// A key under which two groups have saved different values.
@@ -124,7 +124,7 @@ impl Db<'_> {
             })
         };
         // The inbox and the outbox set aside their own unreadable rows.
-        self.all_readable(&sql, [], read, |_, _| Ok(()))
+        self.all_skipping_unreadable(&sql, [], read)
     }
 
     fn rename_rows(&self, rename: &Rename) -> Result<()> {

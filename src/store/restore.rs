@@ -20,7 +20,7 @@ impl Db<'_> {
     /// it, and returns true.
     pub fn begin_after_restore(&self) -> Result<bool> {
         let sql = "SELECT 1 FROM sqlite_schema WHERE name = 'backup_mark'";
-        if self.value::<bool>(sql, [])?.is_none() {
+        if !self.exists(sql, [])? {
             return Ok(false);
         }
         self.exec("DROP TABLE backup_mark", [])?;
@@ -35,7 +35,7 @@ impl Db<'_> {
     }
 
     pub fn was_restored(&self) -> Result<bool> {
-        Ok(self.value::<bool>("SELECT 1 FROM restored", [])?.is_some())
+        self.exists("SELECT 1 FROM restored", [])
     }
 
     /// Sets aside a new row that is dated before the restore.

@@ -41,7 +41,7 @@ impl Db<'_> {
                 file: row.get(3)?,
             })
         };
-        self.all_readable(sql, params![&**chat, limit], read, |_, _| Ok(()))
+        self.all_skipping_unreadable(sql, params![&**chat, limit], read)
     }
 
     /// Marks a chat's pieces as known to its model, up to and including `newest`.
@@ -57,7 +57,7 @@ impl Db<'_> {
         let sql = "SELECT text FROM outbox
                    WHERE id > (SELECT max(id) FROM outbox) - 1000 AND chat = ? AND created >= ?";
         let values = params![&**chat, Millis(since)];
-        self.all_readable(sql, values, |row| row.get(0), |_, _| Ok(()))
+        self.all_skipping_unreadable(sql, values, |row| row.get(0))
     }
 
     /// The latest requests for approval in a chat, newest first.
@@ -73,6 +73,6 @@ impl Db<'_> {
                 is_last_in_chat: row.get(3)?,
             })
         };
-        self.all_readable(sql, [&**chat], read, |_, _| Ok(()))
+        self.all_skipping_unreadable(sql, [&**chat], read)
     }
 }

@@ -108,7 +108,7 @@ impl Db<'_> {
     /// Leaves out the rows that [`Self::unreadable_tasks`] lists.
     pub(super) fn tasks_where(&self, conditions: &str, values: impl Params) -> Result<Vec<Task>> {
         let sql = format!("SELECT * FROM tasks WHERE {conditions}");
-        self.all_readable(&sql, values, read_task, |_, _| Ok(()))
+        self.all_skipping_unreadable(&sql, values, read_task)
     }
 
     pub fn unreadable_tasks(&self) -> Result<Vec<UnreadableTask>> {
@@ -165,7 +165,7 @@ impl Db<'_> {
             })
         };
         // The inbox sets aside its own unreadable rows.
-        self.all_readable(sql, [], read, |_, _| Ok(()))
+        self.all_skipping_unreadable(sql, [], read)
     }
 
     /// Whether a task's last run waits for its turn, or is in it.

@@ -289,7 +289,7 @@ impl Db<'_> {
             })
         };
         // An event that cannot be read must not keep its messages from ever being answered.
-        self.all_readable(sql, [serde_json::to_string(messages)?], read, |_, _| Ok(()))
+        self.all_skipping_unreadable(sql, [serde_json::to_string(messages)?], read)
     }
 }
 

@@ -40,7 +40,7 @@ impl Db<'_> {
     pub fn is_valid_web_secret(&self, kind: WebSecret, secret: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM web_secrets WHERE digest = ? AND is_link = ? AND expires > ?";
         let values = params![digest(secret), kind == WebSecret::Link, Millis(self.now())];
-        Ok(self.value::<bool>(sql, values)?.is_some())
+        self.exists(sql, values)
     }
 
     /// With `None`, all are removed. Returns how many were.

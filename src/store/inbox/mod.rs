@@ -214,12 +214,8 @@ impl Db<'_> {
                    AND NOT EXISTS (
                        SELECT 1 FROM inbox WHERE handled IS NULL AND kind = 'command' AND grp = ?2
                    )";
-        Ok(self
-            .value::<bool>(
-                sql,
-                params![row.id.0, &*row.message.group, &*row.message.chat],
-            )?
-            .is_some())
+        let values = params![row.id.0, &*row.message.group, &*row.message.chat];
+        self.exists(sql, values)
     }
 
     /// The oldest messages that wait for a turn in a chat.

@@ -59,7 +59,7 @@ impl Db<'_> {
              WHERE {OF_WAITING_SENDER} RETURNING {COLUMNS}"
         );
         let values = [&*of.group, &of.chat, &of.sender, to];
-        for row in self.all_readable(&sql, values, read_row, |_, _| Ok(()))? {
+        for row in self.all_skipping_unreadable(&sql, values, read_row)? {
             self.move_passages_of(&row)?;
         }
         Ok(())
