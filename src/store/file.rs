@@ -16,6 +16,11 @@ const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("v1.sql")), M::up(include_str!
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 const BUSY_PAUSE: Duration = Duration::from_millis(10);
 
+const CACHED_STATEMENTS: usize = 128;
+
+/// After a checkpoint, the write-ahead log is cut back to this size.
+const MAX_LOG_BYTES: u64 = 8 << 20;
+
 const DAMAGED: &str = "it is damaged, and was left as it is; restore a backup";
 
 /// Opens the database, creating or migrating it. One that is damaged or newer is left as it is.
@@ -54,7 +59,7 @@ fn format_of(connection: &Connection) -> Result<usize> {
 /// Configures a new connection, and brings its database to the current format.
 pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
-    connection.set_prepared_statement_cache_capacity(128);
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     let format = format_of(&connection)?;
     ensure!(
         format <= MIGRATIONS.len(),
@@ -63,10 +68,10 @@ pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
     // This comes before the migration, so that a damaged database is not written to.
     read_each_table(&connection).context(DAMAGED)?;
     connection
-        .execute_batch(
+        .execute_batch(&format!(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-             PRAGMA journal_size_limit = 8388608",
-        )
+             PRAGMA journal_size_limit = {MAX_LOG_BYTES}"
+        ))
         .context("it is damaged or cannot be written, and was left as it is")?;
     connection.pragma_update(None, "foreign_keys", true)?;
     Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;

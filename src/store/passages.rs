@@ -235,12 +235,16 @@ impl Db<'_> {
                 }
                 _ => {
                     let ids = id..=id;
-                    open.replace(WholeText { ids, passage }).map(&mut visit);
+                    if let Some(finished) = open.replace(WholeText { ids, passage }) {
+                        visit(finished);
+                    }
                 }
             }
             Ok(())
         })?;
-        open.map(visit);
+        if let Some(last) = open {
+            visit(last);
+        }
         Ok(())
     }
 

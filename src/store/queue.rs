@@ -21,6 +21,9 @@ use crate::domain::{
 
 const DROPPED: &str = "an operator dropped it";
 
+/// The status lists this many of the messages that were set aside, and as many replies.
+const MAX_LISTED_SET_ASIDE: u32 = 20;
+
 /// Selects the inbox rows that were set aside and that still need attention. A run of a schedule
 /// needs none once a later run has been answered, but each event of a hook does.
 const NEEDS_ATTENTION: &str = "outcome = 'set aside' AND NOT shown AND NOT EXISTS (
@@ -197,16 +200,19 @@ impl Db<'_> {
     pub fn set_aside_messages(&self) -> Result<Vec<SetAside>> {
         let sql = format!(
             "SELECT id, chat, outcome, received, '', error FROM inbox
-             WHERE {NEEDS_ATTENTION} ORDER BY id DESC LIMIT 20"
+             WHERE {NEEDS_ATTENTION} ORDER BY id DESC LIMIT {MAX_LISTED_SET_ASIDE}"
         );
         self.all(&sql, [], |row| read_message(row).map(as_set_aside))
     }
 
     /// The latest replies that were set aside.
     pub fn set_aside_replies(&self) -> Result<Vec<SetAside>> {
-        let sql = "SELECT id, chat, outcome, created, '', error FROM outbox
-                   WHERE outcome = 'set aside' AND NOT dropped ORDER BY id DESC LIMIT 20";
-        self.all(sql, [], |row| read_reply(row).map(as_set_aside))
+        let sql = format!(
+            "SELECT id, chat, outcome, created, '', error FROM outbox
+             WHERE outcome = 'set aside' AND NOT dropped
+             ORDER BY id DESC LIMIT {MAX_LISTED_SET_ASIDE}"
+        );
+        self.all(&sql, [], |row| read_reply(row).map(as_set_aside))
     }
 
     /// The groups in which a message still waits after a turn has failed on it.

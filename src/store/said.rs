@@ -7,6 +7,11 @@ use rusqlite::{Row, params};
 use super::db::{Db, Millis, time};
 use crate::domain::names::ChatId;
 
+/// What was said lately is looked for among this many of the newest pieces.
+const MAX_SCANNED_PIECES: u32 = 1000;
+
+const MAX_APPROVAL_PIECES: u32 = 100;
+
 /// A piece that the chat's group does not have in its conversation.
 #[derive(Debug, Clone)]
 pub struct Said {
@@ -54,17 +59,22 @@ impl Db<'_> {
 
     /// What was queued for a chat since a time, as far as it is among the latest of all pieces.
     pub fn recently_said(&self, chat: &ChatId, since: Timestamp) -> Result<Vec<String>> {
-        let sql = "SELECT text FROM outbox
-                   WHERE id > (SELECT max(id) FROM outbox) - 1000 AND chat = ? AND created >= ?";
+        let sql = format!(
+            "SELECT text FROM outbox WHERE id > (SELECT max(id) FROM outbox) - {MAX_SCANNED_PIECES}
+             AND chat = ? AND created >= ?"
+        );
         let values = params![&**chat, Millis(since)];
-        self.all_skipping_unreadable(sql, values, |row| row.get(0))
+        self.all_skipping_unreadable(&sql, values, |row| row.get(0))
     }
 
     /// The latest requests for approval in a chat, newest first.
     pub fn approval_pieces(&self, chat: &ChatId) -> Result<Vec<ApprovalPiece>> {
-        let sql = "SELECT nullif(approval, ''), text, created,
-                          id = (SELECT id FROM outbox WHERE +chat = ?1 ORDER BY id DESC LIMIT 1)
-                   FROM outbox WHERE approval NOT NULL AND chat = ?1 ORDER BY id DESC LIMIT 100";
+        let sql = format!(
+            "SELECT nullif(approval, ''), text, created,
+                    id = (SELECT id FROM outbox WHERE +chat = ?1 ORDER BY id DESC LIMIT 1)
+             FROM outbox WHERE approval NOT NULL AND chat = ?1
+             ORDER BY id DESC LIMIT {MAX_APPROVAL_PIECES}"
+        );
         let read = |row: &Row| {
             Ok(ApprovalPiece {
                 code: row.get(0)?,
@@ -73,6 +83,6 @@ impl Db<'_> {
                 is_last_in_chat: row.get(3)?,
             })
         };
-        self.all_skipping_unreadable(sql, [&**chat], read)
+        self.all_skipping_unreadable(&sql, [&**chat], read)
     }
 }

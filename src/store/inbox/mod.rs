@@ -25,6 +25,11 @@ use crate::domain::{
 /// The longest text of one message.
 pub const MAX_TEXT: usize = 256 << 10;
 
+/// A later message of a chat is looked for among this many of the newest rows.
+const MAX_SCANNED_ROWS: u32 = 10_000;
+
+const COMMANDS_PER_READ: u32 = 100;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Kind {
@@ -283,17 +288,18 @@ impl Db<'_> {
 
     /// Whether a chat has a message that was written after `time`, among the latest of all rows.
     pub fn has_message_after(&self, chat: &ChatId, time: Timestamp) -> Result<bool> {
-        let conditions = "id > (SELECT max(id) FROM inbox) - 10000 AND +chat = ? AND task IS NULL
-                          AND time > ? LIMIT 1";
-        let rows = self.inbox_rows(conditions, params![&**chat, Millis(time)])?;
+        let conditions = format!(
+            "id > (SELECT max(id) FROM inbox) - {MAX_SCANNED_ROWS} AND +chat = ? AND task IS NULL
+             AND time > ? LIMIT 1"
+        );
+        let rows = self.inbox_rows(&conditions, params![&**chat, Millis(time)])?;
         Ok(!rows.is_empty())
     }
 
     pub fn waiting_commands(&self) -> Result<Vec<InboxRow>> {
-        self.inbox_rows(
-            "handled IS NULL AND kind = 'command' ORDER BY id LIMIT 100",
-            [],
-        )
+        let conditions =
+            format!("handled IS NULL AND kind = 'command' ORDER BY id LIMIT {COMMANDS_PER_READ}");
+        self.inbox_rows(&conditions, [])
     }
 
     /// The rows that a turn was to answer, as far as they are still kept.
