@@ -91,7 +91,7 @@ impl Forgetting {
     pub async fn erase(&self, store: &Store) -> Result<Report> {
         let plan = self.plan(store).await?;
         let report = plan.report();
-        // The rows tell which attachments go, so they go last.
+        // The rows are erased last, since a second run needs them to find the attachments.
         let files = plan.files;
         spawn_blocking(move || files.iter().try_for_each(FileChange::apply)).await??;
         let group = self.group.clone();
@@ -142,21 +142,23 @@ impl Forgetting {
         // A summary has no times, and may tell of any earlier message.
         let loses_summary = erases_messages && matches!(self.erasure, Erasure::Before(..));
         let is_affected = is_erased(&stored.json);
-        let change_summary = |summary: &str| match loses_summary {
-            true => String::new(),
-            false => self.erasure.without_lines(summary),
+        let change_summary = |summary: &str| {
+            if loses_summary {
+                String::new()
+            } else {
+                self.erasure.without_lines(summary)
+            }
         };
         let stored = RawValue::from_string(stored.json).unwrap_or_default();
-        Ok(
-            match without_exchanges(&stored, is_erased, change_summary) {
-                Some(remainder) if is_affected || loses_summary => {
-                    ConversationChange::Shorten(remainder)
-                }
-                None if is_affected => ConversationChange::Remove,
-                None => ConversationChange::OfOtherEngine,
-                Some(_) => ConversationChange::None,
-            },
-        )
+        let change = match without_exchanges(&stored, is_erased, change_summary) {
+            Some(remainder) if is_affected || loses_summary => {
+                ConversationChange::Shorten(remainder)
+            }
+            Some(_) => ConversationChange::None,
+            None if is_affected => ConversationChange::Remove,
+            None => ConversationChange::OfOtherEngine,
+        };
+        Ok(change)
     }
 
     fn add_files(&self, mut store: StorePlan) -> Result<Plan> {

@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_PLAYBOOK_BYTES: u64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct PlaybookSummary {
@@ -54,7 +54,7 @@ pub fn list(state_dir: &StateDir, group: &Group) -> Result<Vec<PlaybookSummary>>
 }
 
 fn summarise(folder: &Workspace, file: &Path, name: &str, own: bool) -> PlaybookSummary {
-    let text = folder.read_text(file, MAX_FILE_BYTES);
+    let text = folder.read_text(file, MAX_PLAYBOOK_BYTES);
     let description = match text.map(|text| playbook::parse(&text, name)) {
         Ok(Ok(front_matter)) => front_matter.description,
         Ok(Err(mistake)) => format!("It cannot be used: {}", mistake.message),

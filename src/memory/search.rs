@@ -37,7 +37,8 @@ const MATCHES_PER_WORD: RangeInclusive<u32> = 2000..=20_000;
 /// The index finds the matches of a chat with up to this many passages quickly.
 const MAX_SMALL_CHAT: u32 = 20_000;
 
-/// A large chat's matches are read apart if they are fewer than one in this many of a word's.
+/// If fewer than one in this many of a word's newest matches are in a large chat, the index is asked
+/// again for that chat alone.
 const MAX_CROWDING: usize = 20;
 
 /// This many of the best passages are read, and then ranked again by all that they hold.
@@ -106,36 +107,48 @@ pub fn search(db: &Db, group: &str, query: &Query, zone: &TimeZone) -> Result<Ve
         chat: query.chat.as_ref().map(|it| chat_of_passages(group, it)),
     };
     let text = query.query.trim();
-    let mut found;
-    if let Some(position) = query.around {
+    let found = if let Some(position) = query.around {
         if db.passage(ids, position, &Filter::default())?.is_none() {
             return Ok(Vec::new());
         }
-        found = db.passages_around(ids, position, &filter, limit)?;
+        db.passages_around(ids, position, &filter, limit)?
     } else if text.is_empty() {
-        found = db.latest_passages(ids, &filter, limit)?;
-        found.reverse();
-    } else if let Some(positions) = db.positions_within(ids, &filter)? {
-        let mut words = query_words(&text[..text.floor_char_boundary(MAX_QUERY_BYTES)]);
-        words.truncate(MAX_QUERY_WORDS);
-        let chat = filter.chat.as_ref();
-        let of_chat = chat.map(|chat| db.positions_of_chat(ids, &positions, chat));
-        let search = Search {
-            db,
-            ids,
-            large_chat: of_chat
-                .transpose()?
-                .filter(|it| it.count() > MAX_SMALL_CHAT),
-            positions,
-            filter,
-            words,
-            zone,
-        };
-        found = search.best(limit as usize)?;
+        let mut latest = db.latest_passages(ids, &filter, limit)?;
+        latest.reverse();
+        latest
     } else {
-        found = Vec::new();
-    }
+        best_matches(db, ids, text, filter, limit, zone)?
+    };
     Ok(found.into_iter().map(Recalled::from).collect())
+}
+
+fn best_matches(
+    db: &Db,
+    ids: GroupIds,
+    text: &str,
+    filter: Filter,
+    limit: u32,
+    zone: &TimeZone,
+) -> Result<Vec<Found>> {
+    let Some(positions) = db.positions_within(ids, &filter)? else {
+        return Ok(Vec::new());
+    };
+    let mut words = query_words(&text[..text.floor_char_boundary(MAX_QUERY_BYTES)]);
+    words.truncate(MAX_QUERY_WORDS);
+    let of_chat = match &filter.chat {
+        Some(chat) => Some(db.positions_of_chat(ids, &positions, chat)?),
+        None => None,
+    };
+    let search = Search {
+        db,
+        ids,
+        positions,
+        filter,
+        large_chat: of_chat.filter(|chat| chat.count() > MAX_SMALL_CHAT),
+        words,
+        zone,
+    };
+    search.best(limit as usize)
 }
 
 struct Search<'a> {

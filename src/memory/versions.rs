@@ -19,7 +19,7 @@ const MAX_BYTES: u64 = 1 << 20;
 pub struct MemoryFile {
     /// The name that its versions are stored under.
     owner: String,
-    pub(super) folder: PathBuf,
+    folder: PathBuf,
 }
 
 /// Notes what the files that a group's agent can write hold now.
