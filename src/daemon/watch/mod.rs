@@ -1,7 +1,7 @@
 //! Notices when any file of the config changes: in place, by a rename, or through a symlink.
 
 mod changes;
-mod targets;
+mod list;
 
 use std::{
     collections::HashSet,
@@ -16,7 +16,7 @@ use tokio::{sync::Notify, time::timeout_at};
 
 use self::{
     changes::ChangeTracker,
-    targets::{Folder, Targets},
+    list::{Folder, WatchList},
 };
 use crate::{
     config::Loaded,
@@ -68,14 +68,14 @@ impl Watcher {
 
     /// Watches the files that a load of the config has read. `began` is when that load began.
     pub fn follow(&mut self, loaded: &Loaded, began: Timestamp) {
-        let targets = Targets::of(loaded);
-        let newly_watched = self.not_yet_watched(&targets);
+        let list = WatchList::of(loaded);
+        let newly_watched = self.not_yet_watched(&list);
 
         // The removal of a folder is an event too.
-        let mut paths = targets.paths;
-        paths.extend(targets.folders.iter().map(|folder| folder.path.clone()));
-        lock(&self.shared.tracker).track(paths, targets.patterns);
-        self.watch_only(targets.folders);
+        let mut paths = list.paths;
+        paths.extend(list.folders.iter().map(|folder| folder.path.clone()));
+        lock(&self.shared.tracker).track(paths, list.patterns);
+        self.watch_only(list.folders);
 
         // There was no event for a change made after a file was read and before it was watched.
         if newly_watched.iter().any(|path| changed_since(path, began)) {
@@ -103,13 +103,10 @@ impl Watcher {
         }
     }
 
-    fn not_yet_watched(&self, targets: &Targets) -> Vec<PathBuf> {
+    fn not_yet_watched(&self, list: &WatchList) -> Vec<PathBuf> {
         let tracker = lock(&self.shared.tracker);
-        let paths = targets
-            .paths
-            .iter()
-            .filter(|path| !tracker.tracks_path(path));
-        let folders = targets.folders.difference(&self.watched_folders);
+        let paths = list.paths.iter().filter(|path| !tracker.tracks_path(path));
+        let folders = list.folders.difference(&self.watched_folders);
         let folder_paths = folders.map(|folder| &folder.path);
         paths.chain(folder_paths).cloned().collect()
     }

@@ -43,7 +43,7 @@ impl Folder {
 }
 
 #[derive(Default)]
-pub struct Targets {
+pub struct WatchList {
     /// The config's files, and the symlinks that lead to them.
     pub paths: HashSet<PathBuf>,
     /// A new entry that matches one of these may belong to the config.
@@ -52,30 +52,26 @@ pub struct Targets {
     pub folders: HashSet<Folder>,
 }
 
-impl Targets {
+impl WatchList {
     pub fn of(loaded: &Loaded) -> Self {
-        let mut targets = Self::default();
+        let mut list = Self::default();
         for file in &loaded.files {
             // Only the daemon writes this file, and its folder is never quiet.
             if !file.ends_with(registered::FILE) {
-                trace(file, &mut targets.paths);
+                trace(file, &mut list.paths);
             }
         }
         for glob in &loaded.globs {
             for level in glob.ancestors() {
                 if is_glob(&level.to_string_lossy()) {
-                    targets.add_glob_level(level);
+                    list.add_glob_level(level);
                 }
             }
         }
-        let parents: HashSet<&Path> = targets
-            .paths
-            .iter()
-            .filter_map(|path| path.parent())
-            .collect();
+        let parents: HashSet<&Path> = list.paths.iter().filter_map(|path| path.parent()).collect();
         let folders = parents.into_iter().filter_map(Folder::at);
-        targets.folders.extend(folders);
-        targets
+        list.folders.extend(folders);
+        list
     }
 
     /// Watches for the last component of `level` in every folder that the components before it
