@@ -266,7 +266,7 @@ impl Checker {
     }
 
     /// Refuses a path for its name, for what it holds, or for the way to it.
-    pub fn check_real_path(&self, path: &Path, real: &Path) -> Result<()> {
+    fn check_real_path(&self, path: &Path, real: &Path) -> Result<()> {
         if let Some(reason) = refusal(real, &self.private_paths).or_else(|| refusal(path, &[])) {
             bail!(reason);
         }

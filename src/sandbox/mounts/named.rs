@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::compare::{first_containing, first_inside};
 use crate::{
     config::container::{NamedPath, Naming, Program, SkillContainer},
     platform::files::is_executable,
@@ -63,8 +64,7 @@ impl Grants<'_> {
         if let Naming::Declared { write } = named.naming {
             return mount(path, write);
         }
-        let mut system_paths = self.system_paths.iter();
-        if system_paths.any(|system| path.starts_with(system)) || !named.is_writable() {
+        if self.is_in_system_path(path) || !named.is_writable() {
             return Grant::Present;
         }
         if is_code(container, named) {
@@ -78,14 +78,10 @@ impl Grants<'_> {
             return Grant::LeftOut("it is a symlink");
         }
         let real = path.canonicalize().unwrap_or(path.clone());
-        let mut system_paths = self.system_paths.iter();
-        if system_paths.any(|system| real.starts_with(system))
-            || (own_directory.is_none() && is_executable(path))
-        {
+        if self.is_in_system_path(&real) || (own_directory.is_none() && is_executable(path)) {
             return Grant::Code;
         }
-        let mut system_paths = self.system_paths.iter();
-        if real == Path::new("/tmp") || system_paths.any(|system| system.starts_with(&real)) {
+        if real == Path::new("/tmp") || first_inside(self.system_paths, &real).is_some() {
             return Grant::LeftOut("a container has its own");
         }
         if path.is_dir() {
@@ -106,6 +102,10 @@ impl Grants<'_> {
             Grant::Code | Grant::Present | Grant::LeftOut(_) => None,
         };
         container.paths.iter().filter_map(to_mount).collect()
+    }
+
+    fn is_in_system_path(&self, path: &Path) -> bool {
+        first_containing(self.system_paths, path).is_some()
     }
 
     /// Whether a directory has only the files that this container names, with their companions, and

@@ -86,10 +86,10 @@ impl SkillSandboxes {
         let slot = lock(&self.slots).entry(id).or_default().clone();
         let mut newest = slot.lock().await;
         if let Some(sandbox) = newest.upgrade()
-            && sandbox.can_stand_for(container)
+            && sandbox.can_be_reused_for(container)
         {
             // A change of the config clears the hints, also when the container stays.
-            sandbox.path_hints.add_those_of_the_view();
+            sandbox.path_hints.add_hints_of_view();
             return Ok(sandbox);
         }
         let starting = SkillSandbox::start(

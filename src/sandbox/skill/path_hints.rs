@@ -71,7 +71,7 @@ impl PathHints {
     }
 
     /// Adds the hints about what the config names and the container does not get.
-    pub fn add_those_of_the_view(&self) {
+    pub fn add_hints_of_view(&self) {
         for hint in &self.view.hints {
             self.hints.add(&self.skill, hint.clone());
         }

@@ -59,21 +59,23 @@ impl SkillSandbox {
         let directory = socket_dir.path().to_owned();
         let control = socket::listen(&directory.join(paths::CONTROL_SOCKET), SOCKET_MODE)?;
         let hints = egress.hints.clone();
-        let egress = serve_egress(&directory, egress.clone(), Client::Skill(container.clone()))?;
-        let keys = container.clone();
+        let egress_listener =
+            serve_egress(&directory, egress.clone(), Client::Skill(container.clone()))?;
+        let configured = container.clone();
         let prepare = move || {
-            let view = view_of(&desired, &keys)?;
-            let spec = Spec::for_skill(&desired, &keys, &view, &directory);
-            let path_hints = PathHints::new(&keys, view, &desired.settings, hints);
-            path_hints.add_those_of_the_view();
-            let spec = spec?;
-            anyhow::Ok((spec, Arc::new(path_hints)))
+            let view = view_of(&desired, &configured)?;
+            let spec = Spec::for_skill(&desired, &configured, &view, &directory);
+            let path_hints = PathHints::new(&configured, view, &desired.settings, hints);
+            // The owner gets these hints even if there is no spec.
+            path_hints.add_hints_of_view();
+            anyhow::Ok((spec?, Arc::new(path_hints)))
         };
         let (spec, path_hints) = tokio::task::spawn_blocking(prepare).await??;
 
         // A shutdown does not cancel this, so that the programs can first stop in good order.
         let ended = CancellationToken::new();
         let ended_guard = ended.clone().drop_guard();
+        // The last word of the command is the subcommand.
         let mut own_command = spec.command.clone();
         own_command.pop();
         let task = ContainerTask {
@@ -96,12 +98,12 @@ impl SkillSandbox {
             path_hints,
             launches,
             ended: ended_guard,
-            _egress: egress,
+            _egress: egress_listener,
             _socket_dir: socket_dir,
         })
     }
 
-    pub fn can_stand_for(&self, container: &SkillContainer) -> bool {
+    pub fn can_be_reused_for(&self, container: &SkillContainer) -> bool {
         *self.container == *container && !self.ended.token().is_cancelled()
     }
 

@@ -32,7 +32,7 @@ use crate::{
 };
 
 const ALL_FOR_OWNER: u32 = 0o700;
-const READABLE_BY_ALL: u32 = 0o755;
+const SEARCHABLE_BY_ALL: u32 = 0o755;
 
 /// In the state directory's `run`. They are mounted over what is hidden.
 const EMPTY_DIRECTORY: &str = "empty-directory";
@@ -43,7 +43,7 @@ const IPC: Tmpfs = Tmpfs {
     options: "rw,noexec,nosuid,nodev,mode=1777,size=64m",
 };
 
-const PASSING_HOME: Tmpfs = Tmpfs {
+const TEMPORARY_HOME: Tmpfs = Tmpfs {
     target: paths::HOME,
     ..TMP
 };
@@ -62,12 +62,12 @@ impl Spec {
         binds.extend(prepare_directories(&state_dir, &owner, group, user)?);
         let mut tmpfs = vec![TMP, IPC];
         if group.is_demoted {
-            // The group's later turns would read and run its files, with an admin's powers.
+            // This turn may leave no file, since later turns would read and run it as an admin.
             binds.retain(|bind| bind.target != Path::new(paths::HOME));
             for bind in &mut binds {
                 bind.access = Access::ReadOnly;
             }
-            tmpfs.push(PASSING_HOME);
+            tmpfs.push(TEMPORARY_HOME);
         }
 
         let mut command = add_own_program(&mut binds)?;
@@ -138,7 +138,7 @@ pub(super) fn empty_like(path: &Path, state_dir: &StateDir) -> io::Result<PathBu
     let file = state_dir.run().join(EMPTY_FILE);
     private_file().append(true).open(&file)?;
     let empty = if path.is_dir() { directory } else { file };
-    fs::set_permissions(&empty, Permissions::from_mode(READABLE_BY_ALL))?;
+    fs::set_permissions(&empty, Permissions::from_mode(SEARCHABLE_BY_ALL))?;
     Ok(empty)
 }
 
@@ -181,7 +181,7 @@ pub(super) fn create_for_user(directory: &Path, user: UserIds) -> io::Result<()>
 /// Makes the global memory readable by every group, and the property of a user who may write it.
 fn prepare_global_memory(global: &Path, access: Access, user: UserIds) -> io::Result<()> {
     private_dir(global)?;
-    fs::set_permissions(global, Permissions::from_mode(READABLE_BY_ALL))?;
+    fs::set_permissions(global, Permissions::from_mode(SEARCHABLE_BY_ALL))?;
     match access {
         Access::ReadWrite => create_for_user(global, user),
         Access::ReadOnly => Ok(()),

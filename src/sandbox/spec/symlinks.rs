@@ -40,8 +40,10 @@ pub fn add_symlinks(
     for link in view.symlinks.iter().filter(is_missing) {
         let is_provided = STANDARD_PROGRAMS.iter().any(|path| link == Path::new(path))
             || binds.iter().any(|bind| bind.target.starts_with(link));
+        if is_provided {
+            continue;
+        }
         match link.parent() {
-            _ if is_provided => {}
             Some(parent) if can_replace(parent) => {
                 replaced.insert(parent);
                 copies.push(link);

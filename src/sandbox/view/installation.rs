@@ -29,7 +29,7 @@ use crate::{
 /// Only this much of the start of a file is read.
 const MAX_READ_BYTES: u64 = 8192;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Need {
     /// The skill may run it, as it may any program on its `PATH`.
     Possible,
@@ -53,7 +53,10 @@ pub struct Finder<'a> {
     checker: &'a Checker,
     /// The paths to mount, with their symlinks still in them. Some may not exist.
     pub found: BTreeMap<PathBuf, Need>,
-    followed: HashSet<(PathBuf, bool)>,
+    /// The files whose own needs have been added.
+    followed: HashSet<(PathBuf, Need)>,
+    /// The real directories on the `PATH` that have been searched for symlinks.
+    searched: HashSet<PathBuf>,
     search_path: OsString,
 }
 
@@ -63,6 +66,7 @@ impl<'a> Finder<'a> {
             checker,
             found: BTreeMap::new(),
             followed: HashSet::new(),
+            searched: HashSet::new(),
             search_path: OsString::new(),
         }
     }
@@ -93,7 +97,7 @@ impl<'a> Finder<'a> {
     pub fn add_file(&mut self, path: &Path, need: Need) {
         let is_certain = need == Need::Certain;
         self.add(path, need);
-        if !self.followed.insert((path.into(), is_certain)) || self.checker.is_controlled(path) {
+        if !self.followed.insert((path.into(), need)) || self.checker.is_controlled(path) {
             return;
         }
         let mut steps = HashSet::new();
@@ -141,7 +145,7 @@ impl<'a> Finder<'a> {
             let Ok(real) = directory.canonicalize() else {
                 continue;
             };
-            let is_new = self.followed.insert((real.join("*"), false));
+            let is_new = self.searched.insert(real.clone());
             if !is_new || installation_of(&real).is_some() || self.checker.is_controlled(directory)
             {
                 continue;
@@ -211,10 +215,7 @@ impl<'a> Finder<'a> {
     /// If `root` is a virtual environment, adds its base interpreter and its editable packages.
     fn add_python_environment(&mut self, root: &Path, need: Need) {
         let config = root.join("pyvenv.cfg");
-        if !self
-            .followed
-            .insert((config.clone(), need == Need::Certain))
-        {
+        if !self.followed.insert((config.clone(), need)) {
             return;
         }
         let settings = self.read(&config);
