@@ -12,7 +12,7 @@ use crate::platform::{
 };
 
 /// The part of a file's mode that is copied. It leaves out the set-user-id bit and its like.
-const PERMISSION_BITS: u32 = 0o777;
+pub const PERMISSION_BITS: u32 = 0o777;
 
 struct Destination {
     directory: Dir,

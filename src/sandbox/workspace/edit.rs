@@ -6,13 +6,19 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use cap_std::{ambient_authority, fs::Dir};
+use cap_std::{
+    ambient_authority,
+    fs::{Dir, MetadataExt, Permissions, PermissionsExt},
+};
 
-use super::{Workspace, ownership::NewOwner, walk::walk};
+use super::{Workspace, copy::PERMISSION_BITS, ownership::NewOwner, walk::walk};
 use crate::{
     domain::ids::random_id,
     platform::unlocked::{UnlockedDir, is_gone},
 };
+
+/// A file that is replaced stays open to its owner, whatever an agent had made its mode.
+const OWNER_READ_WRITE: u32 = 0o600;
 
 impl Workspace {
     /// `None` if the directory is missing.
@@ -58,8 +64,8 @@ impl Workspace {
         Ok(bytes)
     }
 
-    /// The file holds either all of its old content or all of the new. If it is a symlink to
-    /// another file of the workspace, that file is changed.
+    /// The file holds either all of its old content or all of the new, and keeps its permissions. If
+    /// it is a symlink to another file of the workspace, that file is changed.
     pub fn replace(&self, path: &Path, content: &[u8]) -> Result<()> {
         let path = self.root.canonicalize(path).unwrap_or(path.into());
         let name = path.file_name().context("it is not a file")?;
@@ -68,6 +74,10 @@ impl Workspace {
         let temporary = format!(".{}", random_id());
         let write = || {
             let mut file = folder.create(&temporary)?;
+            if let Ok(old) = folder.metadata(name) {
+                let mode = (old.mode() & PERMISSION_BITS) | OWNER_READ_WRITE;
+                file.set_permissions(Permissions::from_mode(mode))?;
+            }
             file.write_all(content)?;
             file.sync_all()?;
             if let Some(owner) = NewOwner::if_needed(self.user()?) {
@@ -92,4 +102,29 @@ impl Workspace {
 
 fn is_missing(error: &io::Error) -> bool {
     error.kind() == ErrorKind::NotFound
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        fs::{self, Permissions},
+        os::unix::fs::PermissionsExt,
+    };
+
+    use super::Workspace;
+
+    #[test]
+    fn a_file_that_is_replaced_keeps_its_permissions() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("notes");
+        let workspace = Workspace::open(folder.path()).unwrap();
+        for (before, after) in [(0o600, 0o600), (0o664, 0o664), (0o4500, 0o700)] {
+            fs::write(&path, "old").unwrap();
+            fs::set_permissions(&path, Permissions::from_mode(before)).unwrap();
+            workspace.replace("notes".as_ref(), b"new").unwrap();
+            assert_eq!(fs::read(&path).unwrap(), b"new");
+            let mode = path.metadata().unwrap().permissions().mode();
+            assert_eq!(mode & 0o7777, after);
+        }
+    }
 }
