@@ -48,21 +48,23 @@ pub fn with_code(sentence: &str) -> Markup {
 }
 
 pub fn chat_name(chat: &ChatId) -> &str {
-    match chat {
-        _ if chat.is_page() => "this page",
-        _ if chat.is_terminal() => "the terminal",
-        _ => chat,
+    if chat.is_page() {
+        "this page"
+    } else if chat.is_terminal() {
+        "the terminal"
+    } else {
+        chat
     }
 }
 
 pub fn duration(from: Timestamp, to: Timestamp) -> String {
     let duration = to.duration_since(from);
-    match duration {
-        _ if duration < SignedDuration::from_secs(1) => {
-            format!("{} ms", duration.as_millis().max(0))
-        }
-        _ if duration < SignedDuration::from_mins(2) => format!("{:.1} s", duration.as_secs_f64()),
-        _ => format!("{} min", duration.as_mins()),
+    if duration < SignedDuration::from_secs(1) {
+        format!("{} ms", duration.as_millis().max(0))
+    } else if duration < SignedDuration::from_mins(2) {
+        format!("{:.1} s", duration.as_secs_f64())
+    } else {
+        format!("{} min", duration.as_mins())
     }
 }
 

@@ -83,6 +83,7 @@ pub async fn sign_in(
 }
 
 pub async fn sign_out(State(daemon): State<Daemon>, headers: HeaderMap) -> ApiResult<Response> {
+    // With `None`, every browser would be signed out.
     let secret = Some(token(&headers).unwrap_or_default());
     daemon.sign_out(&SignOut { secret }).await?;
     Ok(with_cookie(&headers, "", 0))

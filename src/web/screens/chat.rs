@@ -26,6 +26,10 @@ use crate::{
 
 const ENTRIES_AT_FIRST: u32 = 40;
 const MAX_ENTRIES: u32 = 2560;
+
+/// The link to earlier messages shows this many times as many entries.
+const GROWTH_FACTOR: u32 = 4;
+
 const MAX_CALLS: usize = 12;
 
 #[derive(Default, Deserialize)]
@@ -46,7 +50,7 @@ pub async fn show(mut frame: Frame, QueryParams(query): QueryParams<Query>) -> P
         .chat(&group, &Latest { limit: Some(count) })
         .await?;
     let has_earlier = chat.entries.len() == count as usize && count < MAX_ENTRIES;
-    let more = (4 * count).to_string();
+    let more = (GROWTH_FACTOR * count).to_string();
     let earlier = link(
         Section::Chat.path(),
         &[("group", &group), ("entries", &more)],
@@ -68,9 +72,13 @@ pub async fn show(mut frame: Frame, QueryParams(query): QueryParams<Query>) -> P
                 (progress(&frame, &chat))
             }
         }
-        (composer(&group, chat.turn.is_some() || chat.entries.iter().any(|entry| entry.waiting)))
+        (composer(&group, chat.turn.is_some() || has_waiting_message(&chat)))
     };
     Ok(frame.page(Section::Chat, &format!("Chat with {group}"), content))
+}
+
+fn has_waiting_message(chat: &Chat) -> bool {
+    chat.entries.iter().any(|entry| entry.waiting)
 }
 
 fn message(frame: &Frame, group: &Name, entry: &ChatEntry) -> Markup {
@@ -107,7 +115,6 @@ fn file(group: &Name, path: &str) -> Markup {
 }
 
 fn progress(frame: &Frame, chat: &Chat) -> Markup {
-    let is_waiting = chat.entries.iter().any(|entry| entry.waiting);
     let mut requests = frame.status.approvals.iter();
     let request = requests.find(|request| Some(&request.group) == frame.chat.as_ref());
     html! {
@@ -126,7 +133,7 @@ fn progress(frame: &Frame, chat: &Chat) -> Markup {
                         ". What you write now corrects it."
                     }
                 }
-            } @else if is_waiting {
+            } @else if has_waiting_message(chat) {
                 p .meta { "Waiting for its turn." }
             }
         }

@@ -1,4 +1,4 @@
-//! Draws the ways from groups through scopes and skills to hosts.
+//! Draws the paths from groups through scopes and skills to hosts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,12 +21,19 @@ const NODE_HEIGHT: usize = 32;
 const COLUMN_STEP: usize = 248;
 const ROW_STEP: usize = 48;
 const TOP: usize = 32;
+
+/// Room for the outline of the first and the last column.
+const MARGIN: usize = 1;
+
+/// Where a label's baseline starts, from the corner of its node.
+const LABEL_X: usize = 12;
+const LABEL_Y: usize = 21;
 const MAX_LABEL_BYTES: usize = 22;
 
-/// With more, only the chosen group's ways are drawn.
+/// With more, only the chosen group's paths are drawn.
 const MAX_EDGES: usize = 80;
 
-/// A wide screen shows a picture with the group's ways picked out, and a narrow one shows a tree of
+/// A wide screen shows a picture with the group's paths picked out, and a narrow one shows a tree of
 /// them.
 pub fn draw(edges: &[Edge], group: &Name) -> Markup {
     let start = Node::new(NodeKind::Group, group);
@@ -58,10 +65,10 @@ fn picture(edges: &[&Edge], reached: &BTreeSet<&Node>) -> Markup {
     let mut corners = BTreeMap::new();
     for (column, (kind, _)) in COLUMNS.iter().enumerate() {
         for (row, node) in nodes.iter().filter(|node| node.kind == *kind).enumerate() {
-            corners.insert(*node, (1 + column * COLUMN_STEP, TOP + row * ROW_STEP));
+            corners.insert(*node, (MARGIN + column * COLUMN_STEP, TOP + row * ROW_STEP));
         }
     }
-    let width = 2 + (COLUMNS.len() - 1) * COLUMN_STEP + NODE_WIDTH;
+    let width = 2 * MARGIN + (COLUMNS.len() - 1) * COLUMN_STEP + NODE_WIDTH;
     let height = corners
         .values()
         .map(|(_, y)| y + ROW_STEP)
@@ -70,7 +77,7 @@ fn picture(edges: &[&Edge], reached: &BTreeSet<&Node>) -> Markup {
     html! {
         svg .graph viewBox=(format!("0 0 {width} {height}")) aria-hidden="true" {
             @for (column, (_, title)) in COLUMNS.iter().enumerate() {
-                text .title x=(1 + column * COLUMN_STEP) y="16" { (title) }
+                text .title x=(MARGIN + column * COLUMN_STEP) y="16" { (title) }
             }
             @for edge in edges {
                 path .chosen[reached.contains(&edge.from)] d=(curve(corners[&edge.from], corners[&edge.to])) {}
@@ -79,7 +86,7 @@ fn picture(edges: &[&Edge], reached: &BTreeSet<&Node>) -> Markup {
                 g .chosen[reached.contains(node)] {
                     title { (node.name) }
                     rect x=(x) y=(y) width=(NODE_WIDTH) height=(NODE_HEIGHT) rx="8" {}
-                    text x=(x + 12) y=(y + 21) { (clip(&node.name, MAX_LABEL_BYTES)) }
+                    text x=(x + LABEL_X) y=(y + LABEL_Y) { (clip(&node.name, MAX_LABEL_BYTES)) }
                 }
             }
         }

@@ -35,12 +35,12 @@ pub async fn show(frame: Frame) -> PageResult<Page> {
 }
 
 fn card(frame: &Frame, item: &Item) -> Markup {
-    let (what, tone) = match item.state {
+    let (retry_label, tone) = match item.state {
         ItemState::SetAside => ("Retry", Tone::Bad),
         ItemState::Waiting => ("Try now", Tone::Busy),
     };
     let retry = Button {
-        label: what,
+        label: retry_label,
         class: "primary",
         done: "It is tried again.",
         question: None,
