@@ -3,6 +3,8 @@
 
 const HOME = "/web/";
 const RECONNECT_MS = 1500;
+const POLL_MS = 2000;
+const MAX_STREAMS = 3;
 const TOAST_MS = 4000;
 const SLOW_SEND_MS = 500;
 const SCREEN_TIMEOUT_MS = 15000;
@@ -26,6 +28,11 @@ function sleep(milliseconds) {
 function setText(id, text) {
   const element = document.getElementById(id);
   if (element && element.textContent !== text) element.textContent = text;
+}
+
+/** `crypto.randomUUID` would need TLS or localhost. */
+function randomId() {
+  return crypto.getRandomValues(new Uint32Array(4)).join();
 }
 
 /** @param {unknown} error */
@@ -166,26 +173,59 @@ async function refresh() {
 }
 
 /**
- * A browser has few connections to one host, so a hidden tab gives its own up.
+ * Over HTTP/1.1 a browser opens only six connections to one host, and each event stream takes one.
+ * So only the visible tabs that were used last have a stream, and the other visible tabs poll.
  * @param {string} path
  */
 function followChanges(path) {
+  const ownId = randomId();
+  const otherTabs = new BroadcastChannel("tabs");
+  /** The ids of the visible tabs that were used after this one. */
+  const newerTabs = new Set();
   /** @type {EventSource | null} */
   let changes = null;
-  const connect = () => {
+  let timer = 0;
+
+  const disconnect = () => {
     changes?.close();
-    if (document.hidden) return;
+    changes = null;
+    clearTimeout(timer);
+  };
+  /** @param {number} pause */
+  const poll = (pause) => {
+    disconnect();
+    refresh();
+    timer = setTimeout(follow, pause);
+  };
+  const connect = () => {
+    disconnect();
     changes = new EventSource(path);
     changes.addEventListener("message", refresh);
-    changes.addEventListener("error", () => {
-      changes?.close();
-      refresh();
-      setTimeout(connect, RECONNECT_MS);
-    });
+    changes.addEventListener("error", () => poll(RECONNECT_MS));
   };
-  document.addEventListener("visibilitychange", connect);
-  addEventListener("pagehide", () => changes?.close());
-  connect();
+  const follow = () => {
+    if (document.hidden) disconnect();
+    else if (newerTabs.size >= MAX_STREAMS) poll(POLL_MS);
+    else if (!changes) connect();
+  };
+  const announce = () => {
+    newerTabs.clear();
+    otherTabs.postMessage({ id: ownId, isVisible: !document.hidden });
+    follow();
+  };
+
+  otherTabs.addEventListener("message", ({ data }) => {
+    if (data.isVisible) newerTabs.add(data.id);
+    else newerTabs.delete(data.id);
+    follow();
+  });
+  document.addEventListener("visibilitychange", announce);
+  addEventListener("focus", announce);
+  addEventListener("pagehide", () => {
+    otherTabs.postMessage({ id: ownId, isVisible: false });
+    disconnect();
+  });
+  announce();
 }
 
 // Actions.
@@ -278,7 +318,7 @@ function startChat(form) {
    */
   const idOf = (content) => {
     const last = JSON.parse(sessionStorage.getItem(unconfirmedKey) ?? "{}");
-    const id = last.content === content ? last.id : crypto.getRandomValues(new Uint32Array(4)).join();
+    const id = last.content === content ? last.id : randomId();
     sessionStorage.setItem(unconfirmedKey, JSON.stringify({ content, id }));
     return id;
   };

@@ -164,6 +164,24 @@ fn the_overview_shows_a_refused_reload_and_the_daemons_absence_and_outlives_a_re
 }
 
 #[test]
+fn more_tabs_than_a_browser_has_connections_all_load_and_update() {
+    let rig = Rig::start(&format!("{LISTEN}{BARE}"));
+    let mut browser = Browser::signed_in(DESK, &link(&rig));
+    browser.run(
+        "for (let count = 0; count < 7; count++) {
+             const tab = await context.newPage();
+             await tab.goto(page.url()); await tab.getByText('All is well').waitFor();
+         }",
+    );
+    rig.write("test.toml", rig.read("test.toml") + "\nchtas = []");
+    let updated = browser.run(
+        "for (const tab of context.pages()) await tab.getByText('a change was refused').waitFor();
+         return context.pages().length",
+    );
+    assert_eq!(updated, 8);
+}
+
+#[test]
 fn the_page_can_be_used_with_a_keyboard_alone() {
     let rig = Rig::start(&format!("{LISTEN}{BARE}"));
     Browser::signed_in(DESK, &link(&rig)).run(
