@@ -11,7 +11,7 @@ use crate::{
     api::{
         client::Client,
         routes::{
-            memory::{MemoryApi, Server},
+            memory::{MemoryApi, ServedBy},
             web_access::WebAccessApi,
         },
     },
@@ -99,7 +99,7 @@ impl Global {
         let api = MemoryApi {
             store,
             state_dir,
-            server: Server::Command { zone, claim },
+            server: ServedBy::Command { zone, claim },
         };
         Ok(Client::local(api.routes()))
     }

@@ -17,7 +17,7 @@ use crate::wire::playbook::{self, FILE, Mistake};
 const MAX_MATCHES: usize = 2000;
 
 /// What was found in one folder.
-pub struct Reading {
+pub struct PlaybookFindings {
     /// The text of its SKILL.md. It is empty if that cannot be read.
     pub text: String,
     pub playbook: Result<Playbook, Mistake>,
@@ -84,7 +84,7 @@ pub fn misnamed_file(folder: &Path) -> Option<PathBuf> {
     Some(entries.flatten().find(is_similar)?.path())
 }
 
-pub fn read(folder: &Path) -> Reading {
+pub fn read(folder: &Path) -> PlaybookFindings {
     let text = read_file(folder);
     let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();
     let parsed = text
@@ -104,7 +104,7 @@ pub fn read(folder: &Path) -> Reading {
         digest: BuildHasherDefault::<DefaultHasher>::new().hash_one(&text),
         inode: folder.metadata().ok().map(|it| (it.dev(), it.ino())),
     });
-    Reading {
+    PlaybookFindings {
         text,
         playbook,
         description,

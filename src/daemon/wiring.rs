@@ -221,7 +221,7 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
     let memory = MemoryApi {
         store: store.clone(),
         state_dir: supervision.state_dir.clone(),
-        server: memory::Server::Daemon {
+        server: memory::ServedBy::Daemon {
             config: config.clone(),
             turns: turns.clone(),
             pool: pool.clone(),

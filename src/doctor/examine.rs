@@ -18,7 +18,7 @@ use crate::{
         disk::{MIN_FREE_BYTES, space},
         files::private_dir,
     },
-    policy::disk::Problem,
+    policy::disk::DiskProblem,
     sandbox::disk::measure,
     store,
 };
@@ -101,7 +101,7 @@ fn check_disk(path: &Path) -> Check {
     let free = HumanBytes(space.free);
     if space.free < MIN_FREE_BYTES {
         Check::failed(name, format!("it is full, with {free} free"), &fix)
-    } else if Problem::of_disk(space).is_some() {
+    } else if DiskProblem::of_disk(space).is_some() {
         let detail = format!("only {free} is free, so groups can write only small files");
         Check::warning(name, detail, &fix)
     } else {
@@ -116,7 +116,7 @@ async fn check_group_sizes(desired: &Desired) -> Vec<Check> {
         let state_dir = StateDir::new(&desired.settings.state_dir);
         let measured = group.clone();
         let usage = spawn_blocking(move || measure(&state_dir, &measured)).await;
-        if let Some(problem) = Problem::of_files(usage.unwrap_or_default(), group.disk_bytes) {
+        if let Some(problem) = DiskProblem::of_files(usage.unwrap_or_default(), group.disk_bytes) {
             checks.push(Check::failed(
                 &format!("group {}", group.name),
                 problem.to_string(),

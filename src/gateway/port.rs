@@ -117,7 +117,7 @@ impl Port {
         };
         let caller = Caller {
             group: group.clone(),
-            inside: false,
+            is_from_sandbox: false,
             scope,
         };
         let response = mcp::serve_http(self.mcp.clone(), caller, request).await;

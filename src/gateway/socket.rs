@@ -108,7 +108,7 @@ impl Sockets {
             self.mcp.clone(),
             Caller {
                 group,
-                inside: true,
+                is_from_sandbox: true,
                 scope,
             },
             request,

@@ -24,7 +24,7 @@ pub enum NewCalls {
     Fail,
 }
 
-pub struct Decision {
+pub struct RestartDecision {
     /// How long to wait before the next start.
     pub pause: Duration,
     pub new_calls: NewCalls,
@@ -34,13 +34,17 @@ pub struct Decision {
 
 /// There is always another start, after a pause that grows while runs keep failing quickly. A
 /// server that worked and restarts soon will probably work again, so calls wait for it.
-pub fn after_failure(mut restarts: Restarts, ran_for: Duration, readiness: Readiness) -> Decision {
+pub fn after_failure(
+    mut restarts: Restarts,
+    ran_for: Duration,
+    readiness: Readiness,
+) -> RestartDecision {
     let pause = restarts.pause(ran_for);
     let new_calls = match readiness {
         Readiness::WasReady if pause <= MAX_PAUSE_FOR_WAITING_CALLS => NewCalls::Wait,
         Readiness::WasReady | Readiness::NeverReady => NewCalls::Fail,
     };
-    Decision {
+    RestartDecision {
         pause,
         new_calls,
         restarts,

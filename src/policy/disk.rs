@@ -36,13 +36,13 @@ pub struct Usage {
 
 /// Why a group has no room.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Problem {
+pub enum DiskProblem {
     OverLimit { used: u64, limit: u64 },
     Unmeasurable,
     DiskNearlyFull,
 }
 
-impl Problem {
+impl DiskProblem {
     /// What is wrong with the group's own files, however much room the disk has.
     pub fn of_files(usage: Usage, limit: u64) -> Option<Self> {
         let used = usage.bytes;
@@ -57,7 +57,7 @@ impl Problem {
     }
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for DiskProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::OverLimit { used, limit } => write!(
@@ -81,7 +81,7 @@ fn room(space: Space) -> u64 {
     room - room % ROOM_STEP_BYTES
 }
 
-pub fn limits(problem: Option<Problem>, space: Space) -> DiskLimits {
+pub fn limits(problem: Option<DiskProblem>, space: Space) -> DiskLimits {
     let Some(problem) = problem else {
         return DiskLimits {
             max_file_bytes: room(space),
@@ -90,7 +90,7 @@ pub fn limits(problem: Option<Problem>, space: Space) -> DiskLimits {
     };
     // The amount in use is left out, so that the prompt does not change with each measurement.
     let cause = match problem {
-        Problem::OverLimit { limit, .. } => {
+        DiskProblem::OverLimit { limit, .. } => {
             format!("its files have reached its limit of {}", HumanBytes(limit))
         }
         other => other.to_string(),

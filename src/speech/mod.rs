@@ -7,5 +7,5 @@ mod transcribe;
 pub use self::{
     note::{StoredFile, VoiceNote, store_file},
     request::probe,
-    transcribe::{Failure, Listener},
+    transcribe::{Failure, GroupTranscriber},
 };

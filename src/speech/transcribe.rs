@@ -30,13 +30,13 @@ pub enum Failure {
     Unavailable(String),
 }
 
-pub struct Listener<'a> {
+pub struct GroupTranscriber<'a> {
     pub store: &'a Store,
     pub zone: &'a TimeZone,
     pub group: &'a Group,
 }
 
-impl Listener<'_> {
+impl GroupTranscriber<'_> {
     /// The text is never blank.
     pub async fn transcribe(&self, note: &VoiceNote) -> Result<String, Failure> {
         let server = self.group.transcriber.as_ref().ok_or(Failure::NotSetUp)?;

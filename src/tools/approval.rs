@@ -66,8 +66,9 @@ impl Approver {
         }
         let mut config = self.config.subscribe();
         let desired = config.get();
-        let put_off = turn.and_then(|turn| take_put_off_request(turn, tool, arguments, &desired));
-        let mut open = match put_off {
+        let postponed =
+            turn.and_then(|turn| take_postponed_request(turn, tool, arguments, &desired));
+        let mut open = match postponed {
             Some(open) => open,
             None => self.open(desired, group, turn, tool, arguments).await?,
         };
@@ -78,10 +79,10 @@ impl Approver {
                 () = turn_is_over.cancelled() => {
                     return Err(refused("the turn ended before this call was approved"));
                 }
-                Some((turn, unread)) = new_message(turn, open.put_off_for) => {
-                    open.put_off_for = unread;
+                Some((turn, unread)) = new_message(turn, open.postponed_for) => {
+                    open.postponed_for = unread;
                     open.desired = config.get();
-                    lock(&turn.put_off).push(open);
+                    lock(&turn.postponed).push(open);
                     return Err(refused(format!("{READ_FIRST} {STAYS_OPEN}")));
                 }
                 answer = &mut open.answer => break answer.ok(),
@@ -93,18 +94,19 @@ impl Approver {
         };
         match decision {
             None => {
-                open.last_word = not_called_notice(&config.get(), &open.request, "has expired");
+                open.notice_on_drop =
+                    not_called_notice(&config.get(), &open.request, "has expired");
                 Err(refused(EXPIRED))
             }
             Some(Decision::Deny { reason }) => {
-                open.last_word.clear();
+                open.notice_on_drop.clear();
                 Err(deny(turn, &open.request, &reason).await)
             }
             Some(Decision::Approve) => {
                 self.store
                     .audit(group, AuditKind::Approval, tool, "approved");
                 let allowed = authorize().await.ok_or_else(|| refused(REVOKED))?;
-                open.last_word.clear();
+                open.notice_on_drop.clear();
                 Ok(allowed)
             }
         }
@@ -136,12 +138,12 @@ impl Approver {
             .map_err(refused)?;
         self.announce(&desired, &request, turn).await?;
         Ok(OpenRequest {
-            last_word: not_called_notice(&desired, &request, "is withdrawn"),
+            notice_on_drop: not_called_notice(&desired, &request, "is withdrawn"),
             request,
             answer,
             expiry,
             desired,
-            put_off_for: None,
+            postponed_for: None,
             store: self.store.clone(),
         })
     }
@@ -230,7 +232,7 @@ async fn new_message(turn: Option<&Turn>, known: Option<usize>) -> Option<(&Turn
 }
 
 /// The request for this very call, if it was put off. One request serves one call.
-fn take_put_off_request(
+fn take_postponed_request(
     turn: &Turn,
     tool: &str,
     arguments: &str,
@@ -238,7 +240,7 @@ fn take_put_off_request(
 ) -> Option<OpenRequest> {
     let is_same =
         |open: &mut OpenRequest| open.request.tool == tool && open.request.arguments == arguments;
-    let open = lock(&turn.put_off).extract_if(.., is_same).next();
+    let open = lock(&turn.postponed).extract_if(.., is_same).next();
     open.filter(|open| Arc::ptr_eq(&open.desired, desired))
 }
 

@@ -17,7 +17,7 @@ const SEPARATOR: &str = "__";
 pub struct Caller {
     pub group: Name,
     /// The call comes from the group's sandbox.
-    pub inside: bool,
+    pub is_from_sandbox: bool,
     /// The one scope that this endpoint serves, under its tools' own names.
     pub scope: Option<String>,
 }
@@ -30,12 +30,12 @@ impl Caller {
 
     /// Whether this is the endpoint that engines use. Only that one gives tools on demand.
     pub(super) fn is_engine(&self) -> bool {
-        self.inside && self.scope.is_none()
+        self.is_from_sandbox && self.scope.is_none()
     }
 
     /// A call from a sandbox is part of its group's turn, if one is running.
     pub(super) fn turn(&self, turns: &ActiveTurns) -> Option<Arc<Turn>> {
-        if self.inside {
+        if self.is_from_sandbox {
             turns.of_group(&self.group)
         } else {
             None

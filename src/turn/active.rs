@@ -39,7 +39,7 @@ pub struct Turn {
     /// Counts the messages that the engine has been sent, while the model has not read them all.
     pub unread: watch::Sender<Option<usize>>,
     /// Requests for approval whose calls were put off for the model to read a message.
-    pub put_off: Mutex<Vec<OpenRequest>>,
+    pub postponed: Mutex<Vec<OpenRequest>>,
     /// The rows that came while it ran, and that the model has read.
     pub(super) joined: Mutex<Vec<InboxRow>>,
     /// What comes from now on belongs to a new conversation.

@@ -104,7 +104,7 @@ impl Assignment {
             asker: Asker::of(&begun.batch),
             journal: Mutex::new(journal),
             unread: watch::Sender::default(),
-            put_off: Mutex::default(),
+            postponed: Mutex::default(),
             joined: Mutex::default(),
             is_closed: AtomicBool::default(),
             left_out: Mutex::default(),

@@ -16,15 +16,15 @@ pub struct OpenRequest {
     /// A request that was put off can be taken up only under this config.
     pub desired: Arc<Desired>,
     /// The turn's `unread` when it was last put off.
-    pub put_off_for: Option<usize>,
+    pub postponed_for: Option<usize>,
     pub store: Store,
     /// What the admins are told when this is dropped, so that none thinks the call was made.
-    pub last_word: Vec<Outgoing>,
+    pub notice_on_drop: Vec<Outgoing>,
 }
 
 impl Drop for OpenRequest {
     fn drop(&mut self) {
-        for message in self.last_word.drain(..) {
+        for message in self.notice_on_drop.drain(..) {
             // The write is queued at once. The call is not made whether or not it succeeds.
             drop(self.store.run(move |db| db.post(&message)));
         }

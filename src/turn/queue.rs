@@ -241,7 +241,7 @@ impl Queue {
                 never = progress.run() => match never {},
             };
             drop(over);
-            lock(&turn.put_off).clear();
+            lock(&turn.postponed).clear();
             let batch = batch.with(&lock(&turn.joined));
             let duration = began.elapsed();
             let ended_at = self.store.clock().now();

@@ -16,7 +16,7 @@ use crate::{
 
 /// Why an item was left as it is.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Obstacle {
+pub enum Refusal {
     #[error("a turn is answering it now; end that with /stop, or try again later")]
     InTurn,
     #[error("it is being sent now; try again when that has ended")]
@@ -32,37 +32,37 @@ pub enum Obstacle {
 }
 
 /// Brings back an item that was set aside, or ends the wait of one that waits.
-pub fn retry(db: &Db, desired: &Desired, item: &Item) -> Result<Option<Obstacle>> {
+pub fn retry(db: &Db, desired: &Desired, item: &Item) -> Result<Option<Refusal>> {
     match (item.state, item.id) {
         (ItemState::Waiting, _) | (_, ItemId::VoiceNote(_)) => db.end_wait(item)?,
         (ItemState::SetAside, ItemId::Reply(id)) => db.bring_back_reply(id)?,
         (ItemState::SetAside, ItemId::Message(id)) => match group_for(db, desired, id)? {
             Ok(group) => db.bring_back_message(id, &group)?,
-            Err(obstacle) => return Ok(Some(obstacle)),
+            Err(refusal) => return Ok(Some(refusal)),
         },
     }
     Ok(None)
 }
 
 /// Drops an item, unless it is being worked on.
-pub fn discard(db: &Db, desired: &Desired, item: &Item) -> Result<Option<Obstacle>> {
-    if let Some(obstacle) = work_in_progress(db, desired, item)? {
-        return Ok(Some(obstacle));
+pub fn discard(db: &Db, desired: &Desired, item: &Item) -> Result<Option<Refusal>> {
+    if let Some(refusal) = work_in_progress(db, desired, item)? {
+        return Ok(Some(refusal));
     }
     db.drop_item(item.id)?;
     Ok(None)
 }
 
 /// The turn or the send that has an item now, if any does.
-pub fn work_in_progress(db: &Db, desired: &Desired, item: &Item) -> Result<Option<Obstacle>> {
+pub fn work_in_progress(db: &Db, desired: &Desired, item: &Item) -> Result<Option<Refusal>> {
     if !db.is_in_progress(item.id)? {
         return Ok(None);
     }
     Ok(match item.id {
-        ItemId::Message(_) => Some(Obstacle::InTurn),
+        ItemId::Message(_) => Some(Refusal::InTurn),
         // A crash leaves a send marked until its next try, and without a skill there is none.
         ItemId::Reply(_) if !desired.channels.contains_key(item.chat.skill()) => None,
-        ItemId::Reply(_) => Some(Obstacle::BeingSent),
+        ItemId::Reply(_) => Some(Refusal::BeingSent),
         ItemId::VoiceNote(_) => None,
     })
 }
@@ -91,9 +91,9 @@ pub fn retry_chat(db: &Db, desired: &Desired, chat: &ChatId) -> Result<String> {
 }
 
 /// The group that may answer a message now.
-fn group_for(db: &Db, desired: &Desired, id: MessageId) -> Result<Result<Name, Obstacle>> {
+fn group_for(db: &Db, desired: &Desired, id: MessageId) -> Result<Result<Name, Refusal>> {
     let Some(origin) = db.origin(id)? else {
-        return Ok(Err(Obstacle::Unreadable));
+        return Ok(Err(Refusal::Unreadable));
     };
     let group = if origin.chat.is_terminal() {
         desired.groups.get(&origin.group)
@@ -101,7 +101,7 @@ fn group_for(db: &Db, desired: &Desired, id: MessageId) -> Result<Result<Name, O
         desired.group_of(&origin.chat)
     };
     let Some(group) = group else {
-        return Ok(Err(Obstacle::NoGroup));
+        return Ok(Err(Refusal::NoGroup));
     };
     let name = group.name.clone();
     if let Some(task) = &origin.task {
@@ -109,11 +109,11 @@ fn group_for(db: &Db, desired: &Desired, id: MessageId) -> Result<Result<Name, O
             Some(hook) => group.hooks.contains_key(hook),
             None => db.task(task)?.is_some_and(|task| task.group == name),
         };
-        return Ok(is_ours.then_some(name).ok_or(Obstacle::TaskWithdrawn));
+        return Ok(is_ours.then_some(name).ok_or(Refusal::TaskWithdrawn));
     }
     let sender = ChatId::new(origin.chat.skill(), &origin.sender);
     if origin.chat.is_terminal() || group.may_start(&sender) {
         return Ok(Ok(name));
     }
-    Ok(Err(Obstacle::SenderNotAllowed(name)))
+    Ok(Err(Refusal::SenderNotAllowed(name)))
 }

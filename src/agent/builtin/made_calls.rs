@@ -25,7 +25,7 @@ struct MadeCall {
 
 impl MadeCalls {
     pub fn add(&mut self, call: &Call, output: &ToolOutput) {
-        if !was_put_off(&output.content.text) {
+        if !was_postponed(&output.content.text) {
             let made = MadeCall {
                 result: keep_ends(&output.content.text, MAX_RESULT_BYTES),
                 failed: output.failed,
@@ -51,7 +51,7 @@ fn key_of(call: &Call) -> (String, String) {
     (call.name.clone(), arguments.to_string())
 }
 
-fn was_put_off(result: &str) -> bool {
+fn was_postponed(result: &str) -> bool {
     result.contains(READ_FIRST)
 }
 
@@ -59,6 +59,6 @@ fn was_put_off(result: &str) -> bool {
 fn shows_result_of(wanted: &Call, messages: &[Message]) -> bool {
     finished_calls(messages).into_iter().any(|(call, result)| {
         let is_same = call.name == wanted.name && call.arguments == wanted.arguments;
-        is_same && !was_put_off(&result.content.text)
+        is_same && !was_postponed(&result.content.text)
     })
 }

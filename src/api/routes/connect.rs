@@ -62,7 +62,7 @@ async fn connect(
     }
     let caller = Caller {
         group: name,
-        inside: false,
+        is_from_sandbox: false,
         scope: scope.map(|scope| scope.to_string()),
     };
     let server = api.mcp.clone();

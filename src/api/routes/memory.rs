@@ -38,11 +38,11 @@ const PAUSE_TIMEOUT: Duration = Duration::from_mins(1);
 pub struct MemoryApi {
     pub store: Store,
     pub state_dir: StateDir,
-    pub server: Server,
+    pub server: ServedBy,
 }
 
 /// The process that serves these routes.
-pub enum Server {
+pub enum ServedBy {
     Daemon {
         config: LiveConfig,
         turns: Arc<ActiveTurns>,
@@ -69,8 +69,8 @@ impl MemoryApi {
 
     fn zone(&self) -> TimeZone {
         match &self.server {
-            Server::Daemon { config, .. } => config.get().settings.zone.clone(),
-            Server::Command { zone, .. } => zone.clone(),
+            ServedBy::Daemon { config, .. } => config.get().settings.zone.clone(),
+            ServedBy::Command { zone, .. } => zone.clone(),
         }
     }
 
@@ -93,7 +93,7 @@ impl MemoryApi {
 
     /// Leaves the group with no turn and no sandbox, for as long as the result lives.
     async fn pause(&self, group: &Name) -> ApiResult<Option<Pause<'_>>> {
-        let Server::Daemon { turns, pool, .. } = &self.server else {
+        let ServedBy::Daemon { turns, pool, .. } = &self.server else {
             return Ok(None);
         };
         let pausing = async {

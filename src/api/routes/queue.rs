@@ -21,7 +21,7 @@ use crate::{
     },
     turn::{
         availability::Availability,
-        requeue::{self, Obstacle},
+        requeue::{self, Refusal},
     },
 };
 
@@ -29,7 +29,7 @@ use crate::{
 const DROP_TIMEOUT: Duration = Duration::from_secs(3);
 const DROP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
-type Action = fn(&Db, &Desired, &Item) -> Result<Option<Obstacle>>;
+type Action = fn(&Db, &Desired, &Item) -> Result<Option<Refusal>>;
 
 #[derive(Clone)]
 pub struct QueueApi {
@@ -86,9 +86,9 @@ impl QueueApi {
             for item in select(db, &selection)? {
                 match action(db, &desired, &item)? {
                     None => change.changed.push(item.id),
-                    Some(obstacle) => change.unchanged.push(UnchangedItem {
+                    Some(refusal) => change.unchanged.push(UnchangedItem {
                         id: item.id,
-                        reason: obstacle.to_string(),
+                        reason: refusal.to_string(),
                     }),
                 }
             }

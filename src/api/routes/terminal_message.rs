@@ -12,7 +12,7 @@ use crate::{
     config::desired::Desired,
     domain::{audit::AuditKind, names::Name, redact, state_dir::StateDir, text::clip},
     policy::command,
-    speech::{Listener, StoredFile, store_file},
+    speech::{GroupTranscriber, StoredFile, store_file},
     store::{
         Store,
         inbox::{Body, Kind, MAX_TEXT, Message, Voice},
@@ -83,12 +83,12 @@ async fn attach(
         let Some(note) = stored.voice_note else {
             continue;
         };
-        let listener = Listener {
+        let transcriber = GroupTranscriber {
             store,
             zone: &desired.settings.zone,
             group,
         };
-        let transcript = listener.transcribe(&note).await.map_err(|failure| {
+        let transcript = transcriber.transcribe(&note).await.map_err(|failure| {
             ApiError::refused(format!("{name} cannot be transcribed: {failure}"))
         })?;
         body.text = clip(format!("{}\n{transcript}", body.text).trim(), MAX_TEXT);

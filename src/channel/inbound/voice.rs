@@ -13,7 +13,7 @@ use crate::{
     config::desired::Desired,
     domain::{audit::AuditKind, time::TimeExt},
     policy::backoff,
-    speech::{Failure, Listener, VoiceNote},
+    speech::{Failure, GroupTranscriber, VoiceNote},
     store::{Db, inbox::Kind},
 };
 
@@ -58,12 +58,12 @@ impl VoiceMessage<'_> {
         let mut failures = 0;
         loop {
             let desired = self.intake.source.desired();
-            let listener = Listener {
+            let transcriber = GroupTranscriber {
                 store: self.intake.store,
                 zone: &desired.settings.zone,
                 group: desired.group_of(&self.message.chat)?,
             };
-            let cause = match listener.transcribe(note).await {
+            let cause = match transcriber.transcribe(note).await {
                 Err(Failure::Unavailable(cause)) => cause,
                 outcome => return Some(outcome),
             };
@@ -73,7 +73,7 @@ impl VoiceMessage<'_> {
                 let chat = &self.message.chat;
                 self.intake
                     .store
-                    .audit(&listener.group.name, AuditKind::Error, chat, &detail);
+                    .audit(&transcriber.group.name, AuditKind::Error, chat, &detail);
             }
             if failures >= QUIET_TRIES && !self.note_wait(cause).await {
                 return None;

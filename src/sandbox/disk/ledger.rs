@@ -13,7 +13,7 @@ use crate::{
     config::desired::Group,
     domain::{state_dir::StateDir, sync::lock, tasks::Tasks},
     platform::disk::space,
-    policy::disk::{Problem, Usage},
+    policy::disk::{DiskProblem, Usage},
 };
 
 /// A measurement is stale after this long, or after [`REST_FACTOR`] times as long as it took if
@@ -74,12 +74,12 @@ impl Ledger {
         state_dir: StateDir,
         group: &Arc<Group>,
         tasks: &Tasks,
-    ) -> Option<Problem> {
+    ) -> Option<DiskProblem> {
         let mut records = lock(&self.records);
         let record = records.get_mut(&*group.name)?;
-        let of_disk = space(state_dir.path()).ok().and_then(Problem::of_disk);
+        let of_disk = space(state_dir.path()).ok().and_then(DiskProblem::of_disk);
         record.was_stopped &= of_disk.is_some();
-        let of_files = Problem::of_files(record.usage, group.disk_bytes);
+        let of_files = DiskProblem::of_files(record.usage, group.disk_bytes);
         if of_files.is_some() && record.is_stale() {
             record.stale_at = None;
             let ledger = self.clone();

@@ -17,7 +17,7 @@ use crate::{
     config::{desired::Group, live::LiveConfig},
     domain::state_dir::StateDir,
     platform::disk::{MIN_FREE_BYTES, Space, space},
-    policy::disk::{Growth, Problem, Sanction, limits},
+    policy::disk::{DiskProblem, Growth, Sanction, limits},
     sandbox::{links::LinkStream, running::Sandbox},
     wire::{
         Order,
@@ -115,7 +115,8 @@ impl DiskWatch {
             }
 
             let usage = self.ledger.usage(&group);
-            let problem = Problem::of_files(usage, group.disk_bytes).or(Problem::of_disk(space));
+            let problem =
+                DiskProblem::of_files(usage, group.disk_bytes).or(DiskProblem::of_disk(space));
             let new_limits = limits(problem, space);
             if new_limits != sent_limits {
                 sent_limits = new_limits.clone();
@@ -145,8 +146,8 @@ impl DiskWatch {
 
     fn is_walk_due(&self, group: &Group, changes: &Changes, space: Space) -> bool {
         let usage = self.ledger.usage(group);
-        let has_problem = Problem::of_files(usage, group.disk_bytes).is_some()
-            || Problem::of_disk(space).is_some();
+        let has_problem = DiskProblem::of_files(usage, group.disk_bytes).is_some()
+            || DiskProblem::of_disk(space).is_some();
         let bytes_left = group.disk_bytes.saturating_sub(usage.bytes);
         let changed_bytes = changes.taken.saturating_add(changes.freed);
         if has_problem {

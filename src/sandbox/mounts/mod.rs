@@ -15,7 +15,7 @@ use self::{
         directories_on_the_way, existing_inside, first_containing, first_inside, with_aliases,
     },
     configured::{declared_mounts, named_system_paths, private_paths, program_paths},
-    named::{Grant, Grants},
+    named::{PathGrant, PathGrants},
     scan::{Depth, WritableTree, scan},
 };
 use crate::{
@@ -121,7 +121,7 @@ impl Checker {
             all.extend(real);
         }
         let containers = containers(desired, container);
-        let grants = Grants {
+        let grants = PathGrants {
             system_paths: &self.system_aliases,
             containers: &containers,
         };
@@ -145,8 +145,13 @@ impl Checker {
     }
 
     /// What a skill gets for a path that its config names, unless that is refused.
-    pub fn grant(&self, desired: &Desired, container: &SkillContainer, named: &NamedPath) -> Grant {
-        let grants = Grants {
+    pub fn grant(
+        &self,
+        desired: &Desired,
+        container: &SkillContainer,
+        named: &NamedPath,
+    ) -> PathGrant {
+        let grants = PathGrants {
             system_paths: &self.system_aliases,
             containers: &containers(desired, Some(container)),
         };

@@ -34,7 +34,7 @@ const CODE_VARIABLES: &[&str] = &[
 pub const INSTALLATION_MARKS: &[&str] = &["pyvenv.cfg", "conda-meta", "Cellar", "lib/jvm.cfg"];
 
 #[derive(Debug, PartialEq)]
-pub enum Grant {
+pub enum PathGrant {
     Mount {
         host: PathBuf,
         write: bool,
@@ -49,15 +49,15 @@ pub enum Grant {
 }
 
 /// All that the decision depends on, besides the file system.
-pub struct Grants<'a> {
+pub struct PathGrants<'a> {
     pub system_paths: &'a [PathBuf],
     pub containers: &'a [&'a SkillContainer],
 }
 
-impl Grants<'_> {
-    pub fn of(&self, container: &SkillContainer, named: &NamedPath) -> Grant {
+impl PathGrants<'_> {
+    pub fn of(&self, container: &SkillContainer, named: &NamedPath) -> PathGrant {
         let path = &named.host;
-        let mount = |host: &Path, write| Grant::Mount {
+        let mount = |host: &Path, write| PathGrant::Mount {
             host: host.into(),
             write,
         };
@@ -65,41 +65,41 @@ impl Grants<'_> {
             return mount(path, write);
         }
         if self.is_in_system_path(path) || !named.is_writable() {
-            return Grant::Present;
+            return PathGrant::Present;
         }
         if is_code(container, named) {
-            return Grant::Code;
+            return PathGrant::Code;
         }
         // The skill may have been given this directory at an earlier start.
         let own_directory = path
             .parent()
             .filter(|parent| path.extension().is_some() && !is_general_directory(parent));
         if own_directory.is_some() && path.is_symlink() {
-            return Grant::LeftOut("it is a symlink");
+            return PathGrant::LeftOut("it is a symlink");
         }
         let real = path.canonicalize().unwrap_or(path.clone());
         if self.is_in_system_path(&real) || (own_directory.is_none() && is_executable(path)) {
-            return Grant::Code;
+            return PathGrant::Code;
         }
         if real == Path::new("/tmp") || first_inside(self.system_paths, &real).is_some() {
-            return Grant::LeftOut("a container has its own");
+            return PathGrant::LeftOut("a container has its own");
         }
         if path.is_dir() {
             return mount(path, true);
         }
         match own_directory.filter(|directory| self.holds_only_files_of(container, directory)) {
             Some(directory) => mount(directory, true),
-            None if path.exists() || can_be_new_file(path) => Grant::FileAlone,
-            None => Grant::LeftOut("it does not exist"),
+            None if path.exists() || can_be_new_file(path) => PathGrant::FileAlone,
+            None => PathGrant::LeftOut("it does not exist"),
         }
     }
 
     /// Each path that the container gets, and whether it is writable. Some may yet be refused.
     pub fn mounts_of(&self, container: &SkillContainer) -> Vec<(PathBuf, bool)> {
         let to_mount = |named: &NamedPath| match self.of(container, named) {
-            Grant::Mount { host, write } => Some((host, write)),
-            Grant::FileAlone => Some((named.host.clone(), true)),
-            Grant::Code | Grant::Present | Grant::LeftOut(_) => None,
+            PathGrant::Mount { host, write } => Some((host, write)),
+            PathGrant::FileAlone => Some((named.host.clone(), true)),
+            PathGrant::Code | PathGrant::Present | PathGrant::LeftOut(_) => None,
         };
         container.paths.iter().filter_map(to_mount).collect()
     }

@@ -25,7 +25,7 @@ use crate::{
         installation::{is_general_directory, is_one_of},
         mount::one_contains_the_other,
     },
-    sandbox::mounts::{CheckedMount, Checker, named::Grant},
+    sandbox::mounts::{CheckedMount, Checker, named::PathGrant},
 };
 
 /// Distributions keep the settings of Java and Python in `/etc`, under names that start like this.
@@ -104,16 +104,16 @@ impl Builder<'_> {
         }
         let grant = self.checker.grant(self.desired, self.container, named);
         let (host, write) = match &grant {
-            Grant::Mount { host, write } => (host, *write),
-            Grant::FileAlone => (&named.host, true),
-            Grant::Code => {
+            PathGrant::Mount { host, write } => (host, *write),
+            PathGrant::FileAlone => (&named.host, true),
+            PathGrant::Code => {
                 finder.add_file(&named.host, Need::Possible);
                 return Ok(None);
             }
-            Grant::Present => return Ok(None),
-            Grant::LeftOut(reason) => bail!(*reason),
+            PathGrant::Present => return Ok(None),
+            PathGrant::LeftOut(reason) => bail!(*reason),
         };
-        let is_new = grant == Grant::FileAlone && !host.exists();
+        let is_new = grant == PathGrant::FileAlone && !host.exists();
         // A server would make such a directory itself, but cannot in a read-only mount.
         let is_new_directory = wants_write
             && host.symlink_metadata().is_err()
@@ -126,7 +126,8 @@ impl Builder<'_> {
         if is_new_directory {
             self.view.new_directories.insert(real.clone());
         }
-        if grant == Grant::FileAlone && (is_new || is_one_of(host.extension(), DATABASE_EXTENSIONS))
+        if grant == PathGrant::FileAlone
+            && (is_new || is_one_of(host.extension(), DATABASE_EXTENSIONS))
         {
             self.view.hints.push(format!(
                 "it gets {} without its directory, so it cannot replace that file or keep a \
