@@ -71,6 +71,16 @@ pub struct TranscriptReader {
 }
 
 impl TranscriptReader {
+    /// What names no chat and no time counts as said `now`, at the group's terminal.
+    pub fn new(group: &str, now: Timestamp, zone: &TimeZone) -> Self {
+        Self {
+            chat: ChatId::new(TERMINAL, group),
+            time: now,
+            zone: zone.clone(),
+            passages: Vec::new(),
+        }
+    }
+
     /// A file that is no transcript of ours is taken whole.
     pub fn read_file(&mut self, path: &Path, text: &str) {
         self.time = day_of(path, &self.zone).unwrap_or(self.time);

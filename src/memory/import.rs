@@ -10,10 +10,7 @@ use serde_json::value::RawValue;
 use super::archive::{self, TranscriptReader};
 use crate::{
     agent::stored_transcript,
-    domain::{
-        names::{ChatId, TERMINAL},
-        state_dir::StateDir,
-    },
+    domain::state_dir::StateDir,
     sandbox::workspace::{MAX_FILE_BYTES, Workspace},
     store::{
         Db,
@@ -32,12 +29,7 @@ pub fn import_once(db: &Db, state_dir: &StateDir, group: &str, zone: &TimeZone) 
     if !db.begin_import(group)? {
         return Ok(());
     }
-    let mut reader = TranscriptReader {
-        chat: ChatId::new(TERMINAL, group),
-        time: db.now(),
-        zone: zone.clone(),
-        passages: Vec::new(),
-    };
+    let mut reader = TranscriptReader::new(group, db.now(), zone);
     if let Err(error) = read_archives(&state_dir.workspace(group), &mut reader) {
         let error = format!("{error:#}");
         tracing::warn!(group, error, "cannot index conversations/");

@@ -2,7 +2,7 @@
 //!
 //! The store adds each message to its group's passages as it arrives or is said.
 
-mod archive;
+pub mod archive;
 mod files_to_erase;
 pub mod forget;
 pub mod import;

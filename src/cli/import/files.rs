@@ -20,10 +20,11 @@ use super::{
     outdated,
     record::{Item, LEFT_OUT_REASON, Record},
     report::Report,
-    transcripts::{self, Transcript},
+    transcripts::Transcript,
 };
 use crate::{
     domain::state_dir::StateDir,
+    memory::archive,
     platform::files::{private_dir, sync_file_system},
     sandbox::workspace::copy_tree,
 };
@@ -87,7 +88,7 @@ pub fn copy(
             let in_workspace = copied
                 .iter()
                 .filter_map(|file| file.strip_prefix(&path).ok());
-            for file in in_workspace.filter(|file| file.starts_with(transcripts::FOLDER)) {
+            for file in in_workspace.filter(|file| file.starts_with(archive::FOLDER)) {
                 new_transcripts.push(Transcript {
                     group: group.clone(),
                     path: file.to_owned(),
@@ -213,7 +214,7 @@ fn choose_action(
 /// count: they are full of the reply prefix, and instruct nobody.
 fn is_memory(path: &Path) -> bool {
     let mut parts_inside_folder = path.iter().skip(2);
-    let is_transcript = parts_inside_folder.any(|part| part == transcripts::FOLDER);
+    let is_transcript = parts_inside_folder.any(|part| part == archive::FOLDER);
     path.extension() == Some(OsStr::new("md")) && !is_transcript
 }
 
