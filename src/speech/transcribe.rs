@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     config::desired::{Group, Transcriber},
-    domain::audit::AuditKind,
+    domain::{audit::AuditKind, words::simplify},
     store::{Store, usage::MeteredCall},
     wire::usage::Tokens,
 };
@@ -45,8 +45,14 @@ impl GroupTranscriber<'_> {
         }
         self.check_budget().await?;
         let hint = self.group.trigger.as_deref().and_then(as_spoken);
-        let transcript = ask(server, note, hint).await?;
+        let mut transcript = ask(server, note, hint).await?;
         self.meter(server, &transcript);
+        // A model that hears no words may repeat its hint, and that would start a turn.
+        let heard = as_spoken(&transcript.text).map(simplify);
+        if hint.is_some() && heard == hint.map(simplify) {
+            transcript = ask(server, note, None).await?;
+            self.meter(server, &transcript);
+        }
         match transcript.text.trim() {
             "" => Err(Failure::Unreadable("no words were heard in it".into())),
             text => Ok(text.into()),

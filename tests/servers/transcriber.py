@@ -1,6 +1,6 @@
 """A server with OpenAI's /v1/audio/transcriptions, which refuses what OpenAI refuses. It prints its port.
 
-The "speech" in a file is whatever follows `SAY:`. A WAV file is silence.
+The "speech" in a file is whatever follows `SAY:`. A WAV file is silence, for which it repeats the prompt.
 
 down            while it exists, every request gets 503
 no-prompts      while it exists, a request with a `prompt` gets 422
@@ -35,7 +35,7 @@ def transcribe(headers, body):
     if name.rpartition(".")[2] not in EXTENSIONS:
         return 400, f"Unsupported file format {name}"
     if audio.startswith(b"RIFF"):
-        return 200, {"text": "", "usage": {"type": "duration", "seconds": 1}}
+        return 200, {"text": f"{prompt}." if prompt else "", "usage": {"type": "duration", "seconds": 1}}
     if b"SAY:" not in audio:
         return 400, "The audio file could not be decoded"
     append("heard.jsonl", {"name": name, "fields": sorted(parts), "prompt": prompt})

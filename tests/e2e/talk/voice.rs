@@ -102,6 +102,23 @@ fn a_note_arrives_as_spoken_text_counts_a_spoken_trigger_and_is_metered() {
 }
 
 #[test]
+fn a_hint_that_the_server_repeats_for_silence_starts_no_turn() {
+    let (rig, _server) = listening(&format!("{FAMILY}trigger = '@Zia'\n"), "");
+    let silence = STANDARD.encode(b"RIFF\x24\0\0\0WAVEfmt ");
+    write(
+        &rig,
+        "",
+        json!({"files": [{"name": "note.wav", "data": silence}]}),
+    );
+    rig.settle();
+    write(&rig, "@Zia hello", json!({}));
+    assert_eq!(rig.await_sent("home", 1), ["re: @Zia hello"]);
+    rig.settle();
+    assert_eq!(rig.model.requests().len(), 1);
+    lacks(&rig.model.requests()[0].prompt(), "Zia.");
+}
+
+#[test]
 fn the_trigger_is_the_hint_unless_the_config_has_one_or_the_server_refuses_it() {
     let group = format!("{FAMILY}trigger = '@Zia'\n");
     for (keys, is_refused, expected) in [
