@@ -173,6 +173,12 @@ impl Commands {
     async fn stop(&self, command: &InboxRow) -> &'static str {
         if let Some(turn) = self.turns.in_chat(&command.message.chat) {
             turn.stop.cancel();
+            // The page shows a draft only while its turn runs, so the draft is kept as a message.
+            if turn.chat().is_page() {
+                let draft = turn.recorder.watch_progress().borrow().draft.clone();
+                let partial = self.config.get().compose(turn.chat(), &draft, None);
+                self.store.run_with_retry(move |db| db.post(&partial)).await;
+            }
             // If the chat has moved, that turn can no longer settle its messages.
             if *turn.group() != command.message.group {
                 self.withdraw_waiting(command).await;

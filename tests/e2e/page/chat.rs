@@ -19,6 +19,24 @@ fn open_chat(rig: &Rig, width: u32) -> Browser {
 }
 
 #[test]
+fn what_was_written_before_a_stop_stays() {
+    let release = Arc::new(AtomicBool::new(false));
+    let held = release.clone();
+    let rig = Rig::scripted(&format!("{LISTEN}{GROUPS}"), move |_| {
+        Answer::text("**First** words, and then the rest.").held(2, held.clone())
+    });
+    let mut browser = open_chat(&rig, DESK);
+    browser.write("stream");
+    browser.run(
+        "await page.locator('#progress strong', { hasText: 'First' }).waitFor();
+         await press('Stop'); await see('Stopped.'); await page.reload();
+         await page.locator('#entries strong', { hasText: 'First' }).waitFor()",
+    );
+    release.store(true, Ordering::SeqCst);
+    assert_eq!(rig.json(&["turns"]).as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn a_turn_streams_survives_a_reload_and_can_be_corrected_and_stopped() {
     for width in [PHONE, DESK] {
         let release = Arc::new(AtomicBool::new(false));
