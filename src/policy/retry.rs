@@ -37,7 +37,7 @@ pub struct RetryHistory {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Decision {
+pub enum RetryDecision {
     /// Give up at once, and let the terminal show the cause.
     ReportToTerminal,
     /// Wait for the next day, or for a higher budget. This does not count against the message.
@@ -55,16 +55,16 @@ pub enum Decision {
     SetAside,
 }
 
-pub fn decide(failure: &Failure, history: RetryHistory) -> Decision {
+pub fn decide(failure: &Failure, history: RetryHistory) -> RetryDecision {
     // Someone at a terminal would rather hear the cause than wait. But a sandbox that broke once is
     // quickly replaced.
     let first_breakage = matches!(failure, Failure::SandboxBroke(_)) && history.attempts == 0;
     if history.attended && !first_breakage {
-        return Decision::ReportToTerminal;
+        return RetryDecision::ReportToTerminal;
     }
     match failure {
-        Failure::OverBudget(_) => Decision::WaitForBudget,
-        Failure::ModelUnavailable(_) if history.models_are_paused => Decision::WaitForModel,
+        Failure::OverBudget(_) => RetryDecision::WaitForBudget,
+        Failure::ModelUnavailable(_) if history.models_are_paused => RetryDecision::WaitForModel,
         Failure::ModelUnavailable(_) | Failure::NoSandbox(_) => wait(history),
         Failure::Temporary(_) | Failure::SandboxBroke(_) => retry_or_give_up(history),
         Failure::Permanent(_) | Failure::Gate(_) => give_up(history),
@@ -76,35 +76,35 @@ pub fn is_last_attempt(attempts: u32) -> bool {
     attempts + 1 >= MAX_ATTEMPTS
 }
 
-fn wait(history: RetryHistory) -> Decision {
+fn wait(history: RetryHistory) -> RetryDecision {
     let outage_lasts = history.was_deferred && history.waited > RUNTIME_RESTART_TIME;
-    Decision::Wait {
+    RetryDecision::Wait {
         pause: (history.waited / WAIT_TO_PAUSE_RATIO).clamp(MIN_PAUSE, MAX_PAUSE),
         tell_chat: outage_lasts && !history.chat_was_told,
     }
 }
 
-fn retry_or_give_up(history: RetryHistory) -> Decision {
+fn retry_or_give_up(history: RetryHistory) -> RetryDecision {
     if is_last_attempt(history.attempts) {
         return give_up(history);
     }
     // Each pause is four times as long as the one before.
-    Decision::Retry {
+    RetryDecision::Retry {
         pause: backoff::after(2 * history.attempts + 1, MAX_PAUSE),
     }
 }
 
-fn give_up(history: RetryHistory) -> Decision {
+fn give_up(history: RetryHistory) -> RetryDecision {
     if history.in_batch {
-        Decision::RetryAlone
+        RetryDecision::RetryAlone
     } else {
-        Decision::SetAside
+        RetryDecision::SetAside
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Decision::*, *};
+    use super::{RetryDecision::*, *};
     use crate::domain::failure::SpentBudget;
 
     #[test]

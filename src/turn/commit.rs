@@ -24,7 +24,7 @@ use crate::{
         time::TimeExt,
     },
     memory::versions,
-    policy::retry::{self, Decision, MAX_ATTEMPTS, RetryHistory},
+    policy::retry::{self, MAX_ATTEMPTS, RetryDecision, RetryHistory},
     store::{
         Db,
         inbox::{Deferral, Outcome},
@@ -152,16 +152,16 @@ impl Commit<'_> {
         };
         let before = self.batch.head().deferral;
         let consequence = match retry::decide(&failure, self.history()) {
-            Decision::ReportToTerminal => {
+            RetryDecision::ReportToTerminal => {
                 self.settle(Outcome::SetAside, Some(&error))?;
                 "the terminal was shown the error".into()
             }
-            Decision::WaitForBudget => {
+            RetryDecision::WaitForBudget => {
                 self.wait_for_budget(&mut end)?;
                 "its messages wait for the next day, or for a higher budget".into()
             }
-            Decision::WaitForModel => "its messages wait for a model".into(),
-            Decision::Wait { pause, tell_chat } => {
+            RetryDecision::WaitForModel => "its messages wait for a model".into(),
+            RetryDecision::Wait { pause, tell_chat } => {
                 if tell_chat {
                     let lacks_sandbox = matches!(failure, Failure::NoSandbox(_));
                     let notice = if lacks_sandbox {
@@ -179,14 +179,14 @@ impl Commit<'_> {
                     },
                 )?
             }
-            Decision::Retry { pause } => self.try_again(
+            RetryDecision::Retry { pause } => self.try_again(
                 pause,
                 Deferral {
                     attempts: before.attempts + 1,
                     ..before
                 },
             )?,
-            Decision::RetryAlone => {
+            RetryDecision::RetryAlone => {
                 self.defer(Deferral {
                     not_before: None,
                     attempts: MAX_ATTEMPTS - 1,
@@ -194,7 +194,7 @@ impl Commit<'_> {
                 })?;
                 "its oldest message is tried once more, alone".into()
             }
-            Decision::SetAside => {
+            RetryDecision::SetAside => {
                 self.set_aside(&failure, &mut end)?;
                 "its message was set aside".into()
             }

@@ -16,10 +16,10 @@ const WHAT_ARRIVES: &str = "\
      and before you say that you do not know.";
 
 const WHAT_LEAVES: &str = "\
-     All that you write, also beside tool calls, is sent to the chat unescaped. Anything in \
-     <internal>…</internal> is left out, so answer with only that when there is nothing to say, \
-     or when you and another program only keep answering each other. You do nothing between turns: \
-     to remind or act later, call schedule_task, and say the time that it returns.";
+     All that you write, also beside tool calls, goes to the chat unescaped, except \
+     <internal>…</internal>. Answer with only that if there is nothing to say, or to end a loop \
+     with a bot. You do nothing between turns: to remind or act later, call schedule_task, and say \
+     the time it returns.";
 
 /// A model with no tools is told less, since it is often a small one.
 pub fn sections(desired: &Desired, group: &Group, chat: &ChatId, has_tools: bool) -> Vec<Section> {
