@@ -45,7 +45,15 @@ pub fn mount_points() -> io::Result<Vec<PathBuf>> {
     let table = fs::read("/proc/self/mounts")?;
     let table = String::from_utf8_lossy(&table);
     let points = table.lines().filter_map(|line| line.split(' ').nth(1));
-    Ok(points
-        .map(|point| point.replace("\\040", " ").into())
-        .collect())
+    let unescape = |point: &str| {
+        let escapes = [
+            ("\\040", " "),
+            ("\\011", "\t"),
+            ("\\012", "\n"),
+            ("\\134", "\\"),
+        ];
+        let replace = |text: String, (escape, plain)| text.replace(escape, plain);
+        PathBuf::from(escapes.into_iter().fold(point.into(), replace))
+    };
+    Ok(points.map(unescape).collect())
 }

@@ -23,8 +23,8 @@ pub struct Prepared {
     pub is_comparable: bool,
     /// For each bind. While it is mounted, no other file can get the same numbers.
     sources: Vec<FileId>,
-    /// The file systems that are mounted inside the group's mounts.
-    inner_mounts: Vec<PathBuf>,
+    /// The file systems that are mounted inside those, and where.
+    inner_mounts: Vec<(Option<FileId>, PathBuf)>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -38,11 +38,10 @@ impl Prepared {
     pub fn new(desired: &Desired, group: &Group) -> Result<Self> {
         let spec = Spec::prepare(desired, group)?;
         let sources = Vec::from_iter(spec.binds.iter().map(|bind| &bind.source));
-        let mut inner_mounts = Vec::new();
-        if !group.mounts.is_empty() {
-            inner_mounts = mount_points()?;
-            inner_mounts.retain(|point| sources.iter().any(|source| point.starts_with(source)));
-        }
+        let mut points = mount_points()?;
+        points.retain(|point| sources.iter().any(|source| point.starts_with(source)));
+        let with_id = |point: PathBuf| (FileId::of(&point), point);
+        let inner_mounts = points.into_iter().map(with_id).collect();
         Ok(Self {
             is_comparable: !spec.hides_anything(&StateDir::new(&desired.settings.state_dir)),
             sources: sources

@@ -10,7 +10,7 @@ impl Db<'_> {
     /// The group whose last turn is the oldest comes first.
     pub fn groups_by_last_turn(&self) -> Result<Vec<Name>> {
         let sql = "SELECT grp FROM turns GROUP BY grp ORDER BY max(number)";
-        self.all_readable(sql, [], |row| parsed(row, 0), |_, _| Ok(()))
+        self.all_skipping_unreadable(sql, [], |row| parsed(row, 0))
     }
 
     pub fn newest_message(&self) -> Result<MessageId> {
@@ -22,7 +22,7 @@ impl Db<'_> {
     pub fn groups_written_to(&self, after: MessageId) -> Result<Vec<Name>> {
         let sql = "SELECT grp FROM inbox WHERE id > ? AND +task IS NULL
                    GROUP BY +grp ORDER BY max(id)";
-        self.all_readable(sql, [after.0], |row| parsed(row, 0), |_, _| Ok(()))
+        self.all_skipping_unreadable(sql, [after.0], |row| parsed(row, 0))
     }
 
     /// The groups that have a task for the model between now and `until`, the soonest last.

@@ -224,8 +224,11 @@ fn a_setting_that_needs_a_restart_is_named_and_the_rest_applies() {
 fn a_group_that_leaves_the_config_keeps_its_data() {
     let rig = Rig::start("[groups.a]");
     rig.shell("a", "echo kept > note");
+    let [container] = rig.containers().try_into().unwrap();
     rig.reconfigure("[groups.b]");
-    until("its sandbox to go", || rig.containers().is_empty());
+    until("its sandbox to go", || {
+        !rig.containers().contains(&container)
+    });
     assert!(rig.mcp("a").send(reqwest::Method::GET, "").is_err());
     rig.reconfigure("[groups.a]");
     assert_eq!(rig.shell("a", "cat note"), "kept");

@@ -36,6 +36,9 @@ use crate::{
 /// A new sandbox is used after this long, even if its group's files are not measured yet.
 const FIRST_MEASUREMENT_WAIT: Duration = Duration::from_millis(100);
 
+/// A ready sandbox is not started if its group's last one takes longer than this to go.
+const MAX_REMOVAL_WAIT: Duration = Duration::from_secs(10);
+
 pub struct Pool {
     runtime: Arc<Runtime>,
     links: Arc<Links>,
@@ -164,7 +167,7 @@ impl Pool {
 
     /// `None` if no turn could take the sandbox.
     async fn try_to_start_ready(&self, blueprint: Blueprint) -> Result<Option<Entry>> {
-        self.wait_for_removal(blueprint.name()).await;
+        timeout(MAX_REMOVAL_WAIT, self.wait_for_removal(blueprint.name())).await?;
         let prepared = blueprint.prepare().await?;
         if !prepared.is_comparable {
             return Ok(None);

@@ -28,8 +28,10 @@ pub struct State {
     pub starts: HashMap<Name, CancellationToken>,
     /// For each group, the token that is cancelled when its last container is gone.
     pub removals: HashMap<Name, CancellationToken>,
-    /// These get no ready sandbox until they are used again, or the config changes.
+    /// These get no ready sandbox until they have had a turn, or the config changes.
     pub not_to_start: HashSet<Name>,
+    /// These get none until they are expected again.
+    dormant: HashSet<Name>,
     /// The group that was used last comes last.
     recently_used: IndexSet<Name>,
 }
@@ -57,7 +59,7 @@ impl State {
     }
 
     pub fn note_use(&mut self, group: Name) {
-        self.not_to_start.remove(&group);
+        self.dormant.remove(&group);
         self.recently_used.shift_remove(&group);
         self.recently_used.insert(group);
     }
@@ -92,6 +94,7 @@ impl State {
         self.note_use(group.clone());
         match self.entries.get_mut(group) {
             Some(entry) => {
+                self.not_to_start.remove(group);
                 entry.since = Instant::now();
                 if let Stage::Used { is_leased } = &entry.stage {
                     is_leased.send_replace(false);
@@ -104,7 +107,9 @@ impl State {
 
     /// Ends idle sandboxes that are outdated, expired or in the way. Returns when the next expires.
     pub fn evict(&mut self, desired: &Desired) -> Option<Instant> {
-        let wanted = self.wanted(desired);
+        let can_start = |group: &&Arc<Group>| !self.not_to_start.contains(&group.name);
+        let candidates = self.by_recent_use(desired).filter(can_start);
+        let wanted = Vec::from_iter(candidates.take(self.room(desired)));
         let idle_time = desired.settings.sandbox.idle.0;
         let mut unwanted = Vec::new();
         let mut expiries = Vec::new();
@@ -119,10 +124,15 @@ impl State {
                 self.not_to_start.insert(name.clone());
             }
             let has_place = wanted.iter().any(|group| group.name == *name);
-            let is_expired = !is_ready && age >= idle_time;
+            // Only the runtime could tell whether a named image has been replaced since.
+            let can_expire = !is_ready || entry.blueprint.group().image.is_some();
+            let is_expired = can_expire && age >= idle_time;
+            if is_ready && is_expired {
+                self.dormant.insert(name.clone());
+            }
             if !has_place || !is_alive || is_expired || !entry.blueprint.matches(desired) {
                 unwanted.push(name.clone());
-            } else if !is_ready {
+            } else if can_expire {
                 expiries.extend(entry.since.checked_add(idle_time));
             }
         }
@@ -130,28 +140,36 @@ impl State {
         expiries.into_iter().min()
     }
 
+    /// The place of a group that cannot start is not passed on, or a runtime that is down would be
+    /// tried for every group.
     pub fn next_to_start(&self, desired: &Arc<Desired>) -> Option<Blueprint> {
-        let group = self.wanted(desired).into_iter().find(|group| {
-            !self.entries.contains_key(&group.name) && !self.not_to_start.contains(&group.name)
+        let mut wanted = self.by_recent_use(desired).take(self.room(desired));
+        let group = wanted.find(|group| {
+            !self.entries.contains_key(&group.name)
+                && !self.not_to_start.contains(&group.name)
+                && !self.dormant.contains(&group.name)
         })?;
         Some(Blueprint::of_group(desired.clone(), group.clone()))
     }
 
-    /// The groups that get the places which no turn has, the most recently used first. Those that
-    /// have never been used get what is left.
-    fn wanted<'a>(&self, desired: &'a Desired) -> Vec<&'a Arc<Group>> {
+    /// How many sandboxes may run besides those of turns.
+    fn room(&self, desired: &Desired) -> usize {
         let limits = &desired.settings.sandbox;
         if limits.idle.0.is_zero() {
-            return Vec::new();
+            return 0;
         }
-        let room = (limits.max_running as usize).saturating_sub(self.leased.len());
+        (limits.max_running as usize).saturating_sub(self.leased.len())
+    }
+
+    /// The groups that could have a turn and have none, the most recently used first. Those that
+    /// have never been used come last.
+    fn by_recent_use<'a>(&self, desired: &'a Desired) -> impl Iterator<Item = &'a Arc<Group>> {
         let recent = self.recently_used.iter().rev();
         let used = recent.filter_map(|name| desired.groups.get(name));
         let all = desired.groups.values();
         let unused = all.filter(|group| !self.recently_used.contains(&group.name));
-        let needs_place =
-            |group: &&Arc<Group>| group.model.is_some() && !self.leased.contains(&group.name);
-        used.chain(unused).filter(needs_place).take(room).collect()
+        used.chain(unused)
+            .filter(|group| group.model.is_some() && !self.leased.contains(&group.name))
     }
 
     fn remove(&mut self, group: &Name) {

@@ -31,6 +31,12 @@ fn process_ids(rig: &Rig) -> [u64; 2] {
     [skill, &skill["services"]["web"]].map(|process| process["pid"].as_u64().unwrap())
 }
 
+fn containers_of_skill(rig: &Rig) -> Vec<String> {
+    let mut containers = rig.containers();
+    containers.retain(|name| name.contains("skill.nosy"));
+    containers
+}
+
 #[test]
 fn a_skill_and_its_service_share_a_container_that_comes_back_and_ends_with_the_daemon() {
     let rig = start(SERVICE);
@@ -38,7 +44,7 @@ fn a_skill_and_its_service_share_a_container_that_comes_back_and_ends_with_the_d
     let on_host = std::net::TcpStream::connect(("127.0.0.1", rig.port));
     assert!(on_host.is_err(), "the service's port is open on the host");
 
-    let [first] = rig.containers().try_into().unwrap();
+    let [first] = containers_of_skill(&rig).try_into().unwrap();
     podman(&["kill", &first]);
     await_service(&rig);
     until("the killed container to be removed", || {
@@ -89,6 +95,6 @@ fn a_reload_replaces_the_container_only_if_what_it_reaches_has_changed() {
     let writable = "cd {dir}; for d in shelf shelf/new; do touch $d/x && echo $d; done";
     assert_eq!(in_skill(&rig, writable), "shelf/new");
     until("the old containers to be removed", || {
-        rig.containers().len() == 1
+        containers_of_skill(&rig).len() == 1
     });
 }
