@@ -391,7 +391,8 @@ fn recall_finds_each_transcript_once_whether_it_came_before_or_after_the_first_d
         ("yeast", "2026-02-05T23:00:00Z"),
     ] {
         let found = old.rig.json(&["recall", "-g", "main", word]);
-        assert_eq!(found.as_array().unwrap().len(), 1, "{found}");
+        // The other transcript follows, as a neighbour of the match.
+        assert_eq!(found.as_array().unwrap().len(), 2, "{found}");
         assert_eq!(found[0]["text"], format!("About {word}."));
         assert_eq!(found[0]["time"], time);
     }

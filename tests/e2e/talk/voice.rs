@@ -110,12 +110,9 @@ fn a_hint_that_the_server_repeats_for_silence_starts_no_turn() {
         "",
         json!({"files": [{"name": "note.wav", "data": silence}]}),
     );
+    has(&rig.await_sent("home", 1)[0], "could not make out");
     rig.settle();
-    write(&rig, "@Zia hello", json!({}));
-    assert_eq!(rig.await_sent("home", 1), ["re: @Zia hello"]);
-    rig.settle();
-    assert_eq!(rig.model.requests().len(), 1);
-    lacks(&rig.model.requests()[0].prompt(), "Zia.");
+    assert!(rig.model.requests().is_empty());
 }
 
 #[test]
