@@ -31,6 +31,8 @@ pub fn run(target: &str, input: &[u8]) {
         "erasure" => memory::erasure(fields(&with_lines(text))),
         "log" => memory::log(fields(&with_lines(text))),
         "package" => skills::package(text),
+        "pasted" => skills::pasted_servers(&with_lines(text)),
+        "dns" => skills::dns_query(input),
         "playbook" => skills::front_matter(&with_lines(text)),
         "schema" => skills::tool_schema(fields(text)),
         _ => panic!("there is no target `{target}`"),

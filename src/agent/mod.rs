@@ -42,6 +42,7 @@ use tokio::{
 
 pub use self::{
     builtin::{erase, stored_transcript, streams},
+    egress::dns,
     schema::PortableSchema,
 };
 use self::{

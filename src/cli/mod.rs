@@ -32,8 +32,11 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub use self::chat::markdown;
 use self::global::Global;
+pub use self::{
+    chat::markdown,
+    skill::add::{convert, draft::Addition, names::TakenNames},
+};
 use crate::{
     agent, channel,
     domain::{names::Name, redact},

@@ -4,7 +4,7 @@
 //! connection to the host as a `CONNECT` for the name. Nothing is decided here.
 
 mod closed_port;
-mod dns;
+pub mod dns;
 mod host;
 mod listeners;
 mod names;

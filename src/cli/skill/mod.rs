@@ -1,6 +1,6 @@
 //! `nonnaclaw skill`.
 
-mod add;
+pub mod add;
 mod call;
 mod list;
 mod login;

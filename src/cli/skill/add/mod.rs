@@ -8,12 +8,12 @@
 //!    `secrets` to say what must not be printed.
 //! 3. `registry` finds the version of a package that names none.
 
-mod convert;
+pub mod convert;
 mod docker;
-mod draft;
+pub mod draft;
 mod launcher;
 mod manifests;
-mod names;
+pub mod names;
 mod pasted;
 mod playbooks;
 mod registry;
