@@ -62,6 +62,6 @@ pub fn run() {
         ]
     });
     note(
-        "One run each. The server gives 50 messages a page, every message asks for an answer, and the sandbox is cold.",
+        "One run each. The server gives 50 messages a page, and every message asks for an answer.",
     );
 }

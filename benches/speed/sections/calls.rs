@@ -53,6 +53,13 @@ pub fn run() {
         measured,
         ratio >= 2.0,
     );
+    let least_ratio = ours.spread[0] / peer.spread[1];
+    goal(
+        "The same, in our slowest round",
+        "at least 2x that peer's fastest",
+        format!("{least_ratio:.2}x"),
+        least_ratio >= 2.0,
+    );
     goal_within(
         "Median call, 100 bytes",
         0.7,

@@ -19,7 +19,8 @@ const DOWNLOADS: usize = 10;
 const REST: Duration = Duration::from_secs(12);
 
 pub fn run() {
-    let config = format!("{SCOPED}{}", echo_skill(1));
+    // A ready sandbox would share the program's pages, and so lower the skill's part of them.
+    let config = format!("sandbox.idle = '0s'{SCOPED}{}", echo_skill(1));
     let rigs = ["container", "host"].map(|place| rig_in(place, &config));
     let mut starts = [Vec::new(), Vec::new()];
     for _ in 0..sized(7, 1) {

@@ -32,6 +32,6 @@ pub fn run() {
     let [small, large] = sizes.map(|bytes| format!("A reply of {bytes} bytes"));
     table(&["API", &small, &large], APIS.map(row));
     note(
-        "Each is one `chat -m` in a new conversation, with a message as long as the reply. Times include the scripted model's work.",
+        "Each is one `chat -m` in a new conversation, with a message as long as the reply. Times include the saving from the conversation before it, the indexing for `recall`, and the scripted model's work.",
     );
 }

@@ -11,15 +11,19 @@ const GOAL_SECONDS: f64 = 0.05;
 const SEEN: &str = "[skills.chat.outbound.seen]\ntool = 'seen'\nargs = '{room: $chat}'\n";
 
 pub fn run() {
-    let groups = sized(9, 2);
-    let rig = running(&(chat_groups(groups, groups) + &chat_skill("100ms") + SEEN));
-    let to_sign = |group: usize| {
-        let before = rig.lines("chat/signs.jsonl").len();
-        poll_to_model(&rig, &format!("c{group}"));
-        rig.lines("chat/signs.jsonl")[before].as_f64().unwrap() / 1e6
+    let config = chat_groups(1, 1) + &chat_skill("100ms") + SEEN;
+    let samples = |sandbox_keys: &str| {
+        let rig = running(&format!("{sandbox_keys}\n{config}"));
+        let to_sign = |round: usize| {
+            poll_to_model(&rig, "c0");
+            // The removal of a sandbox is not to be timed with the next message.
+            rig.settle();
+            rig.lines("chat/signs.jsonl")[round].as_f64().unwrap() / 1e6
+        };
+        Vec::from_iter((0..sized(9, 2)).map(to_sign))
     };
-    let cold: Vec<_> = (0..groups).map(to_sign).collect();
-    let warm: Vec<_> = (0..groups).map(|_| to_sign(groups - 1)).collect();
+    let cold = samples("sandbox.idle = '0s'");
+    let warm = samples("");
     let slowest = |samples: &[f64]| samples.iter().copied().fold(0.0, f64::max);
     let row = |name: &str, samples: &[f64]| {
         vec![

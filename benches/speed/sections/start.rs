@@ -40,15 +40,20 @@ fn bare_run(image: &str) -> f64 {
 
 pub fn run() {
     let rounds = sized(5, 1);
-    // Each cold start is a new group's first turn, and no sandbox has to give way to it.
-    let groups = 1 + 2 * rounds;
-    let rig = running(&format!(
-        "sandbox.max_running = {groups}\n{}{}",
-        chat_groups(groups, groups),
-        chat_skill("200ms")
-    ));
-    poll_to_model(&rig, "c0");
-    let own_service = has_podman_service(rig.pid());
+    let config = chat_groups(1, 1) + &chat_skill("200ms");
+    let rig = running(&config);
+    let mut ready = Vec::new();
+    for _ in 0..rounds {
+        rig.stop();
+        rig.run();
+        rig.await_status("a ready sandbox", |status| {
+            status["sandbox"]["running"] == 1
+        });
+        until("the Podman service to leave", || {
+            !has_podman_service(rig.pid())
+        });
+        ready.push(poll_to_model(&rig, "c0"));
+    }
     let container = rig.status()["groups"]["g0"]["container"]
         .as_str()
         .unwrap()
@@ -62,26 +67,31 @@ pub fn run() {
     let facts: Vec<_> = facts.split_whitespace().collect();
     let (image, [agent, conmon]) = (facts[0], [1, 2].map(|at| facts[at].parse().unwrap()));
 
-    // While it is the only sandbox, it shares pages with no other. The breaker allows 60 turns a minute.
-    let mut warm: Vec<_> = (0..10).map(|_| poll_to_model(&rig, "c0")).collect();
+    // The breaker allows 60 turns a minute.
+    let warm: Vec<_> = (0..40).map(|_| poll_to_model(&rig, "c0")).collect();
     let memory = [agent, conmon].map(|pid| (rss(pid), private(pid)));
 
+    rig.reconfigure(&format!("sandbox.idle = '0s'\n{config}"));
+    let await_removal = || until("no sandbox", || rig.containers().is_empty());
     let mut bare = Vec::new();
     let mut stopped = Vec::new();
     let mut up = Vec::new();
-    for round in 0..rounds {
-        warm.extend((0..6).map(|_| poll_to_model(&rig, "c0")));
+    let mut own_service = false;
+    for _ in 0..rounds {
+        await_removal();
         bare.extend((0..3).map(|_| bare_run(image)));
         until("the Podman service to leave", || {
             !has_podman_service(rig.pid())
         });
-        stopped.push(poll_to_model(&rig, &format!("c{}", 1 + 2 * round)));
-        assert_eq!(has_podman_service(rig.pid()), own_service);
-        up.push(poll_to_model(&rig, &format!("c{}", 2 + 2 * round)));
+        stopped.push(poll_to_model(&rig, "c0"));
+        own_service = has_podman_service(rig.pid());
+        await_removal();
+        up.push(poll_to_model(&rig, "c0"));
     }
 
     let mut cases = vec![
         ("cold sandbox, Podman service running", 0.5, up),
+        ("ready sandbox", 0.05, ready),
         ("warm sandbox", 0.05, warm),
     ];
     if own_service {

@@ -59,7 +59,7 @@ pub fn run() {
             ),
             cell("Start-up (one run)", time(start_up(&rig))),
             cell(
-                "Poll result to model request, just after (cold; one run)",
+                "Poll result to model request, just after (one run)",
                 time(poll_to_model(&rig, "c0")),
             ),
         ];
