@@ -3,6 +3,7 @@
 use std::{convert::Infallible, time::Duration};
 
 use anyhow::Result;
+use tokio::time::sleep;
 
 use crate::{
     domain::time::TimeExt,
@@ -12,6 +13,9 @@ use crate::{
 
 /// A sandbox is started this long before its group's schedule falls due.
 const LEAD_TIME: Duration = Duration::from_secs(5);
+
+/// A message that starts a turn has the store to itself for this long.
+const HEAD_START: Duration = Duration::from_millis(10);
 
 /// Keeps sandboxes ready. It ends only if its timer fails.
 pub async fn keep_sandboxes_ready(store: &Store, pool: &Pool) -> Result<Infallible> {
@@ -31,6 +35,8 @@ async fn follow_messages(store: &Store, pool: &Pool) -> Infallible {
     let mut seen = newest.await;
     loop {
         let _ = arrivals.changed().await;
+        sleep(HEAD_START).await;
+        arrivals.mark_unchanged();
         let read = move |db: &Db| Ok((db.groups_written_to(seen)?, db.newest_message()?));
         if let Ok((groups, newest)) = store.run_unsynced(read).await {
             pool.expect_use(groups);

@@ -38,9 +38,13 @@ const MAX_QUEUED_RELOADS: usize = 16;
 /// How often the store is told of a new config, while it cannot be written.
 const STORE_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
+/// By then the skills and the ready sandboxes have usually started.
+const START_UP_TIME: Duration = Duration::from_secs(1);
+
 // How long each step of a shutdown may take, besides the time that `daemon.drain` gives to turns.
 const MIN_SEND_TIME: Duration = Duration::from_secs(2);
 const STOP_TASKS_TIME: Duration = Duration::from_secs(15);
+const CHECKPOINT_TIME: Duration = Duration::from_secs(2);
 const FLUSH_AUDIT_TIME: Duration = Duration::from_secs(2);
 
 #[derive(PartialEq)]
@@ -166,7 +170,10 @@ impl Daemon {
         background.spawn(alerts.run());
         background.spawn(restore::tell_chats(store.clone(), config.clone()));
         background.spawn(pool.clone().evict_idle_sandboxes());
-        release_memory();
+        background.spawn(async {
+            sleep(START_UP_TIME).await;
+            release_memory();
+        });
         tracing::info!(config = %follower.source.file.display(), "running");
         follower.notify_ready(&config.get());
 
@@ -194,6 +201,7 @@ impl Daemon {
         background.shutdown().await;
         let _ = timeout(STOP_TASKS_TIME, tasks.stop()).await;
         runtime.stop().await;
+        let _ = timeout(CHECKPOINT_TIME, store.checkpoint()).await;
         store.audit("", AuditKind::Daemon, "stopped", "");
         let _ = timeout(FLUSH_AUDIT_TIME, store.flush_audit()).await;
         drop(control_socket);

@@ -212,7 +212,7 @@ impl ModelProxy {
         let zone = desired.settings.zone.clone();
         let group = group.clone();
         self.store
-            .run(move |db| budget::spent_today(db, &zone, &group))
+            .run_unsynced(move |db| budget::spent_today(db, &zone, &group))
             .await
     }
 

@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use rusqlite::{Connection, OpenFlags, backup::Backup};
+use rusqlite::{Connection, OpenFlags, backup::Backup, config::DbConfig};
 use rusqlite_migration::{M, Migrations};
 
 use crate::platform::files::private_file;
@@ -60,6 +60,8 @@ fn format_of(connection: &Connection) -> Result<usize> {
 pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    // Otherwise SQLite plans many statements anew whenever their parameters change.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     let format = format_of(&connection)?;
     ensure!(
         format <= MIGRATIONS.len(),

@@ -171,6 +171,13 @@ impl Store {
         .await
     }
 
+    /// Moves all that is in the log into the database, so that the next start need not read it.
+    pub async fn checkpoint(&self) -> Result<()> {
+        let sql = "PRAGMA wal_checkpoint(PASSIVE)";
+        self.on_database(|database| Ok(database.connection.execute_batch(sql)?))
+            .await
+    }
+
     /// Changes whenever a commit writes rows of this kind.
     pub fn watch(&self, topic: Topic) -> watch::Receiver<()> {
         self.shared.topics[topic as usize].subscribe()

@@ -152,9 +152,8 @@ impl Db<'_> {
 
     /// `conditions` take `key` as the parameter 4.
     fn found(&self, conditions: &str, filter: &Filter, key: i64, limit: u32) -> Result<Vec<Found>> {
-        // With a bare parameter as its limit, SQLite would plan the statement anew for each use.
         let sql = format!(
-            "SELECT {COLUMNS}, id FROM passages WHERE {PASSES_FILTER} AND {conditions} LIMIT ?5 + 0"
+            "SELECT {COLUMNS}, id FROM passages WHERE {PASSES_FILTER} AND {conditions} LIMIT ?5"
         );
         let chat = filter.chat.as_deref();
         let values = params![filter.start(), filter.end(), chat, key, limit];

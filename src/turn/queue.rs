@@ -91,7 +91,7 @@ impl Queue {
             inbox.mark_unchanged();
             let mut wake_times = Vec::new();
             let read = |db: &Db| Ok((db.inbox_heads()?, db.chats_with_incomplete()?));
-            let (heads, fetching_chats) = self.store.run_with_retry(read).await;
+            let (heads, fetching_chats) = self.store.run_unsynced_with_retry(read).await;
             for head in heads {
                 let desired = config.get();
                 let Some(group) = self.free_group_for(&head, &desired) else {

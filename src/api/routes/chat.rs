@@ -106,14 +106,11 @@ async fn write(
     let chat = ChatId::of_page(&group);
     let message = TerminalMessage { chat, text, files };
     message.check()?;
-    // The page has shown what the group said unasked, so that no longer waits for a terminal.
-    let groups_own_chat = ChatId::new(TERMINAL, &group);
     let store = &api.store;
-    store
-        .run(move |db| db.take_pieces(&groups_own_chat))
-        .await?;
     let (kind, message) = terminal_message::prepare(store, &desired, &group, message).await?;
     let stored = store.run(move |db| {
+        // The page has shown what the group said unasked, so that no longer waits for a terminal.
+        db.take_pieces(&ChatId::new(TERMINAL, &group))?;
         if let Some(id) = id
             && !db.claim_event(&message.chat, &id)?
         {
