@@ -122,35 +122,45 @@ impl<'a> Versions<'a> {
     }
 
     fn describe(&self, name: &str) -> String {
-        if !self.told.is_empty() {
-            let diff = self.diff();
+        // The agent's working directory goes without saying.
+        let name = Path::new(name).strip_prefix(GROUP).unwrap_or(name.as_ref());
+        let name = name.display();
+        let told = self.told.trim_end_matches(MEMORY_END_TAG);
+        let current = self.current.trim_end_matches(MEMORY_END_TAG);
+        if told.ends_with('\n')
+            && let Some(added) = current.strip_prefix(told)
+        {
+            let lines = added.lines().map(|line| format!("+{line}\n"));
+            return escape(&format!("{name}\n{}", String::from_iter(lines)));
+        }
+        if !told.is_empty() {
+            let diff = unified_diff(told, current);
             if diff.len() < self.current.len() {
-                // The agent's working directory goes without saying.
-                let name = Path::new(name).strip_prefix(GROUP).unwrap_or(name.as_ref());
-                return escape(&format!("{}\n{diff}", name.display()));
+                return element("diff", &format!("{name}\n{diff}"));
             }
         }
         let removed = keep_ends(self.told, MAX_REPEATED_BYTES);
         element("no-longer", &removed) + &element("from-now", self.current)
     }
+}
 
-    /// Each line starts with a mark, so none can pass for the name of a section.
-    fn diff(&self) -> String {
-        let told = self.told.trim_end_matches(MEMORY_END_TAG);
-        let current = self.current.trim_end_matches(MEMORY_END_TAG);
-        // New lines at the end need nothing around them to show where they are.
-        let is_appended = told.ends_with('\n') && current.starts_with(told);
-        let context_lines = if is_appended { 0 } else { DIFF_CONTEXT_LINES };
-        let diff = TextDiff::configure()
-            .timeout(DIFF_TIMEOUT)
-            .diff_lines(told, current);
-        let describe = |operations: &Vec<DiffOp>| {
-            let changes = operations.iter().flat_map(|it| diff.iter_changes(it));
-            let lines = changes.map(|it| format!("{}{}\n", it.tag(), it.value().trim_end()));
-            String::from_iter(lines)
-        };
-        Vec::from_iter(diff.grouped_ops(context_lines).iter().map(describe)).join(" …\n")
+/// As in git's diffs, each part names the heading that it is under.
+fn unified_diff(old: &str, new: &str) -> String {
+    let diff = TextDiff::configure()
+        .timeout(DIFF_TIMEOUT)
+        .diff_lines(old, new);
+    let mut text = String::new();
+    for operations in diff.grouped_ops(DIFF_CONTEXT_LINES) {
+        let start = operations
+            .first()
+            .map_or(0, |first| first.old_range().start);
+        let headings = old.lines().take(start).filter(|line| line.starts_with('#'));
+        text += &format!("@@ {}\n", headings.last().unwrap_or_default());
+        for change in operations.iter().flat_map(|it| diff.iter_changes(it)) {
+            text += &format!("{}{}\n", change.tag(), change.value().trim_end());
+        }
     }
+    text
 }
 
 /// One line of an update, or nothing for an empty text. The text cannot close or open an element.
@@ -209,9 +219,9 @@ mod tests {
     }
 
     #[test]
-    fn a_change_has_a_line_on_each_side_unless_it_is_added_at_the_end() {
+    fn a_change_has_its_heading_and_a_line_on_each_side_unless_it_is_added_at_the_end() {
         let memory = |text| {
-            let whole = format!("<memory>\n# Pia\n- tea\n# Ugo\n{text}</memory>");
+            let whole = format!("<memory>\n# Pia\n- tea\n# Ugo\n- born in Turin\n{text}</memory>");
             vec![Section::new(format!("{GROUP}/CLAUDE.md"), whole)]
         };
         let mut briefing = Briefing::new(memory("- figs\n"));
@@ -221,7 +231,7 @@ mod tests {
         );
         assert_eq!(
             briefing.tell_changes(&memory("- nuts\n<b>\n")),
-            "CLAUDE.md\n # Ugo\n-- figs\n+- nuts\n &lt;b>\n"
+            "<diff>CLAUDE.md\n@@ # Ugo\n - born in Turin\n-- figs\n+- nuts\n &lt;b>\n</diff>\n"
         );
     }
 }
