@@ -22,7 +22,7 @@ pub struct Prepared {
     /// A cover goes when the host removes the path under it, and no comparison would show that.
     pub is_comparable: bool,
     /// For each bind. While it is mounted, no other file can get the same numbers.
-    sources: Vec<FileId>,
+    sources: Vec<Option<FileId>>,
     /// The file systems that are mounted inside those, and where.
     inner_mounts: Vec<(Option<FileId>, PathBuf)>,
 }
@@ -44,13 +44,17 @@ impl Prepared {
         let inner_mounts = points.into_iter().map(with_id).collect();
         Ok(Self {
             is_comparable: !spec.hides_anything(&StateDir::new(&desired.settings.state_dir)),
-            sources: sources
-                .into_iter()
-                .filter_map(|path| FileId::of(path))
-                .collect(),
+            sources: sources.into_iter().map(|path| FileId::of(path)).collect(),
             inner_mounts,
             spec,
         })
+    }
+
+    /// Whether what it mounts of this directory is still where it was. The owner may have deleted a
+    /// workspace, or put a copy in its place.
+    pub fn is_current_in(&self, directory: &Path) -> bool {
+        let mut all = self.spec.binds.iter().zip(&self.sources);
+        all.all(|(bind, id)| !bind.source.starts_with(directory) || FileId::of(&bind.source) == *id)
     }
 }
 

@@ -73,6 +73,30 @@ fn a_message_that_starts_no_turn_starts_the_sandbox_and_a_restart_remembers_the_
 }
 
 #[test]
+fn mere_talk_in_another_chat_ends_no_sandbox_that_has_had_a_turn() {
+    let rig = Rig::start(TWO_GROUPS_AND_ONE_PLACE);
+    rig.shell("a", "touch /tmp/left");
+    rig.say("b", "pia", "nothing for the assistant");
+    rig.settle();
+    assert_eq!(rig.shell("a", "ls /tmp/left"), "/tmp/left");
+}
+
+#[test]
+fn a_workspace_that_is_replaced_or_deleted_between_turns_is_the_one_that_the_next_turn_writes() {
+    let rig = Rig::start("[groups.a]");
+    let workspace = rig.path("state/groups/a");
+    rig.shell("a", "echo one > note");
+    fs::rename(&workspace, rig.path("moved")).unwrap();
+    rig.write("state/groups/a/note", "copy\n");
+    rig.shell("a", "echo two >> note");
+    assert_eq!(rig.read("state/groups/a/note"), "copy\ntwo\n");
+
+    fs::remove_dir_all(&workspace).unwrap();
+    rig.shell("a", "echo three >> note");
+    assert_eq!(rig.read("state/groups/a/note"), "three\n");
+}
+
+#[test]
 fn a_schedule_starts_the_sandbox_before_it_falls_due() {
     let rig = Rig::start(TWO_GROUPS_AND_ONE_PLACE);
     await_container(&rig, "a", &Value::Null);

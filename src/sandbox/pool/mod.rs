@@ -79,8 +79,7 @@ impl Pool {
     /// been checked again.
     pub fn used(&self, group: &Name) -> Option<Arc<Sandbox>> {
         let state = lock(&self.state);
-        let entry = state.alive(group)?;
-        matches!(entry.stage, Stage::Used { .. }).then(|| entry.sandbox.clone())
+        Some(state.used(group)?.sandbox.clone())
     }
 
     /// What is wrong with the size of the group's files, as a whole clause with no text of theirs.
@@ -175,7 +174,8 @@ impl Pool {
         Ok(Some(Entry {
             sandbox: self.start(prepared.spec.clone()).await?,
             blueprint,
-            stage: Stage::Ready(Box::new(prepared)),
+            prepared,
+            stage: Stage::Ready,
             since: Instant::now(),
         }))
     }
@@ -214,14 +214,16 @@ impl Lease<'_> {
         }
         let prepared = self.blueprint.prepare().await;
         let ready = lock(&pool.state).take_ready(group, prepared.as_ref().ok());
+        let prepared = prepared?;
         let sandbox = match ready {
             Some(sandbox) => sandbox,
-            None => pool.start(prepared?.spec).await?,
+            None => pool.start(prepared.spec.clone()).await?,
         };
         let (lease_sender, is_leased) = watch::channel(true);
         let entry = Entry {
             sandbox: sandbox.clone(),
             blueprint: self.blueprint.clone(),
+            prepared,
             stage: Stage::Used {
                 is_leased: lease_sender,
             },

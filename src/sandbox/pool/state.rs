@@ -39,17 +39,16 @@ pub struct State {
 pub struct Entry {
     pub sandbox: Arc<Sandbox>,
     pub blueprint: Blueprint,
+    /// What it was started from.
+    pub prepared: Prepared,
     pub stage: Stage,
     /// When it was started, or last used.
     pub since: Instant,
 }
 
 pub enum Stage {
-    /// With what it was started from.
-    Ready(Box<Prepared>),
-    Used {
-        is_leased: watch::Sender<bool>,
-    },
+    Ready,
+    Used { is_leased: watch::Sender<bool> },
 }
 
 impl State {
@@ -58,19 +57,28 @@ impl State {
         entry.filter(|entry| entry.sandbox.is_alive())
     }
 
+    pub fn used(&self, group: &Name) -> Option<&Entry> {
+        let entry = self.alive(group);
+        entry.filter(|entry| matches!(entry.stage, Stage::Used { .. }))
+    }
+
     pub fn note_use(&mut self, group: Name) {
         self.dormant.remove(&group);
         self.recently_used.shift_remove(&group);
         self.recently_used.insert(group);
     }
 
-    /// The group's used sandbox, if it was built from the same settings. Any other used one ends.
+    /// The group's used sandbox, if its settings and its directories are the same. Any other used one ends.
     pub fn reuse(&mut self, blueprint: &Blueprint) -> Option<Arc<Sandbox>> {
         let entry = self.entries.get(blueprint.name())?;
         let Stage::Used { is_leased } = &entry.stage else {
             return None;
         };
-        if entry.sandbox.is_alive() && entry.blueprint.matches(blueprint.desired()) {
+        let desired = blueprint.desired();
+        if entry.sandbox.is_alive()
+            && entry.blueprint.matches(desired)
+            && entry.prepared.is_current_in(&desired.settings.state_dir)
+        {
             is_leased.send_replace(true);
             return Some(entry.sandbox.clone());
         }
@@ -81,7 +89,7 @@ impl State {
     /// The group's ready sandbox, if it was started from the same as `current`. Any other ends.
     pub fn take_ready(&mut self, group: &Name, current: Option<&Prepared>) -> Option<Arc<Sandbox>> {
         if let Some(entry) = self.alive(group)
-            && matches!(&entry.stage, Stage::Ready(earlier) if Some(&**earlier) == current)
+            && Some(&entry.prepared) == current
         {
             return Some(entry.sandbox.clone());
         }
@@ -117,7 +125,7 @@ impl State {
             if self.leased.contains(name) {
                 continue;
             }
-            let is_ready = matches!(entry.stage, Stage::Ready(_));
+            let is_ready = matches!(entry.stage, Stage::Ready);
             let is_alive = entry.sandbox.is_alive();
             let age = entry.since.elapsed();
             if is_ready && !is_alive && age < MIN_READY_LIFE {
@@ -161,15 +169,20 @@ impl State {
         (limits.max_running as usize).saturating_sub(self.leased.len())
     }
 
-    /// The groups that could have a turn and have none, the most recently used first. Those that
-    /// have never been used come last.
+    /// The groups that could have a turn and have none, the most recently used first. Those with a
+    /// used sandbox come before all, so that mere talk in another chat ends no background job. Those
+    /// that have never been used come last.
     fn by_recent_use<'a>(&self, desired: &'a Desired) -> impl Iterator<Item = &'a Arc<Group>> {
         let recent = self.recently_used.iter().rev();
         let used = recent.filter_map(|name| desired.groups.get(name));
+        let with_sandbox = used
+            .clone()
+            .filter(|group| self.used(&group.name).is_some());
+        let without_sandbox = used.filter(|group| self.used(&group.name).is_none());
         let all = desired.groups.values();
         let unused = all.filter(|group| !self.recently_used.contains(&group.name));
-        used.chain(unused)
-            .filter(|group| group.model.is_some() && !self.leased.contains(&group.name))
+        let in_order = with_sandbox.chain(without_sandbox).chain(unused);
+        in_order.filter(|group| group.model.is_some() && !self.leased.contains(&group.name))
     }
 
     fn remove(&mut self, group: &Name) {
