@@ -332,15 +332,19 @@ impl Queue {
         row: InboxRow,
         notice: Option<&'static str>,
     ) {
-        if notice.is_some() {
-            let detail = "the breaker stopped an endless exchange";
-            self.store.audit(
-                &row.message.group,
+        let (kind, detail) = match notice {
+            Some(_) => (
                 AuditKind::Refusal,
-                &row.message.chat,
-                detail,
-            );
-        }
+                "the breaker stopped an endless exchange",
+            ),
+            None => (
+                AuditKind::Message,
+                "kept as context after all, to end a loop",
+            ),
+        };
+        let message = &row.message;
+        self.store
+            .audit(&message.group, kind, &message.chat, detail);
         let kept = self.store.run_with_retry(move |db| {
             if let Some(notice) = notice {
                 let message = &row.message;

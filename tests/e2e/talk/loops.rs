@@ -43,6 +43,7 @@ fn a_marked_bot_that_opens_the_talk_and_writes_twice_gets_ten_replies_until_a_pe
     let sent = rig.sent("home");
     assert_eq!(sent.len(), 9);
     has(&sent[8], "until a person writes");
+    has(&rig.ok(&["log"]), "kept as context after all");
 
     rig.say("home", "pia", "hello");
     rig.await_sent("home", 10);
