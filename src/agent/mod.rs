@@ -35,6 +35,8 @@ pub mod skill;
 mod tool_notes;
 mod worker;
 
+use std::time::Duration;
+
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::mpsc,
@@ -53,11 +55,14 @@ use self::{
 };
 use crate::wire::{AGENT_LINK, Order};
 
+/// A turn that was waiting for the sandbox has asked its model by then.
+const START_UP_TIME: Duration = Duration::from_millis(200);
+
 const MAX_QUEUED_JOBS: usize = 16;
 
 /// Serves the host's orders until it closes the link. The sandbox, with every task and process in
-/// it, ends when this returns.
-pub async fn run() -> anyhow::Result<()> {
+/// it, ends when this returns. `release_memory` is called once, when the start is over.
+pub async fn run(release_memory: fn()) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::spawn(process::reap_children(signal(SignalKind::child())?));
 
@@ -71,6 +76,10 @@ pub async fn run() -> anyhow::Result<()> {
     }
 
     let (orders, reports) = link::split(gateway.open_link(AGENT_LINK).await?);
+    tokio::spawn(async move {
+        tokio::time::sleep(START_UP_TIME).await;
+        release_memory();
+    });
     let (job_sender, job_receiver) = mpsc::channel(MAX_QUEUED_JOBS);
     let worker = Worker::new(gateway.clone(), reports);
     tokio::select! {

@@ -168,7 +168,7 @@ async fn perform(command: Command, global: &Global) -> Result<ExitCode> {
             output::line(String::from_utf8_lossy(&script).trim_end())?;
         }
         Command::OllamaMcp => ollama::run().await?,
-        Command::Agent => agent::run().await?,
+        Command::Agent => agent::run(release_memory).await?,
         Command::SkillInit => agent::skill::run(release_memory).await?,
         Command::Jq => channel::worker::run()?,
         Command::Decode { request } => agent::decoder::run(&request)?,
