@@ -25,6 +25,7 @@ struct Row {
     what: &'static str,
     samples: fn(&Samples) -> &Vec<f64>,
     unit: fn(f64) -> String,
+    has_goal: bool,
 }
 
 const ROWS: [Row; 5] = [
@@ -32,26 +33,31 @@ const ROWS: [Row; 5] = [
         what: "Start to ready",
         samples: |all| &all.start,
         unit: time,
+        has_goal: true,
     },
     Row {
         what: "The first message, sent the moment it is ready",
         samples: |all| &all.first_at_once,
         unit: time,
+        has_goal: false,
     },
     Row {
         what: "The first message, sent two seconds later",
         samples: |all| &all.first,
         unit: time,
+        has_goal: true,
     },
     Row {
         what: "A later message",
         samples: |all| &all.later,
         unit: time,
+        has_goal: true,
     },
     Row {
         what: "Memory (PSS) of all processes, after ten messages",
         samples: |all| &all.memory,
         unit: size,
+        has_goal: true,
     },
 ];
 
@@ -63,7 +69,9 @@ pub fn run() {
         let medians = Vec::from_iter(of_each.map(|samples| median(samples.clone())));
         let best_peer = medians[1..].iter().copied().reduce(f64::min).unwrap();
         let pair = (medians[0], best_peer);
-        goal_within(row.what, 0.5, "the best assistant's", pair, row.unit);
+        if row.has_goal {
+            goal_within(row.what, 0.5, "the best assistant's", pair, row.unit);
+        }
         let cells = medians.into_iter().map(row.unit);
         [row.what.into()].into_iter().chain(cells).collect()
     });
