@@ -731,3 +731,23 @@ fn a_directory_that_is_no_install_is_refused_and_nothing_is_made() {
     }
     assert!(!old.rig.path("state").exists());
 }
+
+#[test]
+fn a_byte_order_mark_hides_no_key_and_an_unknown_zone_is_refused() {
+    let old = Old::new();
+    let env = format!("\u{feff}ANTHROPIC_API_KEY={OLD_KEY}\r\n");
+    old.rig.write("old/.env", env);
+    let report = old.import(&[]).1;
+    assert!(
+        !report.contains("misread") && !report.contains("has no key"),
+        "{report}"
+    );
+
+    let mut command = old.rig.command(&["import", "old"]);
+    let output = command.env("TZ", "Europe/Rom").output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    says(
+        &String::from_utf8_lossy(&output.stderr),
+        &["not a time zone"],
+    );
+}

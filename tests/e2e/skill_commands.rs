@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::harness::{HOME, Rig, TOKEN, script, until};
+use crate::harness::{HOME, Rig, TOKEN, podman, script, signal, until};
 
 /// Serves an npm registry under /npm and a Python index under /simple, each with one package.
 fn start_registry() -> String {
@@ -190,4 +190,31 @@ fn a_server_that_cannot_run_in_a_sandbox_says_why_in_status_doctor_and_its_log()
     }
     rig.reconfigure("[groups.a]");
     assert_eq!(rig.status()["skills"], json!({}));
+}
+
+#[test]
+fn the_arguments_of_a_call_may_start_with_a_byte_order_mark() {
+    let rig = Rig::new(script::obey);
+    rig.configure("[groups.main]");
+    rig.write(
+        "arguments.json",
+        "\u{feff}{\"owner\": \"acme\", \"repo\": \"marked\"}\r\n",
+    );
+    let file = std::fs::File::open(rig.path("arguments.json")).unwrap();
+    let mut command = rig.command(&["skill", "call", "tools", "issues", "-"]);
+    let output = command.stdin(file).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert!(rig.read("tools/calls.jsonl").contains("marked"));
+}
+
+#[test]
+fn a_trial_that_is_told_to_end_leaves_no_container() {
+    let rig = Rig::new(script::obey);
+    rig.configure("skills.silent = { command = 'sleep', args = ['600'] }");
+    let mut trial = rig.command(&["skill", "try", "silent"]).spawn().unwrap();
+    let started = ["ps", "--filter", "name=skill.silent", "--quiet"];
+    until("its container", || !podman(&started).is_empty());
+    signal(trial.id().into(), rustix::process::Signal::TERM);
+    assert_eq!(trial.wait().unwrap().code(), Some(1));
+    assert_eq!(podman(&[&started[..], &["--all"]].concat()), "");
 }

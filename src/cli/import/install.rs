@@ -32,6 +32,12 @@ pub struct Install {
 
 impl Install {
     pub fn read(dir: &Path, report: &mut Report) -> Result<Self> {
+        let zone = match std::env::var("TZ") {
+            Ok(name) => TimeZone::try_system()
+                .ok()
+                .with_context(|| format!("TZ is {name:?}, which is not a time zone"))?,
+            Err(_) => TimeZone::system(),
+        };
         let database = dir.join("store/messages.db");
         ensure!(
             database.is_file(),
@@ -60,7 +66,7 @@ impl Install {
             tables,
             env,
             skills,
-            zone: TimeZone::system(),
+            zone,
         })
     }
 

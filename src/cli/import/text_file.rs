@@ -7,5 +7,7 @@ use anyhow::{Result, ensure};
 /// Reads only a regular file, because opening a FIFO would block.
 pub fn read(file: &Path) -> Result<String> {
     ensure!(fs::metadata(file)?.is_file(), "it is not a regular file");
-    Ok(fs::read_to_string(file)?)
+    Ok(fs::read_to_string(file)?
+        .trim_start_matches('\u{feff}')
+        .into())
 }

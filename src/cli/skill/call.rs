@@ -32,7 +32,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         "-" => io::read_to_string(io::stdin()).context("cannot read the standard input")?,
         _ => args.arguments,
     };
-    let arguments = serde_json::from_str(&json)
+    let arguments = serde_json::from_str(json.trim_start_matches('\u{feff}'))
         .context(r#"the arguments must be one JSON object, such as '{"path": "notes.txt"}'"#)?;
     let call = OperatorCall {
         tool: args.tool,

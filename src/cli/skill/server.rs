@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::{
+    signal::unix::{SignalKind, signal},
     sync::{Mutex, mpsc},
     time::timeout,
 };
@@ -196,8 +197,10 @@ pub(super) fn print_hints(hints: &[String]) {
 
 /// Runs `work` until the user interrupts it, so that the caller can still clean up.
 pub(super) async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut terminate = signal(SignalKind::terminate())?;
     let outcome = tokio::select! {
         outcome = work => outcome,
+        _ = terminate.recv() => Err(anyhow!("it was told to end")),
         _ = tokio::signal::ctrl_c() => Err(anyhow!("it was interrupted")),
     };
     // A server's error may quote one of its secrets.
