@@ -195,3 +195,19 @@ fn applying_the_diff_of_two_configs_to_the_first_gives_the_second() {
     });
     outcome.unwrap();
 }
+
+#[test]
+fn a_renamed_group_is_compared_with_what_it_had_under_its_old_name() {
+    let old = "groups.mamma.network = 'public'";
+    let renamed = "groups.rosa.renamed_from = 'mamma'";
+    let access =
+        |new: &str| plan(old, new, &["--json"]).assert_prints(0, &[]).json()["access"].take();
+    assert_eq!(
+        access(&format!("{renamed}\ngroups.rosa.network = 'public'")),
+        json!([])
+    );
+    assert_eq!(
+        access(renamed),
+        json!([{"group": "rosa", "gains": [], "loses": ["reaches the public web"]}])
+    );
+}

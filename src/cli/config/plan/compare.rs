@@ -132,7 +132,24 @@ fn affected_groups<'a>(diff: &'a Diff, old: &'a Desired) -> BTreeSet<&'a Name> {
 
 /// Returns `None` if the group's access stays the same.
 fn access_change(group: &str, old: &Desired, new: &Desired) -> Option<AccessChange> {
-    let before = access_lines(old, group);
+    // A renamed group is compared with what it had under its old name.
+    let renames = new.settings.renames.iter();
+    let of_groups = renames.filter_map(|rename| Some((rename.from.group()?, &rename.to)));
+    let is_pending = |(from, to): &(&Name, &Name)| {
+        old.groups.contains_key(*from)
+            && !old.groups.contains_key(*to)
+            && new.groups.contains_key(*to)
+    };
+    let mut old_name = group;
+    for (from, to) in of_groups.filter(is_pending) {
+        if **from == *group {
+            return None;
+        }
+        if **to == *group {
+            old_name = from;
+        }
+    }
+    let before = access_lines(old, old_name);
     let after = access_lines(new, group);
     let gains = difference(&after, &before);
     let loses = difference(&before, &after);
