@@ -183,7 +183,9 @@ pub struct Outbound {
     /// A call for each message that is taken for a turn, such as a reaction or a read receipt. Its
     /// filters have `$chat` and `$reply`. Yield nothing to skip the call.
     pub seen: Option<Call>,
+    /// Shows the chat that the assistant is writing.
     pub typing: Option<Typing>,
+    /// Shows progress, and the growing answer, in one message.
     pub edit: Option<Edit>,
     /// With none of `seen`, `typing` and `edit`, a turn that passes half a minute says once that it
     /// is working. False turns that off.

@@ -17,6 +17,7 @@ pub struct Hook {
     pub group: Option<Name>,
     /// A bearer token that each request must have.
     pub token: Option<SecretRef>,
+    /// A signature that each request must have, in place of `token`.
     pub hmac: Option<Hmac>,
     /// What the agent is to do with an event. Default: tell the chat about it.
     pub prompt: Option<String>,

@@ -29,6 +29,7 @@ pub struct Config {
     pub packages: Packages,
     /// Language models. A group uses "default" unless it names another.
     pub models: BTreeMap<Name, Model>,
+    /// The server that turns voice notes into text.
     pub transcription: Option<Transcription>,
     /// MCP servers, and how to reach them.
     pub skills: BTreeMap<Name, Skill>,

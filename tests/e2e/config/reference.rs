@@ -46,12 +46,18 @@ impl<'a> Renderer<'a> {
                 continue;
             }
             let description = node["description"].as_str().unwrap_or_default();
-            let mut meaning = description.replace('*', "\\*");
+            // Every second part is code, in which a backslash would be shown.
+            let parts = description.split('`').enumerate();
+            let escape = |(index, part): (usize, &str)| match index % 2 {
+                0 => part.replace('*', "\\*"),
+                _ => part.into(),
+            };
+            let mut meaning = Vec::from_iter(parts.map(escape)).join("`");
             let key_path = format!("{path}.{name}");
             if let Some(inner) = self.find_table(node, key_path.trim_start_matches('.')) {
                 let title = self.section_title(inner, &mut subsections);
                 let anchor = title.to_lowercase().replace(['.', '[', ']'], "");
-                meaning += &format!(" Keys: [`{title}`](#{anchor}).");
+                meaning += &format!(" It takes the keys of [`{title}`](#{anchor}).");
             } else if let Some(default) = node.get("default")
                 && ![json!([]), json!("")].contains(default)
             {
