@@ -174,7 +174,7 @@ fn add_model_problems(problems: &mut Problems, status: &Status) {
     for (name, outage) in &status.unavailable_models {
         let seconds = outage.retry_at.duration_since(Timestamp::now()).as_secs();
         let fix = format!(
-            "{SEE_DOCTOR}. It is asked again in {} s, or at once after `nonnaclaw queue retry ID`",
+            "{SEE_DOCTOR}. It is asked again in {} s. If a message waits for it, `nonnaclaw queue retry ID` asks at once",
             seconds.max(0)
         );
         problems.add(

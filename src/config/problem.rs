@@ -134,6 +134,10 @@ impl Problems {
             .fix(fix);
     }
 
+    pub fn is_left_out(&self, key: &[&str]) -> bool {
+        self.left_out.contains(&key::of(key))
+    }
+
     /// Records that all later checks see the config without these values.
     pub fn record_left_out(&mut self, left_out: BTreeSet<Key>, shortened_lists: BTreeSet<Key>) {
         self.left_out = left_out;

@@ -215,6 +215,8 @@ fn history_shows_times_in_the_zone_of_the_schedule() {
     let rig = Rig::start(&format!("{HOME}{}", schedule("pills", keys)));
     let shown = || rig.ok(&["tasks", "history", "pills"]);
     assert_eq!(shown(), "No run of it is recorded.\n");
+    rig.fails(&["tasks", "run", "pils"]);
+    assert_eq!(rig.audit("schedule"), [Value::Null; 0]);
 
     rig.ok(&["tasks", "run", "pills"]);
     let run = wait("the run", || history(&rig, "pills").pop());

@@ -110,17 +110,16 @@ async fn act_on_task(
     JsonBody(request): JsonBody<TaskAction>,
 ) -> ApiResult<Json<()>> {
     let TaskAction { name, action } = request;
-    api.store.audit(
-        "",
-        AuditKind::Schedule,
-        &name,
-        &format!("{action:?}, by an operator"),
-    );
     let desired = api.config.get();
-    let outcome = api
+    let subject = name.clone();
+    let acting = api
         .store
-        .run(move |db| schedule::act(db, &desired, &name, action))
-        .await;
+        .run(move |db| schedule::act(db, &desired, &name, action));
+    let outcome = acting.await;
+    if outcome.is_ok() {
+        let detail = format!("{action:?}, by an operator");
+        api.store.audit("", AuditKind::Schedule, &subject, &detail);
+    }
     outcome
         .map(Json)
         .map_err(|error| match error.downcast_ref() {

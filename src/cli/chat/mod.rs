@@ -25,7 +25,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The group to talk to [default: the admin group]
+    /// The group to talk to [default: the admin group, or else the first by name]
     #[arg(short, long)]
     group: Option<Name>,
     /// Send this, print the reply and exit

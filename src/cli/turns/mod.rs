@@ -65,7 +65,10 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
         return output::json(&turns);
     }
     if turns.is_empty() {
-        return output::line("No turn matches.");
+        return output::line(&match &filter.group {
+            Some(group) => format!("No turn of a group named `{group}` matches."),
+            None => "No turn matches.".into(),
+        });
     }
     let zone = global.zone(&client).await?;
     note_zone(&zone);

@@ -115,7 +115,9 @@ fn check_server(name: &str, skill: &Skill, problems: &mut Problems) {
         .as_ref()
         .is_some_and(|command| !command.is_empty());
     let has_default_command = skill.package.is_some() || skill.runs_in_image();
-    if !has_url && !has_command && !has_default_command {
+    let is_invalid = |key| problems.is_left_out(&["skills", name, key]);
+    let has_invalid_server = ["package", "url"].into_iter().any(is_invalid);
+    if !has_url && !has_command && !has_default_command && !has_invalid_server {
         problems
             .error(&["skills", name, "command"], "the skill has no server")
             .fix("give `package`, `command`, `url` or `from`");

@@ -81,6 +81,7 @@ defaults.cpus = 0 => defaults.cpus at least 0.01
 registration.mounts = [{ host = "/srv" }] => registration.mounts cannot have mounts
 assistant.timezone = "Europe/Roma" => assistant.timezone did you mean `Europe/Rome`?
 daemon.listen = "localhost" => daemon.listen 127.0.0.1:19700
+skills.notes.package = "npm:notes@^1" => skills.notes.package exact
 sandbox.idle = 30 => sandbox.idle not a duration
 sandbox.idle = "3 parsecs" => sandbox.idle not a duration
 sandbox.max_running = 4294967296 => sandbox.max_running too large
