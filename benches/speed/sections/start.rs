@@ -72,7 +72,8 @@ pub fn run() {
     let memory = [agent, conmon].map(|pid| (rss(pid), private(pid)));
 
     rig.reconfigure(&format!("sandbox.idle = '0s'\n{config}"));
-    let await_removal = || until("no sandbox", || rig.containers().is_empty());
+    let is_gone = || !rig.containers().iter().any(|name| name.contains("-g0-"));
+    let await_removal = || until("no sandbox", is_gone);
     let mut bare = Vec::new();
     let mut stopped = Vec::new();
     let mut up = Vec::new();
