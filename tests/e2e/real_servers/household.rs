@@ -127,7 +127,8 @@ fn it_shows_life_takes_a_correction_keeps_threads_apart_and_sees_reads_and_hears
         &last(&rig).prompt(),
         &format!(r#"<in-reply-to yours="true">{BOOKED}<"#),
     );
-    has(&last(&rig).prompt(), r#"name="pia""#);
+    has(&last(&rig).prompt(), r#"<message sender="@pia:"#);
+    has(&history(&last(&rig)), r#"name=\"pia\""#);
 
     // Two threads, which are read in one poll.
     rig.stop();
