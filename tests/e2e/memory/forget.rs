@@ -163,7 +163,8 @@ fn all_before_a_time_is_erased_with_no_daemon_also_where_it_was_quoted_later() {
 #[test]
 fn it_waits_for_a_running_turn_and_what_came_meanwhile_is_answered() {
     let rig = Rig::start(HOME);
-    rig.say("home", "pia", &format!("{WAIT} quokka77"));
+    // The reply must not have the word, or a poll could read it from the chat after the erasure.
+    rig.say("home", "pia", &format!("{WAIT} # quokka77"));
     await_waiting(&rig, "main");
     let mut command = rig.command(&["forget", "-g", "main", "--matching", "quokka77", "--yes"]);
     let mut forgetting = command.stdout(Stdio::null()).spawn().unwrap();
