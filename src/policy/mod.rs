@@ -10,6 +10,7 @@ pub mod erasure;
 pub mod installation;
 pub mod jq;
 mod jq_regex;
+pub mod likeness;
 pub mod meter;
 pub mod model_request;
 pub mod mount;

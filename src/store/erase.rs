@@ -28,6 +28,8 @@ const WITH_CHATS: &str = "WITH own_chats AS (
     UNION SELECT chat FROM passages
           WHERE id >> 32 = (SELECT number FROM recall_groups WHERE grp = ?1))";
 
+const ERASE_PIECE: &str = "DELETE FROM outbox WHERE id = ?";
+
 // What is still to be answered or sent has no time here, so it is never too old.
 const PLACES: [Place; 11] = [
     Place {
@@ -47,13 +49,14 @@ const PLACES: [Place; 11] = [
                  FROM outbox WHERE chat IN own_chats
                  UNION ALL SELECT id, NULL, NULL, text
                  FROM outbox WHERE approval NOT NULL AND chat NOT IN own_chats",
-        erase: "DELETE FROM outbox WHERE id = ?",
+        erase: ERASE_PIECE,
     },
     Place {
         name: "copies of sent messages",
-        select: "SELECT rowid, at, NULL, text FROM own_messages
-                 WHERE chat IN own_chats OR piece IN (SELECT id FROM outbox WHERE approval NOT NULL)",
-        erase: "DELETE FROM own_messages WHERE rowid = ?",
+        select: "SELECT rowid, at, NULL, text FROM own_messages WHERE text != ''
+                 AND (chat IN own_chats OR piece IN (SELECT id FROM outbox WHERE approval NOT NULL))",
+        // The id stays, so that the message is still known as the assistant's.
+        erase: "UPDATE own_messages SET text = '' WHERE rowid = ?",
     },
     Place {
         name: "progress messages",
@@ -168,6 +171,9 @@ impl Db<'_> {
     pub fn erase(&self, rows: &[Rows], texts: &[Text]) -> Result<()> {
         for rows in rows {
             for key in &rows.keys {
+                if rows.erase == ERASE_PIECE {
+                    self.keep_fingerprint_of_piece(key)?;
+                }
                 self.exec(rows.erase, [key])?;
             }
         }

@@ -11,6 +11,7 @@ pub mod chats;
 pub mod conversations;
 mod db;
 pub mod erase;
+mod erased_pieces;
 mod file;
 mod handle;
 mod hooks;

@@ -7,7 +7,8 @@ use super::db::{Db, Millis};
 use crate::domain::names::ChatId;
 
 impl Db<'_> {
-    /// `piece` is the message's row in the outbox, if that is known.
+    /// `piece` is the message's row in the outbox, if that is known. If `forget` has erased that row
+    /// during the send, the text is not kept.
     pub fn remember_own_message(
         &self,
         chat: &ChatId,
@@ -15,7 +16,8 @@ impl Db<'_> {
         text: &str,
         piece: Option<i64>,
     ) -> Result<()> {
-        let sql = "REPLACE INTO own_messages (chat, id, text, piece, at) VALUES (?, ?, ?, ?, ?)";
+        let sql = "REPLACE INTO own_messages (chat, id, text, piece, at)
+                   VALUES (?1, ?2, iif(?4 IS NULL OR ?4 IN (SELECT id FROM outbox), ?3, ''), ?4, ?5)";
         self.exec(sql, params![&**chat, id, text, piece, Millis(self.now())])?;
         Ok(())
     }

@@ -196,6 +196,14 @@ CREATE TABLE own_messages (
 ) STRICT;
 CREATE INDEX own_messages_at ON own_messages (at);
 
+-- What is left of a piece that was erased before its echo came.
+CREATE TABLE erased_pieces (
+    chat        TEXT NOT NULL,
+    fingerprint TEXT,                       -- null if the piece had no letters
+    tried       INTEGER NOT NULL
+) STRICT;
+CREATE INDEX erased_pieces_chat ON erased_pieces (chat, fingerprint);
+
 -- The message in which a long turn shows its progress. All tries at one inbox row share it.
 CREATE TABLE progress (
     message    INTEGER PRIMARY KEY,         -- the turn's oldest inbox row

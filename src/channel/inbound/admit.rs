@@ -104,9 +104,16 @@ pub fn screen(
     } else {
         find_echo(db, chat, &text, author)?
     };
-    let is_ours = author == Author::Assistant || echo == Some(Echo::Certain);
+    let is_ours =
+        author == Author::Assistant || matches!(echo, Some(Echo::Certain | Echo::OfErased));
     if let Some(id) = id.filter(|_| is_ours) {
-        db.remember_own_message(chat, &id, &clip(&text, MAX_TEXT), None)?;
+        let may_be_erased = match echo {
+            Some(echo) => echo == Echo::OfErased,
+            // The service may have changed the text too much for it to be recognised.
+            None => db.has_erased_pieces(chat)?,
+        };
+        let kept = if may_be_erased { "" } else { &text };
+        db.remember_own_message(chat, &id, &clip(kept, MAX_TEXT), None)?;
     }
     let fate = match echo {
         _ if author == Author::Assistant => Fate::Ignored,

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 
-use super::{
-    addressed::is_command,
-    likeness::{is_same_text, without_markup},
-};
+use super::addressed::is_command;
 use crate::{
     config::desired::{Desired, Group},
     domain::time::TimeExt,
-    policy::command,
+    policy::{
+        command,
+        likeness::{is_same_text, without_markup},
+    },
     store::{
         Db,
         inbox::{Message, Quote, QuoteAuthor},

@@ -8,14 +8,12 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{
-    likeness::{Letters, is_same_text, without_markup},
-    look_back::MAX_LATENESS,
-};
+use super::look_back::MAX_LATENESS;
 use crate::{
     channel::mapping::item::Item,
     config::desired::Channel,
     domain::{names::ChatId, time::TimeExt},
+    policy::likeness::{Letters, is_same_text, without_markup},
     store::{
         Db,
         outbox::{PieceStatus, UnechoedPiece},
@@ -54,6 +52,8 @@ pub enum Echo {
     Certain,
     /// A person may have written it, so it must not be dropped.
     Possible,
+    /// The piece has been erased by `forget`, so its text must not be stored again.
+    OfErased,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -99,7 +99,11 @@ pub fn find_echo(db: &Db, chat: &ChatId, text: &str, author: Author) -> Result<O
     if author == Author::MarkedAsOther || (author == Author::Answered && !is_distinctive) {
         return Ok(None);
     }
-    let old = db.unechoed_pieces(chat, db.now().minus(MAX_LATENESS)..=window_start)?;
+    let earliest = db.now().minus(MAX_LATENESS);
+    if author != Author::Answered && db.take_erased_piece(chat, &message.letters, earliest)? {
+        return Ok(Some(Echo::OfErased));
+    }
+    let old = db.unechoed_pieces(chat, earliest..=window_start)?;
     message.find_among(
         db,
         &old[old.len().saturating_sub(MAX_OLD_PIECES)..],

@@ -53,7 +53,6 @@ mod context;
 mod echo;
 mod intake;
 mod knowledge;
-mod likeness;
 mod look_back;
 mod overlap;
 mod paging;

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::likeness::{is_same_text, without_markup};
 use crate::{
     channel::mapping::item::Item,
     config::desired::Group,
     domain::{names::ChatId, time::TimeExt},
+    policy::likeness::{is_same_text, without_markup},
     store::{
         Db,
         inbox::{InboxRow, Quote, QuoteAuthor},

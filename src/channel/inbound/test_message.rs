@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 
-use super::{echo::is_from_assistant, likeness::Letters};
+use super::echo::is_from_assistant;
 use crate::{
-    channel::mapping::item::Item, config::desired::Channel, domain::ids::random_id,
-    policy::split::split,
+    channel::mapping::item::Item,
+    config::desired::Channel,
+    domain::ids::random_id,
+    policy::{likeness::Letters, split::split},
 };
 
 /// Starts the last word of each test message. It has only letters, which every service keeps.

@@ -117,3 +117,45 @@ async fn a_person_who_confirms_or_corrects_a_reply_in_its_own_words_is_answered(
 
     assert_eq!(channel.turns().await, 2);
 }
+
+/// Sends [`REPLY`] in a chat that has had a message, and erases it before any poll has listed it.
+async fn after_erasing(messages: &str) -> Harness {
+    let channel = after_sending(messages, REPLY).await;
+    let answered = "INSERT INTO inbox (grp, chat, kind, sender, time, body, received, handled, outcome)
+                    VALUES ('family', 'chat:a', 'turn', 'ugo', 0, '{\"text\": \"\"}', 0, 0, 'answered')";
+    channel.execute(answered).await;
+    assert!(channel.forget("Turin").await > 0);
+    channel
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_echo_of_an_erased_reply_is_neither_stored_nor_answered() {
+    let marked = r#".[] | .own = (.text | test("train"))"#;
+    let named =
+        r#".[] | .sender = (if .text | test("train") then "me" else "pia" end) | del(.own)"#;
+    let without_markup = REPLY.replace('*', "");
+    let decorated = format!("{REPLY} -- Sent through the example.org gateway");
+    for (messages, echo) in [
+        (NO_SENDER, REPLY),
+        (named, &without_markup),
+        (marked, REPLY),
+        (marked, &decorated),
+    ] {
+        let channel = after_erasing(messages).await;
+        channel.server.write("a", echo);
+        channel.server.write("a", "Yes, book it");
+        channel.run_until(10.0).await;
+
+        assert_eq!(channel.turns().await, 1, "{messages}, {echo}");
+        assert_eq!(channel.forget("Turin").await, 0, "{messages}, {echo}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_person_may_say_again_what_was_erased() {
+    let channel = after_erasing(".[]").await;
+    channel.server.write("a", REPLY);
+    channel.run_until(10.0).await;
+
+    assert_eq!(channel.turns().await, 1);
+}

@@ -26,7 +26,8 @@ use crate::{
         names::{ChatId, Name},
         sync::lock,
     },
-    store::{Store, audit::AuditFilter, outbox::PieceStatus},
+    policy::erasure::Erasure,
+    store::{Store, audit::AuditFilter, erase::Rows, outbox::PieceStatus},
 };
 
 /// The epoch second at which each test starts.
@@ -170,6 +171,17 @@ impl Harness {
         let sql = sql.to_owned();
         let changed = self.store.run(move |db| db.execute_for_test(&sql));
         changed.await.unwrap()
+    }
+
+    /// Erases the rows that hold `text`, as `forget` does, and returns how many there were.
+    pub async fn forget(&self, text: &str) -> usize {
+        let erasure = Erasure::matching(text).unwrap();
+        let erased = self.store.run(move |db| {
+            let rows = db.rows_to_erase("family", &erasure)?;
+            db.erase(&rows, &[])?;
+            Ok(rows.iter().map(Rows::count).sum())
+        });
+        erased.await.unwrap()
     }
 
     /// How many messages wait for a turn in chat `a`.

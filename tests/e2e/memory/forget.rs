@@ -163,8 +163,7 @@ fn all_before_a_time_is_erased_with_no_daemon_also_where_it_was_quoted_later() {
 #[test]
 fn it_waits_for_a_running_turn_and_what_came_meanwhile_is_answered() {
     let rig = Rig::start(HOME);
-    // The reply must not have the word, or a poll could read it from the chat after the erasure.
-    rig.say("home", "pia", &format!("{WAIT} # quokka77"));
+    rig.say("home", "pia", &format!("{WAIT} quokka77"));
     await_waiting(&rig, "main");
     let mut command = rig.command(&["forget", "-g", "main", "--matching", "quokka77", "--yes"]);
     let mut forgetting = command.stdout(Stdio::null()).spawn().unwrap();
@@ -176,6 +175,7 @@ fn it_waits_for_a_running_turn_and_what_came_meanwhile_is_answered() {
     release(&rig, "main");
     assert!(forgetting.wait().unwrap().success());
     assert_eq!(chatting.wait_with_output().unwrap().stdout, b"re: hello\n");
+    rig.await_polls();
     assert_gone(&rig, "quokka");
 }
 

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::LazyLock};
 
 use regex::Regex;
+use sha2::{Digest, Sha256};
 
 /// The characters of markup, which services add, drop or escape.
 const MARKUP: &str = "*_~`\\";
@@ -24,6 +25,13 @@ impl Letters {
 
     pub fn count(&self) -> usize {
         self.0.len()
+    }
+
+    /// Their count and one byte of their digest. That is enough to recognise an expected text, and
+    /// too little to work the text out. `None` if there are no letters.
+    pub fn fingerprint(&self) -> Option<String> {
+        let digest = Sha256::digest(String::from_iter(&self.0));
+        (self.count() > 0).then(|| format!("{} {}", self.count(), digest[0]))
     }
 
     /// Whether these are the last letters of `other`.
