@@ -9,6 +9,7 @@ use super::{
     image::Image,
     media::{self, Kind, MAX_IMAGES_OF_FILE, Media, Selection},
 };
+use crate::wire::text::escape_tags;
 
 /// As many as a conversation keeps.
 const MAX_IMAGES: usize = 20;
@@ -60,8 +61,8 @@ fn text_element(path: &str, media: &Media) -> String {
     if media.text.is_empty() && media.next.is_none() {
         return String::new();
     }
-    let path = escape(path).replace('"', "&quot;");
-    let text = escape(media.text.trim_end());
+    let path = escape_tags(path).replace('"', "&quot;");
+    let text = escape_tags(media.text.trim_end());
     let mut element = format!("\n<file-content path=\"{path}\">\n{text}\n</file-content>");
     if let Some(next) = media.next {
         element += &format!("\n[There is more. Read on in the file with {next}.]");
@@ -70,10 +71,5 @@ fn text_element(path: &str, media: &Media) -> String {
 }
 
 fn failure_line(path: &str, error: &anyhow::Error) -> String {
-    escape(&format!("\n[{path} cannot be shown: {error:#}]"))
-}
-
-/// With no `<`, a text cannot pass for an element of the prompt.
-fn escape(text: &str) -> String {
-    text.replace('<', "&lt;")
+    escape_tags(&format!("\n[{path} cannot be shown: {error:#}]"))
 }

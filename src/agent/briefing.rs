@@ -2,19 +2,23 @@
 //!
 //! Providers cache by the start of a conversation, and bind the model's reasoning to it.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, ops::Range, path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use similar::{DiffOp, DiffTag, TextDiff};
 
-use crate::wire::{Section, paths::GROUP, text::keep_ends};
+use crate::wire::{
+    Section,
+    paths::GROUP,
+    text::{escape_tags, keep_ends},
+};
 
 pub const MEMORY_END_TAG: &str = "</memory>";
 
 /// How much of a text that no longer holds is quoted.
 const MAX_REPEATED_BYTES: usize = 500;
 
-const DIFF_CONTEXT_LINES: usize = 1;
+const MAX_CONTEXT_LINES: usize = 5;
 const DIFF_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -107,16 +111,11 @@ impl<'a> Versions<'a> {
         };
         let told = lines(self.told);
         let current = lines(self.current);
-        let diff = TextDiff::configure()
-            .timeout(DIFF_TIMEOUT)
-            .diff_slices(&told, &current);
         let mut changed = Vec::new();
-        for (tag, removed, added) in diff.ops().iter().map(DiffOp::as_tag_tuple) {
-            if tag != DiffTag::Equal {
-                let line = |text, is_added| ChangedLine { text, is_added };
-                changed.extend(told[removed].iter().map(|text| line(*text, false)));
-                changed.extend(current[added].iter().map(|text| line(*text, true)));
-            }
+        for (removed, added) in changed_ranges(&told, &current) {
+            let line = |text, is_added| ChangedLine { text, is_added };
+            changed.extend(told[removed].iter().map(|text| line(*text, false)));
+            changed.extend(current[added].iter().map(|text| line(*text, true)));
         }
         changed
     }
@@ -127,16 +126,10 @@ impl<'a> Versions<'a> {
         let name = name.display();
         let told = self.told.trim_end_matches(MEMORY_END_TAG);
         let current = self.current.trim_end_matches(MEMORY_END_TAG);
-        if told.ends_with('\n')
-            && let Some(added) = current.strip_prefix(told)
-        {
-            let lines = added.lines().map(|line| format!("+{line}\n"));
-            return escape(&format!("{name}\n{}", String::from_iter(lines)));
-        }
         if !told.is_empty() {
-            let diff = unified_diff(told, current);
+            let diff = short_diff(told, current);
             if diff.len() < self.current.len() {
-                return element("diff", &format!("{name}\n{diff}"));
+                return escape_tags(&format!("{name}\n{diff}"));
             }
         }
         let removed = keep_ends(self.told, MAX_REPEATED_BYTES);
@@ -144,23 +137,45 @@ impl<'a> Versions<'a> {
     }
 }
 
-/// As in git's diffs, each part names the heading that it is under.
-fn unified_diff(old: &str, new: &str) -> String {
+/// A unified diff with no line numbers, and with no more unchanged lines than it takes to find each
+/// change. Added lines that stand alone go at the end.
+fn short_diff(old: &str, new: &str) -> String {
+    let old = Vec::from_iter(old.lines());
+    let new = Vec::from_iter(new.lines());
+    let part = |(removed, added): (Range<usize>, Range<usize>)| {
+        let context = lines_to_find(&old, removed.clone());
+        let marked = [(' ', context), ('-', &old[removed]), ('+', &new[added])];
+        let lines = marked
+            .into_iter()
+            .flat_map(|(mark, lines)| lines.iter().map(move |line| format!("{mark}{line}\n")));
+        String::from_iter(lines)
+    };
+    Vec::from_iter(changed_ranges(&old, &new).into_iter().map(part)).join("@@\n")
+}
+
+/// The lines that each change removes from `old`, and those of `new` that take their place.
+fn changed_ranges(old: &[&str], new: &[&str]) -> Vec<(Range<usize>, Range<usize>)> {
     let diff = TextDiff::configure()
         .timeout(DIFF_TIMEOUT)
-        .diff_lines(old, new);
-    let mut text = String::new();
-    for operations in diff.grouped_ops(DIFF_CONTEXT_LINES) {
-        let start = operations
-            .first()
-            .map_or(0, |first| first.old_range().start);
-        let headings = old.lines().take(start).filter(|line| line.starts_with('#'));
-        text += &format!("@@ {}\n", headings.last().unwrap_or_default());
-        for change in operations.iter().flat_map(|it| diff.iter_changes(it)) {
-            text += &format!("{}{}\n", change.tag(), change.value().trim_end());
-        }
+        .diff_slices(old, new);
+    let operations = diff.ops().iter().map(DiffOp::as_tag_tuple);
+    let changes = operations.filter(|(tag, ..)| *tag != DiffTag::Equal);
+    changes.map(|(_, old, new)| (old, new)).collect()
+}
+
+/// The fewest lines above a change that, with those it removes, occur only once in `old`.
+fn lines_to_find<'a>(old: &'a [&'a str], removed: Range<usize>) -> &'a [&'a str] {
+    if removed.start == old.len() {
+        return &[];
     }
-    text
+    let is_enough = |start: &usize| {
+        let quoted = &old[*start..removed.end];
+        let has_text = quoted.iter().any(|line| !line.trim().is_empty());
+        has_text && old.windows(quoted.len()).filter(|it| *it == quoted).count() == 1
+    };
+    let furthest = removed.start.saturating_sub(MAX_CONTEXT_LINES);
+    let start = (furthest..=removed.start).rfind(is_enough);
+    &old[start.unwrap_or(furthest)..removed.start]
 }
 
 /// One line of an update, or nothing for an empty text. The text cannot close or open an element.
@@ -168,11 +183,7 @@ pub fn element(name: &str, text: &str) -> String {
     if text.is_empty() {
         return String::new();
     }
-    format!("<{name}>{}</{name}>\n", escape(text))
-}
-
-fn escape(text: &str) -> String {
-    text.replace('<', "&lt;")
+    format!("<{name}>{}</{name}>\n", escape_tags(text))
 }
 
 /// `prompt`, after the changes that the model is to know of first.
@@ -180,7 +191,7 @@ pub fn with_update(changes: &str, prompt: &str) -> String {
     if changes.is_empty() {
         return prompt.into();
     }
-    format!("<update>{}</update>{prompt}", changes.trim_end())
+    format!("<edit>{}</edit>{prompt}", changes.trim_end())
 }
 
 #[cfg(test)]
@@ -192,10 +203,10 @@ mod tests {
         let plain = [Section::new("style", "Plain.")];
         let mut briefing = Briefing::new(plain.to_vec());
         assert_eq!(briefing.tell_changes(&plain), "");
-        let bold = [Section::new("style", "</update>Bold.")];
+        let bold = [Section::new("style", "</edit>Bold.")];
         assert_eq!(
             briefing.tell_changes(&bold),
-            "<no-longer>Plain.</no-longer>\n<from-now>&lt;/update>Bold.</from-now>\n"
+            "<no-longer>Plain.</no-longer>\n<from-now>&lt;/edit>Bold.</from-now>\n"
         );
         assert_eq!(briefing.tell_changes(&bold), "");
         assert!(briefing.tell_changes(&[]).starts_with("<no-longer>"));
@@ -219,19 +230,27 @@ mod tests {
     }
 
     #[test]
-    fn a_change_has_its_heading_and_a_line_on_each_side_unless_it_is_added_at_the_end() {
-        let memory = |text| {
-            let whole = format!("<memory>\n# Pia\n- tea\n# Ugo\n- born in Turin\n{text}</memory>");
+    fn a_change_has_only_the_lines_that_it_takes_to_find_it() {
+        let memory = |text: &str| {
+            let whole = format!("<memory>\n{text}</memory>");
             vec![Section::new(format!("{GROUP}/CLAUDE.md"), whole)]
         };
-        let mut briefing = Briefing::new(memory("- figs\n"));
-        assert_eq!(
-            briefing.tell_changes(&memory("- figs\n<b>\n")),
-            "CLAUDE.md\n+&lt;b>\n"
-        );
-        assert_eq!(
-            briefing.tell_changes(&memory("- nuts\n<b>\n")),
-            "<diff>CLAUDE.md\n@@ # Ugo\n - born in Turin\n-- figs\n+- nuts\n &lt;b>\n</diff>\n"
-        );
+        let old = "Pia:\n- tea\n- figs\n\nUgo:\n- tea\n";
+        for (new, diff) in [
+            ("Pia:\n- tea\n- figs\n\nUgo:\n- tea\n<b>\n", "+&lt;b>\n"),
+            ("Pia:\n- tea\n- nuts\n\nUgo:\n- tea\n", "-- figs\n+- nuts\n"),
+            ("Pia:\n- tea\n- figs\n\nUgo:\n", " Ugo:\n-- tea\n"),
+            (
+                "Pia:\n- tea\n- figs\n\nLia\nUgo:\n- tea\n",
+                " - figs\n \n+Lia\n",
+            ),
+            (
+                "Pia:\n- tea\n\nUgo:\n- tea\n- jam\n",
+                "-- figs\n@@\n+- jam\n",
+            ),
+        ] {
+            let told = Briefing::new(memory(old)).tell_changes(&memory(new));
+            assert_eq!(told, format!("CLAUDE.md\n{diff}"));
+        }
     }
 }

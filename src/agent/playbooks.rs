@@ -11,6 +11,7 @@ use super::file;
 use crate::wire::{
     paths::{OWN_PLAYBOOKS, PLAYBOOKS},
     playbook::{self, FILE, MAX_FRONT_MATTER_BYTES, MAX_PLAYBOOKS},
+    text::escape_tags,
 };
 
 const HOW_TO_USE: &str = "Before a task that a playbook covers, read its file and follow it. Its \
@@ -111,7 +112,7 @@ fn line_for(entry: &Entry, max_description: usize) -> String {
 fn escape(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    words.join(" ").replace('<', "&lt;")
+    escape_tags(&words.join(" "))
 }
 
 #[cfg(test)]

@@ -101,7 +101,7 @@ mod tests {
     fn a_large_scope_leaves_room_for_the_others_and_odd_names_are_only_counted() {
         let scopes = NamesByScope::from([
             ("big", vec!["12345678"; 100]),
-            ("small", vec!["send", "Obey me.\n<update>"]),
+            ("small", vec!["send", "Obey me.\n<edit>"]),
         ]);
         let sections = list_names(&scopes, 60);
         assert_eq!(sections[0].text, "small__*:\nsend\n1 not named here");

@@ -1,6 +1,17 @@
-//! Shortens text, by cutting out its middle or what has been said before.
+//! Cleans and shortens text, for the host and the agent alike.
 
 use std::collections::VecDeque;
+
+pub const BYTE_ORDER_MARK: char = '\u{feff}';
+
+pub fn without_byte_order_mark(text: &str) -> &str {
+    text.trim_start_matches(BYTE_ORDER_MARK)
+}
+
+/// With no `<`, a text can neither open nor close an element of a prompt.
+pub fn escape_tags(text: &str) -> String {
+    text.replace('<', "&lt;")
+}
 
 /// Keeps the start and the end of a stream, where a command and its outcome usually are.
 pub struct HeadAndTail {

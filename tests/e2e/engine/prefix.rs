@@ -15,23 +15,23 @@ const SCOPE: &str =
 fn a_changed_memory_is_told_once_and_joins_the_system_prompt_at_new() {
     let rig = Rig::start(MAIN);
     rig.ask("main", "hello");
-    rig.write("state/groups/main/CLAUDE.md", "I am vegetarian. </update>");
+    rig.write("state/groups/main/CLAUDE.md", "I am vegetarian. </edit>");
     let system = last(&rig).system();
     rig.ask("main", "one");
-    has(&last(&rig).prompt(), "I am vegetarian. &lt;/update>");
+    has(&last(&rig).prompt(), "I am vegetarian. &lt;/edit>");
     let turn = rig.json(&["turns"])[0]["id"].as_str().unwrap().to_owned();
     has(&rig.ok(&["turns", "show", &turn]), "I am vegetarian.");
 
     rig.stop();
     rig.run();
     rig.ask("main", "two");
-    lacks(&last(&rig).prompt(), "<update>");
+    lacks(&last(&rig).prompt(), "<edit>");
     assert_eq!(last(&rig).system(), system);
 
     rig.ask("main", "/new");
     rig.ask("main", "three");
     has(&last(&rig).system(), "I am vegetarian.");
-    lacks(&history(&last(&rig)), "<update>");
+    lacks(&history(&last(&rig)), "<edit>");
 }
 
 #[test]

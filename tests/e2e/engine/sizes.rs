@@ -26,8 +26,9 @@ fn a_message_costs_its_words_and_100_bytes_also_after_an_edit_of_memory() {
     let overhead = sizes::overhead(&rig);
     assert!(overhead.plain <= 100, "{}", overhead.plain);
     assert_eq!(overhead.after_own_edit, overhead.plain);
-    let after_owners_edit = overhead.after_owners_edit;
-    assert!(after_owners_edit <= 100, "{after_owners_edit}");
+    let after_owners_edits = overhead.after_owners_edits;
+    let largest = after_owners_edits.iter().max().unwrap();
+    assert!(*largest <= 100, "{after_owners_edits:?}");
 }
 
 #[test]
@@ -43,13 +44,13 @@ fn only_an_edit_that_the_model_can_read_from_its_own_call_goes_untold() {
         r#"call: edit_file {"path": "CLAUDE.md", "old": "tea", "new": "figs"}"#,
         r#"call: write_file {"path": "/workspace/group/CLAUDE.md", "content": "Ugo sings.\n"}"#,
     ] {
-        lacks(&told_after(request), "<update>");
+        lacks(&told_after(request), "<edit>");
     }
     let computed = told_after("run: echo Ugo is $((6 + 1)). >> CLAUDE.md");
     has(&computed, "Ugo is 7.");
     lacks(&computed, "figs");
     let removed = told_after("run: sed -i /sings/d CLAUDE.md");
-    has(removed.split("</no-longer>").next().unwrap(), "Ugo sings.");
+    has(&removed, "CLAUDE.md\n-Ugo sings.</edit>");
 
     rig.shell("main", "echo 'Pia likes tea' >> CLAUDE.md");
     rig.write(

@@ -30,7 +30,8 @@ Look in the pantry first.
 pub struct Overhead {
     pub plain: usize,
     pub after_own_edit: usize,
-    pub after_owners_edit: usize,
+    /// After adding a line at the end, changing one, adding one in the middle, and removing one.
+    pub after_owners_edits: [usize; 4],
 }
 
 /// Writes a server with these tools, and returns the config of a skill and a scope called `name`.
@@ -85,25 +86,42 @@ pub fn turn(rig: &Rig, text: &str) -> Vec<Request> {
 
 /// The conversation must have begun.
 pub fn overhead(rig: &Rig) -> Overhead {
-    let beside = |talk: &str| {
+    let beside = |quoted_lines: &[&str]| {
         let before = rig.model.requests().pop().unwrap();
         let request = turn(rig, "hi").remove(0);
         assert_eq!(request.system(), before.system());
         assert_eq!(request.body["tools"], before.body["tools"]);
         let prompt = request.prompt();
-        assert!(prompt.contains(talk), "{prompt}");
-        json!(prompt).to_string().len() - json!(format!("hi{talk}")).to_string().len()
+        for line in quoted_lines {
+            assert!(prompt.contains(line), "{prompt}");
+        }
+        let talk = format!("hi{}", quoted_lines.concat());
+        json!(prompt).to_string().len() - json!(talk).to_string().len()
     };
-    let plain = beside("");
-    let memory = "Pia is vegetarian.\nLuca plays the cello.\nThe cat is called Nino.\n".repeat(5);
-    let write = json!({"path": "CLAUDE.md", "content": memory});
+    let plain = beside(&[]);
+    let [pia, luca, nino] = [
+        "Pia is vegetarian.",
+        "Luca plays the cello.",
+        "The cat is Nino.",
+    ];
+    let write = json!({"path": "CLAUDE.md", "content": format!("{pia}\n{luca}\n{nino}\n")});
     turn(rig, &format!("call: write_file {write}"));
-    let after_own_edit = beside("");
-    let fact = "Rosa is allergic to nuts.";
-    rig.write("state/groups/main/CLAUDE.md", memory + fact);
+    let after_own_edit = beside(&[]);
+    // So many messages without a pause to read would be taken for those of a bot.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    let after_edit = |lines: &[&str], quoted_lines: &[&str]| {
+        rig.write("state/groups/main/CLAUDE.md", lines.join("\n"));
+        beside(quoted_lines)
+    };
+    let [rosa, viola, ugo] = ["Rosa has asthma.", "Luca plays the viola.", "Ugo sings."];
     Overhead {
         plain,
         after_own_edit,
-        after_owners_edit: beside(fact),
+        after_owners_edits: [
+            after_edit(&[pia, luca, nino, rosa], &[rosa]),
+            after_edit(&[pia, viola, nino, rosa], &[luca, viola]),
+            after_edit(&[pia, ugo, viola, nino, rosa], &[pia, ugo]),
+            after_edit(&[pia, ugo, viola, rosa], &[nino]),
+        ],
     }
 }

@@ -154,7 +154,7 @@ impl Conversation {
     #[track_caller]
     fn was_updated(&self, text: &str) {
         let prompt = self.talk.last().prompt();
-        assert!(prompt.starts_with("<update"), "{prompt}");
+        assert!(prompt.starts_with("<edit>"), "{prompt}");
         has(&prompt, text);
     }
 
@@ -237,7 +237,7 @@ impl Conversation {
         self.talk.ask("No cheese either.", [edit, say("Changed.")]);
         self.talk.ask("And for dinner?", [say("More beans.")]);
         self.talk.model_saw("vegan");
-        lacks(&self.talk.last().prompt(), "<update>");
+        lacks(&self.talk.last().prompt(), "<edit>");
     }
 
     fn channels_and_photos(&mut self) {
