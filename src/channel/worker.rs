@@ -14,7 +14,7 @@ use crate::{
     domain::text::clip,
     platform::{limits::limit_address_space, memory::release_memory},
     policy::jq::Filter,
-    wire::json::repair,
+    wire::{json::repair, text::without_byte_order_mark},
 };
 
 const MAX_OUTPUTS: usize = 200_000;
@@ -151,9 +151,7 @@ fn unreadable(format: &str, text: &str, cause: &str) -> String {
 }
 
 fn decode_json(text: &str) -> Result<Vec<Val>, String> {
-    const BYTE_ORDER_MARK: char = '\u{feff}';
-
-    let json = repair(text.trim_start_matches(BYTE_ORDER_MARK).as_bytes());
+    let json = repair(without_byte_order_mark(text).as_bytes());
     match read::parse_many(json.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(values) if values.is_empty() => Err("there is no value".into()),
         Ok(values) => Ok(values),

@@ -10,6 +10,8 @@ use yaml_rust2::{
     scanner::{Marker, TScalarStyle},
 };
 
+use super::text::without_byte_order_mark;
+
 pub const FILE: &str = "SKILL.md";
 
 /// The most that a group has from its config, and also the most of its own that are listed.
@@ -94,7 +96,7 @@ pub fn parse(text: &str, folder: &str) -> Result<FrontMatter, Mistake> {
 
 /// The lines before the closing fence. The opening one stays, so that their numbers do too.
 fn find_front_matter(text: &str) -> Result<Vec<String>, Mistake> {
-    let text = text.trim_start_matches('\u{feff}');
+    let text = without_byte_order_mark(text);
     let start = &text[..text.floor_char_boundary(MAX_FRONT_MATTER_BYTES)];
     let start = start.replace("\r\n", "\n");
     let mut lines: Vec<String> = start.split(['\n', '\r']).map(String::from).collect();

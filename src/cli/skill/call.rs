@@ -13,7 +13,7 @@ use crate::{
     domain::{names::Name, redact},
     mcp::RawJson,
     tools::{OperatorCall, result},
-    wire::json::repair,
+    wire::{json::repair, text::without_byte_order_mark},
 };
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         "-" => io::read_to_string(io::stdin()).context("cannot read the standard input")?,
         _ => args.arguments,
     };
-    let arguments = serde_json::from_str(json.trim_start_matches('\u{feff}'))
+    let arguments = serde_json::from_str(without_byte_order_mark(&json))
         .context(r#"the arguments must be one JSON object, such as '{"path": "notes.txt"}'"#)?;
     let call = OperatorCall {
         tool: args.tool,

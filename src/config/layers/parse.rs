@@ -10,11 +10,10 @@ use super::{
     syntax::{EntrySpan, Parsed, Spans, Syntax},
     toml_syntax,
 };
-use crate::platform::files::open_without_blocking;
+use crate::{platform::files::open_without_blocking, wire::text::without_byte_order_mark};
 
 const MAX_FILE_MIB: u64 = 16;
 const MAX_FILE_BYTES: u64 = MAX_FILE_MIB << 20;
-const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// Reads a regular file as text, without a byte order mark and with Unix line ends.
 pub fn read_text(path: &Path) -> io::Result<String> {
@@ -31,7 +30,7 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     }
     let text = String::from_utf8(bytes)
         .map_err(|error| io::Error::other(format!("it is not UTF-8: {error}")))?;
-    let text = text.trim_start_matches(BYTE_ORDER_MARK);
+    let text = without_byte_order_mark(&text);
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 

@@ -8,9 +8,10 @@ use jsonc_parser::{ParseOptions, parse_to_serde_value};
 use regex::Regex;
 use serde_json::{Map, Value};
 
+use crate::wire::text::BYTE_ORDER_MARK;
+
 const URL_KEYS: [&str; 3] = ["url", "serverUrl", "httpUrl"];
 const CODE_FENCE: &str = "```";
-const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// A line that stands for the reader's other servers.
 static ELLIPSIS_LINE: LazyLock<Regex> = LazyLock::new(|| {
