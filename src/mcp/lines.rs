@@ -12,6 +12,7 @@ use tokio::{
 use super::{
     connection::{Connection, ID_SEARCH_SIZE},
     inline_files::without_largest,
+    polling::Polling,
 };
 
 /// The size limit for one message from a server, on any transport.
@@ -34,9 +35,11 @@ pub async fn run(
     outgoing: mpsc::Receiver<String>,
     connection: &Connection,
 ) -> String {
+    let polling = Polling::default();
     let result = tokio::select! {
-        result = read_lines(from_server, connection) => result,
-        result = write_lines(to_server, outgoing) => result,
+        result = read_lines(from_server, connection, &polling) => result,
+        result = write_lines(to_server, outgoing, &polling) => result,
+        never = polling.run() => match never {},
     };
     match result {
         Ok(()) => "it closed its output".into(),
@@ -48,6 +51,7 @@ pub async fn run(
 async fn write_lines(
     mut to_server: impl AsyncWrite + Unpin,
     mut outgoing: mpsc::Receiver<String>,
+    polling: &Polling,
 ) -> io::Result<()> {
     while let Some(mut batch) = outgoing.recv().await {
         while batch.len() < CHUNK_SIZE
@@ -57,6 +61,7 @@ async fn write_lines(
         }
         to_server.write_all(batch.as_bytes()).await?;
         to_server.flush().await?;
+        polling.note_message();
     }
     Ok(())
 }
@@ -64,6 +69,7 @@ async fn write_lines(
 async fn read_lines(
     mut from_server: impl AsyncRead + Unpin,
     connection: &Connection,
+    polling: &Polling,
 ) -> io::Result<()> {
     let mut buffer = BytesMut::new();
     // The buffer has no newline before this position.
@@ -79,6 +85,7 @@ async fn read_lines(
         if from_server.read_buf(&mut buffer).await? == 0 {
             return Ok(());
         }
+        polling.note_message();
         while let Some(newline) = memchr(b'\n', &buffer[search_from..]) {
             let mut line = buffer.split_to(search_from + newline + 1).freeze();
             search_from = 0;

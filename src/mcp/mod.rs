@@ -16,6 +16,7 @@ mod inline_files;
 mod lines;
 pub mod oauth;
 mod pending;
+mod polling;
 pub mod process;
 pub mod protocol;
 mod remote;

@@ -1,6 +1,10 @@
 //! The audit trail. Entries are written in batches, so that a tool call never waits for the disk.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -25,6 +29,9 @@ const MAX_SEARCHED: usize = 8192;
 
 /// How long a batch is collected before it is written.
 const BATCH_TIME: Duration = Duration::from_millis(50);
+
+/// A large batch takes milliseconds, for which it must not take a processor from the calls.
+const ENTRIES_BETWEEN_YIELDS: usize = 32;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -71,8 +78,13 @@ impl Store {
     pub async fn flush_audit(&self) -> usize {
         let batch = self.audit_buffer().take();
         self.run_with_retry(move |db| {
-            for entry in &batch {
+            let began = Instant::now();
+            for (count, entry) in (1..).zip(&batch) {
                 db.insert_audit_entry(entry)?;
+                // On a busy machine this thread must still keep up, so it yields only for a time.
+                if count % ENTRIES_BETWEEN_YIELDS == 0 && began.elapsed() < BATCH_TIME {
+                    thread::yield_now();
+                }
             }
             Ok(batch.len())
         })

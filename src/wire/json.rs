@@ -3,9 +3,9 @@
 //! A program that cuts an emoji in two leaves half a UTF-16 surrogate pair, or half a UTF-8
 //! sequence. None of our parsers accepts either.
 
-use std::{borrow::Cow, ops::Range};
+use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
-use memchr::memmem;
+use memchr::memmem::Finder;
 
 /// The length of an escape such as `\u00e4`.
 const ESCAPE_BYTES: usize = 6;
@@ -42,7 +42,8 @@ pub fn utf8_lossy(bytes: &[u8]) -> Cow<'_, str> {
 pub fn lone_surrogates(json: &str) -> impl Iterator<Item = (Range<usize>, Surrogate)> {
     let json = json.as_bytes();
     // These searches do not stop at other escapes, of which a large result may be full.
-    let starts = memmem::find_iter(json, br"\ud").chain(memmem::find_iter(json, br"\uD"));
+    static FINDERS: LazyLock<[Finder; 2]> = LazyLock::new(|| [br"\ud", br"\uD"].map(Finder::new));
+    let starts = FINDERS.iter().flat_map(|finder| finder.find_iter(json));
     starts.filter_map(move |start| {
         let end = start + ESCAPE_BYTES;
         let surrogate = surrogate_at(json, start)?;
