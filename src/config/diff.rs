@@ -1,6 +1,6 @@
 //! The difference between two configs. `plan` prints it and the reconciler applies it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt::Display, sync::Arc};
 
 use super::desired::{Channel, Desired, Group, Process, Schedule, Server, Settings};
 use crate::domain::names::{BridgeId, Name, ServiceId};
@@ -64,6 +64,14 @@ pub fn diff(old: &Desired, new: &Desired) -> Diff {
     }
 }
 
+fn describe<K: Display, T>(kind: &str, changes: &Changes<K, T>) -> impl Iterator<Item = String> {
+    changes.iter().map(move |(name, change)| match change {
+        Change::Start(_) => format!("{kind} {name} added"),
+        Change::Restart { .. } => format!("{kind} {name} changed"),
+        Change::Stop(_) => format!("{kind} {name} removed"),
+    })
+}
+
 impl Diff {
     /// How many things change.
     pub fn count(&self) -> usize {
@@ -73,6 +81,17 @@ impl Diff {
             + self.channels.len()
             + self.groups.len()
             + self.schedules.len()
+    }
+
+    /// Each thing that changes, as in "group family added".
+    pub fn describe(&self) -> impl Iterator<Item = String> {
+        let settings = self.settings.iter().map(|_| "settings changed".to_owned());
+        settings
+            .chain(describe("service", &self.services))
+            .chain(describe("skill", &self.bridges))
+            .chain(describe("channel", &self.channels))
+            .chain(describe("group", &self.groups))
+            .chain(describe("schedule", &self.schedules))
     }
 
     /// `old` after these changes. Whatever did not change keeps its `Arc`.

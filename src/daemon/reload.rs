@@ -10,13 +10,15 @@ use crate::{
     config::{
         self, Loaded, Source,
         desired::{Desired, Settings},
-        diff::needs_restart,
+        diff::{Diff, needs_restart},
         live::{ConfigStatus, ReloadOutcome},
     },
     domain::{audit::AuditKind, clock::Clock, redact},
     platform::{memory::release_memory, systemd},
     store::Store,
 };
+
+const MAX_NAMED_CHANGES: usize = 10;
 
 pub struct ConfigFollower {
     pub source: Source,
@@ -72,17 +74,17 @@ impl ConfigFollower {
         let (loaded, status) =
             tokio::task::spawn_blocking(move || load_for_running_daemon(source, &running)).await?;
         self.watcher.follow(&loaded, load_began);
-        let changes = reconciler.apply(&loaded.into_desired()?).await?.count();
+        let diff = reconciler.apply(&loaded.into_desired()?).await?;
         let outcome = ReloadOutcome {
-            changes,
+            changes: diff.count(),
             warnings: status.warnings.clone(),
             needs_restart: status.needs_restart.clone(),
         };
-        self.note_success(status, changes);
+        self.note_success(status, &diff);
         Ok(outcome)
     }
 
-    fn note_success(&self, mut status: ConfigStatus, changes: usize) {
+    fn note_success(&self, mut status: ConfigStatus, diff: &Diff) {
         let before = self.status.borrow().clone();
         for warning in status
             .warnings
@@ -98,14 +100,15 @@ impl ConfigFollower {
             );
         }
         status.reloads = before.reloads;
+        let changes = diff.count();
         if changes > 0 {
-            tracing::info!(changes, "reloaded");
-            self.store.audit(
-                "",
-                AuditKind::Reload,
-                "applied",
-                &format!("{changes} changed"),
-            );
+            let mut named = Vec::from_iter(diff.describe().take(MAX_NAMED_CHANGES));
+            if changes > named.len() {
+                named.push(format!("and {} more", changes - named.len()));
+            }
+            let what = named.join(", ");
+            tracing::info!(changes, what, "reloaded");
+            self.store.audit("", AuditKind::Reload, "applied", &what);
             status.reloads += 1;
         } else {
             status.loaded = before.loaded;

@@ -30,6 +30,14 @@ fn await_groups(rig: &Rig, wanted: &[&str]) {
 }
 
 #[test]
+fn the_log_says_what_a_reload_has_changed() {
+    let rig = Rig::start("[groups.a]\n[groups.b]");
+    rig.reconfigure("[groups.b]\ntrigger = false\n[groups.c]");
+    let detail = &rig.audit("reload")[0]["detail"];
+    assert_eq!(detail, "group a removed, group b changed, group c added");
+}
+
+#[test]
 fn an_edit_applies_however_it_is_made() {
     let rig = Rig::start("include = ['conf.d/*.toml']\n[groups.a]");
     fs::write(
