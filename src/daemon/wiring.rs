@@ -18,6 +18,7 @@ use crate::{
             config::ConfigApi,
             connect::ConnectApi,
             control::ControlApi,
+            doctor::DoctorApi,
             groups::GroupsApi,
             history::HistoryApi,
             login::LoginApi,
@@ -268,12 +269,17 @@ pub fn wire(source: Source, settings: Arc<Settings>, store: Store, reloader: Rel
             has_daemon: true,
         }
         .routes(),
-        ConfigApi {
+        DoctorApi {
             source,
+            config: config.clone(),
+            sandbox_servers,
+            status: status.clone(),
+        }
+        .routes(),
+        ConfigApi {
             config: config.clone(),
             reloader,
             registration,
-            sandbox_servers,
         }
         .routes(),
         ConnectApi {

@@ -1,4 +1,4 @@
-//! The running config: reading it, reloading it, and checking it against the machine.
+//! The running config: reading it, reloading it, and taking a registered group out of it.
 
 use std::sync::Arc;
 
@@ -9,7 +9,6 @@ use axum::{
     response::IntoResponse,
     routing::{get, post},
 };
-use tokio::runtime::Handle;
 
 use super::extract::JsonBody;
 use crate::{
@@ -18,20 +17,14 @@ use crate::{
         paths,
         types::{Assistant, Unregister},
     },
-    config::{
-        Source,
-        live::{LiveConfig, ReloadOutcome, Reloader},
-    },
-    doctor::{self, Check},
-    tools::{Registration, SandboxServers},
+    config::live::{LiveConfig, ReloadOutcome, Reloader},
+    tools::Registration,
 };
 
 pub struct ConfigApi {
-    pub source: Source,
     pub config: LiveConfig,
     pub reloader: Reloader,
     pub registration: Registration,
-    pub sandbox_servers: Arc<SandboxServers>,
 }
 
 type Api = State<Arc<ConfigApi>>;
@@ -43,7 +36,6 @@ impl ConfigApi {
             .route(paths::CONFIG, get(merged_config))
             .route(paths::RELOAD, post(reload))
             .route(paths::UNREGISTER, post(unregister))
-            .route(paths::DOCTOR, get(run_doctor))
             .with_state(Arc::new(self))
     }
 }
@@ -80,15 +72,4 @@ async fn unregister(
         .await
         .map(Json)
         .map_err(ApiError::refused)
-}
-
-async fn run_doctor(State(api): Api) -> ApiResult<Json<Vec<Check>>> {
-    let failures = api.sandbox_servers.failures(&api.config.get());
-    // It reads the whole database and walks every mount, so it gets a thread of its own.
-    let checks = tokio::task::spawn_blocking(move || {
-        Handle::current().block_on(doctor::examine(&api.source, doctor::Daemon::ThisProcess))
-    });
-    let mut checks = checks.await.map_err(anyhow::Error::from)?;
-    doctor::sandbox_servers::add_failures(&mut checks, failures);
-    Ok(Json(checks))
 }

@@ -5,6 +5,7 @@ pub mod chat;
 pub mod config;
 pub mod connect;
 pub mod control;
+pub mod doctor;
 pub mod extract;
 pub mod groups;
 pub mod history;
