@@ -171,6 +171,9 @@ async fn print_history(name: &str, mut query: TaskQuery, global: &Global) -> Res
 }
 
 fn outcome(run: &Run) -> String {
-    run.outcome
-        .map_or_else(|| "running".into(), |outcome| outcome.to_string())
+    match run.outcome {
+        None => "running".into(),
+        Some(_) if run.unsent => "not sent".into(),
+        Some(outcome) => outcome.to_string(),
+    }
 }

@@ -69,6 +69,8 @@ pub struct Run {
     /// Absent while it waits or runs.
     pub outcome: Option<Outcome>,
     pub error: Option<String>,
+    /// What it said has not reached its chat: that still waits, or was set aside.
+    pub unsent: bool,
 }
 
 fn read_task(row: &Row) -> rusqlite::Result<Task> {
@@ -207,12 +209,19 @@ impl Db<'_> {
 
     /// A task's latest runs, newest first.
     pub fn runs(&self, name: &str, limit: u32) -> Result<Vec<Run>> {
-        let sql = "SELECT time, outcome, error FROM inbox WHERE task = ? ORDER BY id DESC LIMIT ?";
+        // One transaction settles a run and queues its message, so the two have the same time.
+        let sql = "SELECT time, outcome, error, outcome IS 'answered' AND EXISTS (
+                       SELECT 1 FROM outbox WHERE outcome IS NULL
+                           AND chat = inbox.chat AND created = inbox.handled
+                       UNION ALL SELECT 1 FROM outbox WHERE outcome = 'set aside'
+                           AND chat = inbox.chat AND created = inbox.handled)
+                   FROM inbox WHERE task = ? ORDER BY id DESC LIMIT ?";
         self.all(sql, params![name, limit], |row| {
             Ok(Run {
                 due: time(row, 0)?,
                 outcome: optional_parsed(row, 1)?,
                 error: row.get(2)?,
+                unsent: row.get(3)?,
             })
         })
     }

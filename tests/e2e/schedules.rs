@@ -44,6 +44,24 @@ fn an_occurrence_runs_once_even_across_a_crash() {
 }
 
 #[test]
+fn a_run_is_shown_as_not_sent_until_its_chat_has_it() {
+    let pills = schedule("pills", "cron = '0 9 1 1 *'\ntext = 'Time for your pills.'");
+    let rig = Rig::start(&format!("{HOME}{pills}"));
+    rig.write("chat/fail", "");
+    rig.ok(&["tasks", "run", "pills"]);
+    until("the run to wait", || {
+        rig.ok(&["tasks"]).contains("not sent")
+    });
+    assert_eq!(history(&rig, "pills")[0]["unsent"], true);
+
+    std::fs::remove_file(rig.path("chat/fail")).unwrap();
+    until("the run to be sent", || {
+        rig.ok(&["tasks"]).contains("answered")
+    });
+    assert_eq!(rig.sent("home"), ["Time for your pills."]);
+}
+
+#[test]
 fn a_schedule_does_not_overlap_itself() {
     let rig = Rig::start(&format!(
         "{HOME}{}",

@@ -180,6 +180,7 @@ fn past_run(frame: &Frame, run: &Run) -> Markup {
             (frame.time(run.due)) " "
             @match run.outcome {
                 None => (badge(Tone::Busy, "waiting")),
+                Some(_) if run.unsent => (badge(Tone::Bad, "not sent")),
                 Some(Outcome::Answered) => (badge(Tone::Good, "done")),
                 Some(outcome @ Outcome::SetAside) => (badge(Tone::Bad, outcome)),
                 Some(outcome) => (badge(Tone::Plain, outcome)),
