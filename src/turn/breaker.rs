@@ -65,6 +65,11 @@ impl Breaker {
         Admission::Start
     }
 
+    /// The turn that was admitted last has not started after all.
+    pub fn take_back_start(&mut self) {
+        self.starts.pop_back();
+    }
+
     /// Whether [`Self::note_backlog`] must be called before `row` is asked about again.
     pub fn is_holding(&self, row: &InboxRow) -> bool {
         let exchange = self.exchanges.get(&row.message.chat);

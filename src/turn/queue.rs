@@ -142,6 +142,9 @@ impl Queue {
                 };
                 if admission == Admission::Start {
                     admission = slow_loop::admit(&self.store, &head).await;
+                    if admission != Admission::Start {
+                        breaker.take_back_start();
+                    }
                 }
                 match admission {
                     Admission::WaitUntil(time) => wake_times.push(time),

@@ -50,10 +50,8 @@ pub async fn admit(store: &Store, row: &InboxRow) -> Admission {
         let talk = db.latest_talk(&group, &chat, TALK_LENGTH)?;
         if is_from_bot {
             let among_bots = since_last_person(db, latest_run(&talk))?;
-            return Ok(decide_for_bot(
-                among_bots,
-                had_bot_notice_lately(db, &chat)?,
-            ));
+            let was_flood_reported = is_flood(among_bots) && had_bot_notice_lately(db, &chat)?;
+            return Ok(decide_for_bot(among_bots, was_flood_reported));
         }
         Ok(decide(&talk, &sender))
     });
@@ -82,17 +80,20 @@ fn had_bot_notice_lately(db: &Db, chat: &ChatId) -> Result<bool> {
     Ok(said.iter().any(|text| text.contains(BOT_NOTICE)))
 }
 
+/// Bots that write this much push our replies and the notice out of what is looked at.
+fn is_flood(among_bots: &[Passage]) -> bool {
+    among_bots.len() >= TALK_LENGTH as usize
+}
+
 /// `talk` has only messages of bots and of ours.
-fn decide_for_bot(talk: &[Passage], had_notice_lately: bool) -> Admission {
-    // Bots that write much push our replies and the notice out of what is looked at.
-    let is_flood = talk.len() >= TALK_LENGTH as usize;
-    if talk.iter().any(is_bot_notice) || (is_flood && had_notice_lately) {
+fn decide_for_bot(talk: &[Passage], was_flood_reported: bool) -> Admission {
+    if talk.iter().any(is_bot_notice) || was_flood_reported {
         return Admission::KeepAsContext { notice: None };
     }
     let ours = talk.iter().filter(|message| is_ours(message)).count();
     // A reminder is no reply. Each reply needs a message of a bot, besides the one that waits now.
     let replies = ours.min((talk.len() - ours).saturating_sub(1));
-    if is_flood || replies >= MAX_REPLIES {
+    if is_flood(talk) || replies >= MAX_REPLIES {
         let notice = Some(BOT_NOTICE);
         return Admission::KeepAsContext { notice };
     }
@@ -235,7 +236,8 @@ mod tests {
             self.add(Some(sender), "hello", delay);
             let start = self.talk.len().saturating_sub(TALK_LENGTH as usize);
             let had_notice = self.talk.iter().any(is_bot_notice);
-            let answer = match decide_for_bot(&self.talk[start..], had_notice) {
+            let latest = &self.talk[start..];
+            let answer = match decide_for_bot(latest, is_flood(latest) && had_notice) {
                 Admission::KeepAsContext { notice } => notice?,
                 _ => "reply",
             };

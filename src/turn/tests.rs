@@ -45,6 +45,9 @@ mod signs;
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 
+/// Its service marks this sender as a bot.
+const BOT: &str = "bot";
+
 /// The group `a` has the chats `one` and `two`, and `b` has `three`.
 const GROUPS: &str = "groups.a.chats = ['chat:one', 'chat:two']\ngroups.b.chats = ['chat:three']";
 
@@ -136,6 +139,7 @@ impl Fixture {
             time: self.store.clock().now(),
             body: Body {
                 text: text.into(),
+                is_from_bot: sender == BOT,
                 ..Body::default()
             },
         };

@@ -119,3 +119,28 @@ async fn turns_past_sixty_a_minute_wait_and_none_is_dropped() {
     assert_eq!(fixture.runs()[60], "60000 a: 61");
     assert_eq!(fixture.sent("one").await, ["61"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_that_is_not_answered_uses_up_none_of_its_groups_turns() {
+    let mut fixture = Fixture::new(GROUPS);
+    fixture.start(async |assignment| answer(texts(&assignment)));
+    for number in 1..=12 {
+        fixture.say_as(BOT, "one", &number.to_string()).await;
+        sleep(MINUTE).await;
+    }
+    assert!(
+        fixture
+            .sent("one")
+            .await
+            .last()
+            .unwrap()
+            .contains("Only bots")
+    );
+    for number in 1..=100 {
+        fixture.say_as(BOT, "one", &number.to_string()).await;
+        sleep(Duration::from_millis(10)).await;
+    }
+    fixture.say_as("pia", "two", "hello").await;
+    sleep(Duration::from_millis(10)).await;
+    assert_eq!(fixture.sent("two").await, ["hello"]);
+}

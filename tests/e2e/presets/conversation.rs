@@ -217,3 +217,19 @@ fn a_voice_note_is_known_by_its_type_alone() {
         );
     }
 }
+
+#[test]
+fn a_sender_that_its_service_marks_as_a_bot_is_known_as_one() {
+    for preset in [MATRIX, TELEGRAM, SLACK, DISCORD] {
+        let service = Service::with_group(preset, "", "").started();
+        service.post([
+            json!({"text": "The build is green.", "bot": true}),
+            json!({"text": "Good news."}),
+        ]);
+        service.settle();
+        let sql = "SELECT group_concat(coalesce(body ->> 'is_from_bot', 0)) FROM inbox";
+        let database = service.database();
+        let marks: String = database.query_row(sql, [], |row| row.get(0)).unwrap();
+        assert_eq!(marks, "1,0", "{}", preset.name);
+    }
+}

@@ -15,7 +15,7 @@ def discord_read_messages(channelId, limit: int = 50):
         {
             "id": snowflake(m["id"]),
             "content": m["text"],
-            "author": {"id": m["sender"], "username": m["name"], "bot": m["own"]},
+            "author": {"id": m["sender"], "username": m["name"], "bot": m["own"] or m["bot"]},
             "timestamp": f"{utc(m):%Y-%m-%dT%H:%M:%S.000Z}",
             "attachments": int(bool(m["file"])),
             "embeds": 0,

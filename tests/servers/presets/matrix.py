@@ -29,6 +29,7 @@ def event(m):
         "sender": m["sender"],
         "timestamp_ms": int(m["time"] * 1000),
         "type": "m.room.message",
+        "msgtype": "m.notice" if m["bot"] else "m.file" if m["file"] else "m.text",
         "body": m["text"] or m["file"],
         "thread_id": m.get("thread"),
         "reply_to": m["reply_to"] and f"${m['reply_to']}",

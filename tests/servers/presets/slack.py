@@ -40,6 +40,7 @@ def row(m):
         "ThreadTs": m["reply_to"] and timestamp_of(m["chat"], m["reply_to"]),
         "Text": re.sub(r"[ \t]+", " ", re.sub(r"<(https?://[^>|]+)\|([^>]+)>", r"\1 - \2", m["text"])).strip(),
         "Time": f"{utc(m):%Y-%m-%dT%H:%M:%SZ}",
+        "BotName": m["name"] if m["bot"] else "",
         "FileCount": len(files(m)),
         "AttachmentIDs": ", ".join(f"{file_id} ({name})" for file_id, name in files(m).items()),
     }

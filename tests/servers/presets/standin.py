@@ -78,7 +78,7 @@ def messages(chat=None):
         if row["id"] in found:
             found[row["id"]] |= {"text": row["text"], "edited": True}
         else:
-            found[row["id"]] = {"own": False, "file": None, "reply_to": None, "edited": False} | row
+            found[row["id"]] = {"own": False, "bot": False, "file": None, "reply_to": None, "edited": False} | row
     return sorted((m for m in found.values() if chat in (None, m["chat"])), key=lambda m: m["time"])
 
 

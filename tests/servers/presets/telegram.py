@@ -38,7 +38,7 @@ def text_of(number):
 def message_object(m):
     body = {
         "message_id": m["id"],
-        "from": {"id": int(m["sender"]), "is_bot": False}
+        "from": {"id": int(m["sender"]), "is_bot": m.get("bot", False)}
         | dict(zip(("first_name", "last_name"), m["name"].split(), strict=False)),
         "chat": {"id": int(m["chat"]), "type": "supergroup", "title": "Sunday Lunch"},
         "date": int(m["time"]),
