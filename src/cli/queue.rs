@@ -56,7 +56,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     match args.command {
         None => print_list(global.history().await?.queue().await?, global),
         Some(Command::Retry(selection)) => {
-            let request = selection.into_request(true);
+            let request = selection.into_request(false);
             let change = global.daemon().await?.retry(&request).await?;
             print_change(&change, "retried", global)
         }

@@ -129,6 +129,7 @@ impl Pool {
         let mut changed = self.changed.subscribe();
         let mut config = self.config.subscribe();
         loop {
+            // A place is freed before it is filled.
             self.evict();
             let next = lock(&self.state).next_to_start(&config.get());
             if let Some(blueprint) = next {
@@ -150,7 +151,7 @@ impl Pool {
     async fn start_ready(&self, blueprint: Blueprint) {
         let group = blueprint.name().clone();
         let over = CancellationToken::new();
-        lock(&self.state).starts.insert(group.clone(), over.clone());
+        lock(&self.state).last_start = Some((group.clone(), over.clone()));
         let _over_at_the_end = over.drop_guard();
         match self.try_to_start_ready(blueprint).await {
             Ok(Some(entry)) => {
@@ -203,8 +204,10 @@ impl Lease<'_> {
     pub async fn sandbox(&self) -> Result<Arc<Sandbox>> {
         let pool = self.pool;
         let group = self.blueprint.name();
-        let start = lock(&pool.state).starts.get(group).cloned();
-        OptionFuture::from(start.map(CancellationToken::cancelled_owned)).await;
+        let last_start = lock(&pool.state).last_start.clone();
+        if let Some((_, over)) = last_start.filter(|(name, _)| name == group) {
+            over.cancelled().await;
+        }
         if let Some(sandbox) = lock(&pool.state).reuse(&self.blueprint) {
             return Ok(sandbox);
         }

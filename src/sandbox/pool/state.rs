@@ -24,8 +24,9 @@ pub struct State {
     pub entries: HashMap<Name, Entry>,
     /// The groups whose sandbox is in use, or is being started for use.
     pub leased: HashSet<Name>,
-    /// For each group, the token that is cancelled when the start of its ready sandbox is over.
-    pub starts: HashMap<Name, CancellationToken>,
+    /// The group whose ready sandbox was started last, and a token that is cancelled when that start
+    /// is over.
+    pub last_start: Option<(Name, CancellationToken)>,
     /// For each group, the token that is cancelled when its last container is gone.
     pub removals: HashMap<Name, CancellationToken>,
     /// These get no ready sandbox until they have had a turn, or the config changes.
