@@ -1,8 +1,32 @@
-//! What /proc says of the processes that the benchmark has started.
+//! The processes that the benchmark has started, and what /proc says of them.
 
-use std::{collections::HashMap, fs, thread, time::Duration};
+use std::{collections::HashMap, fs, process::Child, thread, time::Duration};
 
-use crate::harness::until;
+use rustix::process::Signal;
+
+use crate::harness::{signal, until};
+
+/// A process that gets SIGTERM when this is dropped.
+pub struct OwnedChild(pub Child);
+
+impl OwnedChild {
+    pub fn pid(&self) -> u64 {
+        self.0.id().into()
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_some()
+    }
+}
+
+impl Drop for OwnedChild {
+    fn drop(&mut self) {
+        if !self.has_exited() {
+            signal(self.pid(), Signal::TERM);
+            let _ = self.0.wait();
+        }
+    }
+}
 
 /// Empty once the process has gone.
 fn read(pid: u64, file: &str) -> String {

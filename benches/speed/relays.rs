@@ -6,12 +6,11 @@ use std::{
     fs,
     net::TcpStream,
     path::PathBuf,
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
     time::Duration,
 };
 
 use anyhow::Result;
-use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::{
@@ -20,9 +19,9 @@ use crate::{
         http::{Address, Clients, Refused},
         pipe::Pipe,
     },
-    harness::{Rig, free_port, signal, test_tool, until},
-    process::await_quiet,
-    report::{median, time},
+    harness::{Rig, free_port, test_tool, until},
+    process::{OwnedChild, await_quiet},
+    report::{median, range, time},
     setup::own_path,
     sized,
 };
@@ -46,21 +45,8 @@ pub struct Relay {
     link: Link,
     tool: &'static str,
     owner: &'static str,
-    _peer: Option<Peer>,
-}
-
-struct Peer(
-    Child,
-    #[expect(dead_code, reason = "it holds the peer's files")] TempDir,
-);
-
-impl Drop for Peer {
-    fn drop(&mut self) {
-        if let Ok(None) = self.0.try_wait() {
-            signal(self.0.id().into(), Signal::TERM);
-            let _ = self.0.wait();
-        }
-    }
+    /// A peer, and the folder with its files.
+    _peer: Option<(OwnedChild, TempDir)>,
 }
 
 impl Relay {
@@ -119,24 +105,18 @@ impl Relay {
         let errors = home.path().join("stderr");
         command.stderr(fs::File::create(&errors).unwrap());
         // supergateway leaves when its stdin closes.
-        let mut peer = Peer(
-            command
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .spawn()
-                .unwrap(),
-            home,
-        );
+        command.stdin(Stdio::piped()).stdout(Stdio::null());
+        let mut peer = OwnedChild(command.spawn().unwrap());
         until(name, || {
             assert!(
-                peer.0.try_wait().unwrap().is_none(),
+                !peer.has_exited(),
                 "{name} has exited: {:?}",
                 fs::read_to_string(&errors)
             );
             TcpStream::connect(("127.0.0.1", port)).is_ok()
         });
         let link = Link::Http(Clients::new(Address::Port(port), path));
-        let pid = Some(peer.0.id().into());
+        let pid = Some(peer.pid());
         Self {
             name,
             pid,
@@ -144,7 +124,7 @@ impl Relay {
             link,
             tool: "echo",
             owner: UNPINNED,
-            _peer: Some(peer),
+            _peer: Some((peer, home)),
         }
     }
 
@@ -250,8 +230,8 @@ impl Relay {
 /// The medians of a contender's rounds.
 pub struct Speed {
     pub per_second: f64,
-    /// Its slowest and its fastest round.
-    pub spread: [f64; 2],
+    /// The calls a second of each round.
+    pub rounds: Vec<f64>,
     pub small: f64,
     /// Or how it was refused.
     pub large: Result<f64, String>,
@@ -266,10 +246,8 @@ impl Speed {
     ];
 
     pub fn row(&self, name: &str) -> Vec<String> {
-        let rate = format!(
-            "{:.0} ({:.0}–{:.0})",
-            self.per_second, self.spread[0], self.spread[1]
-        );
+        let (slowest, fastest) = range(self.rounds.iter().copied());
+        let rate = format!("{:.0} ({slowest:.0}–{fastest:.0})", self.per_second);
         let large = self
             .large
             .as_ref()
@@ -299,17 +277,14 @@ pub fn race<const N: usize>(relays: &mut [Relay; N], rounds: usize) -> [Speed; N
             relay.pid.into_iter().for_each(await_quiet);
         }
     }
-    samples.map(|mut samples| {
-        samples.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Speed {
-            per_second: median(samples.iter().map(|sample| sample.0)),
-            spread: [samples[0].0, samples[samples.len() - 1].0],
-            small: median(samples.iter().map(|sample| sample.1)),
-            large: samples
-                .into_iter()
-                .map(|sample| sample.2)
-                .collect::<Result<Vec<_>, _>>()
-                .map(median),
-        }
+    samples.map(|samples| Speed {
+        per_second: median(samples.iter().map(|sample| sample.0)),
+        rounds: samples.iter().map(|sample| sample.0).collect(),
+        small: median(samples.iter().map(|sample| sample.1)),
+        large: samples
+            .into_iter()
+            .map(|sample| sample.2)
+            .collect::<Result<Vec<_>, _>>()
+            .map(median),
     })
 }

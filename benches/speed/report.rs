@@ -177,3 +177,10 @@ pub fn hardware() {
         "Times and rates are medians. A MB is a million bytes. Clients and servers share the cores.",
     );
 }
+
+/// The least and the greatest.
+pub fn range(values: impl Iterator<Item = f64>) -> (f64, f64) {
+    values.fold((f64::MAX, f64::MIN), |(least, greatest), value| {
+        (least.min(value), greatest.max(value))
+    })
+}

@@ -4,19 +4,17 @@ mod contender;
 mod request;
 
 use std::{
-    process::Child,
     thread::sleep,
     time::{Duration, Instant},
 };
 
 use regex::bytes::Regex;
-use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 pub use self::contender::Contender;
 use crate::{
-    harness::{Answer, Request, Rig, signal},
-    process::{await_quiet, proportional},
+    harness::{Answer, Request, Rig},
+    process::{OwnedChild, await_quiet, proportional},
     setup::{rig_with, spin},
     sized,
 };
@@ -41,7 +39,7 @@ pub struct Samples {
 struct Running<'a> {
     contender: Contender,
     rig: &'a Rig,
-    child: Child,
+    child: OwnedChild,
 }
 
 /// Answers the highest-numbered question that the request holds.
@@ -70,16 +68,16 @@ pub fn measure(contender: Contender) -> Samples {
 
         let running = Running::start(contender, &rig);
         sleep(PAUSE_AFTER_START);
-        await_quiet(running.pid());
+        await_quiet(running.child.pid());
         samples.first.push(running.ask(numbers.next().unwrap()));
         for number in numbers.by_ref().take(MESSAGES_AFTER_THE_FIRST) {
             sleep(PAUSE_BETWEEN_MESSAGES);
-            await_quiet(running.pid());
+            await_quiet(running.child.pid());
             samples.later.push(running.ask(number));
         }
         if samples.memory.is_empty() {
             sleep(SETTLING);
-            let processes = contender.processes(&rig, running.pid());
+            let processes = contender.processes(&rig, running.child.pid());
             let memory = processes.into_iter().map(proportional).sum();
             samples.memory.push(memory);
         }
@@ -89,22 +87,18 @@ pub fn measure(contender: Contender) -> Samples {
 
 impl<'a> Running<'a> {
     fn start(contender: Contender, rig: &'a Rig) -> Self {
-        let child = contender.command(rig).spawn().unwrap();
+        let child = OwnedChild(contender.command(rig).spawn().unwrap());
         let mut running = Self {
             contender,
             rig,
             child,
         };
         spin("the assistant to be ready", || {
-            let exit = running.child.try_wait().unwrap();
-            assert!(exit.is_none(), "it has exited: {}", rig.read("daemon.log"));
+            let has_exited = running.child.has_exited();
+            assert!(!has_exited, "it has exited: {}", rig.read("daemon.log"));
             contender.is_ready(rig)
         });
         running
-    }
-
-    fn pid(&self) -> u64 {
-        self.child.id().into()
     }
 
     /// Waits for the right answer, and returns the time until the model was asked.
@@ -117,14 +111,5 @@ impl<'a> Running<'a> {
         let mut all = requests.iter();
         let first = all.find(|request| String::from_utf8_lossy(&request.bytes).contains(&question));
         (first.unwrap().arrived - sent).as_secs_f64()
-    }
-}
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        if let Ok(None) = self.child.try_wait() {
-            signal(self.pid(), Signal::TERM);
-            let _ = self.child.wait();
-        }
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     process::rss,
     relays::{PEER, Relay, Speed, race},
-    report::{goal, goal_within, note, size, table, time},
+    report::{goal, goal_within, note, range, size, table, time},
     setup::{SCOPED, echo_skill, running},
 };
 
@@ -53,11 +53,12 @@ pub fn run() {
         measured,
         ratio >= 2.0,
     );
-    let least_ratio = ours.spread[0] / peer.spread[1];
+    let pairs = ours.rounds.iter().zip(&peer.rounds);
+    let (least_ratio, greatest_ratio) = range(pairs.map(|(ours, peer)| ours / peer));
     goal(
-        "The same, in our slowest round",
-        "at least 2x that peer's fastest",
-        format!("{least_ratio:.2}x"),
+        "The same, in every round",
+        "at least 2x that peer's in the same round",
+        format!("{least_ratio:.2}x to {greatest_ratio:.2}x"),
         least_ratio >= 2.0,
     );
     goal_within(

@@ -62,13 +62,14 @@ fn request_sizes() {
     sizes::start(&rig, "", 0);
     sizes::turn(&rig, "hi");
     let overhead = sizes::overhead(&rig);
+    let [appended, changed, inserted, removed] = overhead.after_owners_edits;
     for (when, bytes) in [
         ("for each message", overhead.plain),
         ("after the agent edits its memory", overhead.after_own_edit),
-        (
-            "after the owner adds a line to it",
-            overhead.after_owners_edit,
-        ),
+        ("after the owner adds a line at its end", appended),
+        ("after the owner changes a line", changed),
+        ("after the owner adds a line in its middle", inserted),
+        ("after the owner removes a line", removed),
     ] {
         let what = format!("Uncached beside the talk, {when}");
         rows.push(bytes_goal(&what, bytes, MAX_OVERHEAD));
@@ -76,7 +77,7 @@ fn request_sizes() {
     table(&["A request", "Bytes"], rows);
     note(
         "The built-in engine on Anthropic's API, in an admin group with a chat, a playbook and the web. \
-         The talk is the messages' words, in the API's own JSON around them.",
+         The talk is the messages' words and the lines of memory that are quoted, in the API's own JSON around them.",
     );
 }
 
@@ -85,7 +86,7 @@ fn finding(folder: &Path) {
         .delimiter(b'\t')
         .from_reader(REQUESTS.as_bytes());
     let requests: Vec<LabelledRequest> = reader.deserialize().map(Result::unwrap).collect();
-    let rows = ["tuning", "held-out"].map(|set| {
+    let rows = ["tuning", "held-out", "blind"].map(|set| {
         let of_set = Vec::from_iter(requests.iter().filter(|request| request.set == set));
         find_in_set(folder, set, &of_set)
     });
