@@ -111,6 +111,11 @@ impl ConfigFollower {
             self.store.audit("", AuditKind::Reload, "applied", &what);
             status.reloads += 1;
         } else {
+            if before.error.is_some() {
+                let what = "the config is valid again, and nothing changed";
+                tracing::info!("{what}");
+                self.store.audit("", AuditKind::Reload, "applied", what);
+            }
             status.loaded = before.loaded;
         }
         self.status.send_replace(status);

@@ -210,18 +210,19 @@ impl Db<'_> {
     /// A task's latest runs, newest first.
     pub fn runs(&self, name: &str, limit: u32) -> Result<Vec<Run>> {
         // One transaction settles a run and queues its message, so the two have the same time.
-        let sql = "SELECT time, outcome, error, outcome IS 'answered' AND EXISTS (
-                       SELECT 1 FROM outbox WHERE outcome IS NULL
+        let sql = "SELECT time, outcome, error, iif(outcome = 'answered', (
+                       SELECT coalesce(error, '') FROM outbox WHERE outcome IS NULL
                            AND chat = inbox.chat AND created = inbox.handled
-                       UNION ALL SELECT 1 FROM outbox WHERE outcome = 'set aside'
-                           AND chat = inbox.chat AND created = inbox.handled)
+                       UNION ALL SELECT coalesce(error, '') FROM outbox WHERE outcome = 'set aside'
+                           AND chat = inbox.chat AND created = inbox.handled), NULL)
                    FROM inbox WHERE task = ? ORDER BY id DESC LIMIT ?";
         self.all(sql, params![name, limit], |row| {
+            let why_unsent: Option<String> = row.get(3)?;
             Ok(Run {
                 due: time(row, 0)?,
                 outcome: optional_parsed(row, 1)?,
-                error: row.get(2)?,
-                unsent: row.get(3)?,
+                unsent: why_unsent.is_some(),
+                error: why_unsent.filter(|why| !why.is_empty()).or(row.get(2)?),
             })
         })
     }

@@ -35,6 +35,15 @@ fn the_log_says_what_a_reload_has_changed() {
     rig.reconfigure("[groups.b]\ntrigger = false\n[groups.c]");
     let detail = &rig.audit("reload")[0]["detail"];
     assert_eq!(detail, "group a removed, group b changed, group c added");
+
+    rig.write("test.toml", "[groups.b");
+    rig.fails(&["reload"]);
+    rig.reconfigure("[groups.b]\ntrigger = false\n[groups.c]");
+    let newest = rig.audit("reload").pop().unwrap();
+    assert_eq!(
+        newest["detail"],
+        "the config is valid again, and nothing changed"
+    );
 }
 
 #[test]

@@ -49,9 +49,11 @@ fn a_run_is_shown_as_not_sent_until_its_chat_has_it() {
     let rig = Rig::start(&format!("{HOME}{pills}"));
     rig.write("chat/fail", "");
     rig.ok(&["tasks", "run", "pills"]);
-    until("the run to wait", || {
-        rig.ok(&["tasks"]).contains("not sent")
+    until("the send to fail", || {
+        let history = rig.ok(&["tasks", "history", "pills"]);
+        history.contains("the service is down")
     });
+    assert!(rig.ok(&["tasks"]).contains("not sent"));
     assert_eq!(history(&rig, "pills")[0]["unsent"], true);
 
     std::fs::remove_file(rig.path("chat/fail")).unwrap();
