@@ -128,6 +128,9 @@ impl<'a> Versions<'a> {
         let current = self.current.trim_end_matches(MEMORY_END_TAG);
         if !told.is_empty() {
             let diff = short_diff(told, current);
+            if diff.is_empty() {
+                return diff;
+            }
             if diff.len() < self.current.len() {
                 return escape_tags(&format!("{name}\n{diff}"));
             }
@@ -252,5 +255,7 @@ mod tests {
             let told = Briefing::new(memory(old)).tell_changes(&memory(new));
             assert_eq!(told, format!("CLAUDE.md\n{diff}"));
         }
+        let with_crlf = memory(&old.replace('\n', "\r\n"));
+        assert_eq!(Briefing::new(memory(old)).tell_changes(&with_crlf), "");
     }
 }
