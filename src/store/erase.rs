@@ -168,11 +168,11 @@ impl Db<'_> {
     }
 
     /// The bytes stay in the file until [`super::Store::rewrite_file`].
-    pub fn erase(&self, rows: &[Rows], texts: &[Text]) -> Result<()> {
+    pub fn erase(&self, erasure: &Erasure, rows: &[Rows], texts: &[Text]) -> Result<()> {
         for rows in rows {
             for key in &rows.keys {
                 if rows.erase == ERASE_PIECE {
-                    self.keep_fingerprint_of_piece(key)?;
+                    self.expect_echo_of_erased(key, erasure)?;
                 }
                 self.exec(rows.erase, [key])?;
             }

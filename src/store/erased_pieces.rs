@@ -1,22 +1,51 @@
 //! Replies that `forget` has erased before their echo came. The echo must still be recognised.
+//!
+//! A fingerprint on disk finds an echo with the same letters. One that the service has rewritten is
+//! found by the text that was forgotten, which is kept only in memory.
+
+use std::sync::Mutex;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use rusqlite::{ToSql, params};
+use rusqlite::{Row, ToSql, params};
 
-use super::db::{Db, Millis};
-use crate::{domain::names::ChatId, policy::likeness::Letters};
+use super::db::{Db, Millis, parsed, time};
+use crate::{
+    domain::{names::ChatId, sync::lock},
+    policy::{erasure::Erasure, likeness::Letters},
+};
+
+#[derive(Default)]
+pub(super) struct ForgottenTexts(Mutex<Vec<ForgottenText>>);
+
+/// Why one piece was erased.
+struct ForgottenText {
+    chat: ChatId,
+    tried: Timestamp,
+    erasure: Erasure,
+}
 
 impl Db<'_> {
     /// Call this before a piece is erased. It does nothing if no echo of the piece can come.
-    pub(super) fn keep_fingerprint_of_piece(&self, piece: &dyn ToSql) -> Result<()> {
-        let sql =
-            "SELECT text, late_text FROM outbox WHERE id = ? AND NOT echoed AND tried NOT NULL";
-        let texts: Option<[Option<String>; 2]> =
-            self.first(sql, [piece], |row| Ok([row.get(0)?, row.get(1)?]))?;
-        for text in texts.into_iter().flatten().flatten() {
-            let sql = "INSERT INTO erased_pieces SELECT chat, ?, tried FROM outbox WHERE id = ?";
-            self.exec(sql, params![Letters::of(&text).fingerprint(), piece])?;
+    pub(super) fn expect_echo_of_erased(&self, piece: &dyn ToSql, erasure: &Erasure) -> Result<()> {
+        let sql = "SELECT chat, tried, text, late_text FROM outbox
+                   WHERE id = ? AND NOT echoed AND tried NOT NULL";
+        let read = |row: &Row| {
+            let forgotten = ForgottenText {
+                chat: parsed(row, 0)?,
+                tried: time(row, 1)?,
+                erasure: erasure.clone(),
+            };
+            let texts: [Option<String>; 2] = [row.get(2)?, row.get(3)?];
+            Ok((forgotten, texts))
+        };
+        for (forgotten, texts) in self.all_skipping_unreadable(sql, [piece], read)? {
+            for text in texts.iter().flatten() {
+                let fingerprint = Letters::of(text).fingerprint();
+                let values = params![&*forgotten.chat, fingerprint, Millis(forgotten.tried)];
+                self.exec("INSERT INTO erased_pieces VALUES (?, ?, ?)", values)?;
+            }
+            lock(&self.forgotten_texts.0).push(forgotten);
         }
         Ok(())
     }
@@ -33,6 +62,18 @@ impl Db<'_> {
                        SELECT rowid FROM erased_pieces
                        WHERE chat = ? AND fingerprint = ? AND tried >= ?)";
         Ok(self.exec(sql, params![&**chat, letters.fingerprint(), Millis(since)])? > 0)
+    }
+
+    /// Whether `text` holds that for which a piece was erased that was tried since that time. Each
+    /// piece is found once.
+    pub fn take_forgotten_text(&self, chat: &ChatId, text: &str, since: Timestamp) -> bool {
+        let mut forgotten = lock(&self.forgotten_texts.0);
+        forgotten.retain(|it| it.tried >= since);
+        let is_in_text = |it: &ForgottenText| it.chat == *chat && it.erasure.covers(None, text);
+        let position = forgotten.iter().position(is_in_text);
+        position
+            .map(|position| forgotten.remove(position))
+            .is_some()
     }
 
     pub fn has_erased_pieces(&self, chat: &ChatId) -> Result<bool> {

@@ -14,6 +14,7 @@ use tokio::sync::{oneshot, watch};
 use super::{
     audit_buffer::AuditBuffer,
     db::{Db, Topic},
+    erased_pieces::ForgottenTexts,
     file,
 };
 use crate::{
@@ -37,6 +38,7 @@ struct Shared {
     clock: Clock,
     topics: [watch::Sender<()>; Topic::COUNT],
     audit: AuditBuffer,
+    forgotten_texts: ForgottenTexts,
     /// Why the last write failed, if none has worked since.
     fault: Mutex<Option<String>>,
 }
@@ -105,6 +107,7 @@ impl Store {
             clock,
             topics: Default::default(),
             audit: AuditBuffer::default(),
+            forgotten_texts: ForgottenTexts::default(),
             fault: Mutex::default(),
         };
         Self {
@@ -276,7 +279,7 @@ impl Shared {
     ) -> Result<T> {
         database.set_durability(durability)?;
         let transaction = database.connection.transaction()?;
-        let db = Db::new(&transaction, self.clock.now());
+        let db = Db::new(&transaction, self.clock.now(), &self.forgotten_texts);
         let value = work(&db)?;
         let changed_topics = db.into_changed_topics();
         transaction.commit()?;

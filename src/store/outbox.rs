@@ -204,6 +204,11 @@ impl Db<'_> {
             .unwrap_or(PieceStatus::Sent))
     }
 
+    pub fn has_piece(&self, id: i64) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM outbox WHERE id = ?)";
+        Ok(self.value(sql, [id])? == Some(true))
+    }
+
     /// Records an attempt before it is made. Returns false if the piece no longer waits, as when
     /// its echo has shown that an earlier attempt arrived.
     pub fn begin_send(&self, id: i64) -> Result<bool> {

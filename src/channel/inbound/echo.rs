@@ -47,6 +47,12 @@ pub enum Author {
     MarkedAsOther,
 }
 
+impl Author {
+    fn is_person(self) -> bool {
+        matches!(self, Self::Answered | Self::MarkedAsOther)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Echo {
     Certain,
@@ -86,22 +92,26 @@ pub fn find_echo(db: &Db, chat: &ChatId, text: &str, author: Author) -> Result<O
     if author == Author::MarkedAsOther && !is_distinctive {
         return Ok(None);
     }
+    let earliest = db.now().minus(MAX_LATENESS);
+    let window_start = db.now().minus(ECHO_WINDOW);
+    if !author.is_person() {
+        let has_same_letters = db.take_erased_piece(chat, &letters, earliest)?;
+        let has_forgotten_text = db.take_forgotten_text(chat, text, window_start);
+        if has_same_letters || has_forgotten_text {
+            return Ok(Some(Echo::OfErased));
+        }
+    }
     let message = Received {
         text,
         letters,
         author,
     };
-    let window_start = db.now().minus(ECHO_WINDOW);
     let recent = db.unechoed_pieces(chat, window_start..=Timestamp::MAX)?;
     if let Some(echo) = message.find_among(db, &recent, Age::Recent)? {
         return Ok(Some(echo));
     }
     if author == Author::MarkedAsOther || (author == Author::Answered && !is_distinctive) {
         return Ok(None);
-    }
-    let earliest = db.now().minus(MAX_LATENESS);
-    if author != Author::Answered && db.take_erased_piece(chat, &message.letters, earliest)? {
-        return Ok(Some(Echo::OfErased));
     }
     let old = db.unechoed_pieces(chat, earliest..=window_start)?;
     message.find_among(
@@ -119,13 +129,12 @@ struct Received<'a> {
 
 impl Received<'_> {
     fn find_among(&self, db: &Db, pieces: &[UnechoedPiece], age: Age) -> Result<Option<Echo>> {
-        let is_person = matches!(self.author, Author::Answered | Author::MarkedAsOther);
         if let Some(piece) = pieces
             .iter()
             .find(|piece| is_same_text(self.text, &piece.text))
         {
             db.mark_piece_echoed(piece.id)?;
-            let is_certain = age == Age::Recent && !is_person;
+            let is_certain = age == Age::Recent && !self.author.is_person();
             return Ok(Some(if is_certain {
                 Echo::Certain
             } else {

@@ -192,15 +192,24 @@ impl PieceDelivery<'_> {
             return;
         }
         let length = self.piece.text.chars().count();
-        self.audit(AuditKind::Sent, &format!("{length} characters"));
+        self.audit_piece(AuditKind::Sent, &format!("{length} characters"))
+            .await;
         if let Some(copy) = self.piece.file.clone() {
             let _ = tokio::task::spawn_blocking(move || remove_copy(&copy)).await;
         }
     }
 
     async fn postpone(&self, FailedTry { cause, error }: FailedTry) -> SendFailure {
+        let error = match &self.piece.error {
+            // A shutdown is not why the piece waits.
+            Some(earlier) if cause == Cause::NotTried && self.stop.is_cancelled() => {
+                earlier.clone()
+            }
+            _ => error,
+        };
         if self.piece.error.as_ref() != Some(&error) {
-            self.audit(AuditKind::Error, &format!("will retry: {error}"));
+            self.audit_piece(AuditKind::Error, &format!("will retry: {error}"))
+                .await;
         }
         let piece = self.piece.clone();
         let postponed = self.store.run_with_retry(move |db| {
@@ -220,10 +229,20 @@ impl PieceDelivery<'_> {
 
     async fn set_aside(&self, error: String) {
         let id = self.piece.id;
-        self.audit(AuditKind::Error, &format!("a reply was set aside: {error}"));
+        self.audit_piece(AuditKind::Error, &format!("a reply was set aside: {error}"))
+            .await;
         self.store
             .run_with_retry(move |db| db.set_piece_aside(id, &error))
             .await;
+    }
+
+    /// Says nothing of a piece that `forget` has erased meanwhile, since an error may quote it.
+    async fn audit_piece(&self, kind: AuditKind, detail: &str) {
+        let id = self.piece.id;
+        let is_stored = self.store.run_unsynced(move |db| db.has_piece(id)).await;
+        if is_stored.unwrap_or(true) {
+            self.audit(kind, detail);
+        }
     }
 
     fn audit(&self, kind: AuditKind, detail: &str) {

@@ -1,8 +1,11 @@
+use jiff::tz::TimeZone;
+
 use super::{
-    harness::Harness,
+    harness::{Harness, at},
     polling::{LATEST, polling},
+    server::SendFault,
 };
-use crate::domain::audit::AuditKind;
+use crate::{domain::audit::AuditKind, policy::erasure::Erasure};
 
 const REPLY: &str = "The **train** to Turin leaves at 9 & takes two hours. Shall I book it?";
 
@@ -118,12 +121,15 @@ async fn a_person_who_confirms_or_corrects_a_reply_in_its_own_words_is_answered(
     assert_eq!(channel.turns().await, 2);
 }
 
-/// Sends [`REPLY`] in a chat that has had a message, and erases it before any poll has listed it.
+/// `forget` looks only in the chats in which its group has heard something.
+const EARLIER_MESSAGE: &str =
+    "INSERT INTO inbox (grp, chat, kind, sender, time, body, received, handled, outcome)
+     VALUES ('family', 'chat:a', 'turn', 'ugo', 0, '{\"text\": \"\"}', 0, 0, 'answered')";
+
+/// Sends [`REPLY`], and erases it before any poll has listed it.
 async fn after_erasing(messages: &str) -> Harness {
     let channel = after_sending(messages, REPLY).await;
-    let answered = "INSERT INTO inbox (grp, chat, kind, sender, time, body, received, handled, outcome)
-                    VALUES ('family', 'chat:a', 'turn', 'ugo', 0, '{\"text\": \"\"}', 0, 0, 'answered')";
-    channel.execute(answered).await;
+    channel.execute(EARLIER_MESSAGE).await;
     assert!(channel.forget("Turin").await > 0);
     channel
 }
@@ -137,7 +143,9 @@ async fn the_echo_of_an_erased_reply_is_neither_stored_nor_answered() {
     let decorated = format!("{REPLY} -- Sent through the example.org gateway");
     for (messages, echo) in [
         (NO_SENDER, REPLY),
+        (NO_SENDER, "(1/2) The train to Turin leaves at :nine:"),
         (named, &without_markup),
+        (named, &decorated),
         (marked, REPLY),
         (marked, &decorated),
     ] {
@@ -158,4 +166,32 @@ async fn a_person_may_say_again_what_was_erased() {
     channel.run_until(10.0).await;
 
     assert_eq!(channel.turns().await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_echo_of_a_reply_that_was_erased_for_its_age_is_known_by_its_letters() {
+    let channel = after_sending(NO_SENDER, REPLY).await;
+    channel.execute(EARLIER_MESSAGE).await;
+    channel.erase(Erasure::Before(at(2), TimeZone::UTC)).await;
+    channel.server.write("a", &REPLY.replace('*', "_"));
+    channel.run_until(10.0).await;
+
+    assert!(channel.inbox().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_send_that_fails_after_its_reply_was_erased_is_not_in_the_log() {
+    let channel = polling(LATEST, ".[]", "").await;
+    channel.execute(EARLIER_MESSAGE).await;
+    let fault = SendFault::RefusedSlowly;
+    channel.server.state().send_faults.insert("a", fault);
+    channel.run_until(1.0).await;
+    channel.post("a", REPLY).await;
+    channel.run_until(2.0).await;
+    assert_eq!(channel.forget("Turin").await, 1);
+    channel.run_until(100.0).await;
+
+    assert_eq!(channel.server.calls_of("send").len(), 1);
+    assert_eq!(channel.audited_errors().await, [""; 0]);
+    assert_eq!(channel.audited(AuditKind::Sent).await, [""; 0]);
 }

@@ -173,12 +173,15 @@ impl Harness {
         changed.await.unwrap()
     }
 
-    /// Erases the rows that hold `text`, as `forget` does, and returns how many there were.
     pub async fn forget(&self, text: &str) -> usize {
-        let erasure = Erasure::matching(text).unwrap();
+        self.erase(Erasure::matching(text).unwrap()).await
+    }
+
+    /// Erases rows as `forget` does, and returns how many there were.
+    pub async fn erase(&self, erasure: Erasure) -> usize {
         let erased = self.store.run(move |db| {
             let rows = db.rows_to_erase("family", &erasure)?;
-            db.erase(&rows, &[])?;
+            db.erase(&erasure, &rows, &[])?;
             Ok(rows.iter().map(Rows::count).sum())
         });
         erased.await.unwrap()

@@ -286,3 +286,17 @@ async fn a_reminder_that_the_service_holds_up_says_that_it_is_late() {
     assert_eq!(delivered(&channel), ["Tea.", "Late: Pills."]);
     assert_eq!(channel.turns().await, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_between_two_tries_keeps_the_cause_of_the_failure() {
+    for tenths in 11..60 {
+        let channel = sending_and_reading().await;
+        fail_sends(&channel, "a", SendFault::Refused);
+        let piece = channel.post("a", "hello").await;
+        channel.run_until(f64::from(tenths) / 10.0).await;
+        channel.stop().await;
+
+        let status = format!("{:?}", channel.piece_status(piece).await);
+        assert!(status.contains("refused"), "{tenths}: {status}");
+    }
+}

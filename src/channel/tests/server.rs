@@ -52,6 +52,8 @@ pub struct Message {
 pub enum SendFault {
     /// The send fails, and the message does not arrive.
     Refused,
+    /// The same after five seconds, with an error that quotes the text.
+    RefusedSlowly,
     /// The send fails, but the message arrives.
     AnswerLost,
     Hangs,
@@ -196,6 +198,10 @@ impl FakeServer {
         match fault {
             None => self.add_message(chat, text, self.clock.now(), true),
             Some(SendFault::Refused) => bail!("refused"),
+            Some(SendFault::RefusedSlowly) => {
+                tokio::time::sleep(Duration::from_secs(5)).await;
+                bail!("cannot deliver: {text}");
+            }
             Some(SendFault::AnswerLost) => {
                 self.add_message(chat, text, self.clock.now(), true);
                 bail!("no answer");
