@@ -11,7 +11,7 @@ use rusqlite::{
 use serde::de::DeserializeOwned;
 use strum::EnumCount;
 
-use super::erased_pieces::ForgottenTexts;
+use super::forgotten_texts::ForgottenTexts;
 
 /// A kind of row that something waits for.
 #[derive(Clone, Copy, EnumCount)]

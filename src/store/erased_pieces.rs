@@ -3,27 +3,18 @@
 //! A fingerprint on disk finds an echo with the same letters. One that the service has rewritten is
 //! found by the text that was forgotten, which is kept only in memory.
 
-use std::sync::Mutex;
-
 use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{Row, ToSql, params};
 
-use super::db::{Db, Millis, parsed, time};
+use super::{
+    db::{Db, Millis, parsed, time},
+    forgotten_texts::ForgottenText,
+};
 use crate::{
-    domain::{names::ChatId, sync::lock},
+    domain::names::ChatId,
     policy::{erasure::Erasure, likeness::Letters},
 };
-
-#[derive(Default)]
-pub(super) struct ForgottenTexts(Mutex<Vec<ForgottenText>>);
-
-/// Why one piece was erased.
-struct ForgottenText {
-    chat: ChatId,
-    tried: Timestamp,
-    erasure: Erasure,
-}
 
 impl Db<'_> {
     /// Call this before a piece is erased. It does nothing if no echo of the piece can come.
@@ -45,7 +36,7 @@ impl Db<'_> {
                 let values = params![&*forgotten.chat, fingerprint, Millis(forgotten.tried)];
                 self.exec("INSERT INTO erased_pieces VALUES (?, ?, ?)", values)?;
             }
-            lock(&self.forgotten_texts.0).push(forgotten);
+            self.forgotten_texts.add(forgotten);
         }
         Ok(())
     }
@@ -67,13 +58,7 @@ impl Db<'_> {
     /// Whether `text` holds that for which a piece was erased that was tried since that time. Each
     /// piece is found once.
     pub fn take_forgotten_text(&self, chat: &ChatId, text: &str, since: Timestamp) -> bool {
-        let mut forgotten = lock(&self.forgotten_texts.0);
-        forgotten.retain(|it| it.tried >= since);
-        let is_in_text = |it: &ForgottenText| it.chat == *chat && it.erasure.covers(None, text);
-        let position = forgotten.iter().position(is_in_text);
-        position
-            .map(|position| forgotten.remove(position))
-            .is_some()
+        self.forgotten_texts.take(chat, text, since)
     }
 
     pub fn has_erased_pieces(&self, chat: &ChatId) -> Result<bool> {

@@ -14,8 +14,8 @@ use tokio::sync::{oneshot, watch};
 use super::{
     audit_buffer::AuditBuffer,
     db::{Db, Topic},
-    erased_pieces::ForgottenTexts,
     file,
+    forgotten_texts::ForgottenTexts,
 };
 use crate::{
     domain::{clock::Clock, sync::lock},
