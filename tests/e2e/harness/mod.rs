@@ -147,9 +147,10 @@ pub fn now_ms() -> u64 {
 
 pub fn free_port() -> u16 {
     // Below the range that the kernel hands to outgoing connections, and apart from other test runs.
+    // Browsers refuse some lower ports, of which 10080 is the highest.
     static NEXT: AtomicU64 = AtomicU64::new(0);
     let candidate = || {
-        10_000
+        11_000
             + ((u64::from(std::process::id()) * 211 + NEXT.fetch_add(1, Ordering::Relaxed))
                 % 20_000) as u16
     };
