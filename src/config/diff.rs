@@ -75,12 +75,7 @@ fn describe<K: Display, T>(kind: &str, changes: &Changes<K, T>) -> impl Iterator
 impl Diff {
     /// How many things change.
     pub fn count(&self) -> usize {
-        usize::from(self.settings.is_some())
-            + self.services.len()
-            + self.bridges.len()
-            + self.channels.len()
-            + self.groups.len()
-            + self.schedules.len()
+        self.describe().count()
     }
 
     /// Each thing that changes, as in "group family added".

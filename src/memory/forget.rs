@@ -94,10 +94,8 @@ impl Forgetting {
         // The rows are erased last, since a second run needs them to find the attachments.
         let files = plan.files;
         spawn_blocking(move || files.iter().try_for_each(FileChange::apply)).await??;
-        let Self { group, erasure, .. } = self.clone();
-        store
-            .run(move |db| plan.store.apply(db, &group, &erasure))
-            .await?;
+        let group = self.group.clone();
+        store.run(move |db| plan.store.apply(db, &group)).await?;
         store.rewrite_file().await.context(
             "it is erased, but its bytes may be left in the database's file; run this again",
         )?;
@@ -195,7 +193,7 @@ impl Forgetting {
 }
 
 impl StorePlan {
-    fn apply(&self, db: &Db, group: &str, erasure: &Erasure) -> Result<()> {
+    fn apply(&self, db: &Db, group: &str) -> Result<()> {
         match &self.conversation {
             ConversationChange::None | ConversationChange::OfOtherEngine => {}
             ConversationChange::Shorten(rest) => {
@@ -206,7 +204,7 @@ impl StorePlan {
         for (id, text) in &self.versions {
             db.rewrite_memory_version(*id, text.as_deref())?;
         }
-        db.erase(erasure, &self.rows, &self.texts)
+        db.erase(&self.rows, &self.texts)
     }
 
     fn record_counts(&self) -> Vec<RecordCount> {

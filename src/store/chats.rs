@@ -42,7 +42,7 @@ pub struct FeedPosition {
     pub newest: Option<Timestamp>,
 }
 
-/// The messages that wait for a turn in one chat.
+/// The messages of some senders that wait for a turn in one chat.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Backlog {
     pub count: u32,
@@ -238,17 +238,18 @@ impl Db<'_> {
         Ok(positions.pop().unwrap_or_default())
     }
 
-    pub fn backlog(&self, group: &str, chat: &str) -> Result<Backlog> {
+    pub fn backlog(&self, group: &str, chat: &str, senders: &[String]) -> Result<Backlog> {
         let sql = "SELECT count(*), coalesce(max(received), 0) FROM inbox
                    WHERE handled IS NULL AND kind = 'turn' AND grp = ? AND chat = ?
-                   AND task IS NULL";
+                   AND task IS NULL AND sender IN (SELECT value FROM json_each(?))";
         let read = |row: &Row| {
             Ok(Backlog {
                 count: row.get(0)?,
                 newest: time(row, 1).unwrap_or_default(),
             })
         };
-        Ok(self.first(sql, [group, chat], read)?.unwrap_or_default())
+        let values = [group, chat, &serde_json::to_string(senders)?];
+        Ok(self.first(sql, values, read)?.unwrap_or_default())
     }
 
     pub fn set_feed_position(&self, feed: &str, position: &FeedPosition) -> Result<()> {

@@ -11,8 +11,6 @@ use rusqlite::{
 use serde::de::DeserializeOwned;
 use strum::EnumCount;
 
-use super::forgotten_texts::ForgottenTexts;
-
 /// A kind of row that something waits for.
 #[derive(Clone, Copy, EnumCount)]
 pub enum Topic {
@@ -31,20 +29,14 @@ pub enum Topic {
 pub struct Db<'a> {
     connection: &'a Connection,
     now: Timestamp,
-    pub(super) forgotten_texts: &'a ForgottenTexts,
     changed_topics: [Cell<bool>; Topic::COUNT],
 }
 
 impl<'a> Db<'a> {
-    pub(super) fn new(
-        connection: &'a Connection,
-        now: Timestamp,
-        forgotten_texts: &'a ForgottenTexts,
-    ) -> Self {
+    pub(super) fn new(connection: &'a Connection, now: Timestamp) -> Self {
         Self {
             connection,
             now,
-            forgotten_texts,
             changed_topics: Default::default(),
         }
     }

@@ -18,8 +18,15 @@ struct Place {
     name: &'static str,
     /// Takes the group, and yields a key, a time or null, our own JSON, and plain text.
     select: &'static str,
-    /// Takes a key.
-    erase: &'static str,
+    erase: Erase,
+}
+
+/// How a row is erased, given its key.
+#[derive(Clone, Copy)]
+enum Erase {
+    With(&'static str),
+    /// It is a row of the outbox, and its echo may yet come.
+    Piece,
 }
 
 /// The chats in which the group `?1` has heard or said anything.
@@ -28,20 +35,18 @@ const WITH_CHATS: &str = "WITH own_chats AS (
     UNION SELECT chat FROM passages
           WHERE id >> 32 = (SELECT number FROM recall_groups WHERE grp = ?1))";
 
-const ERASE_PIECE: &str = "DELETE FROM outbox WHERE id = ?";
-
 // What is still to be answered or sent has no time here, so it is never too old.
 const PLACES: [Place; 11] = [
     Place {
         name: "messages in the queue or its history",
         select: "SELECT id, iif(handled IS NULL AND kind != 'context', NULL, min(time, received)),
                         body, error FROM inbox WHERE grp = ?1",
-        erase: "DELETE FROM inbox WHERE id = ?",
+        erase: Erase::With("DELETE FROM inbox WHERE id = ?"),
     },
     Place {
         name: "messages whose files are being fetched",
         select: "SELECT id, NULL, item, NULL FROM incomplete WHERE chat IN own_chats",
-        erase: "DELETE FROM incomplete WHERE id = ?",
+        erase: Erase::With("DELETE FROM incomplete WHERE id = ?"),
     },
     Place {
         name: "replies and notices",
@@ -49,60 +54,60 @@ const PLACES: [Place; 11] = [
                  FROM outbox WHERE chat IN own_chats
                  UNION ALL SELECT id, NULL, NULL, text
                  FROM outbox WHERE approval NOT NULL AND chat NOT IN own_chats",
-        erase: ERASE_PIECE,
+        erase: Erase::Piece,
     },
     Place {
         name: "copies of sent messages",
         select: "SELECT rowid, at, NULL, text FROM own_messages WHERE text != ''
                  AND (chat IN own_chats OR piece IN (SELECT id FROM outbox WHERE approval NOT NULL))",
         // The id stays, so that the message is still known as the assistant's.
-        erase: "UPDATE own_messages SET text = '' WHERE rowid = ?",
+        erase: Erase::With("UPDATE own_messages SET text = '' WHERE rowid = ?"),
     },
     Place {
         name: "progress messages",
         select: "SELECT message, tried, reply, concat_ws(' ', text, shown, sent) FROM progress
                  WHERE chat IN own_chats",
-        erase: "DELETE FROM progress WHERE message = ?",
+        erase: Erase::With("DELETE FROM progress WHERE message = ?"),
     },
     Place {
         name: "references to a chat's last message",
         select: "SELECT chat, NULL, reply, NULL FROM chats WHERE chat IN own_chats",
-        erase: "UPDATE chats SET reply = NULL WHERE chat = ?",
+        erase: Erase::With("UPDATE chats SET reply = NULL WHERE chat = ?"),
     },
     Place {
         name: "events of turns",
         select: "SELECT events.id, NULL, body, journal FROM turns JOIN events ON turn = number
                  WHERE grp = ?1",
-        erase: "DELETE FROM events WHERE id = ?",
+        erase: Erase::With("DELETE FROM events WHERE id = ?"),
     },
     Place {
         name: "turns",
         select: "SELECT number, started, NULL, NULL FROM turns WHERE grp = ?1 AND NOT EXISTS (
                      SELECT 1 FROM turn_messages JOIN inbox ON inbox.id = message
                      WHERE turn = number AND handled IS NULL)",
-        erase: "DELETE FROM turns WHERE number = ?",
+        erase: Erase::With("DELETE FROM turns WHERE number = ?"),
     },
     Place {
         name: "entries of the log",
         select: "SELECT id, at, NULL, subject || ' ' || detail FROM audit WHERE grp = ?1",
-        erase: "DELETE FROM audit WHERE id = ?",
+        erase: Erase::With("DELETE FROM audit WHERE id = ?"),
     },
     Place {
         name: "saved values",
         select: "SELECT rowid, NULL, NULL, key || ' ' || value FROM state WHERE grp = ?1",
-        erase: "DELETE FROM state WHERE rowid = ?",
+        erase: Erase::With("DELETE FROM state WHERE rowid = ?"),
     },
     Place {
         name: "reminders and tasks",
         select: "SELECT name, NULL, plan, NULL FROM tasks WHERE grp = ?1 AND NOT declared",
-        erase: "DELETE FROM tasks WHERE name = ?",
+        erase: Erase::With("DELETE FROM tasks WHERE name = ?"),
     },
 ];
 
 /// The rows of one place that are to be erased.
 pub struct Rows {
     pub name: &'static str,
-    erase: &'static str,
+    erase: Erase,
     keys: Vec<rusqlite::types::Value>,
 }
 
@@ -168,13 +173,16 @@ impl Db<'_> {
     }
 
     /// The bytes stay in the file until [`super::Store::rewrite_file`].
-    pub fn erase(&self, erasure: &Erasure, rows: &[Rows], texts: &[Text]) -> Result<()> {
+    pub fn erase(&self, rows: &[Rows], texts: &[Text]) -> Result<()> {
         for rows in rows {
             for key in &rows.keys {
-                if rows.erase == ERASE_PIECE {
-                    self.expect_echo_of_erased(key, erasure)?;
-                }
-                self.exec(rows.erase, [key])?;
+                match rows.erase {
+                    Erase::With(sql) => self.exec(sql, [key])?,
+                    Erase::Piece => {
+                        self.expect_echo_of_erased(key)?;
+                        self.exec("DELETE FROM outbox WHERE id = ?", [key])?
+                    }
+                };
             }
         }
         for Text { ids, .. } in texts {

@@ -1,7 +1,9 @@
 //! Replies that `forget` has erased before their echo came. The echo must still be recognised.
 //!
 //! A fingerprint on disk finds an echo with the same letters. One that the service has rewritten is
-//! found by the text that was forgotten, which is kept only in memory.
+//! found by the reply's text, which is kept only in memory.
+
+use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -9,60 +11,67 @@ use rusqlite::{Row, ToSql, params};
 
 use super::{
     db::{Db, Millis, parsed, time},
-    forgotten_texts::ForgottenText,
+    outbox::UnechoedPiece,
 };
-use crate::{
-    domain::names::ChatId,
-    policy::{erasure::Erasure, likeness::Letters},
-};
+use crate::{domain::names::ChatId, policy::likeness::Letters};
 
 impl Db<'_> {
     /// Call this before a piece is erased. It does nothing if no echo of the piece can come.
-    pub(super) fn expect_echo_of_erased(&self, piece: &dyn ToSql, erasure: &Erasure) -> Result<()> {
+    pub(super) fn expect_echo_of_erased(&self, piece: &dyn ToSql) -> Result<()> {
         let sql = "SELECT chat, tried, text, late_text FROM outbox
                    WHERE id = ? AND NOT echoed AND tried NOT NULL";
         let read = |row: &Row| {
-            let forgotten = ForgottenText {
-                chat: parsed(row, 0)?,
-                tried: time(row, 1)?,
-                erasure: erasure.clone(),
-            };
             let texts: [Option<String>; 2] = [row.get(2)?, row.get(3)?];
-            Ok((forgotten, texts))
+            Ok((parsed(row, 0)?, time(row, 1)?, texts))
         };
-        for (forgotten, texts) in self.all_skipping_unreadable(sql, [piece], read)? {
+        for (chat, tried, texts) in self.all_skipping_unreadable(sql, [piece], read)? {
             for text in texts.iter().flatten() {
-                let fingerprint = Letters::of(text).fingerprint();
-                let values = params![&*forgotten.chat, fingerprint, Millis(forgotten.tried)];
-                self.exec("INSERT INTO erased_pieces VALUES (?, ?, ?)", values)?;
+                self.add_erased_piece(&chat, text, tried)?;
             }
-            self.forgotten_texts.add(forgotten);
         }
         Ok(())
     }
 
-    /// Whether these are the letters of an erased piece that was tried since that time. Each piece
-    /// is found once.
-    pub fn take_erased_piece(
+    fn add_erased_piece(&self, chat: &ChatId, text: &str, tried: Timestamp) -> Result<()> {
+        let sql = "INSERT INTO erased_pieces (chat, fingerprint, tried) VALUES (?, ?, ?)";
+        let fingerprint = Letters::of(text).fingerprint();
+        self.exec(sql, params![&**chat, fingerprint, Millis(tried)])?;
+        let sql = "REPLACE INTO erased_texts VALUES (last_insert_rowid(), ?)";
+        self.exec(sql, [text])?;
+        Ok(())
+    }
+
+    /// The id of an erased piece that has these letters, and was tried since that time.
+    pub fn erased_piece_with(
         &self,
         chat: &ChatId,
         letters: &Letters,
         since: Timestamp,
-    ) -> Result<bool> {
-        let sql = "DELETE FROM erased_pieces WHERE rowid = (
-                       SELECT rowid FROM erased_pieces
-                       WHERE chat = ? AND fingerprint = ? AND tried >= ?)";
-        Ok(self.exec(sql, params![&**chat, letters.fingerprint(), Millis(since)])? > 0)
+    ) -> Result<Option<i64>> {
+        let sql = "SELECT id FROM erased_pieces WHERE chat = ? AND fingerprint = ? AND tried >= ?";
+        self.value(sql, params![&**chat, letters.fingerprint(), Millis(since)])
     }
 
-    /// Whether `text` holds that for which a piece was erased that was tried since that time. Each
-    /// piece is found once.
-    pub fn take_forgotten_text(&self, chat: &ChatId, text: &str, since: Timestamp) -> bool {
-        self.forgotten_texts.take(chat, text, since)
+    /// As [`Self::unechoed_pieces`], for those that this process has erased.
+    pub fn erased_pieces(
+        &self,
+        chat: &ChatId,
+        tried: RangeInclusive<Timestamp>,
+    ) -> Result<Vec<UnechoedPiece>> {
+        let sql = "SELECT id, text FROM erased_pieces JOIN erased_texts USING (id)
+                   WHERE chat = ? AND tried >= ? AND tried <= ? ORDER BY id";
+        let values = params![&**chat, Millis(*tried.start()), Millis(*tried.end())];
+        self.all(sql, values, UnechoedPiece::read)
+    }
+
+    /// Call this when the piece's echo has come.
+    pub fn remove_erased_piece(&self, id: i64) -> Result<()> {
+        self.exec("DELETE FROM erased_pieces WHERE id = ?", [id])?;
+        self.exec("DELETE FROM erased_texts WHERE id = ?", [id])?;
+        Ok(())
     }
 
     pub fn has_erased_pieces(&self, chat: &ChatId) -> Result<bool> {
-        let sql = "SELECT EXISTS (SELECT 1 FROM erased_pieces WHERE chat = ?)";
-        Ok(self.value(sql, [&**chat])? == Some(true))
+        self.exists("SELECT 1 FROM erased_pieces WHERE chat = ?", [&**chat])
     }
 }

@@ -12,6 +12,14 @@ use crate::platform::files::private_file;
 /// One step for each format. Never edit a step once it is released: add another.
 const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("v1.sql")), M::up(include_str!("v2.sql"))];
 
+/// Tables that must never reach the disk. They take part in transactions like any other.
+const IN_MEMORY: &str = "
+    ATTACH ':memory:' AS in_memory;
+    CREATE TABLE in_memory.erased_texts (
+        id   INTEGER PRIMARY KEY, -- a row of erased_pieces
+        text TEXT NOT NULL
+    ) STRICT";
+
 /// How long to wait for another process that has locked the database.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 const BUSY_PAUSE: Duration = Duration::from_millis(10);
@@ -77,6 +85,7 @@ pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
         .context("it is damaged or cannot be written, and was left as it is")?;
     connection.pragma_update(None, "foreign_keys", true)?;
     Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
+    connection.execute_batch(IN_MEMORY)?;
     Ok(connection)
 }
 

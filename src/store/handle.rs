@@ -15,7 +15,6 @@ use super::{
     audit_buffer::AuditBuffer,
     db::{Db, Topic},
     file,
-    forgotten_texts::ForgottenTexts,
 };
 use crate::{
     domain::{clock::Clock, sync::lock},
@@ -38,7 +37,6 @@ struct Shared {
     clock: Clock,
     topics: [watch::Sender<()>; Topic::COUNT],
     audit: AuditBuffer,
-    forgotten_texts: ForgottenTexts,
     /// Why the last write failed, if none has worked since.
     fault: Mutex<Option<String>>,
 }
@@ -107,7 +105,6 @@ impl Store {
             clock,
             topics: Default::default(),
             audit: AuditBuffer::default(),
-            forgotten_texts: ForgottenTexts::default(),
             fault: Mutex::default(),
         };
         Self {
@@ -279,7 +276,7 @@ impl Shared {
     ) -> Result<T> {
         database.set_durability(durability)?;
         let transaction = database.connection.transaction()?;
-        let db = Db::new(&transaction, self.clock.now(), &self.forgotten_texts);
+        let db = Db::new(&transaction, self.clock.now());
         let value = work(&db)?;
         let changed_topics = db.into_changed_topics();
         transaction.commit()?;

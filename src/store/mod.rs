@@ -13,7 +13,6 @@ mod db;
 pub mod erase;
 mod erased_pieces;
 mod file;
-mod forgotten_texts;
 mod handle;
 mod hooks;
 pub mod inbox;

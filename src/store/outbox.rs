@@ -63,6 +63,15 @@ pub struct UnechoedPiece {
     pub text: String,
 }
 
+impl UnechoedPiece {
+    pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get(0)?,
+            text: row.get(1)?,
+        })
+    }
+}
+
 /// A notice about a piece that keeps failing.
 pub struct Notice {
     /// JSON for `$reply`: that of the chat's last message.
@@ -291,12 +300,7 @@ impl Db<'_> {
                    UNION ALL SELECT id, late_text FROM unechoed WHERE late_text NOT NULL
                    ORDER BY id";
         let values = params![&**chat, Millis(*tried.start()), Millis(*tried.end())];
-        self.readable_pieces(sql, values, |row| {
-            Ok(UnechoedPiece {
-                id: row.get(0)?,
-                text: row.get(1)?,
-            })
-        })
+        self.readable_pieces(sql, values, UnechoedPiece::read)
     }
 
     /// Records that a piece was seen in its chat. It then counts as sent, whatever its server said.

@@ -52,6 +52,9 @@ const OLD_UNSENT_REPLIES: &str = "DELETE FROM outbox WHERE id IN (
 const OLD_OWN_MESSAGES: &str = "DELETE FROM own_messages WHERE rowid IN (
     SELECT rowid FROM own_messages WHERE at < ?1 LIMIT 5000)";
 
+const OLD_ERASED_TEXTS: &str =
+    "DELETE FROM erased_texts WHERE id IN (SELECT id FROM erased_pieces WHERE tried < ?1)";
+
 const OLD_ERASED_PIECES: &str = "DELETE FROM erased_pieces WHERE tried < ?1";
 
 /// A channel removes its own, unless it has gone or can no longer edit.
@@ -82,6 +85,7 @@ impl Store {
             (OLD_SENT_REPLIES, cutoffs.sent_replies),
             (OLD_UNSENT_REPLIES, cutoffs.unsent_replies),
             (OLD_OWN_MESSAGES, cutoffs.sent_replies),
+            (OLD_ERASED_TEXTS, cutoffs.sent_replies),
             (OLD_ERASED_PIECES, cutoffs.sent_replies),
             (OLD_PROGRESS, cutoffs.general),
             (OLD_FINISHED_TASKS, cutoffs.general),

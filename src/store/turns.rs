@@ -303,8 +303,7 @@ mod tests {
     #[test]
     fn a_turn_has_the_cost_of_all_its_calls_and_the_last_model_that_wrote() -> Result<()> {
         let connection = prepare(Connection::open_in_memory()?)?;
-        let forgotten_texts = Default::default();
-        let db = Db::new(&connection, Timestamp::UNIX_EPOCH, &forgotten_texts);
+        let db = Db::new(&connection, Timestamp::UNIX_EPOCH);
         let key = db.begin_turn(&NewTurn {
             id: &TurnId::random(),
             group: &"main".parse()?,

@@ -198,6 +198,7 @@ CREATE INDEX own_messages_at ON own_messages (at);
 
 -- What is left of a piece that was erased before its echo came.
 CREATE TABLE erased_pieces (
+    id          INTEGER PRIMARY KEY,
     chat        TEXT NOT NULL,
     fingerprint TEXT,                       -- null if the piece had no letters
     tried       INTEGER NOT NULL

@@ -70,13 +70,13 @@ impl Breaker {
         self.starts.pop_back();
     }
 
-    /// Whether [`Self::note_backlog`] must be called before `row` is asked about again.
-    pub fn is_holding(&self, row: &InboxRow) -> bool {
-        let exchange = self.exchanges.get(&row.message.chat);
-        exchange.is_some_and(Exchange::is_held)
+    /// The senders whose backlog must be noted before `row` is asked about again, if any. That
+    /// somebody else writes meanwhile does not show that they are in no loop.
+    pub fn suspects(&self, row: &InboxRow) -> Option<Vec<String>> {
+        self.exchanges.get(&row.message.chat)?.suspects()
     }
 
-    /// Notes what waits in the chat of `row`.
+    /// Notes what the suspects have waiting in the chat of `row`.
     pub fn note_backlog(&mut self, row: &InboxRow, backlog: Backlog) {
         if let Some(exchange) = self.exchanges.get_mut(&row.message.chat) {
             exchange.note_backlog(backlog);
@@ -238,7 +238,7 @@ mod tests {
             chat.breaker.admit(&held, held.received),
             WaitUntil(_)
         ));
-        assert!(chat.breaker.is_holding(&held));
+        assert_eq!(chat.breaker.suspects(&held).unwrap(), ["pia"; 3]);
 
         let newest = at(chat.now + 100 + delay);
         chat.breaker.note_backlog(&held, Backlog { count, newest });

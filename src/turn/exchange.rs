@@ -88,7 +88,7 @@ enum State {
     Open,
     Held {
         since: Timestamp,
-        /// How many messages wait in the chat.
+        /// How many messages of the suspects wait.
         waiting: u32,
     },
     Trusted {
@@ -129,8 +129,9 @@ impl Exchange {
         }
     }
 
-    pub fn is_held(&self) -> bool {
-        matches!(self.state, State::Held { .. })
+    /// Those who seem to be in a loop, while a reply is held back.
+    pub fn suspects(&self) -> Option<Vec<String>> {
+        matches!(self.state, State::Held { .. }).then(|| self.answered_senders())
     }
 
     pub fn note_backlog(&mut self, backlog: Backlog) {
@@ -187,8 +188,7 @@ impl Exchange {
     }
 
     fn end(&mut self, row: &InboxRow, now: Timestamp) -> Ruling {
-        let senders = self.replies.iter().map(|reply| reply.sender.clone());
-        let senders = senders.collect();
+        let senders = self.answered_senders();
         self.state = State::Ended { at: now, senders };
         // The notice is a reply too, and will be answered like one.
         self.note_reply(row, now);
@@ -206,6 +206,10 @@ impl Exchange {
         self.counted = Some(row.id);
         self.state = State::Open;
         Ruling::Answer
+    }
+
+    fn answered_senders(&self) -> Vec<String> {
+        Vec::from_iter(self.replies.iter().map(|reply| reply.sender.clone()))
     }
 
     fn is_quick(&self, row: &InboxRow) -> bool {

@@ -130,10 +130,10 @@ impl Queue {
                     continue;
                 }
                 let breaker = state.breakers.entry(group.name.clone()).or_default();
-                if breaker.is_holding(&head) {
+                if let Some(suspects) = breaker.suspects(&head) {
                     let name = group.name.clone();
                     let chat = head.message.chat.clone();
-                    let read = move |db: &Db| db.backlog(&name, &chat);
+                    let read = move |db: &Db| db.backlog(&name, &chat, &suspects);
                     breaker.note_backlog(&head, self.store.run_with_retry(read).await);
                 }
                 let mut admission = match head.deferral.not_before {

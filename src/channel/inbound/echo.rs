@@ -3,7 +3,7 @@
 //! Only our own clock is used, since a server may give an echo any time. The less it is known that
 //! a person wrote a message, the less like a reply it has to be.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -68,6 +68,25 @@ enum Age {
     Old,
 }
 
+impl Age {
+    /// When pieces of this age were last tried.
+    fn times(self, now: Timestamp) -> RangeInclusive<Timestamp> {
+        let window_start = now.minus(ECHO_WINDOW);
+        match self {
+            Self::Recent => window_start..=Timestamp::MAX,
+            Self::Old => now.minus(MAX_LATENESS)..=window_start,
+        }
+    }
+
+    /// Those of the pieces of this age that a message is compared with.
+    fn select(self, pieces: &[UnechoedPiece]) -> &[UnechoedPiece] {
+        match self {
+            Self::Recent => pieces,
+            Self::Old => &pieces[pieces.len().saturating_sub(MAX_OLD_PIECES)..],
+        }
+    }
+}
+
 /// On a shared account, what the owner types is `own` too, and only the prefix shows the
 /// difference.
 pub fn is_from_assistant(channel: &Channel, item: &Item) -> bool {
@@ -87,38 +106,25 @@ pub fn is_from_assistant(channel: &Channel, item: &Item) -> bool {
 /// Whether `text` is the echo of a piece that was sent to the chat. A piece has one whole echo.
 /// That proves that it arrived, even if its send reported a failure.
 pub fn find_echo(db: &Db, chat: &ChatId, text: &str, author: Author) -> Result<Option<Echo>> {
-    let letters = Letters::of(text);
-    let is_distinctive = letters.count() >= DISTINCTIVE_LETTERS;
-    if author == Author::MarkedAsOther && !is_distinctive {
-        return Ok(None);
-    }
-    let earliest = db.now().minus(MAX_LATENESS);
-    let window_start = db.now().minus(ECHO_WINDOW);
-    if !author.is_person() {
-        let has_same_letters = db.take_erased_piece(chat, &letters, earliest)?;
-        let has_forgotten_text = db.take_forgotten_text(chat, text, window_start);
-        if has_same_letters || has_forgotten_text {
-            return Ok(Some(Echo::OfErased));
-        }
-    }
     let message = Received {
         text,
-        letters,
+        letters: Letters::of(text),
         author,
     };
-    let recent = db.unechoed_pieces(chat, window_start..=Timestamp::MAX)?;
-    if let Some(echo) = message.find_among(db, &recent, Age::Recent)? {
-        return Ok(Some(echo));
+    let echo = message.find_stored(db, chat)?;
+    let Some(erased) = message.find_erased(db, chat)? else {
+        return Ok(echo);
+    };
+    // If the message is like a stored piece too, the echo of the erased one may still be to come.
+    if echo.is_none() && erased.is_whole {
+        db.remove_erased_piece(erased.piece)?;
     }
-    if author == Author::MarkedAsOther || (author == Author::Answered && !is_distinctive) {
-        return Ok(None);
-    }
-    let old = db.unechoed_pieces(chat, earliest..=window_start)?;
-    message.find_among(
-        db,
-        &old[old.len().saturating_sub(MAX_OLD_PIECES)..],
-        Age::Old,
-    )
+    Ok(Some(Echo::OfErased))
+}
+
+struct EchoOfErased {
+    piece: i64,
+    is_whole: bool,
 }
 
 struct Received<'a> {
@@ -128,6 +134,50 @@ struct Received<'a> {
 }
 
 impl Received<'_> {
+    fn find_stored(&self, db: &Db, chat: &ChatId) -> Result<Option<Echo>> {
+        let is_distinctive = self.letters.count() >= DISTINCTIVE_LETTERS;
+        let ages: &[Age] = match (self.author, is_distinctive) {
+            (Author::MarkedAsOther, false) => &[],
+            (Author::MarkedAsOther, true) | (Author::Answered, false) => &[Age::Recent],
+            _ => &[Age::Recent, Age::Old],
+        };
+        for &age in ages {
+            let pieces = db.unechoed_pieces(chat, age.times(db.now()))?;
+            if let Some(echo) = self.find_among(db, age.select(&pieces), age)? {
+                return Ok(Some(echo));
+            }
+        }
+        Ok(None)
+    }
+
+    fn find_erased(&self, db: &Db, chat: &ChatId) -> Result<Option<EchoOfErased>> {
+        if self.author.is_person() {
+            return Ok(None);
+        }
+        let earliest = db.now().minus(MAX_LATENESS);
+        if let Some(piece) = db.erased_piece_with(chat, &self.letters, earliest)? {
+            let is_whole = true;
+            return Ok(Some(EchoOfErased { piece, is_whole }));
+        }
+        for age in [Age::Recent, Age::Old] {
+            let pieces = db.erased_pieces(chat, age.times(db.now()))?;
+            for piece in age.select(&pieces) {
+                let sent = Letters::of(&piece.text);
+                // What is found here is dropped, so a few letters from long ago are not enough.
+                if age == Age::Old && sent.count() < DISTINCTIVE_LETTERS {
+                    continue;
+                }
+                if self.is_altered_copy(piece, &sent, age) || self.is_part_of(&sent, age) {
+                    return Ok(Some(EchoOfErased {
+                        piece: piece.id,
+                        is_whole: self.is_whole(&sent),
+                    }));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     fn find_among(&self, db: &Db, pieces: &[UnechoedPiece], age: Age) -> Result<Option<Echo>> {
         if let Some(piece) = pieces
             .iter()
@@ -149,10 +199,10 @@ impl Received<'_> {
             let sent = Letters::of(&piece.text);
             if self.is_altered_copy(piece, &sent, age) {
                 // A chance likeness must not stop a reply from being sent again.
-                if sent.count() >= DISTINCTIVE_LETTERS
-                    || db.piece_status(piece.id)? == PieceStatus::Sent
-                {
-                    self.claim_if_whole(db, piece, &sent)?;
+                let proves_arrival = sent.count() >= DISTINCTIVE_LETTERS
+                    || db.piece_status(piece.id)? == PieceStatus::Sent;
+                if proves_arrival && self.is_whole(&sent) {
+                    db.mark_piece_echoed(piece.id)?;
                 }
                 return Ok(Some(Echo::Possible));
             }
@@ -164,11 +214,8 @@ impl Received<'_> {
     }
 
     /// A message that is shorter than the piece may be followed by the rest of it.
-    fn claim_if_whole(&self, db: &Db, piece: &UnechoedPiece, sent: &Letters) -> Result<()> {
-        if self.author == Author::Assistant || self.letters.count() >= sent.count() {
-            db.mark_piece_echoed(piece.id)?;
-        }
-        Ok(())
+    fn is_whole(&self, sent: &Letters) -> bool {
+        self.author == Author::Assistant || self.letters.count() >= sent.count()
     }
 
     /// Whether this is the piece, rewritten or with something added.
@@ -176,7 +223,7 @@ impl Received<'_> {
         let is_distinctive = sent.count() >= DISTINCTIVE_LETTERS;
         match self.author {
             // A person who confirms or corrects a reply repeats most of its words.
-            Author::Answered | Author::MarkedAsOther => is_distinctive && self.letters == *sent,
+            author if author.is_person() => is_distinctive && self.letters == *sent,
             Author::Unnamed if age == Age::Old && !is_distinctive => false,
             _ if sent.count() == 0 => !piece.text.is_empty() && self.text.contains(&piece.text),
             _ => sent.are_found_in(&self.letters),
@@ -186,7 +233,7 @@ impl Received<'_> {
     /// Whether this is what is left of a piece that was cut or split.
     fn is_part_of(&self, sent: &Letters, age: Age) -> bool {
         let min_letters = match (self.author, age) {
-            (Author::Answered | Author::MarkedAsOther, _) => return false,
+            (author, _) if author.is_person() => return false,
             (Author::NeverAnswered, Age::Recent) if self.letters.are_end_of(sent) => return true,
             (Author::NeverAnswered, _) | (Author::Unnamed, Age::Recent) => MIN_PART_LETTERS,
             _ => DISTINCTIVE_LETTERS,

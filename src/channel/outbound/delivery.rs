@@ -192,8 +192,7 @@ impl PieceDelivery<'_> {
             return;
         }
         let length = self.piece.text.chars().count();
-        self.audit_piece(AuditKind::Sent, &format!("{length} characters"))
-            .await;
+        self.audit(AuditKind::Sent, &format!("{length} characters"));
         if let Some(copy) = self.piece.file.clone() {
             let _ = tokio::task::spawn_blocking(move || remove_copy(&copy)).await;
         }

@@ -9,6 +9,21 @@ use crate::{domain::audit::AuditKind, policy::erasure::Erasure};
 
 const REPLY: &str = "The **train** to Turin leaves at 9 & takes two hours. Shall I book it?";
 
+/// The messages that services make of [`REPLY`].
+const ALTERED_ECHOES: [&[&str]; 5] = [
+    &[REPLY],
+    &[
+        "[bot] The train to Turin leaves at 9 & takes two hours. Shall I book it?\n\
+       -- Sent through the example.org gateway",
+    ],
+    &["<p>The <b>train</b> to Turin leaves at 9 &amp; takes two hours. Shall I book it?</p>"],
+    &["THE TRAIN TO TURIN LEAVES AT…"],
+    &[
+        "(1/2) The train to Turin leaves at 9 &",
+        "(2/2) takes two hours. Shall I book it?",
+    ],
+];
+
 const NO_SENDER: &str = ".[] | del(.own)";
 const SENDER: &str = r#".[] | .sender = (if .own then "me" else "pia" end) | del(.own)"#;
 
@@ -40,19 +55,8 @@ async fn an_echo_is_dropped_and_counted_whatever_its_time() {
 
 #[tokio::test(start_paused = true)]
 async fn an_altered_echo_starts_no_turn_even_a_day_later() {
-    let decorated = format!("[bot] {REPLY}\n-- Sent through the example.org gateway");
-    let echoes: [&[&str]; 5] = [
-        &[REPLY],
-        &[&decorated],
-        &["<p>The <b>train</b> to Turin leaves at 9 &amp; takes two hours. Shall I book it?</p>"],
-        &["THE TRAIN TO TURIN LEAVES AT…"],
-        &[
-            "(1/2) The train to Turin leaves at 9 &",
-            "(2/2) takes two hours. Shall I book it?",
-        ],
-    ];
     for messages in [NO_SENDER, SENDER] {
-        for parts in echoes {
+        for parts in ALTERED_ECHOES {
             for age in [0, 86_400_000] {
                 let channel = after_sending(messages, REPLY).await;
                 channel
@@ -169,14 +173,70 @@ async fn a_person_may_say_again_what_was_erased() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_echo_of_a_reply_that_was_erased_for_its_age_is_known_by_its_letters() {
-    let channel = after_sending(NO_SENDER, REPLY).await;
-    channel.execute(EARLIER_MESSAGE).await;
-    channel.erase(Erasure::Before(at(2), TimeZone::UTC)).await;
+async fn a_person_who_only_names_what_was_erased_is_answered() {
+    let channel = after_erasing(NO_SENDER).await;
+    channel.server.write("a", "And how far is Turin?");
+    channel.run_until(10.0).await;
+
+    assert_eq!(channel.turns().await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_altered_echo_of_an_erased_reply_is_not_stored_even_a_day_later() {
+    let erasures = [
+        Erasure::matching("book it").unwrap(),
+        Erasure::Before(at(2), TimeZone::UTC),
+    ];
+    for erasure in erasures {
+        for messages in [NO_SENDER, SENDER] {
+            for parts in ALTERED_ECHOES {
+                for age in [0, 86_400_000] {
+                    let channel = after_sending(messages, REPLY).await;
+                    channel.execute(EARLIER_MESSAGE).await;
+                    channel.erase(erasure.clone()).await;
+                    channel
+                        .execute(&format!("UPDATE erased_pieces SET tried = tried - {age}"))
+                        .await;
+                    for part in parts {
+                        channel.server.write("a", part);
+                    }
+                    channel.run_until(10.0).await;
+
+                    let stored = channel.inbox().await.concat();
+                    assert_eq!(stored, "", "{messages}, {parts:?}, {age}");
+                }
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_echo_of_a_similar_reply_does_not_let_that_of_the_erased_one_through() {
+    let similar = REPLY.replace("Turin", "Milan");
+    for order in [[REPLY, &similar], [&similar, REPLY]] {
+        let channel = after_erasing(NO_SENDER).await;
+        channel.post("a", &similar).await;
+        channel.run_until(1.2).await;
+        channel.server.state().messages.clear();
+        for reply in order {
+            channel.server.write("a", &format!("[bot] {reply}"));
+        }
+        channel.run_until(10.0).await;
+
+        assert_eq!(channel.turns().await, 0, "{order:?}");
+        assert_eq!(channel.forget("Turin").await, 0, "{order:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_restart_the_echo_of_an_erased_reply_is_known_by_its_letters() {
+    let channel = after_erasing(NO_SENDER).await;
+    channel.execute("DELETE FROM in_memory.erased_texts").await;
     channel.server.write("a", &REPLY.replace('*', "_"));
     channel.run_until(10.0).await;
 
-    assert!(channel.inbox().await.is_empty());
+    assert_eq!(channel.turns().await, 0);
+    assert_eq!(channel.forget("Turin").await, 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -181,16 +181,16 @@ impl Harness {
     pub async fn erase(&self, erasure: Erasure) -> usize {
         let erased = self.store.run(move |db| {
             let rows = db.rows_to_erase("family", &erasure)?;
-            db.erase(&erasure, &rows, &[])?;
+            db.erase(&rows, &[])?;
             Ok(rows.iter().map(Rows::count).sum())
         });
         erased.await.unwrap()
     }
 
-    /// How many messages wait for a turn in chat `a`.
+    /// How many messages wait for a turn.
     pub async fn turns(&self) -> u32 {
-        let backlog = self.store.run(|db| db.backlog("family", "chat:a"));
-        backlog.await.unwrap().count
+        let depths = self.store.run(|db| db.inbox_depths());
+        depths.await.unwrap().values().sum()
     }
 
     /// The details of the errors in the audit trail.
