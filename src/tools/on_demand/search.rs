@@ -63,7 +63,7 @@ pub fn rank<'a>(tools: &'a [Value], query: &str) -> Vec<&'a Value> {
     let index = Index::new(tools);
     let mut scores = BTreeMap::<usize, f64>::new();
     let mut matched_in_names = vec![HashSet::new(); tools.len()];
-    for term in terms(query) {
+    for term in terms(query, &index) {
         for (tool, score) in index.score(&term) {
             *scores.entry(tool).or_default() += score;
         }
@@ -117,6 +117,11 @@ impl Index {
         matching
             .filter(|(word, _)| word.matches(wanted))
             .flat_map(|(_, occurrences)| occurrences)
+    }
+
+    fn is_in_a_name(&self, word: &Word) -> bool {
+        let mut occurrences = self.occurrences(word);
+        occurrences.any(|occurrence| occurrence.position_in_name.is_some())
     }
 
     /// How often each tool that has the word has it, with each occurrence weighted.
@@ -180,9 +185,23 @@ fn split_camel_case(name: &str) -> String {
     text
 }
 
-fn terms(query: &str) -> Vec<Term> {
-    // This adds "getPage" as two words, and "to-do" and "e-mail" as one.
-    let spellings = format!("{query} {}", split_camel_case(query).replace('-', ""));
+/// The query, and then "getPage" as two words, and "to-do" as one. A brand such as "SmartThings"
+/// stays one word if a tool's name has it so.
+fn spellings(query: &str, index: &Index) -> String {
+    let respell = |text: &str| {
+        let is_in_names = words(text).iter().all(|word| index.is_in_a_name(word));
+        if is_in_names {
+            text.replace('-', "")
+        } else {
+            split_camel_case(text).replace('-', "")
+        }
+    };
+    let respelled = Vec::from_iter(query.split_whitespace().map(respell));
+    format!("{query} {}", respelled.join(" "))
+}
+
+fn terms(query: &str, index: &Index) -> Vec<Term> {
+    let spellings = spellings(query, index);
     let meaningful = query_words(&spellings);
     let mut seen: Vec<Word> = Vec::new();
     for word in words(&spellings) {
@@ -254,5 +273,16 @@ mod tests {
         }
         assert!(rank(&tools, "\" OR * (").is_empty());
         assert!(rank(&[], "anything").is_empty());
+    }
+
+    #[test]
+    fn a_word_with_an_inner_capital_is_split_unless_a_name_has_it_whole() {
+        let tools = [
+            json!({"name": "smartthings__devices"}),
+            json!({"name": "things__smart_lists"}),
+        ];
+        let found = |query| Vec::from_iter(rank(&tools, query).into_iter().map(name_of));
+        assert_eq!(found("SmartThings?"), ["smartthings__devices"]);
+        assert_eq!(found("smartLists")[0], "things__smart_lists");
     }
 }
