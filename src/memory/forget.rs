@@ -204,7 +204,7 @@ impl StorePlan {
         for (id, text) in &self.versions {
             db.rewrite_memory_version(*id, text.as_deref())?;
         }
-        db.erase(&self.rows, &self.texts)
+        db.erase(group, &self.rows, &self.texts)
     }
 
     fn record_counts(&self) -> Vec<RecordCount> {

@@ -14,6 +14,10 @@ const PASSAGE_LENGTH: usize = 6;
 /// A text is found in another if this percentage of it lies in shared passages.
 const MIN_SHARED_PERCENT: usize = 70;
 
+/// Some services list an emoji as a name between colons.
+static EMOJI_NAME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(":[a-z0-9_+-]+:").expect("the pattern is valid"));
+
 /// The letters and digits of a text, in lower case.
 #[derive(PartialEq)]
 pub struct Letters(Vec<char>);
@@ -59,14 +63,10 @@ impl Letters {
 
 /// Services drop punctuation and change markup, but they do not change a "?" into a "!".
 pub fn is_same_text(received: &str, sent: &str) -> bool {
-    static SHORTCODE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(":[a-z0-9_+-]+:").expect("the pattern is valid"));
-
-    // Some services list an emoji as a name between colons.
     let is_emoji = |c: char| !c.is_ascii() && !c.is_alphanumeric();
-    if sent.contains(is_emoji) && SHORTCODE.is_match(received) {
-        let received = SHORTCODE.replace_all(received, "").replace(is_emoji, "");
-        let sent = SHORTCODE.replace_all(sent, "").replace(is_emoji, "");
+    if sent.contains(is_emoji) && EMOJI_NAME.is_match(received) {
+        let received = without_emoji_names(received).replace(is_emoji, "");
+        let sent = without_emoji_names(sent).replace(is_emoji, "");
         return is_same_text(&received, &sent);
     }
     let received = without_markup(received);
@@ -76,6 +76,10 @@ pub fn is_same_text(received: &str, sent: &str) -> bool {
     }
     let letters = letters_and_digits(&received);
     !letters.is_empty() && letters == letters_and_digits(&sent) && is_subsequence(&received, &sent)
+}
+
+pub fn without_emoji_names(text: &str) -> String {
+    EMOJI_NAME.replace_all(text, "").into()
 }
 
 /// Also removes white space.

@@ -173,7 +173,8 @@ impl Db<'_> {
     }
 
     /// The bytes stay in the file until [`super::Store::rewrite_file`].
-    pub fn erase(&self, rows: &[Rows], texts: &[Text]) -> Result<()> {
+    pub fn erase(&self, group: &str, rows: &[Rows], texts: &[Text]) -> Result<()> {
+        self.remember_people(group)?;
         for rows in rows {
             for key in &rows.keys {
                 match rows.erase {

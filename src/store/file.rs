@@ -16,8 +16,15 @@ const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("v1.sql")), M::up(include_str!
 const IN_MEMORY: &str = "
     ATTACH ':memory:' AS in_memory;
     CREATE TABLE in_memory.erased_texts (
-        id   INTEGER PRIMARY KEY, -- a row of erased_pieces
-        text TEXT NOT NULL
+        id    INTEGER PRIMARY KEY, -- a row of erased_pieces
+        text  TEXT NOT NULL,
+        until INTEGER              -- once a part has been echoed: how long the rest is expected
+    ) STRICT;
+    -- Who had been answered in a chat before `forget` erased messages.
+    CREATE TABLE in_memory.known_people (
+        chat   TEXT NOT NULL,
+        sender TEXT NOT NULL,
+        UNIQUE (chat, sender)
     ) STRICT";
 
 /// How long to wait for another process that has locked the database.

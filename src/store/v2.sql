@@ -203,7 +203,7 @@ CREATE TABLE erased_pieces (
     fingerprint TEXT,                       -- null if the piece had no letters
     tried       INTEGER NOT NULL
 ) STRICT;
-CREATE INDEX erased_pieces_chat ON erased_pieces (chat, fingerprint);
+CREATE INDEX erased_pieces_chat ON erased_pieces (chat, tried);
 
 -- The message in which a long turn shows its progress. All tries at one inbox row share it.
 CREATE TABLE progress (

@@ -73,7 +73,7 @@ impl Breaker {
     /// The senders whose backlog must be noted before `row` is asked about again, if any. That
     /// somebody else writes meanwhile does not show that they are in no loop.
     pub fn suspects(&self, row: &InboxRow) -> Option<Vec<String>> {
-        self.exchanges.get(&row.message.chat)?.suspects()
+        self.exchanges.get(&row.message.chat)?.suspects(row)
     }
 
     /// Notes what the suspects have waiting in the chat of `row`.
@@ -238,7 +238,7 @@ mod tests {
             chat.breaker.admit(&held, held.received),
             WaitUntil(_)
         ));
-        assert_eq!(chat.breaker.suspects(&held).unwrap(), ["pia"; 3]);
+        assert_eq!(chat.breaker.suspects(&held).unwrap(), ["pia"; 4]);
 
         let newest = at(chat.now + 100 + delay);
         chat.breaker.note_backlog(&held, Backlog { count, newest });

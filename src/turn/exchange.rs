@@ -80,6 +80,8 @@ struct Reply {
     /// The sender and the digest of the message that it answered.
     sender: String,
     digest: String,
+    /// One of the replies before it went to that sender too.
+    is_to_recent_sender: bool,
 }
 
 #[derive(Default)]
@@ -129,9 +131,9 @@ impl Exchange {
         }
     }
 
-    /// Those who seem to be in a loop, while a reply is held back.
-    pub fn suspects(&self) -> Option<Vec<String>> {
-        matches!(self.state, State::Held { .. }).then(|| self.answered_senders())
+    /// Those who seem to be in a loop, while the reply to `row` is held back.
+    pub fn suspects(&self, row: &InboxRow) -> Option<Vec<String>> {
+        matches!(self.state, State::Held { .. }).then(|| self.senders_in_loop(row))
     }
 
     pub fn note_backlog(&mut self, backlog: Backlog) {
@@ -149,6 +151,7 @@ impl Exchange {
     }
 
     pub fn note_reply(&mut self, row: &InboxRow, now: Timestamp) {
+        let is_to_recent_sender = self.is_from_recent_sender(row);
         if self.replies.len() == REMEMBERED_REPLIES {
             self.replies.pop_front();
         }
@@ -156,6 +159,7 @@ impl Exchange {
             at: now,
             sender: row.message.sender.clone(),
             digest: digest(&row.message.body.text),
+            is_to_recent_sender,
         });
         self.updated_at = now;
     }
@@ -164,8 +168,7 @@ impl Exchange {
         if self.counted.replace(row.id) == Some(row.id) {
             return Ruling::Answer;
         }
-        let sender = &row.message.sender;
-        let was_answered = self.replies.iter().any(|reply| reply.sender == *sender);
+        let was_answered = self.is_from_recent_sender(row);
         self.automatic_answers = if was_answered && self.is_automatic(row) {
             self.automatic_answers + 1
         } else {
@@ -188,7 +191,7 @@ impl Exchange {
     }
 
     fn end(&mut self, row: &InboxRow, now: Timestamp) -> Ruling {
-        let senders = self.answered_senders();
+        let senders = self.senders_in_loop(row);
         self.state = State::Ended { at: now, senders };
         // The notice is a reply too, and will be answered like one.
         self.note_reply(row, now);
@@ -208,8 +211,16 @@ impl Exchange {
         Ruling::Answer
     }
 
-    fn answered_senders(&self) -> Vec<String> {
-        Vec::from_iter(self.replies.iter().map(|reply| reply.sender.clone()))
+    /// Somebody who has written once in between is not among them.
+    fn senders_in_loop(&self, row: &InboxRow) -> Vec<String> {
+        let repeated = self.replies.iter().filter(|it| it.is_to_recent_sender);
+        let senders = repeated.map(|reply| &reply.sender);
+        senders.chain([&row.message.sender]).cloned().collect()
+    }
+
+    fn is_from_recent_sender(&self, row: &InboxRow) -> bool {
+        let mut replies = self.replies.iter();
+        replies.any(|reply| reply.sender == row.message.sender)
     }
 
     fn is_quick(&self, row: &InboxRow) -> bool {

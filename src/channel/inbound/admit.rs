@@ -122,6 +122,7 @@ pub fn screen(
             db.receive(Kind::Context, &as_row(db, group, message, fetched))?;
             Fate::PossibleEcho
         }
+        Some(Echo::OfErased) => Fate::PassedOver(Reason::EchoOfErased),
         Some(_) => Fate::PassedOver(Reason::Echo),
     };
     record_activity(db, message, None)?;
@@ -138,7 +139,7 @@ fn author_of(db: &Db, channel: &Channel, chat: &ChatId, item: &Item) -> Result<A
         // The owner of a shared account has the same `sender` as the assistant.
         Some(true) => Author::Unnamed,
         None if sender.is_empty() => Author::Unnamed,
-        None if db.last_answered(chat, &sender)?.is_some() => Author::Answered,
+        None if db.was_answered(chat, &sender)? => Author::Answered,
         None => Author::NeverAnswered,
     })
 }

@@ -13,7 +13,7 @@ use crate::{
     channel::mapping::item::Item,
     config::desired::Channel,
     domain::{names::ChatId, time::TimeExt},
-    policy::likeness::{Letters, is_same_text, without_markup},
+    policy::likeness::{Letters, is_same_text, without_emoji_names, without_markup},
     store::{
         Db,
         outbox::{PieceStatus, UnechoedPiece},
@@ -22,6 +22,9 @@ use crate::{
 
 /// How long after a send its echo is expected.
 const ECHO_WINDOW: Duration = Duration::from_mins(10);
+
+/// How long after a part of an erased piece its other parts are expected.
+const REST_WINDOW: Duration = Duration::from_secs(30);
 
 /// A message is compared with at most this many of the latest pieces that are older than that.
 const MAX_OLD_PIECES: usize = 20;
@@ -116,15 +119,20 @@ pub fn find_echo(db: &Db, chat: &ChatId, text: &str, author: Author) -> Result<O
         return Ok(echo);
     };
     // If the message is like a stored piece too, the echo of the erased one may still be to come.
-    if echo.is_none() && erased.is_whole {
-        db.remove_erased_piece(erased.piece)?;
+    if echo.is_none() {
+        if erased.is_complete {
+            db.remove_erased_piece(erased.piece)?;
+        } else {
+            db.expect_rest_of_erased(erased.piece, db.now().plus(REST_WINDOW))?;
+        }
     }
     Ok(Some(Echo::OfErased))
 }
 
 struct EchoOfErased {
     piece: i64,
-    is_whole: bool,
+    /// The message is the whole echo, or its last part.
+    is_complete: bool,
 }
 
 struct Received<'a> {
@@ -155,9 +163,11 @@ impl Received<'_> {
             return Ok(None);
         }
         let earliest = db.now().minus(MAX_LATENESS);
-        if let Some(piece) = db.erased_piece_with(chat, &self.letters, earliest)? {
-            let is_whole = true;
-            return Ok(Some(EchoOfErased { piece, is_whole }));
+        for letters in [&self.letters, &Letters::of(&without_emoji_names(self.text))] {
+            if let Some(piece) = db.erased_piece_with(chat, letters, earliest)? {
+                let is_complete = true;
+                return Ok(Some(EchoOfErased { piece, is_complete }));
+            }
         }
         for age in [Age::Recent, Age::Old] {
             let pieces = db.erased_pieces(chat, age.times(db.now()))?;
@@ -170,7 +180,7 @@ impl Received<'_> {
                 if self.is_altered_copy(piece, &sent, age) || self.is_part_of(&sent, age) {
                     return Ok(Some(EchoOfErased {
                         piece: piece.id,
-                        is_whole: self.is_whole(&sent),
+                        is_complete: self.is_whole(&sent) || self.letters.are_end_of(&sent),
                     }));
                 }
             }

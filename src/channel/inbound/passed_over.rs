@@ -23,6 +23,7 @@ pub enum Reason {
     /// It turned up later, with an old date. That also happens when a clock or a zone is wrong.
     DatedAsHistory,
     Echo,
+    EchoOfErased,
     UnlistedSender,
     Unreadable,
 }
@@ -30,7 +31,9 @@ pub enum Reason {
 impl Reason {
     fn audit_kind(self) -> AuditKind {
         match self {
-            Self::History | Self::Echo | Self::UnlistedSender => AuditKind::Message,
+            Self::History | Self::Echo | Self::EchoOfErased | Self::UnlistedSender => {
+                AuditKind::Message
+            }
             Self::DatedAsHistory | Self::Unreadable => AuditKind::Error,
         }
     }
@@ -42,6 +45,7 @@ impl Reason {
                 "taken for history; if that is wrong, check the server's clock and zone"
             }
             Self::Echo => "the same text as a reply, so taken for its echo",
+            Self::EchoOfErased => "like a reply that `forget` has erased, so taken for its echo",
             Self::UnlistedSender => "from a sender who is not in `senders`",
             Self::Unreadable => "damaged in the store",
         }

@@ -230,13 +230,44 @@ async fn the_echo_of_a_similar_reply_does_not_let_that_of_the_erased_one_through
 
 #[tokio::test(start_paused = true)]
 async fn after_a_restart_the_echo_of_an_erased_reply_is_known_by_its_letters() {
-    let channel = after_erasing(NO_SENDER).await;
-    channel.execute("DELETE FROM in_memory.erased_texts").await;
-    channel.server.write("a", &REPLY.replace('*', "_"));
+    for echo in [REPLY.replace('*', "_"), format!("{REPLY} :train:")] {
+        let channel = after_erasing(NO_SENDER).await;
+        channel.execute("DELETE FROM in_memory.erased_texts").await;
+        channel.server.write("a", &echo);
+        channel.run_until(10.0).await;
+
+        assert_eq!(channel.turns().await, 0, "{echo}");
+        assert_eq!(channel.forget("Turin").await, 0, "{echo}");
+    }
+}
+
+const LIKE_REPLY: &str = "Does the train to Turin leave at 9?";
+
+#[tokio::test(start_paused = true)]
+async fn a_person_whose_only_message_was_erased_is_not_taken_for_an_echo() {
+    let channel = after_sending(SENDER, REPLY).await;
+    let asked = EARLIER_MESSAGE.replace("ugo", "pia");
+    channel.execute(&asked).await;
+    channel.erase(Erasure::Before(at(2), TimeZone::UTC)).await;
+    channel.server.write("a", LIKE_REPLY);
     channel.run_until(10.0).await;
 
-    assert_eq!(channel.turns().await, 0);
-    assert_eq!(channel.forget("Turin").await, 0);
+    assert_eq!(channel.turns().await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_the_echo_of_an_erased_reply_anyone_may_use_its_words() {
+    for parts in ALTERED_ECHOES {
+        let channel = after_erasing(NO_SENDER).await;
+        for part in parts {
+            channel.server.write("a", part);
+        }
+        channel.run_until(40.0).await;
+        channel.server.write("a", LIKE_REPLY);
+        channel.run_until(50.0).await;
+
+        assert_eq!(channel.turns().await, 1, "{parts:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

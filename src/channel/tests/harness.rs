@@ -181,7 +181,7 @@ impl Harness {
     pub async fn erase(&self, erasure: Erasure) -> usize {
         let erased = self.store.run(move |db| {
             let rows = db.rows_to_erase("family", &erasure)?;
-            db.erase(&rows, &[])?;
+            db.erase("family", &rows, &[])?;
             Ok(rows.iter().map(Rows::count).sum())
         });
         erased.await.unwrap()

@@ -178,7 +178,7 @@ impl HostCall {
             "a host tool takes at most 1 MiB of arguments"
         );
         let arguments: Value = serde_json::from_str(&redact::text(arguments))?;
-        Ok(serde_json::from_value(json!({name: arguments}))?)
+        Ok(serde_path_to_error::deserialize(json!({name: arguments}))?)
     }
 
     /// What the call acts on, for the journal. `None` if it only reads. `name` is the tool's.

@@ -146,22 +146,29 @@ async fn a_bot_that_is_not_answered_uses_up_none_of_its_groups_turns() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_loop_ends_although_somebody_else_writes_while_its_reply_is_held() {
-    let mut fixture = Fixture::new(GROUPS);
-    fixture.start(async |assignment| answer(texts(&assignment)));
-    // It writes twice at first, so that it does not look like a program that only answers.
-    fixture.say_as("echo", "one", "first").await;
-    for round in 0..10 {
-        fixture.say_as("echo", "one", &round.to_string()).await;
-        sleep(Duration::from_millis(100)).await;
-        if fixture.sent("one").await.is_empty() {
-            break;
+async fn a_loop_ends_although_somebody_else_writes_in_between_and_while_its_reply_is_held() {
+    for round_with_person in 0..8 {
+        let mut fixture = Fixture::new(GROUPS);
+        fixture.start(async |assignment| answer(texts(&assignment)));
+        // It writes twice at first, so that it does not look like a program that only answers.
+        fixture.say_as("echo", "one", "first").await;
+        for round in 0..10 {
+            if round == round_with_person {
+                fixture.say_as("pia", "one", "who is that?").await;
+                sleep(Duration::from_millis(100)).await;
+                assert_eq!(fixture.sent("one").await.len(), 1);
+            }
+            fixture.say_as("echo", "one", &round.to_string()).await;
+            sleep(Duration::from_millis(100)).await;
+            if fixture.sent("one").await.is_empty() {
+                break;
+            }
         }
+        sleep(Duration::from_secs(7)).await;
+        fixture.say_as("pia", "one", "hello").await;
+        sleep(MINUTE).await;
+        let sent = fixture.sent("one").await;
+        assert!(sent[0].contains("does not seem to end"), "{sent:?}");
+        assert!(sent[1].ends_with("hello"), "{sent:?}");
     }
-    sleep(Duration::from_secs(7)).await;
-    fixture.say_as("pia", "one", "hello").await;
-    sleep(MINUTE).await;
-    let sent = fixture.sent("one").await;
-    assert!(sent[0].contains("does not seem to end"), "{sent:?}");
-    assert!(sent[1].ends_with("hello"), "{sent:?}");
 }

@@ -96,6 +96,10 @@ fn files_are_written_edited_and_read_in_pages() {
         "Read-only",
     );
     has(&call("read_file", json!({})), "missing field `path`");
+    has(
+        &call("read_file", json!({"path": [1]})),
+        "path: invalid type",
+    );
     let first = call("read_file", json!({"path": "long"}));
     let offset: u64 = first
         .rsplit(' ')

@@ -112,7 +112,9 @@ fn object_schema(properties: Value, required: &[&str]) -> Value {
 }
 
 fn parse<T: DeserializeOwned>(arguments: &Value) -> anyhow::Result<T> {
-    serde_json::from_str(&exact::to_string(arguments)).context("bad arguments")
+    let json = exact::to_string(arguments);
+    let mut deserializer = serde_json::Deserializer::from_str(&json);
+    serde_path_to_error::deserialize(&mut deserializer).context("bad arguments")
 }
 
 #[derive(Deserialize)]
