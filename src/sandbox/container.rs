@@ -58,9 +58,11 @@ impl ContainerTask {
                     return;
                 }
             };
-            if let Err(error) = carry(link).await {
-                let error = format!("{error:#}");
-                tracing::warn!(owner = %self.spec.owner, error, "the link to the sandbox broke");
+            let owner = &self.spec.owner;
+            match carry(link).await.map_err(|error| format!("{error:#}")) {
+                Ok(()) if self.ended.is_cancelled() => {}
+                Ok(()) => tracing::warn!(%owner, "the sandbox has ended by itself, or was killed"),
+                Err(error) => tracing::warn!(%owner, error, "the link to the sandbox broke"),
             }
         };
         let serve_and_end = async {

@@ -154,3 +154,20 @@ fn a_ready_sandbox_that_dies_at_once_is_not_started_over_and_over_and_costs_no_m
     assert_eq!(container(&rig, "a"), Value::Null);
     assert_eq!(rig.ask("a", "hello"), "re: hello");
 }
+
+#[test]
+fn a_ready_sandbox_that_was_killed_is_reported_and_comes_back_with_any_message() {
+    let rig = Rig::start(TWO_GROUPS_AND_ONE_PLACE);
+    rig.say("b", "pia", "nothing for the assistant");
+    let ready = await_container(&rig, "b", &Value::Null);
+    podman(&["kill", ready.as_str().unwrap()]);
+    until("no container", || rig.containers().is_empty());
+    has(
+        &rig.read("daemon.log"),
+        "the sandbox has ended by itself, or was killed",
+    );
+
+    rig.say("b", "pia", "still nothing");
+    await_container(&rig, "b", &Value::Null);
+    assert!(rig.model.requests().is_empty());
+}

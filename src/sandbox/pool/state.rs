@@ -16,7 +16,7 @@ use crate::{
     sandbox::{blueprint::Blueprint, prepared::Prepared, running::Sandbox},
 };
 
-/// A ready sandbox that dies sooner than this would probably do so again.
+/// A ready sandbox that dies sooner than this may do so again, so it is not replaced at once.
 const MIN_READY_LIFE: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
@@ -130,7 +130,7 @@ impl State {
             let is_alive = entry.sandbox.is_alive();
             let age = entry.since.elapsed();
             if is_ready && !is_alive && age < MIN_READY_LIFE {
-                self.not_to_start.insert(name.clone());
+                self.dormant.insert(name.clone());
             }
             let has_place = wanted.iter().any(|group| group.name == *name);
             // Only the runtime could tell whether a named image has been replaced since.
