@@ -86,6 +86,13 @@ fn read_task(row: &Row) -> rusqlite::Result<Task> {
 }
 
 impl Db<'_> {
+    /// The config's schedules that have had their last run.
+    pub fn finished_schedules(&self) -> Result<Vec<String>> {
+        let sql = "SELECT name FROM tasks WHERE declared AND next IS NULL
+                   AND EXISTS (SELECT 1 FROM inbox WHERE task = name)";
+        self.all(sql, [], |row| row.get(0))
+    }
+
     pub fn save_task(&self, task: &Task) -> Result<()> {
         self.wake(Topic::Tasks);
         let values = params![

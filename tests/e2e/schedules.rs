@@ -41,6 +41,8 @@ fn an_occurrence_runs_once_even_across_a_crash() {
         (rig.sent("home"), history(&rig, "once").len()),
         (vec!["released".into()], 1)
     );
+    assert!(rig.read("daemon.log").contains("in the past"));
+    assert!(!rig.ok(&["status"]).contains("in the past"));
 }
 
 #[test]

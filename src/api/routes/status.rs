@@ -21,7 +21,7 @@ use crate::{
     channel::registry::Channels,
     config::{
         desired::{Desired, Group},
-        live::Reloader,
+        live::{ConfigStatus, Reloader},
     },
     doctor::stranded::{self, Stranded},
     domain::{
@@ -70,6 +70,7 @@ struct Stored {
     usage_today: HashMap<Name, DailyUsage>,
     usage: Vec<DailyUsage>,
     undeclared_chats: Vec<ChatSummary>,
+    finished_schedules: Vec<String>,
 }
 
 async fn status(State(api): State<Arc<StatusApi>>) -> ApiResult<Json<Status>> {
@@ -98,7 +99,7 @@ impl StatusApi {
                 .all(|(id, skill)| self.is_ready(&snapshot.desired, id, skill)),
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
-            config: self.reloader.status(),
+            config: self.config(&stored.finished_schedules),
             store: StoreStatus {
                 error: self.store.fault(),
             },
@@ -118,6 +119,16 @@ impl StatusApi {
             undeclared_chats: stored.undeclared_chats,
             usage: stored.usage,
         })
+    }
+
+    /// A config gets a warning for each `at` in the past. One that has run needs no attention.
+    fn config(&self, finished_schedules: &[String]) -> ConfigStatus {
+        let mut status = self.reloader.status();
+        for name in finished_schedules {
+            let key = format!(" schedules.{name}.at: ");
+            status.warnings.retain(|warning| !warning.contains(&key));
+        }
+        status
     }
 
     fn group(&self, group: &Group, stored: &Stored) -> GroupStatus {
@@ -302,6 +313,7 @@ fn read_store(db: &Db, desired: &Desired) -> Result<Stored> {
             .collect(),
         usage,
         undeclared_chats: undeclared.take(MAX_UNDECLARED_CHATS).collect(),
+        finished_schedules: db.finished_schedules()?,
     })
 }
 
