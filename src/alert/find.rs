@@ -309,7 +309,7 @@ fn add_daemon(facts: &Facts, findings: &mut Findings) {
             min_duration: MIN_RELOAD_FAILURE,
             ..Concern::new(
                 format!(
-                    "The changed config was refused, and the old one still runs ({cause}). `nonnaclaw check` shows the line and the fix."
+                    "The changed config was refused, and the old one still runs ({cause}). The daemon cannot start again until it is corrected. `nonnaclaw check` shows the line and the fix."
                 ),
                 "The config is valid again, and runs.",
             )

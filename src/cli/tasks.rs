@@ -172,7 +172,7 @@ async fn print_history(name: &str, mut query: TaskQuery, global: &Global) -> Res
 
 fn outcome(run: &Run) -> String {
     match run.outcome {
-        None => "running".into(),
+        None => "waiting or running".into(),
         Some(_) if run.unsent => "not sent".into(),
         Some(outcome) => outcome.to_string(),
     }

@@ -211,7 +211,9 @@ impl Commands {
 
 fn help(desired: &Desired, group: &Group, chat: &ChatId) -> String {
     let how_to_ask = match group.trigger.as_ref().filter(|_| !chat.is_terminal()) {
-        Some(trigger) => format!("To ask me something, write {trigger} in it, or reply to me."),
+        Some(trigger) => {
+            format!("To ask me something, put {trigger} in your message, or reply to me.")
+        }
         None => "Just write to me.".into(),
     };
     let what_it_takes = match group.transcriber {

@@ -67,6 +67,8 @@ impl Layers {
         for error in errors {
             let fix = if error.message.starts_with("duplicate key") {
                 "this file already has that key or table; change it there, and remove it here"
+            } else if error.message.starts_with("unclosed") {
+                "add the closing bracket"
             } else {
                 "correct the syntax here; text goes in quotes"
             };

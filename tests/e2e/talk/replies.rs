@@ -116,7 +116,13 @@ fn help_says_how_to_ask_and_needs_no_model() {
     let rig = Rig::start(FAMILY);
     rig.say("home", "pia", "/help");
     let help = rig.await_sent("home", 1).remove(0);
-    for text in ["write @Nonna in it", "/stop", "/new", "/status", "/retry"] {
+    for text in [
+        "put @Nonna in your message",
+        "/stop",
+        "/new",
+        "/status",
+        "/retry",
+    ] {
         has(&help, text);
     }
     lacks(&help, "approve");
