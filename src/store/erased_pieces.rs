@@ -85,8 +85,8 @@ impl Db<'_> {
         self.all(sql, values, UnechoedPiece::read)
     }
 
-    /// Call this when a part of the piece's echo has come. Only the first call counts.
-    pub fn expect_rest_of_erased(&self, id: i64, until: Timestamp) -> Result<()> {
+    /// From that time on, only the piece's fingerprint is compared. Only the first call counts.
+    pub fn expire_erased_text(&self, id: i64, until: Timestamp) -> Result<()> {
         let sql = "UPDATE erased_texts SET until = coalesce(until, ?) WHERE id = ?";
         self.exec(sql, params![Millis(until), id])?;
         Ok(())

@@ -18,7 +18,7 @@ const IN_MEMORY: &str = "
     CREATE TABLE in_memory.erased_texts (
         id    INTEGER PRIMARY KEY, -- a row of erased_pieces
         text  TEXT NOT NULL,
-        until INTEGER              -- once a part has been echoed: how long the rest is expected
+        until INTEGER              -- when it is no longer compared with messages
     ) STRICT;
     -- Who had been answered in a chat before `forget` erased messages.
     CREATE TABLE in_memory.known_people (

@@ -120,19 +120,21 @@ pub fn find_echo(db: &Db, chat: &ChatId, text: &str, author: Author) -> Result<O
     };
     // If the message is like a stored piece too, the echo of the erased one may still be to come.
     if echo.is_none() {
-        if erased.is_complete {
-            db.remove_erased_piece(erased.piece)?;
-        } else {
-            db.expect_rest_of_erased(erased.piece, db.now().plus(REST_WINDOW))?;
+        match erased {
+            ErasedMatch::Same(piece) => db.remove_erased_piece(piece)?,
+            ErasedMatch::Altered(piece) => db.expire_erased_text(piece, db.now())?,
+            ErasedMatch::Part(piece) => db.expire_erased_text(piece, db.now().plus(REST_WINDOW))?,
         }
     }
     Ok(Some(Echo::OfErased))
 }
 
-struct EchoOfErased {
-    piece: i64,
-    /// The message is the whole echo, or its last part.
-    is_complete: bool,
+/// How a message is like an erased piece. One that is only similar may be a stranger's, so the
+/// piece's own letters are still expected after it.
+enum ErasedMatch {
+    Same(i64),
+    Altered(i64),
+    Part(i64),
 }
 
 struct Received<'a> {
@@ -158,15 +160,14 @@ impl Received<'_> {
         Ok(None)
     }
 
-    fn find_erased(&self, db: &Db, chat: &ChatId) -> Result<Option<EchoOfErased>> {
+    fn find_erased(&self, db: &Db, chat: &ChatId) -> Result<Option<ErasedMatch>> {
         if self.author.is_person() {
             return Ok(None);
         }
         let earliest = db.now().minus(MAX_LATENESS);
         for letters in [&self.letters, &Letters::of(&without_emoji_names(self.text))] {
             if let Some(piece) = db.erased_piece_with(chat, letters, earliest)? {
-                let is_complete = true;
-                return Ok(Some(EchoOfErased { piece, is_complete }));
+                return Ok(Some(ErasedMatch::Same(piece)));
             }
         }
         for age in [Age::Recent, Age::Old] {
@@ -177,11 +178,12 @@ impl Received<'_> {
                 if age == Age::Old && sent.count() < DISTINCTIVE_LETTERS {
                     continue;
                 }
-                if self.is_altered_copy(piece, &sent, age) || self.is_part_of(&sent, age) {
-                    return Ok(Some(EchoOfErased {
-                        piece: piece.id,
-                        is_complete: self.is_whole(&sent) || self.letters.are_end_of(&sent),
-                    }));
+                let is_altered = self.is_altered_copy(piece, &sent, age);
+                if is_altered && self.is_whole(&sent) {
+                    return Ok(Some(ErasedMatch::Altered(piece.id)));
+                }
+                if is_altered || self.is_part_of(&sent, age) {
+                    return Ok(Some(ErasedMatch::Part(piece.id)));
                 }
             }
         }

@@ -271,6 +271,19 @@ async fn after_the_echo_of_an_erased_reply_anyone_may_use_its_words() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_strangers_similar_message_does_not_let_the_echo_of_an_erased_reply_through() {
+    for similar in ["Shall I book it?", &REPLY.replace("Turin", "Bologna")] {
+        let channel = after_erasing(NO_SENDER).await;
+        channel.server.write("a", similar);
+        channel.run_until(60.0).await;
+        channel.server.write("a", REPLY);
+        channel.run_until(70.0).await;
+
+        assert_eq!(channel.forget("Turin").await, 0, "{similar}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_send_that_fails_after_its_reply_was_erased_is_not_in_the_log() {
     let channel = polling(LATEST, ".[]", "").await;
     channel.execute(EARLIER_MESSAGE).await;
