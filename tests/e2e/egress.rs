@@ -90,6 +90,18 @@ print((first + s.makefile("rb").read()).decode())' 2>/dev/null || echo failed"#
     )
 }
 
+/// The `mounts` that give a group the tests' Node.js, and its path in the sandbox. It may be the
+/// machine's own.
+fn node_in_sandbox() -> (String, String) {
+    let program = test_tool("node/bin/node").canonicalize().unwrap();
+    if program.starts_with("/usr") {
+        return ("[]".into(), program.display().to_string());
+    }
+    let installation = program.ancestors().nth(2).unwrap();
+    let mounts = format!("[{{ host = {installation:?}, name = 'node' }}]");
+    (mounts, "/workspace/extra/node/bin/node".into())
+}
+
 #[test]
 fn a_groups_programs_reach_allowed_hosts_and_nothing_else_with_no_proxy_setting() {
     let rig = Rig::new(script::obey);
@@ -97,11 +109,11 @@ fn a_groups_programs_reach_allowed_hosts_and_nothing_else_with_no_proxy_setting(
     let Ports {
         greeter, web, git, ..
     } = ports;
+    let (mounts, node) = node_in_sandbox();
     let config = |more: &str| {
         format!(
-            "[groups.offline]\n[groups.a]\nmounts = [{{ host = {:?}, name = 'node' }}]
-             network = ['localhost:{web}', 'localhost:{git}', 'nas.test:8080', {more}]",
-            test_tool("node")
+            "[groups.offline]\n[groups.a]\nmounts = {mounts}
+             network = ['localhost:{web}', 'localhost:{git}', 'nas.test:8080', {more}]"
         )
     };
     rig.configure(&config(""));
@@ -113,8 +125,7 @@ fn a_groups_programs_reach_allowed_hosts_and_nothing_else_with_no_proxy_setting(
            console.log(await fetch('http://' + to).then(r => r.text(), () => 'failed'));
          new WebSocket('ws://localhost.:{web}').onmessage = e => {{ console.log(e.data); process.exit() }}"
     );
-    let node =
-        format!("/workspace/extra/node/bin/node --no-warnings --input-type=module -e \"{script}\"");
+    let node = format!("{node} --no-warnings --input-type=module -e \"{script}\"");
     for environment in ["env -i", "env"] {
         let printed = shell(&format!("{environment} {node}"));
         assert_eq!(printed, "GET / HTTP/1.1\nGET / HTTP/1.1\nfailed\nframe");
